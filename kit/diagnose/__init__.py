@@ -1,0 +1,1 @@
+"""Why a side is slower, since when, and whether its results changed."""

@@ -1,0 +1,1 @@
+"""A side becomes an interpreter."""

@@ -1,0 +1,1 @@
+"""Params files, and the cells that papermill runs for them."""

@@ -1,0 +1,1 @@
+"""Pairs of workers become samples, and samples become verdicts."""

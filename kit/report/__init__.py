@@ -1,0 +1,1 @@
+"""A stored result becomes plots, tables, HTML and Markdown."""

@@ -1,0 +1,1 @@
+"""Signal formats, the optimizer grid and the models of TorchBench."""

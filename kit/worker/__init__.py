@@ -1,0 +1,1 @@
+"""All that runs inside a measured environment: the standard library only, Python 3.9 and later."""
