@@ -1,0 +1,46 @@
+"""What runs on the compute node: one command, and the end of every process that it started."""
+
+import contextlib
+import ctypes
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+from types import FrameType
+
+import psutil
+
+_PR_SET_CHILD_SUBREAPER = 36
+_GRACE_SECONDS = 3
+
+
+def run_command(command: list[str], directory: str, marker: str) -> None:
+    """Run `command`, and create `marker` if it exits by itself."""
+    if sys.platform == "linux":
+        # Without cgroups, Slurm loses track of a process that has left its group and lost its parent.
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    # submitit ignores SIGTERM, which would let a cancelled job go on.
+    signal.signal(signal.SIGTERM, _leave)
+    try:
+        process = subprocess.Popen(command, cwd=directory, stdin=subprocess.DEVNULL)
+        while os.wait()[0] != process.pid:
+            pass
+        Path(marker).touch()
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        _end_descendants()
+
+
+def _leave(number: int, frame: FrameType | None) -> None:
+    raise SystemExit(128 + number)
+
+
+def _end_descendants() -> None:
+    for signals in ((signal.SIGTERM, signal.SIGCONT), (signal.SIGKILL,), (signal.SIGKILL,)):
+        descendants = psutil.Process().children(recursive=True)
+        for process in descendants:
+            with contextlib.suppress(psutil.Error):
+                for number in signals:
+                    process.send_signal(number)
+        psutil.wait_procs(descendants, timeout=_GRACE_SECONDS)
