@@ -1,1 +1,59 @@
-"""Perf Repro Kit."""
+"""Perf Repro Kit: is the slowdown real, how large, since when, why, and did the results change."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from kit.errors import InputError, KitError, RegressionError, RunError
+
+if TYPE_CHECKING:
+    from kit.api import bisect, compare, run
+    from kit.envs.releases import release
+    from kit.loading import load
+    from kit.measuring.in_process import measure
+    from kit.notebook.session import Notebook
+    from kit.planning import plan
+    from kit.result import Result
+    from kit.sides import Side
+    from kit.torchbench.triaging import triage
+
+# Imported on first use, so that `import kit` and `kit --help` stay quick.
+_HOMES = {
+    "Notebook": "kit.notebook.session",
+    "Result": "kit.result",
+    "Side": "kit.sides",
+    "bisect": "kit.api",
+    "compare": "kit.api",
+    "load": "kit.loading",
+    "measure": "kit.measuring.in_process",
+    "plan": "kit.planning",
+    "release": "kit.envs.releases",
+    "run": "kit.api",
+    "triage": "kit.torchbench.triaging",
+}
+__all__ = [
+    "InputError",
+    "KitError",
+    "Notebook",
+    "RegressionError",
+    "Result",
+    "RunError",
+    "Side",
+    "bisect",
+    "compare",
+    "load",
+    "measure",
+    "plan",
+    "release",
+    "run",
+    "triage",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'kit' has no attribute {name!r}")
+    return getattr(importlib.import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,4 +1,4 @@
-"""The two ways in which the kit refuses or fails, and the exit status of each."""
+"""The ways in which the kit refuses or fails, and the exit status of each."""
 
 import difflib
 from collections.abc import Iterable
@@ -22,6 +22,12 @@ class InputError(KitError, ValueError):
 
 class RunError(KitError):
     """The input is fine, but something could not be run."""
+
+
+class RegressionError(KitError):
+    """`check` was asked for, and the verdict is `regressed`."""
+
+    exit_status = 1
 
 
 def suggest(given: str, known: Iterable[str]) -> str:

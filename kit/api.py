@@ -1,0 +1,58 @@
+"""The functions that users call."""
+
+import contextlib
+import os
+from typing import Any
+
+from kit import progress, runner
+from kit.errors import RegressionError, RunError
+from kit.planning import SideSource, plan
+from kit.plans import Plan
+from kit.report.watchers import default_observer
+from kit.result import Result
+from kit.store import Out
+from kit.workloads.reading import WorkloadSource
+
+PLAN_ONLY_VARIABLE = "KIT_PLAN_ONLY"
+
+
+def watched() -> contextlib.AbstractContextManager[None]:
+    """Show progress, unless a front has already arranged to."""
+    return contextlib.nullcontext() if progress.is_observed() else default_observer()
+
+
+def run(plan: Plan, out: Out = None) -> Result:
+    """Carry out a plan, and store its result and report in `out`: by default, a new folder under `outputs/`."""
+    with watched():
+        if os.environ.get(PLAN_ONLY_VARIABLE):
+            runner.build_environments(plan)
+            # papermill takes this as the notebook's end.
+            raise SystemExit(0)
+        return runner.run(plan, out)
+
+
+def compare(
+    workload: WorkloadSource,
+    baseline: SideSource,
+    *candidates: SideSource,
+    out: Out = None,
+    check: bool = False,
+    **options: Any,
+) -> Result:
+    """Measure a workload on each candidate against the baseline.
+
+    The options are those of `kit compare`, with underscores, `requirements` for `--with` and `explain` for
+    `--no-explain`. `params` holds the arguments of `setup`, and `cases`, a list of such, makes a sweep.
+    With `check`, a regression or a failed side raises, after the report is written.
+    """
+    result = run(plan(workload, baseline, *candidates, **options), out)
+    if check and result.verdict in ("regressed", "failed"):
+        raise (RegressionError if result.exit_status(check) == 1 else RunError)(str(result))
+    return result
+
+
+def bisect(
+    workload: WorkloadSource, good: SideSource, bad: SideSource, *, out: Out = None, **options: Any
+) -> Result:
+    """Find the first bad release or commit between two sides, or the one with the fix. Options as for `compare`."""
+    return compare(workload, good, bad, out=out, bisect=True, **options)

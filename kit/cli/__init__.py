@@ -1,0 +1,37 @@
+"""The `kit` command."""
+
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+from kit.cli.arguments import parse
+from kit.errors import KitError
+
+
+def main(words: Sequence[str] | None = None) -> int:
+    try:
+        command, options = parse(list(sys.argv[1:] if words is None else words))
+        # Imported late, so that help and mistakes in the arguments answer at once.
+        from kit.cli import commands
+
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            if signal.getsignal(number) != signal.SIG_IGN:
+                signal.signal(number, signal.default_int_handler)
+        return int(getattr(commands, command)(**options))
+    except KitError as error:
+        print(f"kit: {error}", file=sys.stderr)
+        return error.exit_status
+    except KeyboardInterrupt as stop:
+        print(f"kit: {str(stop) or 'Stopped.'}", file=sys.stderr)
+        return 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except OSError as error:
+        print(f"kit: {error}", file=sys.stderr)
+        return 3
+    except Exception:
+        # Python's own status for this is 1, which a CI gate would read as a regression.
+        sys.excepthook(*sys.exc_info())
+        return 3

@@ -1,0 +1,178 @@
+"""The command line's grammar."""
+
+import argparse
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from kit.errors import InputError, suggest
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}. See {self.prog} --help.")
+
+
+Add = Callable[..., Any]
+
+
+def _out(add: Add) -> None:
+    add(
+        "--out",
+        metavar="DIR",
+        help="where results go; the same folder resumes (default: a new one in outputs/)",
+    )
+    add("--check", action="store_true", help="exit with status 1 on a regression")
+
+
+def _shared(add: Add) -> None:
+    add("--margin", help="the smallest change that counts (default 5%%)")
+    add("--with", dest="requirements", action="append", metavar="REQUIREMENT", help="install on every side")
+    add("--borrow", action="append", metavar="PACKAGE", help="put the host's own build on every side")
+    add("--as-of", metavar="DATE", help="resolve packages as of that day")
+    add("--index", metavar="URL", help="a further package index, such as one of nightly builds")
+    add("--wheelhouse", metavar="DIR", help="install from this folder only, with no network")
+    add("--device", help="cpu, cuda, mps or xpu (default: the GPU if there is one)")
+    add("--threads", metavar="N", help="threads per process (default: left alone)")
+    add("--budget", metavar="SECONDS", help="measuring time, installs aside")
+    add("--timeout", metavar="SECONDS", help="the limit on one set-up or one call (default 600)")
+    _out(add)
+
+
+def _workload(add: Add) -> None:
+    add("--metric", help="what decides: time (default), first_call, host_memory, gpu_memory, cmem or gmem")
+    add(
+        "-p",
+        dest="params",
+        nargs=2,
+        action="append",
+        metavar=("NAME", "VALUE"),
+        help="an argument of setup()",
+    )
+    add("--ranks", metavar="N", help="processes per side (default 1)")
+    add("--lines", metavar="A-B", help="the lines of a flat script to time")
+    add("--once", action="store_true", help="one timed call per set-up, for calls that change state")
+    add("--no-explain", dest="explain", action="store_false", help="skip the diagnosis")
+    _shared(add)
+
+
+def _compare(add: Add) -> None:
+    add(
+        "file",
+        metavar="FILE",
+        help="defines work() or setup(), or is a flat script; its arguments go after --",
+    )
+    add(
+        "baseline",
+        metavar="BASELINE",
+        help="a side: requirements, a wheel, a checkout, host, NAME=value, ...",
+    )
+    add("candidates", metavar="CANDIDATE", nargs="+", help="sides to compare with it")
+    _workload(add)
+
+
+def _bisect(add: Add) -> None:
+    add("file", metavar="FILE", help="the workload, as for compare")
+    add("baseline", metavar="GOOD", help="PACKAGE==VERSION or PATH@REVISION; may be the newer, to find a fix")
+    add("candidates", metavar="BAD", nargs=1, help="the same side with that one word changed")
+    _workload(add)
+
+
+def _run(add: Add) -> None:
+    add("params", metavar="PARAMS", help="a params file, or the name of a shipped one such as convnext-quick")
+    add("--dry-run", action="store_true", help="check the file and print its cells")
+    add("--executor", choices=["local", "slurm"], default="local", help="where cells run")
+    _out(add)
+
+
+def _triage(add: Add) -> None:
+    add(
+        "signal", metavar="SIGNAL", nargs="+", help="an issue's text, a regression YAML, or two metrics files"
+    )
+    add("--list", dest="only_list", action="store_true", help="print the claims without measuring")
+    add("--json", dest="as_json", action="store_true", help="with --list, print them as JSON")
+    add("--baseline", metavar="VERSION", help="the torch release to compare with")
+    add("--version", metavar="VERSION", help="the torch release under test")
+    add("--python", metavar="X.Y", help="the Python of both sides")
+    add(
+        "--only",
+        action="append",
+        metavar="TEXT",
+        help="only tests with all these words; repeat for alternatives",
+    )
+    add("--skip", action="append", metavar="TEXT", help="leave out tests with all these words")
+    add("--min-delta", metavar="PERCENT", help="leave out smaller claims")
+    add("--batch-size", type=int, metavar="N", help="for model tests (default: TorchBench's, or 2 on a CPU)")
+    _shared(add)
+
+
+def _report(add: Add) -> None:
+    add("source", metavar="FOLDER_NOTEBOOK_OR_HTML", help="a run's folder, an executed notebook, or a report")
+    add("--out", metavar="DIR", help="where to write (default: the run's folder, or a new one in outputs/)")
+
+
+def _new(add: Add) -> None:
+    add("name", metavar="NAME", help="makes notebooks/NAME.ipynb and params/NAME.yaml")
+    add("--from", dest="script", metavar="SCRIPT", help="start from a reporter's script")
+    add("--package", help="the package under test (default: from the script's imports)")
+    add("--baseline", metavar="VERSION", help="its good release (default: the one before --version)")
+    add("--version", metavar="VERSION", help="its suspect release (default: the newest)")
+    add("--with", dest="requirements", action="append", metavar="REQUIREMENT", help="install on every side")
+    add("--lines", metavar="A-B", help="the lines of a flat script to time")
+
+
+def _envs(add: Add) -> None:
+    add("action", choices=["list", "prune"])
+    add(
+        "--unused-days",
+        type=float,
+        default=0,
+        metavar="N",
+        help="prune only what was last used N days ago or more",
+    )
+
+
+_COMMANDS = {
+    "compare": ("measure a workload on two or more sides", _compare),
+    "bisect": ("find the first bad release or commit, or the fix", _bisect),
+    "run": ("run a notebook over the matrix of a params file", _run),
+    "triage": ("measure the claims of a TorchBench signal again", _triage),
+    "report": ("render a report again from stored results", _report),
+    "new": ("write a notebook and a params file for a new report", _new),
+    "envs": ("list or prune the cached environments", _envs),
+}
+_OVERVIEW = """usage: kit COMMAND ...
+
+Turn "it got slower after I upgraded" into a verdict, a cause and a report.
+
+{}
+
+For example: kit compare slow.py numpy==2.2.6 numpy==2.3.0
+Exit status: 0 measured, 1 regressed (with --check), 2 bad input, 3 something could not be run.
+See kit COMMAND --help."""
+
+
+def parse(words: list[str]) -> tuple[str, dict[str, Any]]:
+    if words[:1] == ["--version"]:
+        import importlib.metadata
+
+        print(importlib.metadata.version("perf-repro-kit"))
+        raise SystemExit(0)
+    if not words or words[0] in ("-h", "--help"):
+        print(_OVERVIEW.format("\n".join(f"  {name:<9}{text}" for name, (text, _) in _COMMANDS.items())))
+        raise SystemExit(0 if words else 2)
+    command, *rest = words
+    if command not in _COMMANDS:
+        raise InputError(f"There is no command {command}. {suggest(command, _COMMANDS)}")
+    extra = {}
+    if command in ("compare", "bisect") and "--" in rest:
+        rest, extra = rest[: rest.index("--")], {"arguments": rest[rest.index("--") + 1 :]}
+    description, define = _COMMANDS[command]
+    parser = _Parser(prog=f"kit {command}", description=description.capitalize() + ".", allow_abbrev=False)
+    define(parser.add_argument)
+    options, unknown = parser.parse_known_intermixed_args(rest)
+    if unknown and unknown[0].startswith("-"):
+        flags = [flag for action in parser._actions for flag in action.option_strings]
+        raise InputError(f"kit {command} has no option {unknown[0]}. {suggest(unknown[0], flags)}")
+    if unknown:
+        parser.error(f"{unknown[0]} is one argument too many")
+    return command, vars(options) | extra

@@ -1,0 +1,130 @@
+"""What each command does. Each returns its exit status."""
+
+import datetime
+import json
+import sys
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from kit import api, store
+from kit.errors import InputError
+from kit.files import write_text
+from kit.report.text import columns, printable
+from kit.result import Result
+
+
+def _finish(result: Result, check: bool) -> int:
+    print(f"{result}\n\nReport: {Path(result.folder or '', store.REPORT)}")
+    return result.exit_status(check)
+
+
+def compare(
+    file: str,
+    baseline: str,
+    candidates: list[str],
+    params: list[list[str]] | None,
+    check: bool,
+    **options: Any,
+) -> int:
+    for name, times in Counter(name for name, _ in params or []).items():
+        if times > 1:
+            raise InputError(f"-p {name} is given {times} times. Give it once.")
+    values = {name: value for name, value in params or []}
+    return _finish(api.compare(file, baseline, *candidates, params=values, **options), check)
+
+
+def bisect(**options: Any) -> int:
+    return compare(bisect=True, **options)
+
+
+def run(params: str, dry_run: bool, executor: str, out: str | None, check: bool) -> int:
+    from kit.matrix.params import read_params
+    from kit.matrix.running import run_matrix
+
+    checked = read_params(params)
+    if dry_run:
+        print(f"{checked.notebook.name}, {len(checked.cells)} cell{'s' * (len(checked.cells) > 1)}:")
+        for number, cell in enumerate(checked.cells, 1):
+            print(f"{number:4}  {json.dumps(cell, ensure_ascii=False)}")
+        return 0
+    with api.watched():
+        result = run_matrix(checked, params, out, executor)
+    return _finish(result, check)
+
+
+def triage(signal: list[str], only_list: bool, as_json: bool, check: bool, **options: Any) -> int:
+    from kit.torchbench import triaging
+    from kit.torchbench.signals import read_signal
+
+    if as_json and not only_list:
+        raise InputError("--json goes with --list. A measured triage writes result.json.")
+    if not only_list:
+        return _finish(triaging.triage(*signal, **options), check)
+    found = read_signal([Path(path) for path in signal])
+    wanted = triaging.Filter.of(options["only"], options["skip"], options["min_delta"])
+    claims = [claim for claim in found.claims if wanted.keeps(claim)]
+    if as_json:
+        print(json.dumps([vars(claim) | {"built": triaging.is_built(claim)} for claim in claims], indent=1))
+    else:
+        rows = [[c.test, "?" if c.delta is None else f"{c.delta:+.1%}", c.note] for c in claims]
+        print(printable("\n".join(columns(rows))))
+        print(
+            f"{len(claims)} claims, of which {sum(map(triaging.is_built, claims))} name a model that the kit builds."
+        )
+    for note in triaging.about_signal(found):
+        print(printable(f"Note: {note}"), file=sys.stderr)
+    return 0
+
+
+def report(source: str, out: str | None) -> int:
+    from kit.loading import load
+    from kit.report.pages import write_report
+
+    result = load(source)
+    if result.folder is not None and out is None:
+        # A run may still be going, so its result is left as it is.
+        write_report(result, result.folder)
+        _finish(result, check=False)
+        return 0
+    with store.claim(out, Path(source).stem) as folder:
+        stored = store.earlier(folder, result, same_machine=False)
+        if stored and stored.started != result.started:
+            raise InputError(f"{folder} holds another run of the same plan. Choose another --out.")
+        result = store.save(stored or result, folder)
+    _finish(result, check=False)
+    return 0
+
+
+def new(**options: Any) -> int:
+    from kit.notebook.scaffold import scaffold
+
+    files, remark = scaffold(**options)
+    for path, text in files.items():
+        write_text(path, text)
+    notebook, params = files
+    print(f"Wrote {notebook} and {params}. {remark}\nNext: kit run {params}")
+    return 0
+
+
+def envs(action: str, unused_days: float) -> int:
+    from kit.envs import cache
+
+    entries = cache.prune(unused_days) if action == "prune" else cache.entries()
+    rows = [
+        [
+            entry.key,
+            f"{entry.size / 2**20:,.0f} MiB",
+            "in use" if entry.in_use else f"{datetime.datetime.fromtimestamp(entry.last_used):%Y-%m-%d}",
+            entry.description,
+        ]
+        for entry in entries
+    ]
+    if rows:
+        print(printable("\n".join(columns([["Key", "Size", "Last used", "Built for"], *rows]))))
+    total = f"{len(entries)} environment{'s' * (len(entries) != 1)}, {sum(e.size for e in entries) / 2**20:,.0f} MiB"
+    if action == "list":
+        print(f"{total}, in {cache.root()}")
+    else:
+        print(f"Removed {total}. uv keeps its own copy of each download until `uv cache clean`.")
+    return 0

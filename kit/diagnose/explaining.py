@@ -1,0 +1,144 @@
+"""Profile both sides, and say where the added time or memory goes."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any, Literal
+
+from kit import progress
+from kit.diagnose import suspects
+from kit.diagnose.findings import Explanation, HotSpot, LineShare
+from kit.diagnose.matching import Matching
+from kit.diagnose.profiles import Profile, profile
+from kit.diagnose.sources import Function
+from kit.envs import host
+from kit.measuring.pairing import Pairing
+from kit.result import SIDES
+
+MOST_PER_KIND = 5
+LEAST_SHARE = 0.03
+FAR_MORE_CALLS = 3
+
+Kind = Literal["function", "built-in", "operator", "kernel"]
+# A count, where known, and a cost.
+Cost = tuple[int | None, float]
+
+
+def explain(pairing: Pairing) -> None:
+    comparison = pairing.comparison
+    progress.status(f"Profiling {comparison.baseline} and {comparison.candidate}")
+    try:
+        old, new = (profile(pairing, which) for which in SIDES)
+        matching = Matching(old, new)
+        comparison.suspects, convincing = suspects.rank(old, new, matching)
+        spots = list(_hot_spots(old, new, matching))
+        comparison.explanation = Explanation(
+            summary=_summary(pairing, spots, convincing),
+            unit="MiB" if pairing.bench.settings.judges_memory else "s",
+            hot_spots=spots,
+            lines=_lines(pairing.bench.step.workload.source, old, new),
+            notes=list(dict.fromkeys(old.notes + new.notes)),
+        )
+    except Exception as error:
+        # The verdict stands without an explanation, whatever went wrong with it.
+        comparison.explanation = Explanation(
+            summary=f"The cause could not be profiled. {str(error) or repr(error)}."
+        )
+
+
+def _lines(source: str, old: Profile, new: Profile) -> list[LineShare]:
+    code = dict(enumerate(source.split("\n"), 1))
+    shares = [
+        LineShare(
+            line=n, code=code[n].strip()[:200], baseline=old.lines.get(n, 0), candidate=new.lines.get(n, 0)
+        )
+        for n in sorted({*old.lines, *new.lines} & code.keys())
+    ]
+    return [share for share in shares if max(share.baseline, share.candidate) >= 0.01]
+
+
+def _own_costs(side: Profile) -> dict[Function, Cost]:
+    costs: dict[Function, float] = defaultdict(float)
+    for path, weight in side.paths:
+        costs[path[-1][0]] += weight
+    return {function: (side.calls.get(function) or None, costs[function]) for function in side.functions}
+
+
+def _hot_spots(old: Profile, new: Profile, matching: Matching) -> Iterator[HotSpot]:
+    least = LEAST_SHARE * max(new.total - old.total, 0)
+    before = _own_costs(old)
+    rows: dict[Kind, list[tuple[str, str, Any, Cost]]] = {
+        "function": [
+            (f.name, f.file, before.get(matching.before[f] or f), c) for f, c in _own_costs(new).items()
+        ],
+        "built-in": [
+            (name, f.name, old.builtins.get((matching.before.get(f) or f, name)), cost)
+            for (f, name), cost in new.builtins.items()
+        ],
+        "operator": [(name, "", old.operators.get(name), cost) for name, cost in new.operators.items()],
+        "kernel": [(name[:200], "", old.kernels.get(name), cost) for name, cost in new.kernels.items()],
+    }
+    for kind, entries in rows.items():
+        spots = [_spot(kind, *entry) for entry in entries if entry[3][1] > least]
+        spots.sort(key=lambda spot: spot.baseline - spot.candidate)
+        yield from (spot for spot in spots[:MOST_PER_KIND] if spot.candidate - spot.baseline > least)
+
+
+def _spot(kind: Kind, name: str, where: str, old: Cost | None, new: Cost) -> HotSpot:
+    calls_before, cost_before = old or (0, 0.0)
+    spot = HotSpot(
+        kind=kind,
+        name=name,
+        where=where,
+        baseline=max(0, cost_before),
+        candidate=new[1],
+        baseline_calls=calls_before,
+        candidate_calls=new[0],
+    )
+    if old is None:
+        spot.mark = "new"
+    elif calls_before and (new[0] or 0) >= FAR_MORE_CALLS * calls_before:
+        spot.mark = "called more"
+    return spot
+
+
+def _summary(pairing: Pairing, spots: list[HotSpot], convincing: bool) -> str:
+    what = "memory" if pairing.bench.settings.judges_memory else "time"
+    inner = [spot for kind in ("operator", "built-in") for spot in spots if spot.kind == kind and spot.mark]
+    top = next((spot for spot in spots if spot.kind == "function"), None)
+    found = pairing.comparison.suspects
+    detail = ""
+    if inner and top and inner[0].candidate - inner[0].baseline > (top.candidate - top.baseline) / 3:
+        how = "is new" if inner[0].mark == "new" else "is called far more often"
+        detail = f" Much of that is {inner[0].name}, which {how}."
+    if convincing:
+        how = "is new" if found[0].change == "new" else "changed"
+        return (
+            f"{found[0].name} {how}, and {found[0].share:.0%} of the added {what} passes through it.{detail}"
+        )
+    opening = "There is no good suspect" + (
+        "." if found else f": no Python on the path of the added {what} changed."
+    )
+    if top is None:
+        return f"{opening} The profile does not show where the {what} goes."
+    return f"{opening} Most is added in {top.name} ({top.where}).{detail} {_elsewhere(pairing, top, spots)}"
+
+
+def _elsewhere(pairing: Pairing, top: HotSpot, spots: list[HotSpot]) -> str:
+    old, new = (pairing.bench.prepared[which] for which in SIDES)
+    was, now = old.record.packages, new.record.packages
+    differing = [name for name in now if was.get(name) != now[name] or _rebuilt(name, old.record, new.record)]
+    installed = host.distributions(new.search_path)
+    used = {top.where.partition("/")[0].removesuffix(".py")}
+    used |= {"torch"} if any(spot.kind in ("operator", "kernel") for spot in spots) else set()
+    owners = [name for name in differing if used & host.top_modules(installed[name])]
+    names = owners or [name for name in differing if name in new.record.named] or differing
+    changes = ", ".join(f"{name} ({was.get(name, 'absent')} to {now[name]})" for name in names[:5])
+    if old.record.python != new.record.python:
+        changes = ", ".join(filter(None, [changes, f"Python ({old.record.python} to {new.record.python})"]))
+    if not changes:
+        return "The sides have the same packages, so look at their variables and parameters."
+    return f"The cause is likely in compiled code, or in a choice made before the call, in {changes}."
+
+
+def _rebuilt(name: str, old: Any, new: Any) -> bool:
+    return bool(old.sources.get(name) != new.sources.get(name))

@@ -1,0 +1,171 @@
+"""Compare two saved outputs, with a tolerance that fits each number's type."""
+
+import json
+import math
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+# Relative to a value plus its array's mean size: loose enough for a reordered sum, and no looser.
+TOLERANCE = {"float64": 1e-9, "complex128": 1e-9, "float32": 1e-4, "complex64": 1e-4, "float16": 1e-2}
+COARSEST_TOLERANCE = 4e-2
+NOTE = repr("kit_note")
+
+
+@dataclass
+class Difference:
+    """`differences` says where and by how much. `unknown` names what could not be compared."""
+
+    differences: list[str] = field(default_factory=list)
+    unknown: list[str] = field(default_factory=list)
+    exact: bool = True
+
+
+def compare_saved(old: Path, new: Path) -> Difference:
+    walker = _Walker(old, new)
+    trees = json.loads(old.read_text()), json.loads(new.read_text())
+    if trees == (None, None):
+        walker.found.unknown.append("the timed function returns nothing")
+    else:
+        walker.walk(*trees, "output")
+    return walker.found
+
+
+def note_in(saved: Path) -> str:
+    """Return what a workload tells the report under the key `kit_note`, which is not compared."""
+    tree = json.loads(saved.read_text())
+    note = tree["items"].get(NOTE, "") if _kind(tree) == "mapping" else ""
+    return note[:200] if isinstance(note, str) else ""
+
+
+def _kind(node: Any) -> str:
+    if isinstance(node, dict):
+        return str(node["kind"])
+    return (
+        "number"
+        if isinstance(node, int | float)
+        else "sequence"
+        if isinstance(node, list)
+        else type(node).__name__
+    )
+
+
+class _Walker:
+    def __init__(self, old: Path, new: Path) -> None:
+        self.blobs = Path(f"{old}.bin"), Path(f"{new}.bin")
+        self.found = Difference()
+
+    def walk(self, old: Any, new: Any, place: str) -> None:
+        kinds = _kind(old), _kind(new)
+        if len(self.found.differences) >= 100:
+            return
+        if "opaque" in kinds:
+            self.found.unknown.append(f"{place} is {(old if kinds[0] == 'opaque' else new)['type']}")
+        elif "array" in kinds and {*kinds} <= {"array", "number", "sequence"}:
+            self._arrays(old, new, place)
+        elif kinds[0] != kinds[1]:
+            self._differs(f"{place} was {_shown(old)}, and is {_shown(new)}")
+        elif kinds[0] == "mapping":
+            self._mappings(old["items"], new["items"], place)
+        elif kinds[0] == "sequence":
+            self._sequences(old, new, place)
+        elif kinds[0] == "number":
+            self._numbers(old, new, place)
+        elif old != new:
+            start = max(0, len(os.path.commonprefix([old, new])) - 10)
+            at = f", from character {start}" if start else ""
+            self._differs(f"{place} was {_shown(old[start:])}, and is {_shown(new[start:])}{at}")
+
+    def _differs(self, text: str) -> None:
+        self.found.differences.append(text)
+
+    def _mappings(self, old: dict[str, Any], new: dict[str, Any], place: str) -> None:
+        for key in (key for key in {**old, **new} if key != NOTE):
+            if key in old and key in new:
+                self.walk(old[key], new[key], f"{place}[{key}]")
+            else:
+                self._differs(f"{place}[{key}] is {'gone' if key in old else 'new'}")
+
+    def _sequences(self, old: list[Any], new: list[Any], place: str) -> None:
+        if len(old) != len(new):
+            self._differs(f"{place} had {len(old)} items, and has {len(new)}")
+        elif len(old) > 4 and all(isinstance(item, float) for item in (*old, *new)):
+            self._values(np.array(old), np.array(new), _float_tolerance(*old, *new), place)
+        else:
+            for index, (a, b) in enumerate(zip(old, new, strict=True)):
+                self.walk(a, b, f"{place}[{index}]")
+
+    def _numbers(self, old: float, new: float, place: str) -> None:
+        if old == new or (old != old and new != new):
+            return
+        self.found.exact = False
+        floats = isinstance(old, float) and isinstance(new, float)
+        if not (floats and math.isclose(old, new, rel_tol=_float_tolerance(old, new))):
+            self._differs(f"{place} was {old!r}, and is {new!r}")
+
+    def _arrays(self, old: Any, new: Any, place: str) -> None:
+        if any(isinstance(node, dict) and "digest" in node for node in (old, new)):
+            if old != new:
+                self.found.unknown.append(f"{place} is too large to compare within a tolerance")
+            return
+        try:
+            a, b = self._load(old, self.blobs[0]), self._load(new, self.blobs[1])
+        except (TypeError, ValueError):
+            self.found.unknown.append(f"{place} has a type that cannot be read")
+            return
+        dtypes = [node["dtype"] for node in (old, new) if isinstance(node, dict)]
+        if a.shape != b.shape:
+            self._differs(f"{place} had shape {a.shape}, and has {b.shape}")
+        elif len(set(dtypes)) > 1:
+            self._differs(f"{place} was {dtypes[0]}, and is {dtypes[1]}")
+        else:
+            inexact = "float" in dtypes[0] or "complex" in dtypes[0]
+            default = TOLERANCE["float64"] if dtypes[0].endswith(("128", "256")) else COARSEST_TOLERANCE
+            self._values(a, b, TOLERANCE.get(dtypes[0], default) if inexact else 0, place)
+
+    def _load(self, node: Any, blob: Path) -> Any:
+        if not isinstance(node, dict):
+            return np.array(node, dtype=float)
+        array = np.fromfile(blob, np.dtype(node["stored"]), math.prod(node["shape"]), offset=node["offset"])
+        return array.reshape(node["shape"])
+
+    def _values(self, old: Any, new: Any, tolerance: float, place: str) -> None:
+        equal = (old == new) | ((old != old) & (new != new))
+        if equal.all():
+            return
+        self.found.exact = False
+        a, b = (side.astype(np.result_type(side, np.float64)) for side in (old, new))
+        with np.errstate(all="ignore"):
+            gap = np.where(equal, 0, np.nan_to_num(np.abs(a - b), nan=np.inf, posinf=np.inf))
+            size = np.where(np.isfinite(a), np.abs(a), 0)
+            wrong = gap > tolerance * (size + size.mean()) if tolerance else ~equal
+            overall = np.linalg.norm(gap) / np.linalg.norm(size)
+        if not wrong.any():
+            return
+        worst = tuple(int(i) for i in np.unravel_index(np.argmax(np.where(wrong, gap, -1)), gap.shape))
+        change = f"was {old[worst].item():.6g}, and is {new[worst].item():.6g}"
+        if not worst:
+            self._differs(f"{place} {change}")
+            return
+        error = f" by {100 * overall:.2g}% relative error" if overall < 0.995 else ""
+        self._differs(
+            f"{place} differs{error}, in {int(wrong.sum()):,} of {wrong.size:,} values; "
+            f"the furthest, at {list(worst)}, {change}"
+        )
+
+
+def _float_tolerance(*values: float) -> float:
+    # A float that came from `.item()` has only its tensor's precision.
+    with np.errstate(all="ignore"):
+        single = np.array_equal(np.array(values, np.float32), np.array(values), equal_nan=True)
+    whole = all(value.is_integer() for value in values)
+    return TOLERANCE["float32" if single and not whole else "float64"]
+
+
+def _shown(node: Any) -> str:
+    if isinstance(node, dict | list):
+        return f"{'an' if _kind(node) == 'array' else 'a'} {_kind(node)}"
+    return repr(node[:40] + "…" if isinstance(node, str) and len(node) > 40 else node)

@@ -1,0 +1,150 @@
+"""The functions in one side's installed source, with comments, docstrings and annotations removed."""
+
+import ast
+import copy
+import functools
+import re
+import warnings
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+Definition = ast.FunctionDef | ast.AsyncFunctionDef
+_LIBRARY = re.compile(r"(.*/(?:site|dist)-packages|.*/lib/python3\.\d+t?)/(.*)")
+
+
+class _Bare(ast.NodeTransformer):
+    def visit_arg(self, node: ast.arg) -> ast.arg:
+        node.annotation = None
+        return node
+
+    def visit_AnnAssign(self, node: ast.AnnAssign) -> Any:
+        return node.value and ast.copy_location(ast.Assign([node.target], self.visit(node.value)), node)
+
+    def visit_Expr(self, node: ast.Expr) -> Any:
+        return None if isinstance(node.value, ast.Constant) else self.generic_visit(node)
+
+    def visit_FunctionDef(self, node: Definition) -> Definition:
+        self.generic_visit(node)
+        node.returns = None
+        # Some libraries attach their documentation with a decorator.
+        node.decorator_list = [d for d in node.decorator_list if not _documents(d)]
+        node.body = node.body or [ast.copy_location(ast.Pass(), node)]
+        return node
+
+    visit_AsyncFunctionDef = visit_FunctionDef
+
+
+def _documents(decorator: ast.expr) -> bool:
+    name = ast.unparse(decorator.func if isinstance(decorator, ast.Call) else decorator)
+    return bool(re.search(r"docstring|(^|[._])docs?($|_)|^Appender$|^Substitution$", name))
+
+
+@dataclass(eq=False)
+class Function:
+    file: str
+    name: str
+    node: Definition | None = None
+    # Assignments at module and class level, by name.
+    constants: dict[str, ast.stmt] = field(default_factory=dict)
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.file, self.name
+
+    @property
+    def short_name(self) -> str:
+        return self.name.rpartition(".")[2]
+
+    @functools.cached_property
+    def bare(self) -> Definition | None:
+        return self.node and _Bare().visit(copy.deepcopy(self.node))
+
+    @functools.cached_property
+    def lines(self) -> list[str]:
+        """Return its code, after the constants that it reads: changing one changes what it does."""
+        if self.bare is None:
+            return []
+        read = {getattr(node, "id", None) or getattr(node, "attr", "") for node in ast.walk(self.bare)}
+        constants = [
+            _Bare().visit(copy.deepcopy(self.constants[n])) for n in sorted(read & self.constants.keys())
+        ]
+        return "\n".join(ast.unparse(node) for node in (*constants, self.bare)).splitlines()
+
+    def statement_at(self, line: int) -> str:
+        """Return the first line of the innermost statement there, as it stands in `lines`."""
+        around = [
+            node
+            for node in (ast.walk(self.bare) if self.bare else ())
+            if isinstance(node, ast.stmt) and node.lineno <= line <= (node.end_lineno or 0)
+        ]
+        return ast.unparse(around[-1]).partition("\n")[0] if around else ""
+
+
+class Sources:
+    def __init__(self, roots: Iterable[str]) -> None:
+        self.roots = dict.fromkeys(map(Path, roots))
+        self._files: dict[Path, list[Function]] = {}
+        self._found: dict[tuple[str, str, int], Function] = {}
+
+    def at(self, path: str, name: str, first_line: int) -> Function:
+        """Return the function that a frame belongs to. Lambdas and comprehensions belong to the one around them."""
+        key = path, name, first_line
+        if key not in self._found:
+            root, file = _split(path)
+            self.roots.setdefault(root)
+            around = [f for f in self._functions(root, file) if f.node and _span_has(f.node, first_line)]
+            self._found[key] = around[-1] if around else Function(file, name)
+        return self._found[key]
+
+    def named(self, file: str, name: str) -> list[Function]:
+        """A property's getter and setter, or an overload, share one name."""
+        root = next((root for root in self.roots if (root / file).is_file()), None)
+        return [function for function in self._functions(root, file) if function.name == name] if root else []
+
+    def _functions(self, root: Path, file: str) -> list[Function]:
+        if root / file not in self._files:
+            try:
+                with warnings.catch_warnings(action="ignore"):
+                    tree = ast.parse((root / file).read_bytes())
+            except (OSError, SyntaxError, ValueError):
+                tree = ast.Module([], [])
+            self._files[root / file] = list(_definitions(tree, file, "", {}))
+        return self._files[root / file]
+
+
+def _split(path: str) -> tuple[Path, str]:
+    if match := _LIBRARY.fullmatch(path):
+        return Path(match[1]), match[2]
+    root = Path(path).parent
+    while root != root.parent and (root / "__init__.py").exists():
+        root = root.parent
+    return root, Path(path).relative_to(root).as_posix()
+
+
+def _span_has(node: Definition, line: int) -> bool:
+    return min(part.lineno for part in (node, *node.decorator_list)) <= line <= (node.end_lineno or 0)
+
+
+def _definitions(
+    scope: ast.AST, file: str, prefix: str, constants: dict[str, ast.stmt]
+) -> Iterator[Function]:
+    if isinstance(scope, ast.Module | ast.ClassDef):
+        constants = constants | {name: node for node in scope.body if (name := _constant_name(node))}
+    for node in ast.iter_child_nodes(scope):
+        if isinstance(node, Definition):
+            yield Function(file, prefix + node.name, node, constants)
+        if isinstance(node, Definition | ast.ClassDef):
+            yield from _definitions(node, file, f"{prefix}{node.name}.", constants)
+        elif not isinstance(node, ast.expr):
+            yield from _definitions(node, file, prefix, constants)
+
+
+def _constant_name(node: ast.stmt) -> str | None:
+    if not isinstance(node, ast.Assign | ast.AnnAssign) or node.value is None:
+        return None
+    target = node.targets[0] if isinstance(node, ast.Assign) else node.target
+    is_short = (node.end_lineno or 0) - node.lineno < 5
+    name = target.id if isinstance(target, ast.Name) and is_short else ""
+    return name if name and not name.startswith("__") and "doc" not in name.lower() else None

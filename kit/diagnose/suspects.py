@@ -1,0 +1,94 @@
+"""Rank the functions that changed and lie on the path of what was added."""
+
+import difflib
+from collections import defaultdict
+from collections.abc import Callable
+
+from kit.diagnose.findings import Suspect
+from kit.diagnose.matching import Matching
+from kit.diagnose.profiles import Profile
+from kit.diagnose.sources import Function
+
+MOST = 5
+LEAST_SHARE = 0.1
+# Below this, a function has changed and is on the path, but nothing ties the change to the cost.
+GOOD_SCORE = 0.27
+MAX_DIFF_LINES = 80
+
+
+def _costs(profile: Profile, is_changed: Callable[[Function], bool]) -> tuple[dict[Function, float], ...]:
+    """Return each function's cost with its callees, and the part with no changed function further down."""
+    inclusive: dict[Function, float] = defaultdict(float)
+    own: dict[Function, float] = defaultdict(float)
+    for path, weight in profile.paths:
+        for function in {function for function, _ in path}:
+            inclusive[function] += weight
+        if deepest := next((function for function, _ in reversed(path) if is_changed(function)), None):
+            own[deepest] += weight
+    return inclusive, own
+
+
+def _on_changed_lines(function: Function, new: Profile, matching: Matching) -> float:
+    weights: dict[int, float] = defaultdict(float)
+    for path, weight in new.paths:
+        if line := next((line for each, line in reversed(path) if each is function), None):
+            weights[line] += weight
+    old = {line.strip() for line in matching.old_lines(function)}
+    statements = {line: function.statement_at(line) for line in weights}
+    return sum(weights[n] for n, text in statements.items() if text and not {text, f"el{text}"} & old)
+
+
+def _blame(
+    function: Function, was: Function | None, old: Profile, new: Profile, costs: tuple[float, float]
+) -> float:
+    """Discount a function that costs more only because something now calls it, or calls it more."""
+    if was is None:
+        return 1.0
+    if not old.calls[was] and not costs[0]:
+        return 0.4
+    if not old.calls[was] or new.calls[function] <= old.calls[was]:
+        return 1.0
+    expected = costs[0] * new.calls[function] / old.calls[was]
+    return min(1.0, max(0.3, (costs[1] - expected) / (costs[1] - costs[0])))
+
+
+def rank(old: Profile, new: Profile, matching: Matching) -> tuple[list[Suspect], bool]:
+    """Return the suspects, best first, and whether the first is a good one."""
+    added = new.total - old.total
+    if added <= 0:
+        return [], False
+    changed = {function for path, _ in new.paths for function, _ in path if matching.is_changed(function)}
+    changed_before = {matching.before[function] for function in changed}
+    inclusive, own = _costs(new, changed.__contains__)
+    old_inclusive, old_own = _costs(old, changed_before.__contains__)
+    scored = []
+    for function in changed:
+        was = matching.before[function]
+        before, own_before = (old_inclusive[was], old_own[was]) if was else (0.0, 0.0)
+        gain = inclusive[function] - before
+        if gain < LEAST_SHARE * added:
+            continue
+        nearness = max(0, min(1, (own[function] - own_before) / gain))
+        through_change = min(1, _on_changed_lines(function, new, matching) / gain)
+        blame = _blame(function, was, old, new, (before, inclusive[function]))
+        share = min(1, gain / added)
+        score = share * blame * (0.25 + 0.4 * through_change + 0.35 * nearness)
+        scored.append((score, _suspect(function, was, share)))
+    scored.sort(key=lambda entry: (-entry[0], entry[1].name))
+    return [suspect for _, suspect in scored[:MOST]], bool(scored) and scored[0][0] >= GOOD_SCORE
+
+
+def _suspect(function: Function, was: Function | None, share: float) -> Suspect:
+    lines = list(difflib.unified_diff(was.lines if was else [], function.lines, lineterm="", n=2))[3:]
+    lines = ["…" if line.startswith("@@") else line for line in lines]
+    if len(lines) > MAX_DIFF_LINES:
+        lines[MAX_DIFF_LINES:] = [f"… and {len(lines) - MAX_DIFF_LINES} more lines"]
+    return Suspect(
+        name=function.name,
+        file=function.file,
+        line=function.node.lineno if function.node else 0,
+        share=round(share, 3),
+        change="changed" if was else "new",
+        was=f"{was.name} in {was.file}" if was and was.key != function.key else None,
+        diff="\n".join(lines),
+    )

@@ -1,0 +1,57 @@
+"""Build the environment for a resolution, once."""
+
+import contextlib
+import json
+import os
+import re
+from pathlib import Path
+
+from kit import progress
+from kit.envs import cache, host, uv
+from kit.envs.resolving import Request, Resolution
+from kit.files import write_text
+
+
+def site_packages(folder: Path) -> Path:
+    return next(folder.glob("lib/python*/site-packages"))
+
+
+def build(
+    request: Request, resolution: Resolution, label: str, held: contextlib.ExitStack
+) -> tuple[Path, bool]:
+    """Return the environment's folder and whether it is new. `held` keeps it from being pruned."""
+    installed = host.distributions()
+    lent = {name: installed[name] for name in resolution.borrowed}
+    own = {name: pin for name, pin in resolution.pins.items() if name not in lent}
+    local = [file for file in request.sources.local_files() if _is_file_of(file[0], own)]
+    origin = request.sources.default, request.sources.indexes, local
+    base = os.path.realpath(request.python.path)
+    key = cache.digest(own, [host.fingerprint(dist) for dist in lent.values()], base, origin)
+    folder = cache.folder("envs") / key
+    held.enter_context(cache.locked(cache.use_lock(key), "Waiting for the cache to be pruned", shared=True))
+    with cache.locked(cache.folder("locks") / f"{key}.build", f"Waiting for another run to install {label}"):
+        if (folder / cache.MARKER).exists() and (folder / "bin/python").exists():
+            with contextlib.suppress(OSError):
+                (folder / cache.MARKER).touch()
+            return folder, False
+        progress.status(f"Installing {label}")
+        cache.remove(folder)
+        try:
+            uv.run(["venv", "--no-project", "--python", request.python.path, folder])
+            if own:
+                refresh = ["--refresh"] if request.sources.offline else []
+                install = ["pip", "install", "--no-deps", "--python", folder / "bin/python", *refresh]
+                uv.run([*install, *request.sources.arguments(), *own.values()])
+            # Linked last, so that uv can never write through a link.
+            for dist in lent.values():
+                host.link(dist, site_packages(folder))
+        except BaseException:
+            cache.remove(folder)
+            raise
+        write_text(folder / cache.MARKER, json.dumps(f"{label} (Python {request.python.version})"))
+    return folder, True
+
+
+def _is_file_of(filename: str, pins: dict[str, str]) -> bool:
+    flat = re.sub(r"[-_.]+", "-", filename.lower())
+    return any(flat.startswith(re.sub(r"[-_.=]+", "-", pin.lower()) + "-") for pin in pins.values())

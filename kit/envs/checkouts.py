@@ -1,0 +1,115 @@
+"""Build wheels from checkouts and source archives, without touching the user's files."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+from kit import progress
+from kit.envs import cache, uv
+from kit.envs.pythons import Interpreter
+from kit.errors import InputError
+from kit.sides import Checkout
+
+_LEFT_OUT = {".git", ".venv", "__pycache__", "build", "dist", "outputs"}
+
+
+def git(folder: Path, *arguments: str) -> str:
+    try:
+        done = subprocess.run(
+            ["git", "--no-optional-locks", "-C", str(folder), *arguments],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="surrogateescape",
+        )
+    except FileNotFoundError:
+        raise InputError("A side that names a revision needs git, which is not installed.") from None
+    if done.returncode:
+        raise InputError(f"git {arguments[0]} failed in {folder}: {done.stderr.strip()}")
+    return done.stdout.rstrip("\n")
+
+
+def commit_of(checkout: Checkout) -> str:
+    git(checkout.path, "rev-parse", "--git-dir")
+    try:
+        return git(
+            checkout.path, "rev-parse", "--verify", "--end-of-options", f"{checkout.revision}^{{commit}}"
+        )
+    except InputError:
+        raise InputError(f"{checkout.path} has no revision {checkout.revision}.") from None
+
+
+def wheel_from(source: Checkout | Path, python: Interpreter, sources: uv.Sources) -> Path:
+    """Return a cached wheel. A wheel is copied too, into a folder named for its contents."""
+    if isinstance(source, Path):
+        state: object = cache.file_digest(source)
+    elif source.revision is not None:
+        state = commit_of(source), git(source.path, "rev-parse", "--show-prefix")
+    else:
+        stats = {name: (source.path / name).lstat() for name in _working_files(source.path)}
+        state = str(source.path), [(name, stat.st_size, stat.st_mtime_ns) for name, stat in stats.items()]
+    key = cache.digest(state, python.version)
+    folder = cache.folder("wheels") / key
+    with cache.locked(cache.folder("locks") / f"{key}.build", "Waiting for another run to build a wheel"):
+        if not folder.exists():
+            with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+                built = Path(scratch, "built")
+                _build(source, Path(scratch, "source"), built, python, sources)
+                built.rename(folder)
+    return next(folder.glob("*.whl"))
+
+
+def _build(
+    source: Checkout | Path, copy: Path, built: Path, python: Interpreter, sources: uv.Sources
+) -> None:
+    if isinstance(source, Path) and source.suffix == ".whl":
+        built.mkdir()
+        shutil.copy(source, built)
+        return
+    progress.status(f"Building {source.name if isinstance(source, Path) else source.path.name}")
+    project = source if isinstance(source, Path) else _copy(source, copy)
+    uv.run(["build", "--wheel", "--python", python.path, "--out-dir", built, *sources.arguments(), project])
+
+
+def _copy(checkout: Checkout, copy: Path) -> Path:
+    """Return the project's folder in a private copy. A clone keeps the tags that versions are made from."""
+    project = copy
+    if _is_tracked(checkout.path) or checkout.revision is not None:
+        top = git(checkout.path, "rev-parse", "--show-toplevel")
+        git(checkout.path, "clone", "--quiet", "--shared", "--no-checkout", top, str(copy))
+        project = copy / git(checkout.path, "rev-parse", "--show-prefix")
+    if checkout.revision is not None:
+        git(copy, "checkout", "--quiet", "--detach", commit_of(checkout))
+        try:
+            git(copy, "submodule", "update", "--init", "--recursive")
+        except InputError as error:
+            raise uv.InstallError(str(error)) from None
+        return project
+    for name in _working_files(checkout.path):
+        (project / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(checkout.path / name, project / name, follow_symlinks=False)
+    return project
+
+
+def _is_tracked(folder: Path) -> bool:
+    try:
+        return bool(git(folder, "ls-files", "pyproject.toml", "setup.py"))
+    except InputError:
+        return False
+
+
+def _working_files(folder: Path) -> list[str]:
+    if _is_tracked(folder):
+        names = git(folder, "ls-files", "-z", "--cached", "--recurse-submodules").split("\0")
+        names += git(folder, "ls-files", "-z", "--others", "--exclude-standard").split("\0")
+    else:
+        names = []
+        for top, folders, files in os.walk(folder):
+            folders[:] = [name for name in folders if name != "__pycache__"]
+            names += [os.path.relpath(os.path.join(top, name), folder) for name in files]
+        names = [name for name in names if name.partition("/")[0] not in _LEFT_OUT]
+    # A run's own results must not make the checkout look changed.
+    names = [name for name in names if not name.startswith("outputs/") and "__pycache__" not in name]
+    return sorted(name for name in names if (folder / name).is_file() or (folder / name).is_symlink())

@@ -1,0 +1,154 @@
+"""Borrow the host's packages: describe them to the resolver, then link their files."""
+
+import functools
+import importlib.metadata
+import os
+import zipfile
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion, Version
+
+from kit.envs import cache
+from kit.sides import name_of
+
+TORCH = ("torch", "torchvision", "torchaudio")
+Distribution = importlib.metadata.Distribution
+
+
+def distributions(paths: list[str] | None = None) -> dict[str, Distribution]:
+    """Find what is installed now, since a kernel can outlive a `pip install`."""
+    found: dict[str, Distribution] = {}
+    for dist in importlib.metadata.distributions(**({} if paths is None else {"path": paths})):
+        found.setdefault(canonicalize_name(_folder(dist).stem.partition("-")[0]), dist)
+    return found
+
+
+def _folder(dist: Distribution) -> Path:
+    return Path(str(getattr(dist, "_path", "")))
+
+
+def version(dist: Distribution) -> str:
+    # The folder's name is a hundred times quicker to read than the metadata.
+    folder = _folder(dist)
+    text = folder.stem.partition("-")[2] if folder.suffix == ".dist-info" else dist.version
+    try:
+        return str(Version(text))
+    except (InvalidVersion, TypeError):
+        return str(dist.version)
+
+
+def fingerprint(dist: Distribution) -> str:
+    """Change whenever the package is reinstalled, even at the same version."""
+    folder = _folder(dist)
+    return f"{folder}:{folder.stat().st_mtime_ns}"
+
+
+@functools.cache
+def _declared(_: str, folder: Path) -> list[Requirement]:
+    found = []
+    for line in Distribution.at(folder).requires or []:
+        try:
+            found.append(Requirement(line))
+        except InvalidRequirement:
+            continue
+    return found
+
+
+def requires(dist: Distribution, extras: Iterable[str] = ()) -> list[Requirement]:
+    choices = [{"extra": extra} for extra in ("", *extras)]
+    declared = _declared(fingerprint(dist), _folder(dist))
+    return [r for r in declared if r.marker is None or any(map(r.marker.evaluate, choices))]
+
+
+def closure(names: Iterable[str], installed: dict[str, Distribution]) -> set[str]:
+    """Return these packages and all that they require, as far as the host has them."""
+    seen: set[tuple[str, frozenset[str]]] = set()
+    waiting: list[tuple[str, frozenset[str]]] = [(name, frozenset()) for name in names]
+    while waiting:
+        name, extras = item = waiting.pop()
+        if item not in seen and name in installed:
+            seen.add(item)
+            waiting += [(name_of(r), frozenset(r.extras)) for r in requires(installed[name], extras)]
+    return {name for name, _ in seen}
+
+
+def write_stubs(names: Iterable[str], installed: dict[str, Distribution]) -> dict[str, Path]:
+    """Write wheels that hold only metadata, so that uv can resolve against builds that no index has."""
+    chosen = {name: installed[name] for name in sorted(names)}
+    folder = cache.folder("stubs") / cache.digest([fingerprint(dist) for dist in chosen.values()])
+    folder.mkdir(exist_ok=True)
+    stubs = {}
+    for name, dist in chosen.items():
+        stem = f"{name.replace('-', '_')}-{version(dist)}"
+        stubs[name] = folder / f"{stem}-py3-none-any.whl"
+        if stubs[name].exists():
+            continue
+        draft = folder.parent / f"{stem}.{os.getpid()}"
+        with zipfile.ZipFile(draft, "w") as wheel:
+            wheel.writestr(f"{stem}.dist-info/METADATA", _metadata(name, dist, installed))
+            wheel.writestr(f"{stem}.dist-info/WHEEL", "Wheel-Version: 1.0\nTag: py3-none-any\n")
+        draft.replace(stubs[name])
+    return stubs
+
+
+def _metadata(name: str, dist: Distribution, installed: dict[str, Distribution]) -> str:
+    lines = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version(dist)}"]
+    lines += [f"Provides-Extra: {extra}" for extra in dist.metadata.get_all("Provides-Extra") or []]
+    # Conda and vendor builds declare things that they do not have. The host works, so it is believed.
+    for requirement in _declared(fingerprint(dist), _folder(dist)):
+        present = installed.get(name_of(requirement))
+        marker = f" ; {requirement.marker}" if requirement.marker else ""
+        if present and not fits(requirement, present):
+            lines.append(f"Requires-Dist: {requirement.name}{marker}")
+        elif present or "extra" in marker:
+            lines.append(f"Requires-Dist: {requirement}")
+    return "\n".join(lines) + "\n"
+
+
+def fits(requirement: Requirement, dist: Distribution) -> bool:
+    return not requirement.url and requirement.specifier.contains(version(dist), prereleases=True)
+
+
+def _files(dist: Distribution) -> list[tuple[str, ...]]:
+    record = dist.read_text("RECORD")
+    if record:
+        names = [line.rsplit(",", 2)[0].strip('"') for line in record.splitlines()]
+    else:
+        tops = (dist.read_text("top_level.txt") or "").split()
+        names = [
+            path.name for top in tops for path in _folder(dist).parent.glob(f"{top}*") if path.stem == top
+        ]
+    parts = [tuple(name.split("/")) for name in (*names, _folder(dist).name) if name]
+    return [path for path in parts if path[0] not in ("..", "", "__pycache__")]
+
+
+def top_modules(dist: Distribution) -> set[str]:
+    modules = {path[0].partition(".")[0] for path in _files(dist) if path[-1].endswith((".py", ".so"))}
+    return {
+        name for name in modules if name.isidentifier() and name not in ("tests", "test", "examples", "docs")
+    }
+
+
+def link(dist: Distribution, site: Path) -> None:
+    _link(_folder(dist).parent, site, _files(dist))
+
+
+def _link(source: Path, target: Path, files: list[tuple[str, ...]]) -> None:
+    children: dict[str, list[tuple[str, ...]]] = defaultdict(list)
+    for path in files:
+        children[path[0]] += [path[1:]] if path[1:] else []
+    for name, below in children.items():
+        origin, place = source / name, target / name
+        whole = not below or (("__init__.py",) in below and name != "nvidia") or name.endswith("-info")
+        if place.is_symlink() or not origin.exists():
+            continue
+        if whole and not place.exists():
+            place.symlink_to(origin)
+        elif below:
+            # A namespace that several packages fill: linking it whole would let the others in.
+            place.mkdir(exist_ok=True)
+            _link(origin, place, below)

@@ -1,0 +1,199 @@
+"""Turn requirements into exact pins, and decide which of them the host lends."""
+
+import contextlib
+import dataclasses
+import json
+import re
+import tempfile
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from packaging.requirements import Requirement
+
+from kit import progress
+from kit.envs import cache, host, uv
+from kit.envs.pythons import Interpreter
+from kit.envs.releases import check_exists, releases
+from kit.errors import InputError, RunError
+from kit.files import write_text
+from kit.sides import exact_version, name_of
+
+# How long a resolution that says "the newest" is trusted before the index is asked again.
+FRESH_SECONDS = 86400
+
+
+@dataclass(frozen=True)
+class Request:
+    # What the side itself names, then what every side gets. Each is a line of a requirements file.
+    own: tuple[str, ...]
+    shared: tuple[str, ...]
+    python: Interpreter
+    sources: uv.Sources
+    # Host packages that are used if anything needs them, those that must be, and whether all may be.
+    offered: tuple[str, ...] = ()
+    demanded: tuple[str, ...] = ()
+    like_host: bool = False
+
+    @property
+    def requirements(self) -> list[Requirement]:
+        return [Requirement(line) for line in (*self.own, *self.shared) if not _is_bare_url(line)]
+
+    @property
+    def named(self) -> set[str]:
+        return {name_of(Requirement(line)) for line in self.own if not _is_bare_url(line)}
+
+
+@dataclass(frozen=True)
+class Resolution:
+    # A package's name, and its line: `name==version` or `name @ url`.
+    pins: dict[str, str]
+    borrowed: list[str] = field(default_factory=list)
+    overridden: list[str] = field(default_factory=list)
+    yanked: list[str] = field(default_factory=list)
+
+
+def _is_bare_url(line: str) -> bool:
+    return bool(re.match(r"[\w+]+://", line))
+
+
+def resolve(request: Request, like: Resolution | None = None) -> Resolution:
+    """Resolve, keeping to the versions of `like` wherever the side leaves a choice."""
+    installed = host.distributions()
+    lendable = host.closure((*request.offered, *request.demanded), installed)
+    if request.like_host or (request.sources.offline and request.offered):
+        lendable = set(installed)
+    liked = {name: pin for name, pin in (like.pins if like else {}).items() if name not in request.named}
+    state = [host.fingerprint(installed[name]) for name in sorted(lendable)]
+    key = cache.digest(dataclasses.asdict(request), liked, state, request.sources.local_files())
+    saved = cache.folder("resolved") / f"{key}.json"
+    if saved.exists() and time.time() - saved.stat().st_mtime < _lifetime(request):
+        return Resolution(**json.loads(saved.read_text()))
+    progress.status(f"Resolving {' '.join(line.split(' @ ')[0] for line in request.own or request.shared)}")
+    try:
+        resolution = _Resolver(request, installed, lendable, liked).resolve()
+    except uv.InstallError:
+        if saved.exists():
+            return Resolution(**json.loads(saved.read_text()))
+        _name_missing_release(request, installed)
+        raise
+    write_text(saved, json.dumps(dataclasses.asdict(resolution)))
+    return resolution
+
+
+def _lifetime(request: Request) -> float:
+    if any(
+        "git+" in line and not re.search(r"@[0-9a-f]{40}\b", line) for line in (*request.own, *request.shared)
+    ):
+        return 0
+    own = [requirement for requirement in request.requirements if name_of(requirement) in request.named]
+    floating = any(not r.url and (exact_version(r) or "*").endswith("*") for r in own)
+    return FRESH_SECONDS if floating else float("inf")
+
+
+def _name_missing_release(request: Request, installed: dict[str, host.Distribution]) -> None:
+    for requirement in request.requirements:
+        present = installed.get(name_of(requirement))
+        if requirement.url or (present and host.fits(requirement, present)):
+            continue
+        with contextlib.suppress(RunError):
+            found = releases(requirement.name, request.sources)
+            if not found and request.sources.offline:
+                raise InputError(f"The wheelhouse has no {requirement.name}, and the host's does not fit.")
+            if exact_version(requirement) or not found:
+                check_exists(requirement.name, exact_version(requirement) or "", found)
+
+
+class _Resolver:
+    def __init__(
+        self,
+        request: Request,
+        installed: dict[str, host.Distribution],
+        lendable: set[str],
+        liked: dict[str, str],
+    ) -> None:
+        self.request = request
+        self.installed = installed
+        self.liked = liked
+        unfit = {
+            name_of(r)
+            for r in request.requirements
+            if name_of(r) in installed and not host.fits(r, installed[name_of(r)])
+        }
+        # torchvision is built against one torch, so the family is borrowed together or not at all.
+        self.roots = [] if unfit & set(request.offered) else [n for n in request.offered if n in installed]
+        self.roots += request.demanded
+        # A named release comes from the index like its rival, even if the host has it: builds differ.
+        self.lendable = (lendable - unfit - request.named - set(request.offered)) | set(self.roots)
+        if request.sources.offline:
+            at_hand = {name for name in lendable if releases(name, request.sources)} - set(request.demanded)
+            self.lendable = (self.lendable | (lendable & request.named) - unfit) - at_hand
+            self.roots = [name for name in self.roots if name not in at_hand]
+
+    def resolve(self) -> Resolution:
+        pins = [str(r) for r in self.request.requirements if r.url or exact_version(r)]
+        loose = list(self.request.demanded)
+        choices = [self.roots] if self.roots == loose else [self.roots, loose]
+        errors = []
+        for overrides in ([], pins) if pins else ([],):
+            for roots in choices:
+                try:
+                    return self._attempt(roots, overrides, errors[0].log if errors else "")
+                except uv.InstallError as error:
+                    errors.append(error)
+                    if "No solution found" not in error.log:
+                        raise
+        raise errors[len(choices) - 1]
+
+    def _attempt(self, roots: list[str], overrides: list[str], conflict: str) -> Resolution:
+        lendable = self.lendable - (set(self.request.offered) - set(roots))
+        pins, log = self._compile(roots, lendable, overrides)
+        if not (self.request.like_host or self.request.sources.offline):
+            # The host lends only what a borrowed package needs. The rest must come from the index.
+            needed = host.closure(set(roots) & set(pins), self.installed) & lendable
+            if (lendable - needed) & set(pins):
+                pins, log = self._compile([name for name in roots if name in needed], needed, overrides)
+            lendable = needed
+        own = {name: f"{name}=={host.version(self.installed[name])}" for name in lendable & set(pins)}
+        borrowed = sorted(name for name in own if name in roots or pins[name] == own[name])
+        overridden = [line for line in overrides if re.search(_demand_for(line), " ".join(conflict.split()))]
+        return Resolution(
+            pins=pins | {name: own[name] for name in borrowed},
+            borrowed=borrowed,
+            overridden=[name_of(Requirement(line)) for line in overridden or overrides],
+            yanked=re.findall(r"`(\S+==\S+)` is yanked", log),
+        )
+
+    def _compile(
+        self, roots: list[str], lendable: set[str], overrides: list[str]
+    ) -> tuple[dict[str, str], str]:
+        request = self.request
+        stubs = host.write_stubs(lendable, self.installed)
+        preferred = {
+            name: f"{name}=={host.version(self.installed[name])}" for name in lendable - request.named
+        }
+        with tempfile.TemporaryDirectory() as scratch:
+            files = {
+                "in": [*request.own, *request.shared, *request.demanded],
+                "constraints": [f"{name} @ {stubs[name].as_uri()}" for name in roots],
+                "overrides": [line for line in overrides if name_of(Requirement(line)) not in roots],
+                # uv starts from the pins already in its output file.
+                "output-file": [pin for pin in (preferred | self.liked).values() if " @ " not in pin],
+            }
+            for name, lines in files.items():
+                Path(scratch, name).write_text("\n".join(lines) + "\n")
+            done = uv.run(
+                [
+                    *("pip", "compile", Path(scratch, "in"), "--no-header", "--no-annotate", "--no-sources"),
+                    *(f"--{name}={Path(scratch, name)}" for name in files if name != "in"),
+                    *(f"--find-links={folder}" for folder in {stub.parent for stub in stubs.values()}),
+                    *("--python", request.python.path, *request.sources.arguments()),
+                    *(["--refresh"] if request.sources.offline else []),
+                ]
+            )
+        lines = [line.strip() for line in done.stdout.splitlines() if line.strip()]
+        return {name_of(Requirement(line)): line for line in lines if line[0] not in "#-"}, done.stderr
+
+
+def _demand_for(line: str) -> str:
+    return rf"depends on (\S+ and )?{re.escape(name_of(Requirement(line)))}\b"

@@ -1,0 +1,160 @@
+"""Run uv against the same indexes that the user's pip would use."""
+
+import configparser
+import functools
+import os
+import re
+import signal
+import subprocess
+import sys
+import tomllib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import platformdirs
+from uv import find_uv_bin
+
+from kit import progress
+from kit.errors import InputError, RunError
+from kit.settings import Settings
+
+DEFAULT_INDEX = "https://pypi.org/simple"
+COLOUR_VARIABLES = ("FORCE_COLOR", "CLICOLOR_FORCE", "CLICOLOR")
+
+
+class InstallError(RunError):
+    def __init__(self, message: str, log: str = "") -> None:
+        super().__init__(message)
+        self.log = log
+
+
+@dataclass(frozen=True)
+class Sources:
+    """Where packages come from."""
+
+    default: str | None = None
+    indexes: tuple[str, ...] = ()
+    links: tuple[str, ...] = ()
+    trusted: tuple[str, ...] = ()
+    offline: bool = False
+    as_of: str | None = None
+
+    @classmethod
+    def of(cls, settings: Settings) -> "Sources":
+        if settings.wheelhouse:
+            folder = Path(settings.wheelhouse).expanduser().absolute()
+            if not folder.is_dir():
+                raise InputError(f"The wheelhouse {settings.wheelhouse} is not a folder.")
+            if settings.index or settings.as_of:
+                raise InputError(
+                    "A wheelhouse is the only source of packages, so index and as_of do not apply."
+                )
+            return cls(links=(str(folder),), offline=True)
+        pip = _pip_options()
+        indexes = [*_uv_indexes(default=False), *pip.get("extra-index-url", "").split()]
+        links = pip.get("find-links", "").split()
+        if settings.as_of:
+            # Folders have no upload times to go by.
+            indexes, links = [url for url in indexes if not url.startswith("file:")], []
+        return cls(
+            default=next(iter(_uv_indexes(default=True)), pip.get("index-url")),
+            indexes=(*([settings.index] if settings.index else []), *indexes),
+            links=tuple(link for link in links if "://" in link or os.path.isdir(link)),
+            trusted=tuple(pip.get("trusted-host", "").split()),
+            offline=pip.get("no-index", "").lower() in ("1", "true", "yes", "on"),
+            as_of=settings.as_of and f"{settings.as_of}T23:59:59Z",
+        )
+
+    def arguments(self) -> list[str]:
+        arguments = [f"--find-links={link}" for link in self.links]
+        arguments += [f"--allow-insecure-host={host}" for host in self.trusted]
+        if self.offline:
+            return [*arguments, "--no-index"]
+        arguments += [f"--default-index={self.default}"] if self.default else []
+        arguments += [f"--index={url}" for url in self.indexes]
+        arguments += [f"--exclude-newer={self.as_of}"] if self.as_of else []
+        # As pip does: a further index adds releases, and hides none.
+        return [*arguments, "--index-strategy=unsafe-best-match"]
+
+    def local_files(self) -> list[tuple[str, int, int]]:
+        """List the folders' files, since a rebuilt wheel keeps its name."""
+        files = [path for link in self.links if os.path.isdir(link) for path in sorted(Path(link).iterdir())]
+        return [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in files if path.is_file()]
+
+
+def _pip_options() -> dict[str, str]:
+    shared = [Path(top) / "pip" for top in os.environ.get("XDG_CONFIG_DIRS", "/etc/xdg").split(":")]
+    own = [Path.home() / ".pip", Path.home() / ".config/pip", platformdirs.user_config_path("pip")]
+    files = [str(folder / "pip.conf") for folder in (*shared, Path("/etc"), *own, Path(sys.prefix))]
+    chosen = os.environ.get("PIP_CONFIG_FILE", "")
+    parser = configparser.RawConfigParser(strict=False)
+    try:
+        parser.read([] if chosen == os.devnull else [*files, chosen])
+    except configparser.Error as error:
+        raise InputError(f"Cannot read pip's configuration: {error}") from None
+    options = {
+        name.replace("_", "-"): value
+        for section in ("global", "install")
+        if parser.has_section(section)
+        for name, value in parser.items(section)
+    }
+    variables = {name[4:]: value for name, value in os.environ.items() if name.startswith("PIP_")}
+    return options | {name.lower().replace("_", "-"): value for name, value in variables.items()}
+
+
+def _uv_indexes(default: bool) -> list[str]:
+    """uv finds these itself, but the list of a package's releases has to come from the same place."""
+    names = ("UV_DEFAULT_INDEX", "UV_INDEX_URL") if default else ("UV_INDEX", "UV_EXTRA_INDEX_URL")
+    urls = [re.sub(r"^[\w-]+=", "", url) for name in names for url in os.environ.get(name, "").split()]
+    for folder in (Path.cwd(), *Path.cwd().parents, Path.home() / ".config/uv", Path("/etc/uv")):
+        if default and (folder / "uv.toml").is_file():
+            config = tomllib.loads((folder / "uv.toml").read_text())
+            urls += [index["url"] for index in config.get("index", []) if index.get("default")]
+            urls += [table["index-url"] for table in (config, config.get("pip", {})) if "index-url" in table]
+    return urls
+
+
+@functools.cache
+def _binary() -> str:
+    return find_uv_bin()
+
+
+def run(arguments: Sequence[str | Path]) -> subprocess.CompletedProcess[str]:
+    """Run uv, and raise its own explanation if it fails."""
+    variables = {name: value for name, value in os.environ.items() if name not in COLOUR_VARIABLES}
+    if certificate := _pip_options().get("cert"):
+        variables.setdefault("SSL_CERT_FILE", certificate)
+    command = [_binary(), "--color=never", "--no-progress", *map(str, arguments)]
+    pipe = subprocess.PIPE
+    with subprocess.Popen(
+        command,
+        stdin=subprocess.DEVNULL,
+        stdout=pipe,
+        stderr=pipe,
+        env=variables,
+        text=True,
+        errors="replace",
+    ) as process:
+        try:
+            output, log = _communicate(process)
+        except BaseException:
+            process.send_signal(signal.SIGTERM)
+            raise
+    if process.returncode:
+        raise InstallError(_reason(log), log[-8000:])
+    return subprocess.CompletedProcess(command, 0, output, log)
+
+
+def _communicate(process: "subprocess.Popen[str]") -> tuple[str, str]:
+    while True:
+        try:
+            return process.communicate(timeout=0.2)
+        except subprocess.TimeoutExpired:
+            progress.checkpoint()
+
+
+def _reason(log: str) -> str:
+    start = re.search(r"^\s*(error:|×)", log, re.MULTILINE)
+    text = re.split(r"\n\s*\n|hint:", log[start.end() if start else 0 :])[0]
+    return re.sub(r"(\s|[╰├│─▶]|cause:)+", " ", re.sub(r"\n\s*(cause:|[╰├]─▶)", ": ", text)).strip()[:600]

@@ -1,0 +1,51 @@
+"""Raw samples, as stored. Times are seconds and sizes are MiB."""
+
+import statistics
+
+from pydantic import BaseModel
+
+MIB = 1 << 20
+
+
+class Sample(BaseModel):
+    """What one side did in one pair. With ranks, a time is the slowest rank's and a size is the sum."""
+
+    first_call: float
+    # False when compiler caches from an earlier pair were at hand.
+    cold: bool = True
+    # Time per call, in each block of each turn.
+    turns: list[list[float]] = []
+    calls: int = 0
+    event_time: float | None = None
+    rank_times: list[float] | None = None
+    cpu_time: float | None = None
+    switches: float | None = None
+    threads: int | None = None
+    host_memory: float | None = None
+    gpu_memory: float | None = None
+    # Growth per call, where it was steady.
+    host_growth: float | None = None
+    gpu_growth: float | None = None
+    gpu_utilization: float | None = None
+    cmem: float | None = None
+    gmem: float | None = None
+
+    @property
+    def typical(self) -> float:
+        return statistics.median(statistics.median(turn) for turn in self.turns)
+
+    @property
+    def mean(self) -> float:
+        return statistics.fmean(seconds for turn in self.turns for seconds in turn)
+
+
+class Pair(BaseModel):
+    baseline: Sample
+    candidate: Sample
+    # Pairs of one generation were forked from the same parents, and share their luck.
+    generation: int = 0
+    # A sweep picks its suspects with these pairs, so they cannot also convict them.
+    screening: bool = False
+    seconds: float = 0
+    # Cores that other programs kept busy meanwhile.
+    load: float | None = None

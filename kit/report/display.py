@@ -1,0 +1,18 @@
+"""A result as a notebook output."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from kit import store
+from kit.report.pages import fragment
+from kit.report.text import plain_text
+from kit.result import MIME_TYPE, Result
+
+OPENING = ("verdict", "sweep", "failures")
+
+
+def bundle(result: Result, sections: Sequence[str] = (*OPENING, "since", "cause")) -> dict[str, Any]:
+    """The data rides along, so that `kit report` can make a page from the notebook alone."""
+    data = store.public(result)
+    clean = Result.model_validate(data)
+    return {"text/html": fragment(clean, sections), "text/plain": plain_text(clean), MIME_TYPE: data}

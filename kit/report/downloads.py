@@ -1,0 +1,88 @@
+"""The files that a report carries inside itself."""
+
+import base64
+import gzip
+import json
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from kit.report import answers, exports, repro
+from kit.result import SIDES, Result
+
+# Above this the result is compressed, and above the second its raw samples are left to `result.json`.
+PLAIN_BYTES = 400 << 10
+MOST_BYTES = 9 << 20
+MOST_PINS = 24
+_EMBEDDED = re.compile(r'<a id="result-data" download="[^"]*" href="data:[\w/-]+;base64,([\w+/=]+)"')
+
+
+@dataclass(frozen=True)
+class Download:
+    name: str
+    data: bytes
+    note: str = ""
+
+    @property
+    def uri(self) -> str:
+        return "data:application/octet-stream;base64," + base64.b64encode(self.data).decode()
+
+
+def result_file(result: Result) -> Download | None:
+    data = result.model_dump_json().encode()
+    if len(data) <= PLAIN_BYTES:
+        return Download("result.json", data)
+    if len(packed := gzip.compress(data, 6, mtime=0)) <= MOST_BYTES:
+        return Download("result.json.gz", packed)
+    lean = result.model_dump_json(exclude={"comparisons": {"__all__": {"pairs": {"__all__": _NO_TURNS}}}})
+    packed = gzip.compress(lean.encode(), 6, mtime=0)
+    return (
+        Download("result.json.gz", packed, "without raw timings, for size")
+        if len(packed) <= MOST_BYTES
+        else None
+    )
+
+
+_NO_TURNS: Any = {which: {"turns"} for which in SIDES}
+
+
+def embedded_result(html: str) -> Any:
+    """Return the data that `result_file` put in a page, or None."""
+    match = _EMBEDDED.search(html)
+    if match is None:
+        return None
+    data = base64.b64decode(match[1])
+    return json.loads(gzip.decompress(data) if data[:2] == b"\x1f\x8b" else data)
+
+
+def tables(result: Result) -> dict[str, str]:
+    """Return a sweep's exports by file name."""
+    if not answers.is_sweep(result):
+        return {}
+    files = {"results.csv": exports.as_csv(exports.rows(result))}
+    if result.claims:
+        files["claims.csv"] = exports.as_csv(exports.claim_rows(result))
+    for which in SIDES:
+        if text := exports.torchbench_metrics(result, which):
+            files[f"metrics-{which}.json"] = text
+    return files
+
+
+def other_files(result: Result) -> list[Download]:
+    files: dict[str, str] = {}
+    comparison = answers.focus(result)
+    if comparison and (step := result.step_of(comparison)):
+        if comparison.environments:
+            files["repro.py"] = repro.script(result, comparison, step)
+        files[step.workload.name] = step.workload.source
+    named: set[str] = set()
+    for each in result.main:
+        for which, key in each.environments.items():
+            if key not in named and len(named) < MOST_PINS:
+                stem = "pins-" + re.sub(r"[^\w.]+", "-", each.label(which)).strip("-.")[-60:]
+                files[f"{stem}-{key[:4]}.txt" if f"{stem}.txt" in files else f"{stem}.txt"] = repro.pins(
+                    result.environments[key]
+                )
+                named.add(key)
+    found = [Download(name, text.encode(errors="replace")) for name, text in (files | tables(result)).items()]
+    return [download for download in found if len(download.data) < 1 << 20]

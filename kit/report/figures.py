@@ -1,0 +1,58 @@
+"""Numbers as a reader wants them, with only the digits that they earned."""
+
+import math
+
+from kit.result import Metric
+
+METRIC_NAMES = {
+    "time": "time",
+    "first_call": "first call",
+    "event_time": "CUDA event time",
+    "host_memory": "peak host memory",
+    "gpu_memory": "peak GPU memory",
+    "gpu_utilization": "GPU utilization",
+    "cmem": "cmem",
+    "gmem": "gmem",
+}
+MARKS = {"regressed": "▲", "improved": "▼", "unchanged": "=", "inconclusive": "?", "failed": "✕"}
+NOTHING = "–"
+
+
+def digits(value: float, count: int = 3) -> str:
+    places = count - 1 - math.floor(math.log10(abs(value))) if value else 0
+    return f"{round(value, places):,.{max(0, places)}f}"
+
+
+def amount(value: float | None, unit: str) -> str:
+    if value is None:
+        return NOTHING
+    if unit == "%":
+        return f"{value:.0f}%"
+    if unit == "MiB":
+        return f"{digits(value / 1024)} GiB" if value >= 10240 else f"{value:,.{int(value < 100)}f} MiB"
+    scale, name = next(
+        ((s, n) for s, n in ((1, "s"), (1e-3, "ms"), (1e-6, "µs")) if value >= s), (1e-9, "ns")
+    )
+    return f"{digits(value / scale)} {name}" if value else "0"
+
+
+def times(ratio: float | None) -> str:
+    if ratio is None:
+        return NOTHING
+    return f"{ratio:.2f}×" if 0.1 <= ratio < 2 else f"{digits(ratio, 2)}×"
+
+
+def span(metric: Metric) -> str:
+    if metric.low is None or metric.high is None:
+        return NOTHING if metric.ratio is None else "too few pairs"
+    return f"{times(metric.low).removesuffix('×')}–{times(metric.high)}"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def listed(words: list[str], most: int = 4) -> str:
+    if len(words) > most:
+        words = [*words[: most - 1], f"{len(words) - most + 1:,} more"]
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))

@@ -1,0 +1,60 @@
+"""What to call a side, and a row among rows."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from kit.report.figures import count
+from kit.result import Comparison, Result, Which
+
+
+def side_name(result: Result, comparison: Comparison, which: Which) -> str:
+    """Return the label, with the version that was really measured in place of a requirement."""
+    environment = result.environments.get(comparison.environments.get(which, ""))
+
+    def resolved(match: re.Match[str]) -> str:
+        package = re.sub(r"[-_.]+", "-", match[1]).lower()
+        if environment and package in environment.named:
+            return f"{match[1]} {environment.packages[package]}"
+        return match[0].replace("==", " ")
+
+    return re.sub(
+        r"(?<!\S)([A-Za-z][\w.-]*)(?:[=<>~!]=[^\s,]+|[<>][^\s,]+)", resolved, comparison.label(which)
+    )
+
+
+def value_text(value: Any) -> str:
+    return ", ".join(map(str, value)) if isinstance(value, list) else str(value)
+
+
+def _varying(cases: Sequence[dict[str, Any]]) -> list[str]:
+    keys = dict.fromkeys(key for case in cases for key in case)
+    return [key for key in keys if len({repr(case.get(key)) for case in cases}) > 1]
+
+
+def row_names(result: Result, comparisons: Sequence[Comparison]) -> list[str]:
+    """Name each comparison by what sets it apart from the others."""
+    keys = _varying([comparison.case for comparison in comparisons if comparison.step >= 0])
+    planned = [comparison for comparison in comparisons if comparison.step >= 0]
+    varies = {
+        field: len({getattr(comparison, field) for comparison in planned}) > 1
+        for field in ("baseline", "candidate", "ranks", "metric")
+    }
+    names = []
+    for comparison in comparisons:
+        parts = [_case_part(key, comparison.case[key]) for key in keys if key in comparison.case]
+        parts += [count(comparison.ranks, "rank")] * varies["ranks"] + [comparison.metric] * varies["metric"]
+        if varies["candidate"] or varies["baseline"] or not parts or comparison.step < 0:
+            against = f" against {side_name(result, comparison, 'baseline')}" * varies["baseline"]
+            parts = [side_name(result, comparison, "candidate") + against, *parts * (comparison.step >= 0)]
+        names.append(", ".join(parts))
+    repeats = Counter(names)
+    return [
+        f"{name} ({comparison.cell})" if repeats[name] > 1 and comparison.cell else name
+        for name, comparison in zip(names, comparisons, strict=True)
+    ]
+
+
+def _case_part(key: str, value: Any) -> str:
+    return value if isinstance(value, str) and value else f"{key}={value_text(value)}"

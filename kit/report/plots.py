@@ -1,0 +1,198 @@
+"""Plots, as SVG. A verdict has a shape as well as a colour."""
+
+import base64
+import io
+import itertools
+import math
+import textwrap
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import matplotlib
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, NullLocator
+
+from kit.diagnose.findings import Bisection
+from kit.report.answers import short_version
+from kit.report.figures import amount, times
+from kit.result import SIDES, Comparison, Metric, TriagedClaim
+
+INK, FAINT, BAND = "#1c2430", "#5b6675", "#e6eaf0"
+STYLES = {
+    "regressed": ("#b42318", "^"),
+    "improved": ("#0b6bcb", "v"),
+    "unchanged": ("#1d7044", "s"),
+    "inconclusive": (FAINT, "o"),
+    "failed": (FAINT, "x"),
+}
+WIDE, NARROW = 8.6, 3.7
+_SETTINGS: Any = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "kit",
+    # A label is the user's text, and `$` in it is not mathematics.
+    "text.parse_math": False,
+    "text.usetex": False,
+    "font.family": "sans-serif",
+    "font.sans-serif": ["DejaVu Sans", "Arial"],
+    "font.size": 9.5,
+    "text.color": INK,
+    "axes.edgecolor": FAINT,
+    "axes.labelcolor": FAINT,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+}
+
+
+@dataclass(frozen=True)
+class Picture:
+    """Data URIs for a desktop and for a phone. As an image, an SVG cannot run or load anything."""
+
+    wide: str
+    narrow: str
+    description: str
+
+
+def _picture(draw: Callable[[Any, bool], None], height: tuple[float, float], description: str) -> Picture:
+    uris = []
+    for width, tall in zip((WIDE, NARROW), height, strict=True):
+        with matplotlib.rc_context(matplotlib.rcParamsDefault), matplotlib.rc_context(_SETTINGS):
+            figure = Figure(figsize=(width, tall), layout="constrained")
+            draw(figure.subplots(), width == NARROW)
+            svg = io.BytesIO()
+            with warnings.catch_warnings(action="ignore"):
+                figure.savefig(
+                    svg, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type"))
+                )
+        uris.append("data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode())
+    return Picture(uris[0], uris[1], description)
+
+
+def _label(text: str, narrow: bool) -> str:
+    printable = "".join(character if character.isprintable() else " " for character in text)
+    return textwrap.fill(printable, 17 if narrow else 44, max_lines=3 if narrow else 2, placeholder="…")
+
+
+def _ratio_axis(axes: Any, name: str, values: Sequence[float | None], margin: float, most_ticks: int) -> None:
+    """Set up a log axis that has round ticks however narrow or wide its range."""
+    known = [value for value in values if value]
+    low, high = min(1 / (1 + 2 * margin), *known, 1), max(1 + 2 * margin, *known, 1)
+    pad = (high / low) ** 0.08
+    low, high = low / pad, high * pad
+    decades = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
+    ladders = [[step * n for n in range(1, 60)] for step in (0.05, 0.1, 0.25, 0.5) if high / low < 5]
+    ladders += [
+        [m * 10.0**d for d in decades for m in ms] for ms in ((1, 1.5, 2, 3, 5, 7), (1, 2, 5), (1, 3), (1,))
+    ]
+    inside = ([tick for tick in ladder if low <= tick <= high] for ladder in ladders)
+    ticks = next((each for each in inside if len(each) <= most_ticks), [10.0**d for d in decades][::2])
+    axes.set(**{f"{name}scale": "log"})
+    axis = getattr(axes, f"{name}axis")
+    axis.set_ticks(ticks)
+    axis.set_minor_locator(NullLocator())
+    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.5g}×"))
+    axes.set(**{f"{name}lim": (low, high)})
+    (axes.axvspan if name == "x" else axes.axhspan)(1 / (1 + margin), 1 + margin, color=BAND, zorder=0)
+    (axes.axvline if name == "x" else axes.axhline)(1, color=FAINT, linewidth=0.8, zorder=1)
+
+
+def _ends(metric: Any) -> list[float | None]:
+    # A very wide interval runs off the plot, instead of squeezing every other one.
+    return [
+        metric.ratio,
+        *(end for end in (metric.low, metric.high) if end and 0.25 < end / metric.ratio < 4),
+    ]
+
+
+def ratios(names: Sequence[str], metrics: Sequence[Metric], margin: float, what: str) -> Picture:
+    def draw(axes: Any, narrow: bool) -> None:
+        _ratio_axis(
+            axes, "x", [end for metric in metrics for end in _ends(metric)], margin, 4 if narrow else 8
+        )
+        for row, metric in enumerate(metrics):
+            colour, marker = STYLES[metric.verdict]
+            if metric.ratio is None:
+                axes.annotate(f" {metric.verdict}, no ratio", (1, row), color=FAINT, va="center")
+                continue
+            axes.hlines(
+                row, metric.low or metric.ratio, metric.high or metric.ratio, color=colour, linewidth=2
+            )
+            face = "white" if metric.verdict == "inconclusive" else colour
+            axes.plot(metric.ratio, row, marker=marker, color=colour, markerfacecolor=face, markersize=7)
+            text = times(metric.ratio)
+            axes.annotate(
+                text, (metric.ratio, row), (0, 7), textcoords="offset points", ha="center", fontsize=8.5
+            )
+        axes.set_yticks(
+            range(len(names)), [_label(name, narrow) for name in names], fontsize=8 if narrow else 9.5
+        )
+        axes.set_ylim(len(names) - 0.5, -0.75)
+        axes.tick_params(axis="y", length=0)
+        axes.spines["left"].set_visible(False)
+        axes.set_xlabel(_label(f"{what}, over the baseline's", False) if not narrow else f"{what} ratio")
+
+    rows = len(names)
+    return _picture(draw, (0.75 + 0.42 * rows, 0.75 + 0.5 * rows), f"The ratio of {what}, with its interval")
+
+
+def search(found: Bisection, margin: float) -> Picture:
+    def draw(axes: Any, narrow: bool) -> None:
+        points = found.points[::-1] if found.fixed else found.points
+        _ratio_axis(axes, "y", [end for point in points if point.ratio for end in _ends(point)], margin, 6)
+        for place, point in enumerate(points):
+            colour, marker = STYLES[
+                {"good": "unchanged", "bad": "regressed", "skipped": "failed"}[point.status]
+            ]
+            height = point.ratio or (axes.get_ylim()[1] if point.status == "bad" else 1)
+            axes.vlines(place, point.low or height, point.high or height, color=colour, linewidth=2)
+            axes.plot(place, height, marker=marker, color=colour, markersize=7, clip_on=False)
+        labels = [short_version(point.version) for point in points]
+        slant = narrow or sum(map(len, labels)) > 70
+        axes.set_xticks(range(len(points)), labels, rotation=45 * slant, ha="right" if slant else "center")
+        axes.set_ylabel("over the good end")
+
+    return _picture(draw, (2.8, 3.0), "Every point that the search measured")
+
+
+def scaling(comparisons: Sequence[Comparison], names: Sequence[tuple[str, str]]) -> Picture:
+    lines: dict[str, dict[int, float]] = {}
+    for comparison, pair in zip(comparisons, names, strict=True):
+        for which, name in zip(SIDES, pair, strict=True):
+            if seconds := getattr(comparison.deciding, which):
+                lines.setdefault(name, {}).setdefault(comparison.ranks, seconds)
+
+    def draw(axes: Any, narrow: bool) -> None:
+        styles = itertools.cycle([("o--", FAINT), ("^-", "#b42318"), ("s-", "#0b6bcb"), ("D-", "#1d7044")])
+        for (name, points), (style, colour) in zip(lines.items(), styles, strict=False):
+            axes.plot(
+                *zip(*sorted(points.items()), strict=True), style, color=colour, label=_label(name, False)
+            )
+        axes.set_xticks(sorted({comparison.ranks for comparison in comparisons}))
+        axes.set(xlabel="ranks", ylabel="time per call, slowest rank", ylim=(0, None))
+        axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: amount(value, "s")))
+        axes.legend(frameon=False)
+
+    return _picture(draw, (3.0, 3.0), "Time per call against ranks, for each side")
+
+
+def claimed_against_measured(claims: Sequence[TriagedClaim], margin: float) -> Picture:
+    styles = {"confirmed": "regressed", "contradicted": "improved", "not reproduced": "unchanged"}
+    markers = {"confirmed": "*", "contradicted": "X", "not reproduced": "s", "inconclusive": "o"}
+    points = [(max(0.01, 1 + (c.delta or 0)), c.measured.ratio, c.label) for c in claims if c.measured]
+
+    def draw(axes: Any, narrow: bool) -> None:
+        for name, column in (("x", 0), ("y", 1)):
+            _ratio_axis(axes, name, [point[column] for point in points], margin, 5 if narrow else 8)  # type: ignore[misc]
+        axes.plot([1e-3, 1e3], [1e-3, 1e3], ":", color=FAINT, linewidth=1, label="as claimed")
+        for label, marker in markers.items():
+            if own := [point[:2] for point in points if point[2] == label]:
+                colour = STYLES[styles.get(label, "inconclusive")][0]
+                face = "none" if label == "inconclusive" else colour
+                axes.scatter(
+                    *zip(*own, strict=True), marker=marker, edgecolors=colour, facecolors=face, label=label
+                )
+        axes.set(xlabel="claimed", ylabel="measured")
+        axes.figure.legend(frameon=False, loc="outside upper center", ncols=2 if narrow else 5)
+
+    return _picture(draw, (3.8, 4.0), "Each claim against what was measured")

@@ -1,0 +1,124 @@
+"""What a maintainer needs to repeat a run without the kit: exact pins, and a standalone script."""
+
+import ast
+import json
+import pprint
+import shlex
+from pathlib import Path
+
+from packaging.utils import canonicalize_name
+
+from kit import sides
+from kit.errors import InputError
+from kit.plans import Step
+from kit.result import SIDES, Comparison, Environment, Result, Which
+from kit.worker.loading import find_lines
+from kit.workloads.arguments import takes
+from kit.workloads.reading import Workload
+
+_SCRIPT = Path(__file__).with_name("templates") / "repro.py.txt"
+
+
+def _pin(environment: Environment, name: str) -> str:
+    source = environment.sources.get(name, "")
+    if source:
+        return f"{name} @ {source}" if "://" in source else f"./{source.rpartition('/')[2]}"
+    # A borrowed build's local label exists on no index.
+    version = environment.packages[name]
+    return f"{name}=={version.partition('+')[0] if name in environment.borrowed else version}"
+
+
+def pins(environment: Environment) -> str:
+    return "".join(
+        [f"# Python {environment.python}\n", *(f"{_pin(environment, n)}\n" for n in environment.packages)]
+    )
+
+
+def _variables(spec: str) -> list[str]:
+    try:
+        words = sides.split(spec)
+    except InputError:
+        return []
+    pairs = [word.partition("=") for word in words]
+    return [
+        f"{n}={shlex.quote(v)}"
+        for n, equals, v in pairs
+        if equals and n.isupper() and n.isidentifier() and v[:1] != "="
+    ]
+
+
+def uv_line(result: Result, comparison: Comparison, step: Step, which: Which) -> str:
+    own, other = (
+        result.environments[comparison.environments[w]] for w in sorted(SIDES, key=lambda w: w != which)
+    )
+    side = step.baseline if which == "baseline" else step.candidate
+    wanted = {canonicalize_name(name) for name in (*step.workload.modules(), *step.settings.borrow)}
+    wanted |= {*own.named, *own.shared, *other.named, "torch", "numpy"} if own.kind == "built" else set()
+    if own.kind == "built":
+        wanted |= {
+            name for name, version in own.packages.items() if other.packages.get(name, version) != version
+        }
+    words = ["uv", "run", "--no-project", "--isolated", "--python", ".".join(own.python.split(".")[:2])]
+    words += (
+        ["--index", step.settings.index, "--index-strategy", "unsafe-best-match"]
+        if step.settings.index
+        else []
+    )
+    words += ["--find-links", step.settings.wheelhouse] if step.settings.wheelhouse else []
+    words += ["--exclude-newer", f"{step.settings.as_of}T23:59:59Z"] if step.settings.as_of else []
+    words += [word for name in own.packages if name in wanted for word in ("--with", _pin(own, name))]
+    threads = [f"OMP_NUM_THREADS={step.settings.threads}"] if step.settings.threads else []
+    command = shlex.join([*words, "repro.py", *([json.dumps(side.params)] if side.params else [])])
+    return " ".join([*threads, *_variables(side.spec), command])
+
+
+def script(result: Result, comparison: Comparison, step: Step) -> str:
+    workload = step.workload
+    params = ({"device": comparison.device} if takes(workload, "device") else {}) | comparison.case
+    sources = {"workload.py": _timed_source(workload), **workload.neighbours}
+    lines = [
+        text
+        for which in SIDES
+        for text in (f"{comparison.label(which)}:", f"  {uv_line(result, comparison, step, which)}")
+    ]
+    values = {
+        "FORM": workload.form,
+        "FUNCTION": workload.function,
+        "PARAMS": params,
+        "ARGUMENTS": list(workload.arguments),
+        "ONCE": step.settings.once or workload.form == "script",
+        "RANKS": comparison.ranks,
+    }
+    header = "".join(f"#   {part}\n" for line in lines for part in line.splitlines())
+    settings = "".join(f"{name} = {pprint.pformat(value)}\n" for name, value in values.items())
+    files = "".join(f"    {name!r}: {_literal(source)},\n" for name, source in sources.items())
+    before, _, after = _SCRIPT.read_text().partition("@SETTINGS@\n")
+    opening = "# Times the workload with nothing but Python. Run each side, and compare what they print:\n#\n"
+    return f"{opening}{header}{before}{settings}FILES = {{\n{files}}}\n{after}"
+
+
+def _literal(source: str) -> str:
+    """Keep the code readable where quoting allows."""
+    for quote in ("'''", '"""'):
+        if (
+            quote not in source
+            and source.endswith("\n")
+            and source.replace("\n", "").replace("\t", "").isprintable()
+        ):
+            return f"r{quote}\n{source}{quote}"
+    return repr(source)
+
+
+def _timed_source(workload: Workload) -> str:
+    try:
+        tree = ast.parse(workload.source)
+    except SyntaxError:
+        return workload.source
+    if not (workload.lines and (found := find_lines(tree, *workload.lines))):
+        return workload.source
+    block, start, stop = found
+    loop = ast.parse("for _call in timed_calls(): pass").body[0]
+    assert isinstance(loop, ast.For)
+    loop.body = block[start:stop]
+    block[start:stop] = [loop]
+    return ast.unparse(tree) + "\n"

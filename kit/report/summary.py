@@ -1,0 +1,90 @@
+"""`summary.md`: the answer, sized for a comment on GitHub or Jira."""
+
+import re
+
+from kit.report.figures import MARKS, amount, span, times
+from kit.report.view import View
+from kit.result import Result
+
+# Jira's limit is 32,767 characters, and GitHub's twice that.
+MOST_CHARACTERS = 30_000
+MOST_ROWS = 25
+
+
+def _text(text: str) -> str:
+    """Keep a user's text from becoming markup, a link, a mention or a Jira macro."""
+    flat = " ".join(text.split())[:1200]
+    escaped = re.sub(r"([\\`*_\[\]|~{}$])", r"\\\1", flat.replace("&", "&amp;").replace("<", "&lt;"))
+    return re.sub(r"(@|#|://|www\.)(?=\w)", "\\1\u200b", escaped.replace(">", "&gt;"))
+
+
+def _block(text: str, language: str = "text") -> str:
+    text = text[:4000]
+    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence}{language}\n{text}\n{fence}"
+
+
+def _table(head: list[str], rows: list[list[str]]) -> str:
+    shown = [[_text(cell[:120]) for cell in row] for row in rows[:MOST_ROWS]]
+    lines = [f"| {' | '.join(row)} |" for row in (head, ["---"] * len(head), *shown)]
+    return "\n".join(lines) + (
+        f"\n\nThe report has {len(rows) - MOST_ROWS:,} more." if rows[MOST_ROWS:] else ""
+    )
+
+
+def table(view: View) -> tuple[list[str], list[list[str]]]:
+    if view.result.claims:
+        return ["Test", "Label", "Claimed", "Measured"], [
+            [
+                c.test,
+                c.label,
+                times(None if c.delta is None else 1 + c.delta),
+                times(c.measured and c.measured.ratio),
+            ]
+            for c in view.claims()
+        ]
+    return [
+        "Case" if view.is_sweep else "Candidate",
+        "Verdict",
+        "Ratio",
+        "Interval",
+        "Before",
+        "After",
+        "Outputs",
+    ], [
+        [
+            row.name,
+            f"{MARKS.get(row.state, '')} {row.state}".strip(),
+            times(row.metric.ratio),
+            span(row.metric),
+            amount(row.metric.baseline, row.metric.unit),
+            amount(row.metric.candidate, row.metric.unit),
+            row.comparison.outputs,
+        ]
+        for row in view.main
+    ]
+
+
+def markdown(result: Result) -> str:
+    view = View(result)
+    lead = ("" if result.complete else "Partial run. ") + (
+        "" if result.claims else f"{result.verdict.capitalize()}: "
+    )
+    parts = [f"**{lead}{_text(view.headline)}**"]
+    parts.append("\n".join(f"- **{question}:** {_text(answer)}" for question, answer in view.answers))
+    parts.append(_table(*table(view)))
+    if view.focus and view.focus.suspects:
+        suspect = view.focus.suspects[0]
+        parts += [
+            f"First suspect: {_text(suspect.name)} in {_text(suspect.file)}",
+            _block(suspect.diff, "diff"),
+        ]
+    remarks = [
+        f"{row.name}: {row.comparison.failure.cause}" for row in view.failed() if row.comparison.failure
+    ]
+    parts += [f"> {_text(remark)}" for remark in (*remarks[:5], *view.warnings, *view.notes)]
+    ending = ["To repeat it:", _block(result.plan.command, "sh"), "Environment:"]
+    ending.append(_block("\n".join(f"{name}: {value}" for name, value in view.facts())))
+    while sum(len(part) + 2 for part in (*parts, *ending)) > MOST_CHARACTERS:
+        parts.pop()
+    return "\n\n".join(filter(None, (*parts, *ending))) + "\n"

@@ -1,0 +1,34 @@
+"""A result as plain text, for terminals and logs."""
+
+from kit.report.summary import MOST_ROWS, table
+from kit.report.view import View
+from kit.result import Result
+
+
+def printable(text: str) -> str:
+    """A label or a log must not be able to move the cursor or recolour the terminal."""
+    return "".join(character if character.isprintable() or character == "\n" else " " for character in text)
+
+
+def columns(rows: list[list[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [
+        "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in rows
+    ]
+
+
+def plain_text(result: Result) -> str:
+    view = View(result)
+    lead = ("" if result.complete else "Partial run. ") + ("" if result.claims else f"{result.verdict}: ")
+    lines = [lead + view.headline, *(f"  {question}: {answer}" for question, answer in view.answers)]
+    head, rows = table(view)
+    if len(rows) > 1:
+        lines += ["", *columns([head, *([cell[:80] for cell in row] for row in rows[:MOST_ROWS])])]
+        lines += [f"… and {len(rows) - MOST_ROWS:,} more in the report"] if rows[MOST_ROWS:] else []
+    for row in view.failed()[:5]:
+        if (failure := row.comparison.failure) and (row.comparison is not view.focus or view.is_sweep):
+            lines.append(f"Failed: {row.name}: {failure.cause.rstrip('.')}. {failure.advice}".strip())
+    if result.bisect:
+        lines += [f"  Commit: {commit}" for commit in result.bisect.commits.values()]
+    lines += [f"Warning: {warning}" for warning in view.warnings] + [f"Note: {note}" for note in view.notes]
+    return printable("\n".join(lines))

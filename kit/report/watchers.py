@@ -1,0 +1,108 @@
+"""Progress displays: a terminal, a log, a notebook cell, or the file that `kit run` follows."""
+
+import contextlib
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator
+
+from kit import progress
+from kit.privacy import Scrubber
+from kit.report.figures import count, span, times
+from kit.report.naming import value_text
+from kit.result import Comparison
+
+PROGRESS_VARIABLE = "KIT_PROGRESS"
+LOG_EVERY = 10.0
+
+
+def progress_line(comparison: Comparison) -> str:
+    metric = comparison.deciding
+    case = ", ".join(value_text(value)[-40:] for value in comparison.case.values() if value != "")
+    state = f"{count(metric.pairs, 'pair')}, {times(metric.ratio)} ({span(metric)})"
+    return (
+        f"{comparison.candidate}{f' [{case}]' if case else ''}: {'failed' if comparison.failure else state}"
+    )
+
+
+class Lines(progress.Observer):
+    """Passes each activity to `show`, and a pair when `every` seconds have gone by."""
+
+    def __init__(self, show: Callable[[str], None], every: float = 0) -> None:
+        super().__init__()
+        self.show = show
+        self.every = every
+        self.shown = 0.0
+        self.scrubber = Scrubber()
+
+    def status(self, text: str) -> None:
+        self.shown = time.monotonic()
+        self.show("".join(filter(str.isprintable, self.scrubber.text(text))))
+
+    def measured(self, comparison: Comparison) -> None:
+        if time.monotonic() - self.shown >= self.every:
+            self.status(progress_line(comparison))
+
+
+def in_kernel() -> bool:
+    shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
+    return hasattr(shell, "kernel")
+
+
+@contextlib.contextmanager
+def default_observer() -> Iterator[None]:
+    with contextlib.ExitStack() as stack:
+        if path := os.environ.get(PROGRESS_VARIABLE):
+            file = stack.enter_context(open(path, "a", buffering=1, encoding="utf-8"))
+            observer = Lines(lambda text: print(text, file=file))
+        elif in_kernel():
+            observer = Lines(stack.enter_context(_cell_line()))
+        elif sys.stderr.isatty():
+            observer = Lines(stack.enter_context(_terminal_line()))
+        else:
+            observer = Lines(lambda text: print(text, file=sys.stderr, flush=True), LOG_EVERY)
+        stack.enter_context(progress.observed_by(observer))
+        yield
+
+
+@contextlib.contextmanager
+def _terminal_line() -> Iterator[Callable[[str], None]]:
+    from rich.console import Console
+    from rich.live import Live
+    from rich.text import Text
+
+    began = time.monotonic()
+    # Redrawn only when something happens: an animation would take CPU from what is being timed.
+    with Live(console=Console(stderr=True), transient=True, auto_refresh=False) as live:
+        yield lambda text: live.update(Text(f"[{time.monotonic() - began:4.0f} s] {text}"), refresh=True)
+
+
+@contextlib.contextmanager
+def _cell_line() -> Iterator[Callable[[str], None]]:
+    from IPython.display import display
+
+    handle = display({"text/plain": "Starting"}, raw=True, display_id=True)
+    # papermill's bar counts cells, so a long one looks hung unless its terminal hears from us.
+    terminal = getattr(sys.stderr, "_original_stdstream_copy", None) if is_unattended() else None
+    logged = 0.0
+
+    def show(text: str) -> None:
+        nonlocal logged
+        handle.update({"text/plain": text}, raw=True)
+        if terminal is not None and time.monotonic() - logged > 2:
+            logged = time.monotonic()
+            with contextlib.suppress(OSError):
+                os.write(terminal, f"\r{text:<100}\n".encode())
+
+    try:
+        yield show
+    finally:
+        handle.update({"text/plain": ""}, raw=True)
+
+
+def is_unattended() -> bool:
+    """papermill and nbconvert say that nobody is there to type. JupyterLab says that somebody is."""
+    if not in_kernel():
+        return True
+    request = sys.modules["IPython"].get_ipython().kernel.get_parent()
+    return not request.get("content", {}).get("allow_stdin", False)

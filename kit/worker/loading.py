@@ -1,0 +1,120 @@
+"""Run a workload's set-up, in any of its forms, and hand over the function to time."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import linecache
+import os
+import random
+import sys
+import types
+from typing import Any, Callable, NoReturn
+
+from .channel import Message
+
+Work = Callable[[], Any]
+Serve = Callable[[Work], NoReturn]
+
+
+def prepare(spec: Message) -> None:
+    """Look like `python FILE ARGUMENTS`, and run the leading imports."""
+    sys.argv = [spec["path"], *spec["arguments"]]
+    sys.path[:0] = spec["folders"]
+    lines = spec["source"].splitlines(keepends=True)
+    linecache.cache[spec["path"]] = (len(spec["source"]), None, lines, spec["path"])
+    for line, statement in spec["imports"]:
+        code = compile("\n" * (line - 1) + statement, spec["path"], "exec", dont_inherit=True)
+        exec(code, {"__file__": spec["path"], "__name__": "_kit_imports", "os": os, "sys": sys})
+
+
+def seed() -> None:
+    """Give both sides the same random numbers, in whichever libraries the workload has imported."""
+    value = int(os.environ.get("RANK", "0") or 0)
+    random.seed(value)
+    # numpy loads its random module on first use, so it has to be asked for.
+    with contextlib.suppress(AttributeError, KeyError):
+        sys.modules["numpy"].random.seed(value)
+    with contextlib.suppress(AttributeError, KeyError):
+        sys.modules["torch"].manual_seed(value)
+
+
+def run(spec: Message, params: Message, serve: Serve) -> NoReturn:
+    """Call `serve` from inside the workload, so that the `with` blocks around timed lines stay open."""
+    form = spec["form"]
+    module = types.ModuleType("__main__" if form in ("lines", "script") else spec["module"])
+    module.__file__ = spec["path"]
+    sys.modules[module.__name__] = module
+    tree = ast.parse(spec["source"], spec["path"])
+    seed()
+    if form == "script":
+        code = _compile(tree, spec)
+        serve(lambda: _run_script(code, module))
+    if form == "lines":
+        _run_to_lines(tree, spec, module, serve)
+    exec(_compile(tree, spec), module.__dict__)
+    if form == "work":
+        serve(module.work)
+    work = getattr(module, spec["function"])(**params)
+    if work is None and callable(getattr(module, "work", None)):
+        work = module.work
+    if not callable(work):
+        raise TypeError(f"{spec['function']}() returned {type(work).__name__}, not the function to time")
+    serve(work)
+
+
+def _compile(tree: ast.Module, spec: Message) -> types.CodeType:
+    return compile(tree, spec["path"], "exec", dont_inherit=True)
+
+
+def _run_script(code: types.CodeType, module: types.ModuleType) -> None:
+    try:
+        exec(code, module.__dict__)
+    except SystemExit as stop:
+        if stop.code:
+            raise
+
+
+def find_lines(tree: ast.AST, first: int, last: int) -> tuple[list[ast.stmt], int, int] | None:
+    """Return the block, and the slice of it, whose whole statements lie on these lines."""
+    for node in ast.walk(tree):
+        for field in ("body", "orelse", "finalbody"):
+            block = getattr(node, field, None)
+            if not isinstance(block, list):
+                continue
+            touched = [i for i, s in enumerate(block) if s.lineno <= last and s.end_lineno >= first]
+            if touched and block[touched[0]].lineno >= first and block[touched[-1]].end_lineno <= last:
+                return block, touched[0], touched[-1] + 1
+    return None
+
+
+def _run_to_lines(tree: ast.Module, spec: Message, module: types.ModuleType, serve: Serve) -> NoReturn:
+    found = find_lines(tree, *spec["lines"])
+    assert found is not None
+    block, start, stop = found
+    timed = block[start:stop]
+    hook = ast.parse("__kit_serve__(globals(), locals())").body[0]
+    for node in ast.walk(hook):
+        ast.copy_location(node, timed[0])
+    # The timed lines stay behind the hook, unreached, so that a closure still captures what they name.
+    block.insert(start, hook)
+    whole = _compile(tree, spec)
+    last = timed[-1]
+    if isinstance(last, (ast.Expr, ast.Return)) and last.value is not None:
+        last = timed[-1] = ast.copy_location(ast.Assign(targets=[], value=last.value), last)
+    if isinstance(last, ast.Assign):
+        last.targets.insert(0, ast.Name("__kit_output__", ast.Store()))
+    code = _compile(ast.fix_missing_locations(ast.Module(timed, [])), spec)
+
+    def serve_lines(outer: Message, inner: Message) -> NoReturn:
+        names = outer if inner is outer else {**outer, **inner}
+
+        def work() -> Any:
+            exec(code, names)
+            return names.pop("__kit_output__", None)
+
+        serve(work)
+
+    module.__dict__["__kit_serve__"] = serve_lines
+    exec(whole, module.__dict__)
+    raise RuntimeError("the script ended without reaching lines {}-{}".format(*spec["lines"]))

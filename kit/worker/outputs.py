@@ -1,0 +1,129 @@
+"""Save what a workload returned as JSON and raw bytes, which any other environment can read safely."""
+
+from __future__ import annotations
+
+import ctypes
+import dataclasses
+import decimal
+import enum
+import hashlib
+import json
+import numbers
+import sys
+from collections import deque
+from collections.abc import Mapping, Set
+from typing import Any, BinaryIO
+
+from .channel import Message
+
+MAX_BYTES = 256 << 20
+MAX_ITEMS = 1_000_000
+MAX_DEPTH = 40
+_PRINTED = ("datetime", "pathlib", "uuid", "fractions", "pandas._libs")
+
+
+def save(output: Any, path: str) -> None:
+    """Write `path` with the structure, and `path.bin` with the contents of its arrays."""
+    with open(path + ".bin", "wb") as blob:
+        tree = _Encoder(blob).encode(output, 0)
+    with open(path, "w") as file:
+        json.dump(tree, file)
+
+
+def _is(value: Any, module: str, name: str) -> bool:
+    kind = getattr(sys.modules.get(module), name, None)
+    return isinstance(kind, type) and isinstance(value, kind)
+
+
+class _Encoder:
+    """Plain values stay as they are. Everything else becomes an object with a `kind`."""
+
+    def __init__(self, blob: BinaryIO) -> None:
+        self.blob = blob
+        self.items = 0
+
+    def encode(self, value: Any, depth: int) -> Any:
+        self.items += 1
+        if depth > MAX_DEPTH or self.items > MAX_ITEMS:
+            return {"kind": "opaque", "type": "a structure too large to compare"}
+        try:
+            return self._encode(value, depth + 1)
+        except Exception:
+            return {"kind": "opaque", "type": type(value).__name__}
+
+    def _encode(self, value: Any, depth: int) -> Any:
+        if isinstance(value, enum.Enum):
+            return value.name
+        if _is(value, "torch", "Tensor"):
+            return self._tensor(value)
+        if _is(value, "numpy", "ndarray") or _is(value, "numpy", "generic"):
+            return self._array(value, depth)
+        if value is None or isinstance(value, (bool, str, float)):
+            return value
+        if isinstance(value, numbers.Integral):
+            return int(value) if int(value).bit_length() < 4000 else hex(value)
+        if isinstance(value, complex):
+            return [value.real, value.imag]
+        if isinstance(value, (bytes, bytearray)):
+            return self._bytes(bytes(value), "uint8", "uint8", [len(value)])
+        if isinstance(value, Mapping):
+            return self._mapping(value, depth)
+        if isinstance(value, Set):
+            return sorted(self._items(value, depth), key=json.dumps)
+        if isinstance(value, (list, tuple, range, deque)):
+            return self._items(value, depth)
+        return self._library_object(value, depth)
+
+    def _library_object(self, value: Any, depth: int) -> Any:
+        if _is(value, "pandas", "DataFrame"):
+            columns = {f"{i}:{name}": value.iloc[:, i].to_numpy() for i, name in enumerate(value.columns)}
+            return self._mapping({"index": value.index.to_numpy(), **columns}, depth)
+        if _is(value, "pandas", "Series"):
+            return self._mapping({"index": value.index.to_numpy(), "values": value.to_numpy()}, depth)
+        if dataclasses.is_dataclass(value):
+            return self._mapping({f.name: getattr(value, f.name) for f in dataclasses.fields(value)}, depth)
+        if isinstance(value, decimal.Decimal) or type(value).__module__.startswith(_PRINTED):
+            return str(value)
+        if hasattr(value, "__array__") or hasattr(value, "__array_interface__"):
+            return self._array(sys.modules["numpy"].asarray(value), depth)
+        return {"kind": "opaque", "type": type(value).__name__}
+
+    def _items(self, values: Any, depth: int) -> list[Any]:
+        encoded = []
+        for value in values:
+            encoded.append(self.encode(value, depth))
+            if self.items > MAX_ITEMS:
+                break
+        return encoded
+
+    def _mapping(self, value: Mapping[Any, Any], depth: int) -> Message:
+        keys = [repr(key.item() if _is(key, "numpy", "generic") else key) for key in value]
+        return {"kind": "mapping", "items": dict(zip(keys, self._items(value.values(), depth)))}
+
+    def _array(self, value: Any, depth: int) -> Any:
+        if _is(value, "numpy.ma", "MaskedArray"):
+            return self.encode(value.tolist(), depth)
+        if value.dtype.kind in "mM":
+            return self.encode(value.astype(value.dtype.str[1:3] + "[ns]").astype("int64"), depth)
+        if value.dtype.kind not in "biufc":
+            return self.encode(value.tolist(), depth)
+        return self._bytes(value.tobytes(), value.dtype.name, value.dtype.str, list(value.shape))
+
+    def _tensor(self, value: Any) -> Message:
+        dtype = str(value.dtype).removeprefix("torch.")
+        value = value.detach().cpu()
+        value = value.dequantize() if value.is_quantized else value
+        value = value.to_dense() if "sparse" in str(value.layout) else value
+        if dtype.startswith(("bfloat", "float8")):
+            value = value.float()
+        value = value.resolve_conj().resolve_neg().contiguous()
+        data = ctypes.string_at(value.data_ptr(), value.numel() * value.element_size())
+        return self._bytes(data, dtype, str(value.dtype).removeprefix("torch."), list(value.shape))
+
+    def _bytes(self, data: bytes, dtype: str, stored: str, shape: list[int]) -> Message:
+        array = {"kind": "array", "dtype": dtype, "stored": stored, "shape": shape}
+        if self.blob.tell() + len(data) > MAX_BYTES:
+            return {**array, "digest": hashlib.sha256(data).hexdigest()}
+        array["offset"] = self.blob.tell()
+        self.blob.write(data)
+        return array

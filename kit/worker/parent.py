@@ -1,0 +1,118 @@
+"""Pay for a workload's imports once, then fork a worker for each pair, or become the only one."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import faulthandler
+import os
+import signal
+import sys
+import threading
+import time
+import warnings
+import weakref
+from typing import NoReturn
+
+from . import loading, memory, serving
+from .channel import Channel, Message
+
+PROBE_SECONDS = 5.0
+
+
+def main(fd: int) -> NoReturn:
+    faulthandler.enable()
+    faulthandler.register(signal.SIGUSR2)
+    channel = Channel(fd)
+    spec = channel.receive()
+    if spec is None:
+        os._exit(0)
+    try:
+        loading.prepare(spec)
+    except BaseException as error:
+        serving.fail(channel, error)
+    channel.send({"forkable": spec["fork"] and _fork_is_safe(spec["device"])})
+    while (order := channel.receive()) is not None:
+        if order["do"] == "become":
+            serving.serve(channel, spec, order, memory.Inherited())
+        elif order["do"] == "fork":
+            channel.send({"pid": _fork_worker(channel, spec, order)})
+        else:
+            channel.send({"status": os.waitstatus_to_exitcode(os.waitpid(order["pid"], 0)[1])})
+    serving.leave()
+
+
+def _fork() -> int:
+    sys.stdout.flush()
+    sys.stderr.flush()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DeprecationWarning)
+        return os.fork()
+
+
+def _fork_worker(channel: Channel, spec: Message, order: Message) -> int:
+    line, log = channel.fds
+    inherited = memory.Inherited.of_this_process()
+    pid = _fork()
+    if pid:
+        # Set from both ends, so that the group exists before the kit can stop this parent's.
+        with contextlib.suppress(OSError):
+            os.setpgid(pid, pid)
+        os.close(line)
+        os.close(log)
+        return pid
+    os.setpgid(0, 0)
+    channel.socket.close()
+    os.dup2(log, 1)
+    os.dup2(log, 2)
+    os.close(log)
+    _forget_exit_handlers()
+    os.environ.update(order["variables"])
+    serving.serve(Channel(line), spec, order, inherited.after_fork())
+
+
+def _forget_exit_handlers() -> None:
+    # What the imports arranged to clean up belongs to the parent, and later forks still need it.
+    atexit._clear()
+    for entry in getattr(weakref.finalize, "_registry", {}).values():
+        entry.atexit = False
+    weakref.finalize._registered_with_atexit = False  # type: ignore[attr-defined]
+
+
+def _fork_is_safe(device: str) -> bool:
+    """Try what a forked worker will do: thread pools and GPU contexts do not survive a fork."""
+    if threading.active_count() > 1 or _has_children():
+        return False
+    pid = _fork()
+    if not pid:
+        try:
+            _exercise(device)
+        except BaseException:
+            os._exit(1)
+        os._exit(0)
+    deadline = time.monotonic() + PROBE_SECONDS * (1 if device == "cpu" else 6)
+    while time.monotonic() < deadline:
+        ended, status = os.waitpid(pid, os.WNOHANG)
+        if ended:
+            return status == 0
+        time.sleep(0.002)
+    os.kill(pid, signal.SIGKILL)
+    os.waitpid(pid, 0)
+    return False
+
+
+def _has_children() -> bool:
+    with contextlib.suppress(ChildProcessError):
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+        return True
+    return False
+
+
+def _exercise(device: str) -> None:
+    if torch := sys.modules.get("torch"):
+        square = torch.ones(512, 512)
+        (square @ square).add(1).sum()
+        if device != "cpu":
+            square.to(device)
+    if numpy := sys.modules.get("numpy"):
+        numpy.ones((256, 256)) @ numpy.ones((256, 256))

@@ -1,0 +1,90 @@
+"""Follow every call for a limited time: count them, and charge a rising gauge to the stack that raised it."""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections import defaultdict
+from types import CodeType, FrameType
+from typing import Any, Callable
+
+from . import memory, timing
+from .channel import Message
+from .stacks import Stack, is_ours, listed, stack_of
+
+# Walking a stack costs more than a short call, so the gauge is read at most this often.
+READ_EVERY = 0.0002
+
+
+class Tracer:
+    def __init__(self, gauge: Callable[[], float], limit: float, every: float = READ_EVERY) -> None:
+        self.gauge = gauge
+        self.limit = limit
+        self.every = every
+        self.weights: dict[Stack, float] = defaultdict(float)
+        self.calls: dict[CodeType, int] = defaultdict(int)
+        self.builtins: dict[tuple[CodeType, str], list[float]] = defaultdict(lambda: [0, 0.0])
+        # The stack that was running as autograd's sequence number reached each value.
+        self.sequence: list[tuple[int, Stack]] = []
+        self.cut_short = False
+
+    def start(self, sequence_number: Callable[[], int] | None = None) -> Tracer:
+        clock = time.perf_counter
+        level = self.gauge()
+        read_at = clock()
+        deadline = read_at + self.limit
+        number = sequence_number() if sequence_number else 0
+        entered: list[float] = []
+
+        def on_event(frame: FrameType, event: str, argument: Any) -> None:
+            nonlocal level, read_at, number
+            now = clock()
+            running: FrameType | None = frame
+            if event == "call":
+                self.calls[frame.f_code] += 1
+                running = frame.f_back
+            elif event == "c_call":
+                entered.append(now)
+            elif event != "return" and entered:
+                entry = self.builtins[frame.f_code, getattr(argument, "__qualname__", "?")]
+                entry[0] += 1
+                entry[1] += now - entered.pop()
+            if sequence_number and sequence_number() > number:
+                number = sequence_number()
+                self.sequence.append((number, stack_of(running)))
+            if now - read_at < self.every:
+                return
+            read_at, before, level = now, level, self.gauge()
+            if level > before:
+                self.weights[stack_of(running)] += level - before
+            if now > deadline:
+                self.cut_short = True
+                sys.setprofile(None)
+
+        sys.setprofile(on_event)
+        return self
+
+    def finish(self) -> Message:
+        sys.setprofile(None)
+        return {
+            "stacks": listed(self.weights),
+            "calls": [[*_where(code), n] for code, n in self.calls.items() if not is_ours(code.co_filename)],
+            "builtins": [
+                [*_where(code), name, *totals]
+                for (code, name), totals in self.builtins.items()
+                if not is_ours(code.co_filename)
+            ],
+            "cut_short": self.cut_short,
+        }
+
+
+def _where(code: CodeType) -> tuple[str, str, int]:
+    return code.co_filename, code.co_name, code.co_firstlineno
+
+
+def trace_memory(metric: str, limit: float) -> Tracer:
+    """Charge each rise of the peak to the code that caused it, whichever allocator it used."""
+    if metric == "gpu_memory":
+        return Tracer(lambda: timing.gpu_bytes("max_memory_allocated") or 0, limit, every=0).start()
+    memory.reset_peak()
+    return Tracer(memory.peak, limit).start()

@@ -1,0 +1,64 @@
+"""What a workload imports, and which of those imports a parent can run once for all its forks."""
+
+import ast
+import re
+from collections.abc import Collection, Iterator
+
+# Statements that prepare later imports, and do no harm when the fork runs them again.
+_PREPARES = re.compile(
+    r"os\.environ\[.*\] = |os\.environ\.(setdefault|update|pop)\(|sys\.path\.(insert|append)\("
+)
+_SAFE_NAMES = {"os", "sys", "str", "Path", "pathlib", "__file__"}
+
+
+def imported_modules(source: str) -> set[str]:
+    try:
+        return {name for node in ast.walk(ast.parse(source)) for name in _modules(node)}
+    except SyntaxError:
+        return set()
+
+
+def _modules(node: ast.AST) -> list[str]:
+    if isinstance(node, ast.Import):
+        return [alias.name for alias in node.names]
+    return [node.module] if isinstance(node, ast.ImportFrom) and node.module and not node.level else []
+
+
+def leading_imports(source: str, function: str | None, avoid: Collection[str]) -> list[tuple[int, str]]:
+    """Return the line and text of each statement up to the first real work, or the first module in `avoid`."""
+    found = []
+    for node in _opening_statements(ast.parse(source), function):
+        text = ast.unparse(node)
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            if any(name.partition(".")[0] in avoid for name in _modules(node)):
+                break
+            found.append((node.lineno, text))
+        elif _PREPARES.match(text) and _is_self_contained(node):
+            found.append((node.lineno, text))
+        elif not _is_inert(node):
+            break
+    # The fork runs these itself, and only an import needs them sooner.
+    while found and not found[-1][1].startswith(("import", "from")):
+        found.pop()
+    return found
+
+
+def _opening_statements(tree: ast.Module, function: str | None) -> Iterator[ast.stmt]:
+    yield from tree.body
+    for node in tree.body:
+        if isinstance(node, ast.FunctionDef) and node.name == function:
+            yield from node.body
+
+
+def _is_self_contained(node: ast.stmt) -> bool:
+    return all(child.id in _SAFE_NAMES for child in ast.walk(node) if isinstance(child, ast.Name))
+
+
+def _is_inert(node: ast.stmt) -> bool:
+    if isinstance(node, ast.FunctionDef):
+        return not node.decorator_list
+    if isinstance(node, ast.Assign) and not all(isinstance(target, ast.Name) for target in node.targets):
+        return False
+    return isinstance(node, ast.Expr | ast.Assign) and not any(
+        isinstance(n, ast.Call) for n in ast.walk(node)
+    )

@@ -1,0 +1,212 @@
+"""Recognise a workload's form, and capture its source with that of its neighbours."""
+
+import ast
+import builtins
+import inspect
+import os
+import re
+import symtable
+import textwrap
+import tokenize
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from kit.errors import InputError
+from kit.files import read_text
+from kit.worker.loading import find_lines
+from kit.workloads.imports import imported_modules
+
+MAX_SOURCE = 4 << 20
+MAX_NEIGHBOURS = 200
+_DEFINITIONS = (ast.FunctionDef, ast.ClassDef, ast.Import, ast.ImportFrom)
+
+WorkloadSource = str | os.PathLike[str] | Callable[..., Any]
+
+
+class Workload(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    form: Literal["setup", "work", "lines", "script"]
+    name: str
+    source: str
+    function: str = "setup"
+    lines: tuple[int, int] | None = None
+    arguments: tuple[str, ...] = ()
+    # The file as typed. A notebook's function has none.
+    path: str | None = None
+    neighbours: dict[str, str] = {}
+
+    def definition(self) -> ast.FunctionDef | None:
+        """Return the function that does the set-up, in the forms that have one."""
+        return _top_level_function(ast.parse(self.source), self.function) if self.form == "setup" else None
+
+    def modules(self) -> set[str]:
+        """Return the top-level names that the workload and its neighbours import."""
+        sources = (self.source, *self.neighbours.values())
+        return {name.partition(".")[0] for source in sources for name in imported_modules(source)}
+
+
+def read(source: WorkloadSource, lines: str | None = None, arguments: Sequence[str] = ()) -> Workload:
+    if callable(source):
+        if lines:
+            raise InputError("lines applies to a script, and this workload is a function.")
+        return _from_function(source)
+    path = Path(source)
+    text = _read_source(path)
+    try:
+        tree = ast.parse(text, str(path))
+    except (SyntaxError, ValueError) as error:
+        hint = " Run a notebook with papermill or kit run." if path.suffix == ".ipynb" else ""
+        raise InputError(f"{path} is not Python: {error}.{hint}") from None
+    if not tree.body or path.suffix == ".ipynb":
+        raise InputError(f"{path} has no Python statements to time. A workload is a .py file.")
+    return Workload(
+        form="lines" if lines else _form(tree),
+        name=path.name,
+        source=text,
+        lines=_line_range(lines, tree, path) if lines else None,
+        arguments=tuple(arguments),
+        path=str(path),
+        neighbours=_neighbours(path, text),
+    )
+
+
+def _read_source(path: Path) -> str:
+    try:
+        return read_text(path, MAX_SOURCE)
+    except InputError:
+        # Python source may declare another encoding.
+        try:
+            if path.stat().st_size <= MAX_SOURCE:
+                with tokenize.open(path) as file:
+                    return file.read()
+        except (OSError, SyntaxError, UnicodeError):
+            pass
+        raise
+
+
+def _top_level_function(tree: ast.Module, name: str) -> ast.FunctionDef | None:
+    found = [node for node in tree.body if isinstance(node, ast.FunctionDef) and node.name == name]
+    return found[-1] if found else None
+
+
+def _form(tree: ast.Module) -> Literal["setup", "work", "script"]:
+    setup = _top_level_function(tree, "setup")
+    work = _top_level_function(tree, "work")
+    assigned = any(
+        isinstance(node, ast.Assign) and any(ast.unparse(target) == "work" for target in node.targets)
+        for node in tree.body
+    )
+    has_work = assigned or (work is not None and len(work.args.args) == len(work.args.defaults))
+    # Scripts often have a helper of either name, such as the `setup(rank, world_size)` of DDP examples.
+    if setup and not _is_called(tree, "setup") and (has_work or _returns_a_value(setup)):
+        return "setup"
+    if has_work:
+        return "work"
+    # With nothing else to run, a `setup` that forgot its `return` is a mistake to report, not a script to time.
+    only_definitions = all(
+        isinstance(node, _DEFINITIONS) for node in tree.body[bool(ast.get_docstring(tree)) :]
+    )
+    only_definitions &= any(isinstance(node, ast.FunctionDef) for node in tree.body)
+    if only_definitions and not setup:
+        raise InputError(
+            "The workload only defines things. Name the function to time work, with no arguments."
+        )
+    return "setup" if only_definitions else "script"
+
+
+def _is_called(tree: ast.Module, name: str) -> bool:
+    calls = (node for top in tree.body if not _is_main_guard(top) for node in ast.walk(top))
+    return any(isinstance(node, ast.Call) and ast.unparse(node.func) == name for node in calls)
+
+
+def _is_main_guard(node: ast.stmt) -> bool:
+    return isinstance(node, ast.If) and "__main__" in ast.unparse(node.test)
+
+
+def _returns_a_value(function: ast.FunctionDef) -> bool:
+    return any(isinstance(node, ast.Return) and node.value for node in ast.walk(function))
+
+
+def _line_range(lines: str, tree: ast.Module, path: Path) -> tuple[int, int]:
+    match = re.fullmatch(r"\s*(\d+)(?:\s*[-–:]\s*(\d+))?\s*", lines)
+    first, last = (int(match[1]), int(match[2] or match[1])) if match else (0, 0)
+    if not 0 < first <= last:
+        raise InputError(f"lines cannot be {lines!r}. Write the first and last line, as in 12-18.")
+    end = tree.body[-1].end_lineno or 0
+    if first > end:
+        raise InputError(f"{path} ends at line {end}, before lines {lines}.")
+    if find_lines(tree, first, last) is None:
+        raise InputError(
+            f"Lines {first}-{last} of {path} are not whole statements of one block. "
+            "Move the ends to where statements begin and end."
+        )
+    return first, last
+
+
+def _neighbours(path: Path, source: str) -> dict[str, str]:
+    folder = path.resolve().parent
+    found: dict[str, str] = {}
+    waiting = sorted(imported_modules(source))
+    while waiting and len(found) < MAX_NEIGHBOURS:
+        top = waiting.pop().partition(".")[0]
+        package = folder / top
+        is_package = (package / "__init__.py").is_file()
+        for file in sorted(package.rglob("*.py")) if is_package else [package.with_suffix(".py")]:
+            name = file.relative_to(folder).as_posix()
+            if name not in found and file.is_file() and len(found) < MAX_NEIGHBOURS:
+                found[name] = _read_source(file)
+                waiting += sorted(imported_modules(found[name]))
+    return found
+
+
+def _from_function(function: Callable[..., Any]) -> Workload:
+    name = getattr(function, "__name__", repr(function))
+    try:
+        source = inspect.getsource(function)
+        # Dedenting would also change the text inside multi-line strings.
+        node = ast.parse(f"if 1:\n{source}" if source[0].isspace() else source).body[0]
+    except (OSError, TypeError, SyntaxError):
+        node = None
+    node = node.body[0] if isinstance(node, ast.If) else node
+    if not isinstance(node, ast.FunctionDef):
+        raise InputError(
+            f"Cannot read the source of {name}. Define the workload with def, in a file or a cell."
+        )
+    source = textwrap.dedent(source)
+    if not _parses_as(source, node):
+        source = ast.unparse(node) + "\n"
+    if outside := _outside_names(source, function):
+        raise InputError(
+            f"The workload {name} uses {', '.join(outside)} from outside itself. Only its own source is sent "
+            "to each environment: import or define that inside it, or make it an argument."
+        )
+    return Workload(form="setup", name=f"{node.name}.py", source=source, function=node.name)
+
+
+def _parses_as(source: str, node: ast.FunctionDef) -> bool:
+    try:
+        return ast.dump(ast.parse(source).body[0]) == ast.dump(node)
+    except SyntaxError:
+        return False
+
+
+def _outside_names(source: str, function: Callable[..., Any]) -> list[str]:
+    used: set[str] = set()
+    defined = {function.__name__, "__file__"}
+    tables = [symtable.symtable(source, "workload", "exec")]
+    while tables:
+        table = tables.pop()
+        tables += table.get_children()
+        for symbol in table.get_symbols():
+            if symbol.is_global():
+                if symbol.is_referenced():
+                    used.add(symbol.get_name())
+                if symbol.is_assigned() or symbol.is_imported():
+                    defined.add(symbol.get_name())
+    shadowed = {name for name in getattr(function, "__globals__", {}) if not name.startswith("__")}
+    standard = set(vars(builtins)) - {"display", "get_ipython"} - (shadowed - {"open", "exit", "quit"})
+    return sorted(used - defined - standard)
