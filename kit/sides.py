@@ -104,7 +104,9 @@ def add_word(words: Words, word: str) -> None:
             f"{word} has one equals sign. Write {match[1]}=={match[2]} for a release; "
             "environment variables are upper case."
         )
-    elif ("://" not in word and ("/" in word or word.startswith((".", "~")) or word.endswith(ARCHIVES))) or ("://" not in word and "@" in word and Path(word.partition("@")[0]).is_dir()):
+    elif ("://" not in word and ("/" in word or word.startswith((".", "~")) or word.endswith(ARCHIVES))) or (
+        "://" not in word and "@" in word and Path(word.partition("@")[0]).is_dir()
+    ):
         _add_path(words, word)
     else:
         words.requirements.append(_requirement(word))

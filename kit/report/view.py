@@ -210,3 +210,19 @@ class View:
         focus = self.focus
         found = [Row(c.candidate, c) for c in self.result.having("remedy") if focus and c.cell == focus.cell]
         return [Row(f"{self.side(focus, 'candidate')} as it is", focus), *found] if focus and found else []
+
+
+def matching(result: Result, words: str) -> Result:
+    """Keep the main comparisons whose case, sides or verdict have all these words."""
+
+    def text(comparison: Comparison) -> str:
+        parts = [
+            *comparison.case.values(),
+            comparison.candidate,
+            comparison.metric,
+            answers.state(comparison),
+        ]
+        return " ".join(map(value_text, parts)).lower()
+
+    kept = [each for each in result.main if all(word in text(each) for word in words.lower().split())]
+    return result.model_copy(update={"comparisons": kept})

@@ -70,7 +70,7 @@ def read(source: WorkloadSource, lines: str | None = None, arguments: Sequence[s
         lines=_line_range(lines, tree, path) if lines else None,
         arguments=tuple(arguments),
         path=str(path),
-        neighbours=_neighbours(path, text),
+        neighbours=local_sources(path.resolve().parent, text),
     )
 
 
@@ -147,8 +147,8 @@ def _line_range(lines: str, tree: ast.Module, path: Path) -> tuple[int, int]:
     return first, last
 
 
-def _neighbours(path: Path, source: str) -> dict[str, str]:
-    folder = path.resolve().parent
+def local_sources(folder: Path, source: str) -> dict[str, str]:
+    """Return the files in `folder` that `source` imports, directly or not."""
     found: dict[str, str] = {}
     waiting = sorted(imported_modules(source))
     while waiting and len(found) < MAX_NEIGHBOURS:

@@ -1,0 +1,117 @@
+"""Fetch a notebook's files from the Hugging Face hub once, for all sides, and give up in good time.
+
+The fetching runs in a process of its own: it can then be ended, and the kernel imports nothing under test.
+"""
+
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from kit import progress
+from kit.envs import cache
+from kit.errors import InputError
+
+ANSWER_SECONDS = 20.0
+DATASET_SECONDS = 90.0
+DOWNLOAD_SECONDS = 3600.0
+
+_SNAPSHOT = """
+import sys, huggingface_hub as hub
+print(hub.snapshot_download(sys.argv[1], allow_patterns=sys.argv[3:], local_files_only=sys.argv[2] == "cached"))
+"""
+_IMAGE = """
+import sys, datasets
+splits = datasets.load_dataset(sys.argv[1])
+split = splits["test"] if "test" in splits else next(iter(splits.values()))
+split[0]["image"].convert("RGB").save(sys.argv[2], "PNG")
+"""
+
+
+class Fetched(NamedTuple):
+    """`path` is empty when the files could not be had, and `reason` then says why."""
+
+    path: str
+    reason: str = ""
+
+
+def _python(code: str, arguments: Sequence[str], limit: float) -> Fetched:
+    # These end a connection that has stalled, whatever the user's own settings allow.
+    variables = os.environ | {"HF_HUB_ETAG_TIMEOUT": "10", "HF_HUB_DOWNLOAD_TIMEOUT": "30", "NO_COLOR": "1"}
+    command, pipe = [sys.executable, "-P", "-c", code, *arguments], subprocess.PIPE
+    deadline = time.monotonic() + limit
+    with subprocess.Popen(
+        command, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe, env=variables
+    ) as process:
+        try:
+            while time.monotonic() < deadline:
+                try:
+                    output, log = (each.decode(errors="replace") for each in process.communicate(timeout=0.2))
+                except subprocess.TimeoutExpired:
+                    progress.checkpoint()
+                    continue
+                if process.returncode == 0:
+                    return Fetched(output.strip().rpartition("\n")[2] or "done")
+                return Fetched("", _reason(log))
+        finally:
+            process.kill()
+    return Fetched("", f"no answer in {limit:g} s")
+
+
+def _reason(log: str) -> str:
+    if "ModuleNotFoundError" in log:
+        return "the kit's ml extra is not installed"
+    refused = any(code in log for code in ("401", "403", "404", "NotFound"))
+    return "the hub does not offer it here" if refused else "the hub could not be reached"
+
+
+def _local_folder(name: str) -> Path | None:
+    path = Path(name).expanduser()
+    if path.is_dir():
+        return path.resolve()
+    if name.startswith((".", "/", "~")) or name.count("/") > 1 or not name:
+        raise InputError(f"There is no folder {name!r}. Give a folder, or a hub id such as owner/name.")
+    return None
+
+
+def model_files(model: str, patterns: Sequence[str], needs: Sequence[str]) -> Fetched:
+    """Return a folder with the files that match `patterns`, among which one must match any of `needs`."""
+
+    def is_whole(folder: str | Path) -> bool:
+        return bool(folder) and any(any(Path(folder).glob(pattern)) for pattern in needs)
+
+    name = str(model)
+    if folder := _local_folder(name):
+        if not is_whole(folder):
+            raise InputError(f"{name} has no {' or '.join(needs)}. Give a folder written by save_pretrained.")
+        return Fetched(str(folder))
+    progress.status(f"Looking for {name}")
+    if is_whole((found := _python(_SNAPSHOT, [name, "cached", *patterns], ANSWER_SECONDS)).path):
+        return found
+    if not (found := _python(_SNAPSHOT, [name, "fetch", "config.json"], ANSWER_SECONDS)).path:
+        return found
+    progress.status(f"Downloading {name}")
+    found = _python(_SNAPSHOT, [name, "fetch", *patterns], DOWNLOAD_SECONDS)
+    return found if is_whole(found.path) else Fetched("", found.reason or f"it has no {' or '.join(needs)}")
+
+
+def first_image(dataset: str) -> Fetched:
+    """Load a dataset through `datasets`, and return its first image as a file."""
+    folder = _local_folder(str(dataset))
+    stamps = (
+        [(str(path), path.stat().st_mtime_ns) for path in sorted(folder.rglob("*"))] if folder else dataset
+    )
+    target = cache.folder("images") / f"{cache.digest(stamps)}.png"
+    if not target.exists():
+        progress.status(f"Loading {dataset}")
+        draft = target.with_suffix(f".{os.getpid()}")
+        found = _python(_IMAGE, [str(folder or dataset), str(draft)], DATASET_SECONDS)
+        if not found.path and folder:
+            raise InputError(f"datasets cannot load an image from {dataset}. Give a folder of images.")
+        if not found.path:
+            return found
+        draft.replace(target)
+    return Fetched(str(target))

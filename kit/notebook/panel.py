@@ -1,0 +1,146 @@
+"""The panel that explores a notebook's parameters in JupyterLab."""
+
+import html
+import signal
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import ipywidgets as widgets
+from IPython import get_ipython
+
+from kit import progress, store
+from kit.errors import KitError
+from kit.notebook import controls, live
+from kit.privacy import Scrubber
+from kit.report.downloads import Download
+from kit.report.pages import fragment
+from kit.report.view import matching
+from kit.report.watchers import Lines
+from kit.result import Comparison, Metric, Result
+
+
+class _Watcher(Lines):
+    def __init__(self, status: widgets.HTML, bars: widgets.HTML) -> None:
+        super().__init__(lambda text: setattr(status, "value", html.escape(text)))
+        self.bars = bars
+        self.history: dict[str, list[Metric]] = {}
+
+    def measured(self, comparison: Comparison) -> None:
+        super().measured(comparison)
+        self.history.setdefault(comparison.key, []).append(comparison.deciding)
+        self.bars.value = live.narrowing(self.history[comparison.key])
+
+
+class Panel:
+    def __init__(
+        self,
+        values: Mapping[str, Any],
+        package: str | None,
+        choices: Mapping[str, Sequence[Any]],
+        command: Callable[[Mapping[str, Any]], str],
+        carry_out: Callable[[Mapping[str, Any]], Result],
+    ) -> None:
+        self.make_command = command
+        self.carry_out = carry_out
+        self.result: Result | None = None
+        self.watcher: _Watcher | None = None
+        self.controls = {
+            name: controls.control(name, value, choices.get(name)) for name, value in values.items()
+        }
+        self.run_button = widgets.Button(description="Run", icon="play", button_style="primary")
+        self.stop_button = widgets.Button(description="Stop", icon="stop", disabled=True)
+        self.save, self.command, self.status, self.bars, self.table = (widgets.HTML() for _ in range(5))
+        self.filter = widgets.Text(
+            placeholder="Filter cases, as in: adam regressed", layout={"display": "none"}
+        )
+        wrapping = {"flex_flow": "row wrap"}
+        self.widget = widgets.VBox(
+            [
+                widgets.HBox(list(self.controls.values()), layout=wrapping),
+                self.command,
+                widgets.HBox([self.run_button, self.stop_button, self.save], layout=wrapping),
+                *(self.status, self.bars, self.filter, self.table),
+            ],
+            layout={"border": "1px solid var(--jp-border-color2)", "padding": "10px", "max_width": "920px"},
+        )
+        self._connect(package)
+        self._show_command()
+
+    def _connect(self, package: str | None) -> None:
+        for control in self.controls.values():
+            control.observe(lambda _: self._show_command(), "value")
+        self.filter.observe(lambda _: self._show_cases(), "value")
+        self.run_button.on_click(lambda _: self.start())
+        self.stop_button.on_click(lambda _: self.stop())
+        if package:
+            boxes = [self.controls[name] for name in controls.VERSIONS if name in self.controls]
+            threading.Thread(target=controls.offer_releases, args=(package, boxes), daemon=True).start()
+        # The run is in a thread while the kernel is idle, and an idle kernel ignores an interrupt.
+        kernel = get_ipython().kernel
+        idle = getattr(kernel, "saved_sigint_handler", None)
+
+        def on_interrupt(number: int, frame: Any) -> None:
+            self.stop()
+            if callable(idle) and idle is not signal.default_int_handler:
+                idle(number, frame)
+
+        kernel.saved_sigint_handler = on_interrupt
+
+    def values(self) -> dict[str, Any]:
+        values = {name: control.value for name, control in self.controls.items()}
+        return {name: list(value) if isinstance(value, tuple) else value for name, value in values.items()}
+
+    def _show_command(self) -> None:
+        text = html.escape(Scrubber().text(self.make_command(self.values())))
+        self.command.value = (
+            f'<code style="user-select:all;line-height:1.6;overflow-wrap:anywhere">{text}</code>'
+        )
+
+    def start(self) -> None:
+        if self.watcher is None:
+            self.watcher = _Watcher(self.status, self.bars)
+            self._set_running(True)
+            self.status.value, self.bars.value, self.save.value = "Starting", "", ""
+            threading.Thread(target=self._work, args=(self.watcher, self.values()), daemon=True).start()
+
+    def stop(self) -> None:
+        if watcher := self.watcher:
+            watcher.stop.set()
+
+    def _set_running(self, running: bool) -> None:
+        self.stop_button.disabled = not running
+        for widget in (self.run_button, *self.controls.values()):
+            widget.disabled = running
+
+    def _work(self, watcher: _Watcher, values: Mapping[str, Any]) -> None:
+        try:
+            with progress.observed_by(watcher):
+                self.result = self.carry_out(values)
+            ending = "Done." if self.result.complete else "Stopped."
+            watcher.show(watcher.scrubber.text(f"{ending} What was measured is in {self.result.folder}."))
+            self._offer_report(Path(self.result.folder or "", store.REPORT))
+            self._show_cases()
+        except KeyboardInterrupt:
+            watcher.show("Stopped before anything was measured.")
+        except Exception as error:
+            text = str(error) if isinstance(error, KitError) else f"{type(error).__name__}: {error}"
+            self.status.value = f"<b>✕ {html.escape(watcher.scrubber.text(text))}</b>"
+        finally:
+            self.watcher = None
+            self._set_running(False)
+
+    def _offer_report(self, path: Path) -> None:
+        self.save.value = (
+            '<a class="jupyter-button widget-button" style="display:inline-block;text-align:center;margin:0" '
+            f'download="{store.REPORT}" href="{Download(store.REPORT, path.read_bytes()).uri}">Save report</a>'
+        )
+
+    def _show_cases(self) -> None:
+        is_sweep = self.result is not None and len(self.result.main) > 1
+        self.filter.layout.display = None if is_sweep else "none"
+        if self.result is not None:
+            self.table.value = (
+                fragment(matching(self.result, self.filter.value), ["sweep"]) if is_sweep else ""
+            )

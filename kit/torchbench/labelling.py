@@ -1,0 +1,85 @@
+"""Set what a signal claims against what was measured."""
+
+import os
+import shlex
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from kit.result import Comparison, Result, TriagedClaim
+from kit.torchbench.claims import Claim, Signal
+
+# The deciding metric and the case that test a claim, or the reason why nothing does.
+Route = tuple[str, dict[str, Any]] | str
+
+_MEASURED_AS = {"latency": "time", "compile_time": "first_call"}
+FEWEST_FOR_SHIFT = 10
+
+
+def label_claims(result: Result, signal: Signal, routes: Sequence[Route], device: str) -> None:
+    measured = {(each.metric, repr(sorted(each.case.items()))): each for each in result.main}
+    result.claims = []
+    for claim, route in zip(signal.claims, routes, strict=True):
+        entry = TriagedClaim(test=claim.test, delta=claim.delta, metric=claim.metric, label="not run")
+        if isinstance(route, str):
+            entry.reason = route
+        else:
+            _label(entry, measured.get((route[0], repr(sorted(route[1].items())))))
+            if entry.measured and claim.device not in (None, device):
+                entry.reason = f"measured on the {device.upper()}, not {str(claim.device).upper()}"
+        result.claims.append(entry)
+    decided = [
+        (claim, entry.measured.ratio - 1 if entry.measured.verdict != "unchanged" else 0)
+        for claim, entry in zip(signal.claims, result.claims, strict=True)
+        if entry.measured and entry.measured.ratio and entry.measured.verdict != "inconclusive"
+    ]
+    result.notes = common_shifts(decided, "measured")
+
+
+def _label(entry: TriagedClaim, comparison: Comparison | None) -> None:
+    if comparison is not None and comparison.failure:
+        entry.reason = comparison.failure.cause
+        return
+    metric = comparison and comparison.metrics.get(_MEASURED_AS.get(entry.metric or "", entry.metric or ""))
+    if comparison is None or metric is None:
+        entry.reason = (
+            "the budget ended first" if not (comparison and comparison.pairs) else "it could not be read"
+        )
+        return
+    entry.measured = metric
+    worse, limit = (entry.delta or 0) > 0, 1 + comparison.margin
+    if metric.verdict in ("regressed", "improved"):
+        entry.label = "confirmed" if worse == (metric.verdict == "regressed") else "contradicted"
+    else:
+        # No need to know that nothing changed: it is enough that nothing changed the claimed way.
+        ruled_out = (metric.high or limit) < limit if worse else (metric.low or 0) > 1 / limit
+        entry.label = "not reproduced" if metric.verdict == "unchanged" or ruled_out else "inconclusive"
+
+
+def common_shifts(changes: Sequence[tuple[Claim, float]], how: str) -> list[str]:
+    """Point out a metric that moves one way in at least half of all tests, and hardly ever the other."""
+    by_metric: dict[str, list[float]] = defaultdict(list)
+    for claim, delta in changes:
+        by_metric[claim.metric or "one metric"].append(delta)
+    tests = len({(c.model, c.mode, c.device, c.optimizer, c.flags) for c, _ in changes})
+    notes = []
+    for metric, deltas in by_metric.items():
+        for word, same in (
+            ("rises", sum(d > 0.05 for d in deltas)),
+            ("falls", sum(d < -0.05 for d in deltas)),
+        ):
+            if same >= max(FEWEST_FOR_SHIFT, 0.9 * len(deltas), tests / 2):
+                notes.append(
+                    f"As {how}, {metric} {word} in {same} of its {len(deltas)} lines. A shift that is nearly "
+                    "everywhere suggests the environment (a driver, a CUDA release, the machine) and not the code."
+                )
+    return notes
+
+
+def command(signal: Sequence[str | os.PathLike[str]], options: Mapping[str, Any]) -> str:
+    words = ["kit", "triage", *map(os.fspath, signal)]
+    for name, value in options.items():
+        flag = "--with" if name == "requirements" else "--" + name.replace("_", "-")
+        for item in value if isinstance(value, list | tuple) else [] if value is None else [value]:
+            words += [flag, str(item)]
+    return shlex.join(words)
