@@ -125,9 +125,7 @@ def asv_compare(workload: Path, baseline_python: Path, candidate_python: Path, s
     return PeerVerdict(_verdict(bool(row[1]), after / before), after / before, seconds)
 
 
-def torchbench_compare(
-    workload: Path, baseline_python: Path, candidate_python: Path, scratch: Path
-) -> PeerVerdict:
+def torchbench_compare(workload: Path, baseline_python: Path, candidate_python: Path, scratch: Path) -> PeerVerdict:
     """Take the mean of one short run on each side in turn, and flag a change beyond 10%."""
     folder = _new_folder(scratch, "torchbench")
     script = _write_script(folder / "bench.py", workload, _TORCHBENCH)

@@ -51,8 +51,6 @@ def compare(
     return result
 
 
-def bisect(
-    workload: WorkloadSource, good: SideSource, bad: SideSource, *, out: Out = None, **options: Any
-) -> Result:
+def bisect(workload: WorkloadSource, good: SideSource, bad: SideSource, *, out: Out = None, **options: Any) -> Result:
     """Find the first bad release or commit between two sides, or the one with the fix. Options as for `compare`."""
     return compare(workload, good, bad, out=out, bisect=True, **options)

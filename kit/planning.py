@@ -55,7 +55,13 @@ def plan(
         for case in distinct:
             accepted.check_complete(case | side.params)
     old, *new = _told_apart([old, *new])
-    shared = {"workload": workload, "cases": distinct, "settings": settings, "bisect": bisect, "role": role}
+    shared: dict[str, Any] = {
+        "workload": workload,
+        "cases": distinct,
+        "settings": settings,
+        "bisect": bisect,
+        "role": role,
+    }
     steps = [Step(baseline=old, candidate=side, **shared) for side in new]
     shared_words(steps[0])
     figures = [Reported(**figure) for figure in reported]
@@ -88,15 +94,8 @@ def _command(steps: list[Step]) -> str:
     options = first.settings.model_dump(exclude_defaults=True)
     file = first.workload.path or first.workload.name
     scalars = all(isinstance(value, str | int | float) for value in first.cases[0].values())
-    if (
-        first.workload.path is None
-        or len(first.cases) > 1
-        or not scalars
-        or any(side.params for side in both)
-    ):
-        typed = [
-            f"kit.Side({s.spec!r}, {s.label!r}, {s.params!r})" if s.params else repr(s.spec) for s in both
-        ]
+    if first.workload.path is None or len(first.cases) > 1 or not scalars or any(side.params for side in both):
+        typed = [f"kit.Side({s.spec!r}, {s.label!r}, {s.params!r})" if s.params else repr(s.spec) for s in both]
         options |= {"cases": list(first.cases)} if len(first.cases) > 1 else {"params": first.cases[0]}
         shown = {n: str(v) if isinstance(v, datetime.date) else v for n, v in options.items() if v != {}}
         source = repr(file) if first.workload.path else first.workload.function

@@ -15,9 +15,7 @@ from typing import Any
 from kit.envs import cache
 
 HIDDEN = "[hidden]"
-_SECRET = (
-    r"TOKEN(?!S|IZ)|SECRET|PASSW(?:OR)?D|CREDENTIAL|(?:API|ACCESS|PRIVATE)_?KEY|AUTH(?!OR(?!IZ))|(?<=_)KEY\b"
-)
+_SECRET = r"TOKEN(?!S|IZ)|SECRET|PASSW(?:OR)?D|CREDENTIAL|(?:API|ACCESS|PRIVATE)_?KEY|AUTH(?!OR(?!IZ))|(?<=_)KEY\b"
 _SECRET_NAME = re.compile(_SECRET, re.IGNORECASE)
 _PATTERNS = [
     (re.compile(pattern), replacement)
@@ -94,11 +92,7 @@ class Scrubber:
             if path not in ("/", "/usr", "/usr/local", tempfile.gettempdir())
         ]
         self.secrets = sorted(
-            (
-                v
-                for name, v in os.environ.items()
-                if _SECRET_NAME.search(name) and len(v) >= 8 and v[0] != "/"
-            ),
+            (v for name, v in os.environ.items() if _SECRET_NAME.search(name) and len(v) >= 8 and v[0] != "/"),
             key=len,
             reverse=True,
         )
@@ -138,12 +132,8 @@ class Scrubber:
         return {key: self._field(key, item) for key, item in value.items()}
 
     def _field(self, key: str, value: Any) -> Any:
-        if key in ("case", "params", "parameters", "variables", "environment_variables") and isinstance(
-            value, dict
-        ):
-            secret = {
-                name for name, item in value.items() if _SECRET_NAME.search(name) and isinstance(item, str)
-            }
+        if key in ("case", "params", "parameters", "variables", "environment_variables") and isinstance(value, dict):
+            secret = {name for name, item in value.items() if _SECRET_NAME.search(name) and isinstance(item, str)}
             self.secrets += [value[name] for name in secret if len(value[name]) >= 8]
             return {name: HIDDEN if name in secret else self.data(item) for name, item in value.items()}
         if key == "cases" and isinstance(value, list):

@@ -183,9 +183,7 @@ class Result(BaseModel):
         for comparison in self.main if not searched else []:
             step = self.step_of(comparison)
             failure = comparison.failure if comparison.verdict == "failed" else None
-            if failure and not (
-                failure.kind == "unsupported" and step and (len(step.cases) > 1 or self.claims)
-            ):
+            if failure and not (failure.kind == "unsupported" and step and (len(step.cases) > 1 or self.claims)):
                 return 3
         return int(check and (self.verdict == "regressed" or (searched and self.verdict == "failed")))
 

@@ -148,9 +148,7 @@ class Runner:
                 self._measure(step, prepared, comparisons, settled, explain)
         for comparison in comparisons:
             if explain and comparison.verdict == "regressed" and comparison.pairs and len(comparisons) == 1:
-                oversubscription.check(
-                    comparison, step, lambda again, until: self.compare(again, index, until)[0]
-                )
+                oversubscription.check(comparison, step, lambda again, until: self.compare(again, index, until)[0])
             comparison.done = True
         self.save()
         return comparisons
@@ -160,10 +158,10 @@ class Runner:
 
     def _comparison(self, step: Step, index: int, case: Case, tag: str) -> Comparison:
         key = cache.digest(index, step.role, tag, step.baseline.label, step.candidate.label, case)
-        labels = {"baseline": step.baseline.label, "candidate": step.candidate.label}
         if key not in self._known:
             options = step.settings.model_dump(include={"metric", "margin", "ranks", "threads"})
-            self._known[key] = Comparison(key=key, step=index, role=step.role, **labels, **options)
+            options |= {"baseline": step.baseline.label, "candidate": step.candidate.label}
+            self._known[key] = Comparison(key=key, step=index, role=step.role, **options)
             self.result.comparisons.append(self._known[key])
         # What was stored has been scrubbed, and the workers need the real values.
         self._known[key].case = case
@@ -234,7 +232,6 @@ def _fail(comparison: Comparison, failure: Failure) -> None:
     comparison.verdict = "regressed" if ran_out else "failed"
     names = dict.fromkeys(("time", "first_call", "host_memory", comparison.metric))
     comparison.metrics = {
-        name: Metric(verdict="failed", unit="s" if name in ("time", "first_call") else "MiB")
-        for name in names
+        name: Metric(verdict="failed", unit="s" if name in ("time", "first_call") else "MiB") for name in names
     }
     comparison.metrics[comparison.metric].verdict = comparison.verdict

@@ -16,19 +16,19 @@ class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     metric: MetricName = "time"
-    margin: float = Field(0.05, gt=0)
+    margin: float = Field(default=0.05, gt=0)
     requirements: tuple[str, ...] = ()
     borrow: tuple[str, ...] = ()
     as_of: datetime.date | None = None
     index: str | None = None
     wheelhouse: str | None = None
     device: Literal["auto", "cpu", "cuda", "mps", "xpu"] = "auto"
-    threads: int | None = Field(None, ge=1)
-    ranks: int = Field(1, ge=1, le=1024)
+    threads: int | None = Field(default=None, ge=1)
+    ranks: int = Field(default=1, ge=1, le=1024)
     lines: str | None = None
     once: bool = False
-    budget: float | None = Field(None, gt=0)
-    timeout: float = Field(600, gt=0)
+    budget: float | None = Field(default=None, gt=0)
+    timeout: float = Field(default=600, gt=0)
     explain: bool = True
 
     @field_validator("margin", mode="before")

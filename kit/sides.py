@@ -29,9 +29,7 @@ class Side(BaseModel):
     label: str = ""
     params: dict[str, Any] = {}
 
-    def __init__(
-        self, spec: str | os.PathLike[str], label: str = "", params: dict[str, Any] | None = None
-    ) -> None:
+    def __init__(self, spec: str | os.PathLike[str], label: str = "", params: dict[str, Any] | None = None) -> None:
         if not isinstance(spec, str | os.PathLike):
             raise InputError(f"A side is text such as 'numpy==2.3.0', not {spec!r}.")
         text = spec if isinstance(spec, str) else shlex.quote(os.fspath(spec))
@@ -120,9 +118,7 @@ def _requirement(word: str) -> Requirement:
     except InvalidRequirement:
         raise InputError(f"{word!r} is not a requirement, a path, host or NAME=value.") from None
     if requirement.url and "://" not in requirement.url:
-        raise InputError(
-            f"There is no folder {requirement.name}. For a release, write {word.replace('@', '==')}."
-        )
+        raise InputError(f"There is no folder {requirement.name}. For a release, write {word.replace('@', '==')}.")
     if name_of(requirement) == "python":
         raise InputError(f"{word} does not name one Python. Write it as python==3.12.")
     return requirement
@@ -141,9 +137,7 @@ def _add_path(words: Words, word: str) -> None:
     elif (path / "bin" / "python").exists():
         words.interpreter = path / "bin" / "python"
     elif path.exists():
-        raise InputError(
-            f"{word} is not a wheel, an interpreter, or a folder with pyproject.toml or setup.py."
-        )
+        raise InputError(f"{word} is not a wheel, an interpreter, or a folder with pyproject.toml or setup.py.")
     elif at and Path(folder).expanduser().is_dir():
         words.checkouts.append(Checkout(Path(folder).expanduser().absolute(), revision))
     else:

@@ -105,9 +105,7 @@ def parse(data: Any, origin: Path) -> Result:
         return Result.model_validate(data)
     except ValidationError as error:
         problem = error.errors()[0]
-        raise InputError(
-            f"{origin} is damaged at {'.'.join(map(str, problem['loc']))}: {problem['msg']}."
-        ) from None
+        raise InputError(f"{origin} is damaged at {'.'.join(map(str, problem['loc']))}: {problem['msg']}.") from None
 
 
 def read(path: Path) -> Result:

@@ -58,9 +58,7 @@ def test_parameters_are_merged_into_each_combination(read):
     params = read(HEAD + "parameters: {baseline: 4.50.3}\nmatrix:\n  version: [4.50, 4.5]\n  batch: [1, 8]\n")
     assert params.varied == ("version", "batch")
     assert params.cells == tuple(
-        {"baseline": "4.50.3", "version": version, "batch": batch}
-        for version in ("4.50", "4.5")
-        for batch in (1, 8)
+        {"baseline": "4.50.3", "version": version, "batch": batch} for version in ("4.50", "4.5") for batch in (1, 8)
     )
 
 
@@ -90,10 +88,7 @@ def test_other_ways_to_save_or_type_a_file_mean_the_same(read, content):
 @pytest.mark.parametrize(
     ("name", "typed", "expected"),
     [
-        *(
-            ("label", text, text)
-            for text in ("4.50", "1234e56", "0012345", "no", "2025-01-02", "1:30", "v1.0")
-        ),
+        *(("label", text, text) for text in ("4.50", "1234e56", "0012345", "no", "2025-01-02", "1:30", "v1.0")),
         ("label", "'null'", "null"),
         ("version", "very-new", "very-new"),
         ("baseline", "numpy>=1,<2", "numpy>=1,<2"),
@@ -233,9 +228,7 @@ def test_ten_times_the_cells_is_not_a_hundred_times_the_work(read):
         include = "".join(f"  - {{batch: {n}, label: a}}\n" for n in range(0, count, 2))
         exclude = "".join(f"  - {{batch: {n}}}\n" for n in range(1, count, 2))
         start = time.process_time()
-        params = read(
-            f"{HEAD}matrix:\n  batch: {list(range(count))}\n  include:\n{include}  exclude:\n{exclude}"
-        )
+        params = read(f"{HEAD}matrix:\n  batch: {list(range(count))}\n  include:\n{include}  exclude:\n{exclude}")
         assert len(params.cells) == count // 2
         return time.process_time() - start
 
@@ -250,9 +243,7 @@ def test_include_follows_the_example_in_the_github_actions_manual():
         {"fruit": "banana"},
         {"fruit": "banana", "animal": "cat"},
     ]
-    assert [
-        values for values, _ in expand({"fruit": ["apple", "pear"], "animal": ["cat", "dog"]}, include, [])
-    ] == [
+    assert [values for values, _ in expand({"fruit": ["apple", "pear"], "animal": ["cat", "dog"]}, include, [])] == [
         {"fruit": "apple", "animal": "cat", "color": "pink", "shape": "circle"},
         {"fruit": "apple", "animal": "dog", "color": "green", "shape": "circle"},
         {"fruit": "pear", "animal": "cat", "color": "pink"},

@@ -161,9 +161,7 @@ def test_a_bisection_cut_anywhere_never_gives_a_wrong_change(dump):
     assert deltas(read(f"Bisection result:\n```\n{block}\n```\ncc @owner")) == [0.25, -0.25]
     for length in range(len(block)):
         signal = read(f"Bisection result:\n```\n{block[:length]}")
-        assert all(
-            claim.delta in (None, {LATENCY: 0.25, MEMORY: -0.25}[claim.test]) for claim in signal.claims
-        )
+        assert all(claim.delta in (None, {LATENCY: 0.25, MEMORY: -0.25}[claim.test]) for claim in signal.claims)
         assert signal.unread or "cut short" in signal.notes[0]
 
 
@@ -275,9 +273,7 @@ def test_a_cut_list_loses_no_line_and_misreads_none(written, data):
 
 
 @seeded
-@given(
-    st.sampled_from([REGRESSION, issue(f"{STEP}: +9%"), f"Result json: {json.dumps(BISECTION)}"]), st.data()
-)
+@given(st.sampled_from([REGRESSION, issue(f"{STEP}: +9%"), f"Result json: {json.dumps(BISECTION)}"]), st.data())
 def test_damage_gives_a_signal_or_an_input_error(text, data):
     at = data.draw(st.integers(0, len(text)))
     junk = data.draw(st.text(max_size=5) | st.text("[]{}:,'\"&*-\n ", max_size=5))

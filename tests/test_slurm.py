@@ -154,12 +154,8 @@ def test_a_job_that_cannot_run_is_an_error(cluster, folder, change, message):
 
 def test_the_cluster_listens_on_loopback_only(cluster):
     folder = os.path.dirname(os.environ["SLURM_CONF"])
-    daemons = [
-        p for p in psutil.process_iter(["cmdline"]) if f"{folder}/" in " ".join(p.info["cmdline"] or ())
-    ]
-    sockets = [
-        socket for daemon in daemons for socket in psutil.net_connections() if socket.pid == daemon.pid
-    ]
+    daemons = [p for p in psutil.process_iter(["cmdline"]) if f"{folder}/" in " ".join(p.info["cmdline"] or ())]
+    sockets = [socket for daemon in daemons for socket in psutil.net_connections() if socket.pid == daemon.pid]
     assert [socket.laddr.ip for socket in sockets if socket.status == psutil.CONN_LISTEN] == ["127.0.0.1"] * 2
 
 

@@ -174,18 +174,11 @@ def test_a_model_of_one_s_own(tb, own, name):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "test"),
-    [
-        (name, test)
-        for name, model in MODELS.items()
-        for test in ("eval", "train")
-        if model.batch(test, "cpu")
-    ],
+    [(name, test) for name, model in MODELS.items() for test in ("eval", "train") if model.batch(test, "cpu")],
 )
 def test_every_model_builds_and_steps(name, test):
     # ResNeSt normalises pooled features over the batch, so it cannot train on one image.
     batch = 2 if name == "timm_resnest" else 1
-    code = (
-        f"import model_step; assert model_step.setup({name!r}, {test!r}, 'cpu', {batch})().isfinite().all()"
-    )
+    code = f"import model_step; assert model_step.setup({name!r}, {test!r}, 'cpu', {batch})().isfinite().all()"
     # A process each, since the largest take well over 10 GiB.
     subprocess.run([sys.executable, "-c", code], cwd=FOLDER, check=True, timeout=900)

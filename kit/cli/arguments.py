@@ -85,9 +85,7 @@ def _run(add: Add) -> None:
 
 
 def _triage(add: Add) -> None:
-    add(
-        "signal", metavar="SIGNAL", nargs="+", help="an issue's text, a regression YAML, or two metrics files"
-    )
+    add("signal", metavar="SIGNAL", nargs="+", help="an issue's text, a regression YAML, or two metrics files")
     add("--list", dest="only_list", action="store_true", help="print the claims without measuring")
     add("--json", dest="as_json", action="store_true", help="with --list, print them as JSON")
     add("--baseline", metavar="VERSION", help="the torch release to compare with")

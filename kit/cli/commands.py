@@ -69,9 +69,7 @@ def triage(signal: list[str], only_list: bool, as_json: bool, check: bool, **opt
     else:
         rows = [[c.test, "?" if c.delta is None else f"{c.delta:+.1%}", c.note] for c in claims]
         print(printable("\n".join(columns(rows))))
-        print(
-            f"{len(claims)} claims, of which {sum(map(triaging.is_built, claims))} name a model that the kit builds."
-        )
+        print(f"{len(claims)} claims, of which {sum(map(triaging.is_built, claims))} name a model that the kit builds.")
     for note in triaging.about_signal(found):
         print(printable(f"Note: {note}"), file=sys.stderr)
     return 0

@@ -32,17 +32,13 @@ def _decide(pairing: Pairing, may_restart: bool) -> None:
         between = compare_saved(later["baseline"], later["candidate"]).differences
         for which in SIDES:
             # Both sides share a hash seed, so an order that follows it is no disagreement between them.
-            if (found.differences or between) and (
-                own := compare_saved(first[which], later[which]).differences
-            ):
+            if (found.differences or between) and (own := compare_saved(first[which], later[which]).differences):
                 comparison.outputs_detail = f"{comparison.label(which)} differs from itself: {own[0]}."
                 return
     if found.differences:
         more = len(found.differences) - 1
         comparison.outputs = "different"
-        comparison.outputs_detail = found.differences[0] + (
-            f". Other places that differ: {more}." if more else "."
-        )
+        comparison.outputs_detail = found.differences[0] + (f". Other places that differ: {more}." if more else ".")
     elif found.unknown:
         comparison.outputs_detail = f"They cannot be compared: {found.unknown[0]}."
     else:

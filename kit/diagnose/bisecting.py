@@ -59,9 +59,7 @@ class Search:
         return self.step.model_copy(update={"baseline": good.side, "candidate": bad.side, "role": role})
 
     def _compare_ends(self) -> Comparison:
-        [ends] = self.runner.compare(
-            self._step(self.stops[0], self.stops[-1], "main"), self.index, explain=False
-        )
+        [ends] = self.runner.compare(self._step(self.stops[0], self.stops[-1], "main"), self.index, explain=False)
         if ends.verdict != "improved":
             return ends
         # The end that was called bad is the faster one, so the two have changed places.
@@ -127,9 +125,7 @@ class Search:
         if pair.ratio and self.ends.ratio:
             found.share = round(math.log(pair.ratio) / math.log(self.ends.ratio), 3)
         if not found.confirmed:
-            found.note = (
-                "Fresh pairs did not confirm a regression between these two. The change may be gradual."
-            )
+            found.note = "Fresh pairs did not confirm a regression between these two. The change may be gradual."
         prepared = self.runner.prepared(step)
         for version, side in zip((found.last_good, found.first_bad), prepared.values(), strict=True):
             if commit := self.history.commit(version, side.search_path):

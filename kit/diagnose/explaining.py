@@ -40,17 +40,13 @@ def explain(pairing: Pairing) -> None:
         )
     except Exception as error:
         # The verdict stands without an explanation, whatever went wrong with it.
-        comparison.explanation = Explanation(
-            summary=f"The cause could not be profiled. {str(error) or repr(error)}."
-        )
+        comparison.explanation = Explanation(summary=f"The cause could not be profiled. {str(error) or repr(error)}.")
 
 
 def _lines(source: str, old: Profile, new: Profile) -> list[LineShare]:
     code = dict(enumerate(source.split("\n"), 1))
     shares = [
-        LineShare(
-            line=n, code=code[n].strip()[:200], baseline=old.lines.get(n, 0), candidate=new.lines.get(n, 0)
-        )
+        LineShare(line=n, code=code[n].strip()[:200], baseline=old.lines.get(n, 0), candidate=new.lines.get(n, 0))
         for n in sorted({*old.lines, *new.lines} & code.keys())
     ]
     return [share for share in shares if max(share.baseline, share.candidate) >= 0.01]
@@ -67,9 +63,7 @@ def _hot_spots(old: Profile, new: Profile, matching: Matching) -> Iterator[HotSp
     least = LEAST_SHARE * max(new.total - old.total, 0)
     before = _own_costs(old)
     rows: dict[Kind, list[tuple[str, str, Any, Cost]]] = {
-        "function": [
-            (f.name, f.file, before.get(matching.before[f] or f), c) for f, c in _own_costs(new).items()
-        ],
+        "function": [(f.name, f.file, before.get(matching.before[f] or f), c) for f, c in _own_costs(new).items()],
         "built-in": [
             (name, f.name, old.builtins.get((matching.before.get(f) or f, name)), cost)
             for (f, name), cost in new.builtins.items()
@@ -112,12 +106,8 @@ def _summary(pairing: Pairing, spots: list[HotSpot], convincing: bool) -> str:
         detail = f" Much of that is {inner[0].name}, which {how}."
     if convincing:
         how = "is new" if found[0].change == "new" else "changed"
-        return (
-            f"{found[0].name} {how}, and {found[0].share:.0%} of the added {what} passes through it.{detail}"
-        )
-    opening = "There is no good suspect" + (
-        "." if found else f": no Python on the path of the added {what} changed."
-    )
+        return f"{found[0].name} {how}, and {found[0].share:.0%} of the added {what} passes through it.{detail}"
+    opening = "There is no good suspect" + ("." if found else f": no Python on the path of the added {what} changed.")
     if top is None:
         return f"{opening} The profile does not show where the {what} goes."
     return f"{opening} Most is added in {top.name} ({top.where}).{detail} {_elsewhere(pairing, top, spots)}"

@@ -39,9 +39,7 @@ class History:
             return git(self.checkout, "show", "--no-patch", "--format=%H %s", version)
         for folder in search_path:
             file = Path(folder, self.package.replace("-", "_"), "version.py")
-            if file.is_file() and (
-                match := re.search(r"git_(?:version|revision)\b.*?(\w{40})", file.read_text())
-            ):
+            if file.is_file() and (match := re.search(r"git_(?:version|revision)\b.*?(\w{40})", file.read_text())):
                 return match[1]
         return None
 
@@ -69,15 +67,9 @@ def between(step: Step) -> History:
         path = old.checkouts[0].path
         commits, backwards = _commits(old.checkouts[0], new.checkouts[0])
         name = path.resolve().name
-        return History(
-            name, [Stop(c, side(f"{path}@{c}", f"{name}@{c[:10]}")) for c in commits], backwards, path
-        )
-    wanted = [
-        sides.exact_version(words.requirements[0]) if words.requirements else None for words in (old, new)
-    ]
-    if not (wanted[0] and wanted[1]) or sides.name_of(old.requirements[0]) != sides.name_of(
-        new.requirements[0]
-    ):
+        return History(name, [Stop(c, side(f"{path}@{c}", f"{name}@{c[:10]}")) for c in commits], backwards, path)
+    wanted = [sides.exact_version(words.requirements[0]) if words.requirements else None for words in (old, new)]
+    if not (wanted[0] and wanted[1]) or sides.name_of(old.requirements[0]) != sides.name_of(new.requirements[0]):
         raise InputError(
             f"Cannot search between {only_good[0]} and {only_bad[0]}. "
             "Give two releases of one package, or two revisions of one checkout."
@@ -115,9 +107,7 @@ def _commits(good: Checkout, bad: Checkout) -> tuple[list[str], bool]:
         raise InputError(f"Give both ends a revision, as in {good.path.name}@HEAD.")
     start, end = commit_of(good), commit_of(bad)
     if start == end:
-        raise InputError(
-            f"{good.revision} and {bad.revision} are the same commit, so there is nothing to search."
-        )
+        raise InputError(f"{good.revision} and {bad.revision} are the same commit, so there is nothing to search.")
     for older, newer in ((start, end), (end, start)):
         if chain := _chain(good.path, older, newer):
             return (chain, False) if older == start else (chain[::-1], True)

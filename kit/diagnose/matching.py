@@ -27,12 +27,20 @@ class Matching:
             if score >= SIMILAR and self.before[now] is None and was in gone:
                 self.before[now] = was
                 gone.remove(was)
+        self._follow_siblings(unmatched)
         self.renamed = {
             was.short_name: now.short_name
             for now, was in self.before.items()
             if was and was.short_name != now.short_name
         }
         self.old_lines = functools.cache(self._old_lines)
+
+    def _follow_siblings(self, functions: list[Function]) -> None:
+        """A function that the baseline never ran has probably moved along with the rest of its class or file."""
+        homes = {(now.file, now.scope): (was.file, was.scope) for now, was in self.before.items() if was}
+        for function in functions:
+            if self.before[function] is None and (home := homes.get((function.file, function.scope))):
+                self.before[function] = next(iter(self.old.sources.named(home[0], home[1] + function.short_name)), None)
 
     def _in_place(self, function: Function) -> Function | None:
         if function.node is None:
@@ -59,7 +67,7 @@ class Matching:
 def _likeness(was: Function, now: Function) -> float:
     if was.name == now.name and was.file != now.file:
         return 2.0
-    words = [re.findall(r"\w+", "\n".join(function.lines)) for function in (was, now)]
-    matcher = difflib.SequenceMatcher(None, *words, autojunk=False)
+    old, new = (re.findall(r"\w+", "\n".join(function.lines)) for function in (was, now))
+    matcher = difflib.SequenceMatcher(None, old, new, autojunk=False)
     bonus = 0.3 * (was.short_name == now.short_name)
     return (matcher.ratio() if matcher.quick_ratio() + bonus >= SIMILAR else 0) + bonus

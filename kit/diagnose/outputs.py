@@ -2,7 +2,6 @@
 
 import json
 import math
-import os
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -44,13 +43,7 @@ def note_in(saved: Path) -> str:
 def _kind(node: Any) -> str:
     if isinstance(node, dict):
         return str(node["kind"])
-    return (
-        "number"
-        if isinstance(node, int | float)
-        else "sequence"
-        if isinstance(node, list)
-        else type(node).__name__
-    )
+    return "number" if isinstance(node, int | float) else "sequence" if isinstance(node, list) else type(node).__name__
 
 
 class _Walker:
@@ -75,7 +68,10 @@ class _Walker:
         elif kinds[0] == "number":
             self._numbers(old, new, place)
         elif old != new:
-            start = max(0, len(os.path.commonprefix([old, new])) - 10)
+            shared = next(
+                (n for n, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), min(len(old), len(new))
+            )
+            start = max(0, shared - 10)
             at = f", from character {start}" if start else ""
             self._differs(f"{place} was {_shown(old[start:])}, and is {_shown(new[start:])}{at}")
 

@@ -15,7 +15,9 @@ def check(comparison: Comparison, step: Step, measure: Callable[[Step, Settled],
     cores = machine.usable_cores()
     threads = max(pair.candidate.threads or 1 for pair in comparison.pairs)
     cap = max(1, cores // comparison.ranks)
-    if comparison.metric != "time" or threads <= cap or comparison.ratio is None:
+    # A lone process usually has a few idle helper threads on top of its pool.
+    crowded = threads > cap if comparison.ranks > 1 else threads >= 2 * cores
+    if comparison.metric != "time" or not crowded or comparison.ratio is None:
         return
     # On a noisy machine `unchanged` may be out of reach, so losing two thirds of the slowdown also counts.
     remainder = max(1 + comparison.margin, comparison.ratio ** (1 / 3))
@@ -30,9 +32,7 @@ def check(comparison: Comparison, step: Step, measure: Callable[[Step, Settled],
         for name, side in (("baseline", step.baseline), ("candidate", step.candidate))
     }
     settings = step.settings.model_copy(update={"threads": cap})
-    again = step.model_copy(
-        update={**sides, "settings": settings, "cases": (comparison.case,), "role": "probe"}
-    )
+    again = step.model_copy(update={**sides, "settings": settings, "cases": (comparison.case,), "role": "probe"})
     capped = measure(again, lambda each: each.verdict != "inconclusive" or removed(each))
     is_cause = True if removed(capped) else False if capped.verdict == "regressed" else None
     comparison.oversubscription = Oversubscription(

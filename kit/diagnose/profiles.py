@@ -73,13 +73,9 @@ def profile(pairing: Pairing, which: Which) -> Profile:
         before = found.builtins.get(key, (0, 0.0))
         found.builtins[key] = before[0] + count, before[1] + spent * scale
     found.operators = {name: (n, spent * scale) for name, (n, spent) in trace.get("operators", {}).items()}
-    found.kernels = {
-        name: (n, spent) for name, (n, spent) in replies.get("kernels", {}).get("operators", {}).items()
-    }
+    found.kernels = {name: (n, spent) for name, (n, spent) in replies.get("kernels", {}).get("operators", {}).items()}
     if any(reply.get("operators_cut_short") for reply in replies.values()):
-        found.notes.append(
-            "There were too many operators or kernels to read in time, so their totals are partial."
-        )
+        found.notes.append("There were too many operators or kernels to read in time, so their totals are partial.")
     return found
 
 
@@ -145,9 +141,7 @@ def _with_backward(stacks: list[Any], trace: Message) -> list[Any]:
         return stacks
     known = sum(weight for _, weight in backward)
     moved = min(spent, known)
-    kept = [
-        (stack, w * (1 - moved / spent if i else 1)) for (stack, w), i in zip(stacks, inside, strict=True)
-    ]
+    kept = [(stack, w * (1 - moved / spent if i else 1)) for (stack, w), i in zip(stacks, inside, strict=True)]
     return kept + [(stack, weight * moved / known) for stack, weight in backward]
 
 

@@ -57,6 +57,10 @@ class Function:
     def short_name(self) -> str:
         return self.name.rpartition(".")[2]
 
+    @property
+    def scope(self) -> str:
+        return self.name.removesuffix(self.short_name)
+
     @functools.cached_property
     def bare(self) -> Definition | None:
         return self.node and _Bare().visit(copy.deepcopy(self.node))
@@ -67,9 +71,7 @@ class Function:
         if self.bare is None:
             return []
         read = {getattr(node, "id", None) or getattr(node, "attr", "") for node in ast.walk(self.bare)}
-        constants = [
-            _Bare().visit(copy.deepcopy(self.constants[n])) for n in sorted(read & self.constants.keys())
-        ]
+        constants = [_Bare().visit(copy.deepcopy(self.constants[n])) for n in sorted(read & self.constants.keys())]
         return "\n".join(ast.unparse(node) for node in (*constants, self.bare)).splitlines()
 
     def statement_at(self, line: int) -> str:
@@ -127,9 +129,7 @@ def _span_has(node: Definition, line: int) -> bool:
     return min(part.lineno for part in (node, *node.decorator_list)) <= line <= (node.end_lineno or 0)
 
 
-def _definitions(
-    scope: ast.AST, file: str, prefix: str, constants: dict[str, ast.stmt]
-) -> Iterator[Function]:
+def _definitions(scope: ast.AST, file: str, prefix: str, constants: dict[str, ast.stmt]) -> Iterator[Function]:
     if isinstance(scope, ast.Module | ast.ClassDef):
         constants = constants | {name: node for node in scope.body if (name := _constant_name(node))}
     for node in ast.iter_child_nodes(scope):

@@ -38,9 +38,7 @@ def _on_changed_lines(function: Function, new: Profile, matching: Matching) -> f
     return sum(weights[n] for n, text in statements.items() if text and not {text, f"el{text}"} & old)
 
 
-def _blame(
-    function: Function, was: Function | None, old: Profile, new: Profile, costs: tuple[float, float]
-) -> float:
+def _blame(function: Function, was: Function | None, old: Profile, new: Profile, costs: tuple[float, float]) -> float:
     """Discount a function that costs more only because something now calls it, or calls it more."""
     if was is None:
         return 1.0

@@ -16,9 +16,7 @@ def site_packages(folder: Path) -> Path:
     return next(folder.glob("lib/python*/site-packages"))
 
 
-def build(
-    request: Request, resolution: Resolution, label: str, held: contextlib.ExitStack
-) -> tuple[Path, bool]:
+def build(request: Request, resolution: Resolution, label: str, held: contextlib.ExitStack) -> tuple[Path, bool]:
     """Return the environment's folder and whether it is new. `held` keeps it from being pruned."""
     installed = host.distributions()
     lent = {name: installed[name] for name in resolution.borrowed}
@@ -40,7 +38,7 @@ def build(
             uv.run(["venv", "--no-project", "--python", request.python.path, folder])
             if own:
                 refresh = ["--refresh"] if request.sources.offline else []
-                install = ["pip", "install", "--no-deps", "--python", folder / "bin/python", *refresh]
+                install = ["pip", "install", "--no-deps", "--python", str(folder / "bin/python"), *refresh]
                 uv.run([*install, *request.sources.arguments(), *own.values()])
             # Linked last, so that uv can never write through a link.
             for dist in lent.values():

@@ -34,9 +34,7 @@ def git(folder: Path, *arguments: str) -> str:
 def commit_of(checkout: Checkout) -> str:
     git(checkout.path, "rev-parse", "--git-dir")
     try:
-        return git(
-            checkout.path, "rev-parse", "--verify", "--end-of-options", f"{checkout.revision}^{{commit}}"
-        )
+        return git(checkout.path, "rev-parse", "--verify", "--end-of-options", f"{checkout.revision}^{{commit}}")
     except InputError:
         raise InputError(f"{checkout.path} has no revision {checkout.revision}.") from None
 
@@ -61,9 +59,7 @@ def wheel_from(source: Checkout | Path, python: Interpreter, sources: uv.Sources
     return next(folder.glob("*.whl"))
 
 
-def _build(
-    source: Checkout | Path, copy: Path, built: Path, python: Interpreter, sources: uv.Sources
-) -> None:
+def _build(source: Checkout | Path, copy: Path, built: Path, python: Interpreter, sources: uv.Sources) -> None:
     if isinstance(source, Path) and source.suffix == ".whl":
         built.mkdir()
         shutil.copy(source, built)

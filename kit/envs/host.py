@@ -3,6 +3,7 @@
 import functools
 import importlib.metadata
 import os
+import sys
 import zipfile
 from collections import defaultdict
 from collections.abc import Iterable
@@ -22,7 +23,7 @@ Distribution = importlib.metadata.Distribution
 def distributions(paths: list[str] | None = None) -> dict[str, Distribution]:
     """Find what is installed now, since a kernel can outlive a `pip install`."""
     found: dict[str, Distribution] = {}
-    for dist in importlib.metadata.distributions(**({} if paths is None else {"path": paths})):
+    for dist in importlib.metadata.distributions(path=sys.path if paths is None else paths):
         found.setdefault(canonicalize_name(_folder(dist).stem.partition("-")[0]), dist)
     return found
 
@@ -119,18 +120,14 @@ def _files(dist: Distribution) -> list[tuple[str, ...]]:
         names = [line.rsplit(",", 2)[0].strip('"') for line in record.splitlines()]
     else:
         tops = (dist.read_text("top_level.txt") or "").split()
-        names = [
-            path.name for top in tops for path in _folder(dist).parent.glob(f"{top}*") if path.stem == top
-        ]
+        names = [path.name for top in tops for path in _folder(dist).parent.glob(f"{top}*") if path.stem == top]
     parts = [tuple(name.split("/")) for name in (*names, _folder(dist).name) if name]
     return [path for path in parts if path[0] not in ("..", "", "__pycache__")]
 
 
 def top_modules(dist: Distribution) -> set[str]:
     modules = {path[0].partition(".")[0] for path in _files(dist) if path[-1].endswith((".py", ".so"))}
-    return {
-        name for name in modules if name.isidentifier() and name not in ("tests", "test", "examples", "docs")
-    }
+    return {name for name in modules if name.isidentifier() and name not in ("tests", "test", "examples", "docs")}
 
 
 def link(dist: Distribution, site: Path) -> None:

@@ -50,9 +50,7 @@ def _blaming(which: Which) -> Iterator[None]:
 def prepare(step: Step, held: contextlib.ExitStack) -> dict[Which, Prepared]:
     """Build what is missing. `held` keeps the environments from being pruned until it closes."""
     both: dict[Which, Side] = {"baseline": step.baseline, "candidate": step.candidate}
-    held.enter_context(
-        cache.locked(cache.use_lock("sources"), "Waiting for the cache to be pruned", shared=True)
-    )
+    held.enter_context(cache.locked(cache.use_lock("sources"), "Waiting for the cache to be pruned", shared=True))
     words = {which: sides.parse(side.spec) for which, side in both.items()}
     requests: dict[Which, Request] = {}
     resolved: dict[Which, Resolution] = {}
@@ -86,9 +84,7 @@ def shared_words(step: Step) -> Words:
         for part in sides.split(word):
             sides.add_word(shared, part)
     if shared.host or shared.interpreter or shared.variables:
-        raise InputError(
-            "Only requirements can be put on every side. Put other words in the sides themselves."
-        )
+        raise InputError("Only requirements can be put on every side. Put other words in the sides themselves.")
     return shared
 
 
@@ -116,9 +112,7 @@ def _request(words: Words, step: Step) -> Request | None:
     extra = _lines(shared, python, sources)
     if words.host:
         owners = importlib.metadata.packages_distributions()
-        used = {
-            canonicalize_name(name) for module in step.workload.modules() for name in owners.get(module, [])
-        }
+        used = {canonicalize_name(name) for module in step.workload.modules() for name in owners.get(module, [])}
         extra += tuple(sorted(used - named))
     # As of a past day, today's torch would defeat the purpose.
     offered = host.TORCH if same_python and (words.host or not settings.as_of) else ()
@@ -141,9 +135,7 @@ def _lines(words: Words, python: pythons.Interpreter, sources: uv.Sources) -> tu
     return (*map(str, words.requirements), *direct, *words.urls)
 
 
-def _built(
-    side: Side, words: Words, request: Request, resolution: Resolution, held: contextlib.ExitStack
-) -> Prepared:
+def _built(side: Side, words: Words, request: Request, resolution: Resolution, held: contextlib.ExitStack) -> Prepared:
     folder, is_new = building.build(request, resolution, side.label, held)
     site = building.site_packages(folder)
     installed = host.distributions([str(site)])

@@ -53,9 +53,7 @@ def releases(package: str, sources: Sources) -> list[Release]:
     if unreachable and not files:
         raise RunError(f"Cannot list the releases of {package}: {unreachable}.")
     found = [
-        Release(
-            version, all(file[1] for file in own), min((file[2] for file in own if file[2]), default=None)
-        )
+        Release(version, all(file[1] for file in own), min((file[2] for file in own if file[2]), default=None))
         for version, own in sorted(files.items())
     ]
     return [release for release in found if not (sources.as_of and (release.date or "") > sources.as_of)]
@@ -63,9 +61,7 @@ def releases(package: str, sources: Sources) -> list[Release]:
 
 def _files(page: str) -> list[_File]:
     if "://" not in page or page.startswith("file:"):
-        folder = Path(
-            urllib.request.url2pathname(urllib.parse.urlsplit(page).path) if "://" in page else page
-        )
+        folder = Path(urllib.request.url2pathname(urllib.parse.urlsplit(page).path) if "://" in page else page)
         if (folder / "index.html").is_file():
             return _Links.of((folder / "index.html").read_text())
         return [(name, False, None) for name in os.listdir(folder)] if folder.is_dir() else []
@@ -130,9 +126,7 @@ class _Links(HTMLParser):
 
 def _version_of(filename: str, package: str) -> Version | None:
     with contextlib.suppress(ValueError):
-        parsed = (
-            parse_wheel_filename(filename) if filename.endswith(".whl") else parse_sdist_filename(filename)
-        )
+        parsed = parse_wheel_filename(filename) if filename.endswith(".whl") else parse_sdist_filename(filename)
         if parsed[0] == package:
             return parsed[1]
     return None
@@ -164,9 +158,7 @@ def release(package: str, version: str | float, sources: Sources | None = None) 
         try:
             Version(text.removesuffix(".*"))
         except InvalidVersion:
-            raise InputError(
-                f"{text!r} is not a version of {package}. Write one like 1.2.3, or latest."
-            ) from None
+            raise InputError(f"{text!r} is not a version of {package}. Write one like 1.2.3, or latest.") from None
         return text.removeprefix("v")
     found = releases(package, sources or Sources.of(Settings()))
     if isinstance(version, str):

@@ -82,9 +82,7 @@ def resolve(request: Request, like: Resolution | None = None) -> Resolution:
 
 
 def _lifetime(request: Request) -> float:
-    if any(
-        "git+" in line and not re.search(r"@[0-9a-f]{40}\b", line) for line in (*request.own, *request.shared)
-    ):
+    if any("git+" in line and not re.search(r"@[0-9a-f]{40}\b", line) for line in (*request.own, *request.shared)):
         return 0
     own = [requirement for requirement in request.requirements if name_of(requirement) in request.named]
     floating = any(not r.url and (exact_version(r) or "*").endswith("*") for r in own)
@@ -134,7 +132,7 @@ class _Resolver:
         pins = [str(r) for r in self.request.requirements if r.url or exact_version(r)]
         loose = list(self.request.demanded)
         choices = [self.roots] if self.roots == loose else [self.roots, loose]
-        errors = []
+        errors: list[uv.InstallError] = []
         for overrides in ([], pins) if pins else ([],):
             for roots in choices:
                 try:
@@ -164,14 +162,10 @@ class _Resolver:
             yanked=re.findall(r"`(\S+==\S+)` is yanked", log),
         )
 
-    def _compile(
-        self, roots: list[str], lendable: set[str], overrides: list[str]
-    ) -> tuple[dict[str, str], str]:
+    def _compile(self, roots: list[str], lendable: set[str], overrides: list[str]) -> tuple[dict[str, str], str]:
         request = self.request
         stubs = host.write_stubs(lendable, self.installed)
-        preferred = {
-            name: f"{name}=={host.version(self.installed[name])}" for name in lendable - request.named
-        }
+        preferred = {name: f"{name}=={host.version(self.installed[name])}" for name in lendable - request.named}
         with tempfile.TemporaryDirectory() as scratch:
             files = {
                 "in": [*request.own, *request.shared, *request.demanded],
@@ -184,10 +178,10 @@ class _Resolver:
                 Path(scratch, name).write_text("\n".join(lines) + "\n")
             done = uv.run(
                 [
-                    *("pip", "compile", Path(scratch, "in"), "--no-header", "--no-annotate", "--no-sources"),
+                    *("pip", "compile", f"{scratch}/in", "--no-header", "--no-annotate", "--no-sources"),
                     *(f"--{name}={Path(scratch, name)}" for name in files if name != "in"),
                     *(f"--find-links={folder}" for folder in {stub.parent for stub in stubs.values()}),
-                    *("--python", request.python.path, *request.sources.arguments()),
+                    *("--python", str(request.python.path), *request.sources.arguments()),
                     *(["--refresh"] if request.sources.offline else []),
                 ]
             )

@@ -47,9 +47,7 @@ class Sources:
             if not folder.is_dir():
                 raise InputError(f"The wheelhouse {settings.wheelhouse} is not a folder.")
             if settings.index or settings.as_of:
-                raise InputError(
-                    "A wheelhouse is the only source of packages, so index and as_of do not apply."
-                )
+                raise InputError("A wheelhouse is the only source of packages, so index and as_of do not apply.")
             return cls(links=(str(folder),), offline=True)
         pip = _pip_options()
         indexes = [*_uv_indexes(default=False), *pip.get("extra-index-url", "").split()]

@@ -25,9 +25,7 @@ from kit.report.watchers import PROGRESS_VARIABLE
 KERNEL = "perf-repro-kit"
 # nbconvert's own template fetches these scripts from the web.
 _BLOCKS = ("html_head_js", "jupyter_widgets", "html_head_js_mathjax", "html_head_js_mermaidjs")
-_OFFLINE = "{% extends 'index.html.j2' %}" + "".join(
-    f"{{% block {name} %}}{{% endblock %}}" for name in _BLOCKS
-)
+_OFFLINE = "{% extends 'index.html.j2' %}" + "".join(f"{{% block {name} %}}{{% endblock %}}" for name in _BLOCKS)
 
 
 def main(folder: Path) -> None:
@@ -70,16 +68,10 @@ def _set_aside_other_machines(folder: Path) -> None:
 
 def _execute(source: Path, draft: Path, parameters: dict[str, Any]) -> Outcome:
     try:
-        papermill.execute_notebook(
-            source, draft, parameters, kernel_name=KERNEL, progress_bar=False, start_timeout=300
-        )
+        papermill.execute_notebook(source, draft, parameters, kernel_name=KERNEL, progress_bar=False, start_timeout=300)
     except papermill.PapermillExecutionError as error:
-        cause = (
-            error.evalue if error.ename in ("InputError", "RunError") else f"{error.ename}: {error.evalue}"
-        )
-        return Outcome(
-            error=cause[:1000], log=re.sub(r"\x1b\[[\d;]*m", "", "\n".join(error.traceback))[-6000:]
-        )
+        cause = error.evalue if error.ename in ("InputError", "RunError") else f"{error.ename}: {error.evalue}"
+        return Outcome(error=cause[:1000], log=re.sub(r"\x1b\[[\d;]*m", "", "\n".join(error.traceback))[-6000:])
     except Exception as error:
         return Outcome(error=f"The notebook did not finish: {str(error) or type(error).__name__}")
     return Outcome()

@@ -37,9 +37,7 @@ class Cell:
 
     def order(self, notebook: Path) -> list[str]:
         """Get the folder ready, and return the command that runs the cell."""
-        write_text(
-            self.folder / ORDER, json.dumps({"notebook": str(notebook), "parameters": self.parameters})
-        )
+        write_text(self.folder / ORDER, json.dumps({"notebook": str(notebook), "parameters": self.parameters}))
         (self.folder / OUTCOME).unlink(missing_ok=True)
         return [sys.executable, "-P", "-m", "kit.matrix.cell", str(self.folder)]
 

@@ -10,9 +10,7 @@ from kit.matrix.cell_files import PROGRESS, Cell
 from kit.measuring.processes import Supervisor
 
 
-def run_here(
-    cell: Cell, command: list[str], prefix: str, variables: Mapping[str, str] | None = None
-) -> str | None:
+def run_here(cell: Cell, command: list[str], prefix: str, variables: Mapping[str, str] | None = None) -> str | None:
     """Return why the cell's process died, or None if it ended by itself."""
     news = cell.folder / PROGRESS
     news.write_text("")

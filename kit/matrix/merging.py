@@ -11,9 +11,7 @@ def merge(whole: Result, part: Result, cell: str | None) -> None:
     whole.plan.reported = whole.plan.reported or part.plan.reported
     for comparison in part.comparisons:
         step = comparison.step + offset if comparison.step >= 0 else -1
-        whole.comparisons.append(
-            comparison.model_copy(update={"step": step, "cell": cell or comparison.cell})
-        )
+        whole.comparisons.append(comparison.model_copy(update={"step": step, "cell": cell or comparison.cell}))
     whole.environments |= part.environments
     whole.claims += part.claims
     whole.notes += [note for note in part.notes if note not in whole.notes[:100]]

@@ -88,9 +88,7 @@ class _CellReader:
     notebook: str
     declared: dict[str, Parameter]
 
-    def cells(
-        self, matrix: Node, fixed: dict[str, Any]
-    ) -> tuple[tuple[dict[str, Any], ...], tuple[str, ...]]:
+    def cells(self, matrix: Node, fixed: dict[str, Any]) -> tuple[tuple[dict[str, Any], ...], tuple[str, ...]]:
         entries = matrix.entries("matrix")
         axes = {name: self.axis(name, *entry) for name, entry in entries.items() if name not in _RULES}
         _check_count(matrix, math.prod(len(values) for values in axes.values()))
@@ -160,9 +158,7 @@ class _CellReader:
         if name in self.declared:
             return
         if not self.declared:
-            raise key.error(
-                f"{self.notebook} has no parameters. Assign {name} in a cell tagged `parameters`."
-            )
+            raise key.error(f"{self.notebook} has no parameters. Assign {name} in a cell tagged `parameters`.")
         known = [*(self.declared.keys() - {"out"}), *also]
         raise key.error(f"{self.notebook} has no parameter {name}. {suggest(name.lower(), known)}")
 

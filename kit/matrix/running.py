@@ -41,22 +41,16 @@ def run_matrix(params: Params, typed: str, out: store.Out, executor: str) -> Res
 
 def _digest(params: Params) -> str:
     cells = json.loads(read_text(params.notebook, MAX_NOTEBOOK_BYTES))["cells"]
-    return cache.digest(
-        ["".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"], params.cells
-    )
+    return cache.digest(["".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"], params.cells)
 
 
 class Matrix:
     def __init__(self, params: Params, folder: Path, command: str) -> None:
         self.params = params
         self.folder = folder
-        self.cells = [
-            Cell.at(folder, n, cell_name(params, each), each) for n, each in enumerate(params.cells, 1)
-        ]
+        self.cells = [Cell.at(folder, n, cell_name(params, each), each) for n, each in enumerate(params.cells, 1)]
         self.result = store.new_result(Plan(command=command), _digest(params))
-        self.records = {
-            cell.folder: CellRecord(name=cell.name, parameters=cell.parameters) for cell in self.cells
-        }
+        self.records = {cell.folder: CellRecord(name=cell.name, parameters=cell.parameters) for cell in self.cells}
         self.result.cells = list(self.records.values())
         self.save = store.Saver(self.result, folder)
 
@@ -86,9 +80,7 @@ class Matrix:
         commands = {name: cell.order(self.params.notebook) for name, cell in by_name.items()}
         # Compute nodes often have no network.
         for name, cell in by_name.items():
-            run_here(
-                cell, commands[name], f"{self._place(cell)}, before submitting", {PLAN_ONLY_VARIABLE: "1"}
-            )
+            run_here(cell, commands[name], f"{self._place(cell)}, before submitting", {PLAN_ONLY_VARIABLE: "1"})
 
         def on_change(name: str, state: str) -> None:
             progress.status(f"{self._place(by_name[name])}: {state}")
@@ -96,9 +88,7 @@ class Matrix:
                 self.gather(by_name[name])
                 self.save()
 
-        for name, death in run_on_slurm(
-            commands, self.params.slurm, self.folder / ".slurm", on_change
-        ).items():
+        for name, death in run_on_slurm(commands, self.params.slurm, self.folder / ".slurm", on_change).items():
             if self.records[by_name[name].folder].status == "waiting":
                 self.gather(by_name[name], death)
 
@@ -114,9 +104,7 @@ class Matrix:
         complete = bool(results) and all(part.complete for part in results)
         error = death or (outcome.error if outcome else "The cell ended without a word")
         if not complete:
-            error = (
-                error or "The notebook ended without a complete result. It must call kit.compare or kit.run"
-            )
+            error = error or "The notebook ended without a complete result. It must call kit.compare or kit.run"
         explained = complete and any(part.exit_status() for part in results)
         if error and not explained:
             failure = Failure(kind="error", cause=error, log=outcome.log if outcome else "")

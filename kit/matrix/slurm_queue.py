@@ -48,8 +48,7 @@ def statuses(patience: float = 0) -> dict[str, Status]:
     while (answer := _ask(command)).returncode:
         if time.monotonic() >= deadline:
             raise RunError(
-                f"Slurm does not answer: {answer.stderr.strip()}\n"
-                "When `squeue` works, run the same command again."
+                f"Slurm does not answer: {answer.stderr.strip()}\nWhen `squeue` works, run the same command again."
             )
         time.sleep(5)
     rows = (line.split("|", 3) for line in answer.stdout.splitlines())

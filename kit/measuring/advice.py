@@ -32,9 +32,7 @@ def advise(failure: Failure, step: Step, prepared: dict[Which, Prepared]) -> str
     date = datetime.date.fromisoformat(max(dates))
     borrow = " --borrow torch" if "torch" in side.record.borrowed else ""
     keep = f" Add{borrow} to keep the host's torch." if borrow else ""
-    return (
-        f"Old code can break on today's dependencies. Try --as-of {date}, when the newer side came out.{keep}"
-    )
+    return f"Old code can break on today's dependencies. Try --as-of {date}, when the newer side came out.{keep}"
 
 
 def _release_dates(side: Prepared, step: Step) -> list[str]:
@@ -42,7 +40,5 @@ def _release_dates(side: Prepared, step: Step) -> list[str]:
     for name in set(side.record.named) - side.record.sources.keys():
         with contextlib.suppress(KitError):
             wanted = Version(side.record.packages[name])
-            dates += [
-                r.date for r in releases(name, Sources.of(step.settings)) if r.version == wanted and r.date
-            ]
+            dates += [r.date for r in releases(name, Sources.of(step.settings)) if r.version == wanted and r.date]
     return dates

@@ -25,9 +25,7 @@ class Bench:
         self.prepared = prepared
         self.device = device
         self.owner = Supervisor()
-        self.launchers = {
-            which: Launcher(which, prepared[which], step, device, self.owner) for which in SIDES
-        }
+        self.launchers = {which: Launcher(which, prepared[which], step, device, self.owner) for which in SIDES}
         self.generation = generation
         self._is_new = any(side.is_new for side in prepared.values())
         self.start_seconds = 0.0
@@ -103,9 +101,7 @@ class Bench:
             if method != "forked":
                 variables = (extra or {}).get("variables")
                 for which in order:
-                    started[which] = self.launchers[which].start_fresh(
-                        self.generation, caches / which, variables
-                    )
+                    started[which] = self.launchers[which].start_fresh(self.generation, caches / which, variables)
                 for team in started.values():
                     team.collect("the imports")
                     team.pause()

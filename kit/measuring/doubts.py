@@ -90,9 +90,7 @@ def _machine(comparison: Comparison, before: Conditions, gpu_throttled: bool) ->
             f"The machine was busy: other programs used {load:.1f} of {before.cores} cores. "
             "That widens the interval and can distort threaded code. Stop them and run again."
         )
-    threads = max(
-        sample.threads or 0 for pair in comparison.pairs for sample in (pair.baseline, pair.candidate)
-    )
+    threads = max(sample.threads or 0 for pair in comparison.pairs for sample in (pair.baseline, pair.candidate))
     if before.quota and before.quota < threads:
         yield (
             f"The CPU quota is {before.quota:g} cores and the workload runs {threads} threads, so it is throttled. "
@@ -111,11 +109,7 @@ def _workload(label: str, samples: list[Sample]) -> Iterator[str]:
     if len(trends) >= 3:
         trend = statistics.median(trends)
         if abs(trend) > math.log(DRIFT) and sum(each * trend > 0 for each in trends) >= 0.85 * len(trends):
-            advice = (
-                "If a call changes state, use --once."
-                if trend > 0
-                else "Warm it up in the set-up, or use --once."
-            )
+            advice = "If a call changes state, use --once." if trend > 0 else "Warm it up in the set-up, or use --once."
             yield (
                 f"On {label}, calls get {'slower' if trend > 0 else 'faster'} as they repeat: the last take "
                 f"{math.exp(trend):.2g} times as long as the first. {advice}"

@@ -17,7 +17,8 @@ def from_error(reply: Message, doing: str) -> Failure:
     failure = Failure(kind="error", cause=f"{error}, in {doing}", log=reply["traceback"])
     if _OUT_OF_MEMORY.search(error):
         failure.kind = "memory"
-    elif reply["error"] == "NotImplementedError":
+    elif reply["error"] == "NotImplementedError" and not reply["in_library"]:
+        # The workload's way to say that a case does not apply. From a library, it is a fault like any other.
         failure.kind, failure.cause = "unsupported", reply["text"].strip()[:500] or error
     elif reply["error"] == "SystemExit":
         failure.cause = f"The workload called sys.exit({reply['text']}) in {doing}"
@@ -32,12 +33,8 @@ def from_error(reply: Message, doing: str) -> Failure:
 def from_exit(status: int, doing: str, oom_killer_ran: bool) -> Failure:
     if status == -signal.SIGKILL and oom_killer_ran:
         return Failure(kind="memory", cause=f"The system killed the worker for lack of memory, in {doing}")
-    names = {
-        -number: f"was killed by {number.name} ({signal.strsignal(number)})" for number in signal.Signals
-    }
-    return Failure(
-        kind="crash", cause=f"The worker {names.get(status, f'exited with status {status}')}, in {doing}"
-    )
+    names = {-number: f"was killed by {number.name} ({signal.strsignal(number)})" for number in signal.Signals}
+    return Failure(kind="crash", cause=f"The worker {names.get(status, f'exited with status {status}')}, in {doing}")
 
 
 def from_timeout(timeout: float, doing: str) -> Failure:

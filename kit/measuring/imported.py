@@ -22,21 +22,15 @@ def check_imported(which: Which, prepared: Prepared, reported: Message) -> dict[
         is_main_module = module.replace("_", "-").lower() == package and package in prepared.record.named
         # A checkout's version says little, and its files have just been checked.
         if is_main_module and package not in prepared.record.sources and _differ(facts["version"], installed):
-            cause = (
-                f"{module} says that it is version {facts['version']}, and the side is {package} {installed}"
-            )
+            cause = f"{module} says that it is version {facts['version']}, and the side is {package} {installed}"
             advice = "If the release mislabels itself, download its wheel and give that file as the side."
             raise SideError(Failure(side=which, kind="mismatch", cause=cause, advice=advice))
-        found[module] = Imported(
-            version=facts["version"] or installed, file=file.relative_to(site).as_posix()
-        )
+        found[module] = Imported(version=facts["version"] or installed, file=file.relative_to(site).as_posix())
     return found
 
 
 def _differ(said: str | None, installed: str) -> bool:
     try:
-        return said is not None and Version(Version(said).base_version) != Version(
-            Version(installed).base_version
-        )
+        return said is not None and Version(Version(said).base_version) != Version(Version(installed).base_version)
     except InvalidVersion:
         return False

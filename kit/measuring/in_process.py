@@ -50,18 +50,14 @@ class Measurement:
 
     def _repr_html_(self) -> str:
         cell = '<{0} style="text-align:left">{1}</{0}>'
-        rows = (
-            cell.format("th", name) + cell.format("td", html.escape(value)) for name, value in self._rows()
-        )
+        rows = (cell.format("th", name) + cell.format("td", html.escape(value)) for name, value in self._rows())
         return f"<table>{''.join(f'<tr>{row}</tr>' for row in rows)}</table>"
 
 
 def measure(fn: Callable[[], Any], budget: float = 1.0) -> Measurement:
     """Warm `fn` up, then time it for about `budget` seconds, waiting for the GPU if it uses one."""
     if not callable(fn):
-        raise InputError(
-            f"measure takes a function, and got {type(fn).__name__}. Write measure(lambda: ...)."
-        )
+        raise InputError(f"measure takes a function, and got {type(fn).__name__}. Write measure(lambda: ...).")
     if not budget > 0:
         raise InputError(f"budget cannot be {budget!r}. Give a number of seconds above zero.")
     memory.reset_peak()
@@ -91,9 +87,7 @@ def measure(fn: Callable[[], Any], budget: float = 1.0) -> Measurement:
     )
 
 
-def _time_blocks(
-    fn: Callable[[], Any], calls: int, seconds: float, steady: Steady
-) -> list[tuple[float, float | None]]:
+def _time_blocks(fn: Callable[[], Any], calls: int, seconds: float, steady: Steady) -> list[tuple[float, float | None]]:
     done = threading.Event()
 
     def watch() -> None:

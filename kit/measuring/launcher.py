@@ -33,7 +33,7 @@ class Launcher:
         self.owner = owner
         self.given = {"device": device} if takes(step.workload, "device") else {}
         self.folder = working_folder(step.workload)
-        self.spec = _spec(step, owner.scratch) | {"device": device, "watch": sorted(prepared.modules)}
+        self.spec: Message = _spec(step, owner.scratch) | {"device": device, "watch": sorted(prepared.modules)}
         self.variables = _variables(prepared, step, device)
         self.parent: Team | None = None
 
@@ -59,9 +59,7 @@ class Launcher:
         """Begin the imports in processes of their own. Collect that reply, then send `become`."""
         port = _free_port()
         shared = self._caches(caches) | (extra or {})
-        return self._spawn(
-            [self._group(r, port) | shared for r in range(self.settings.ranks)], generation, False
-        )
+        return self._spawn([self._group(r, port) | shared for r in range(self.settings.ranks)], generation, False)
 
     def fork(self, order: Message, caches: Path) -> Team:
         """Fork workers, which begin their set-up at once."""
@@ -84,9 +82,7 @@ class Launcher:
                     return int(pid)
                 raise SideError(Failure(side=self.which, kind="crash", cause="The parent process died"))
 
-            return Process(
-                self.owner, begin, lambda pid: int(ask({"do": "reap", "pid": pid}).get("status", 1))
-            )
+            return Process(self.owner, begin, lambda pid: int(ask({"do": "reap", "pid": pid}).get("status", 1)))
 
         team = Team(self.which, [start(rank) for rank in range(self.settings.ranks)], self.settings.timeout)
         parent.pause()
@@ -98,9 +94,7 @@ class Launcher:
     def _spawn(self, ranks: list[dict[str, str]], generation: int, fork: bool) -> Team:
         # Both sides share a hash seed, and each generation has another.
         seeded = {"PYTHONHASHSEED": str(generation + 1)} | self.variables
-        processes = [
-            Process.spawn(self.owner, self.prepared.python, seeded | own, self.folder) for own in ranks
-        ]
+        processes = [Process.spawn(self.owner, self.prepared.python, seeded | own, self.folder) for own in ranks]
         team = Team(self.which, processes, self.settings.timeout)
         team.send(self.spec | {"fork": fork})
         return team
@@ -130,11 +124,7 @@ def _free_port() -> int:
 
 
 def _variables(prepared: Prepared, step: Step, device: str) -> dict[str, str]:
-    dropped = (
-        _NOT_PASSED
-        + ("KIT_CELL", "KIT_PROGRESS")
-        + (_NOT_ISOLATED if prepared.record.kind == "built" else ())
-    )
+    dropped = _NOT_PASSED + ("KIT_CELL", "KIT_PROGRESS") + (_NOT_ISOLATED if prepared.record.kind == "built" else ())
     variables = {name: value for name, value in os.environ.items() if name not in dropped}
     variables["PATH"] = os.pathsep.join([str(prepared.python.parent), variables.get("PATH", os.defpath)])
     variables |= {"MPLBACKEND": "agg", "KIT_DEVICE": device}
@@ -153,9 +143,7 @@ def working_folder(workload: Workload) -> Path:
     texts = [node.value for node in ast.walk(ast.parse(workload.source)) if isinstance(node, ast.Constant)]
     names = [text for text in texts if isinstance(text, str) and text.strip("./") and "\0" not in text]
     only_beside = any(os.path.exists(beside / name) and not os.path.exists(name) for name in names)
-    needs_here = any(
-        os.path.exists(word) and not os.path.exists(beside / word) for word in workload.arguments
-    )
+    needs_here = any(os.path.exists(word) and not os.path.exists(beside / word) for word in workload.arguments)
     return beside if only_beside and not needs_here else Path.cwd()
 
 
@@ -168,9 +156,7 @@ def _spec(step: Step, scratch: Path) -> Message:
             (copies / name).parent.mkdir(parents=True, exist_ok=True)
             (copies / name).write_text(source, encoding="utf-8")
     path = Path(workload.path).resolve() if workload.path else copies / "kit_workload.py"
-    importable = (
-        path.suffix == ".py" and path.stem.isidentifier() and path.stem not in sys.stdlib_module_names
-    )
+    importable = path.suffix == ".py" and path.stem.isidentifier() and path.stem not in sys.stdlib_module_names
     # A neighbour may read its rank as it is imported, so each rank imports it for itself.
     local = {name.partition("/")[0].removesuffix(".py") for name in workload.neighbours}
     function = workload.function if workload.form == "setup" else None

@@ -58,13 +58,9 @@ def cpu_quota(root: Path = Path("/sys/fs/cgroup"), membership: str | None = None
     membership = _read("/proc/self/cgroup") if membership is None else membership
     groups = [Path(line.split(":", 2)[2].lstrip("/")) for line in membership.splitlines()]
     limits = []
-    for folder in {
-        top / part for top in (root, root / "cpu") for g in [*groups, Path()] for part in (g, *g.parents)
-    }:
+    for folder in {top / part for top in (root, root / "cpu") for g in [*groups, Path()] for part in (g, *g.parents)}:
         words = _read(folder / "cpu.max").split()
-        words = (
-            words or (_read(folder / "cpu.cfs_quota_us") + " " + _read(folder / "cpu.cfs_period_us")).split()
-        )
+        words = words or (_read(folder / "cpu.cfs_quota_us") + " " + _read(folder / "cpu.cfs_period_us")).split()
         if len(words) == 2 and words[0].isdigit():
             limits.append(int(words[0]) / int(words[1]))
     return min(limits, default=None)
@@ -99,14 +95,10 @@ def choose_device(asked: str) -> str:
         # AMD's cards answer to the same name in torch.
         "cuda": lambda: bool(gpu.visible()) or os.path.exists("/dev/kfd"),
         "mps": lambda: sys.platform == "darwin",
-        "xpu": lambda: any(
-            _read(p).strip() == "0x8086" for p in Path("/sys/class/drm").glob("*/device/vendor")
-        ),
+        "xpu": lambda: any(_read(p).strip() == "0x8086" for p in Path("/sys/class/drm").glob("*/device/vendor")),
     }
     if not present[asked]():
-        raise InputError(
-            f"The device {asked} was asked for, and this machine has none. Use cpu, or leave it out."
-        )
+        raise InputError(f"The device {asked} was asked for, and this machine has none. Use cpu, or leave it out.")
     return asked
 
 

@@ -45,9 +45,7 @@ def choose(seconds: dict[Which, float], allowance: float, ranks: int, thorough: 
     length = RANK_TURN_SECONDS if ranks > 1 else TURN_SECONDS
     slowest, fastest = max(seconds.values()), min(seconds.values())
     alike = alike or slowest < 2 * fastest
-    counts = {
-        which: max(1, round(length / max(slowest if alike else seconds[which], 2e-8))) for which in SIDES
-    }
+    counts = {which: max(1, round(length / max(slowest if alike else seconds[which], 2e-8))) for which in SIDES}
     turn = {which: Turn.of(counts[which], ranks) for which in SIDES}
     round_seconds = sum(turn[which].total * seconds[which] for which in SIDES)
     wanted = max(USUAL_TURNS, math.ceil(THOROUGH_CALLS / min(counts.values())) if thorough else 0)

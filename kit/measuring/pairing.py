@@ -94,7 +94,13 @@ class Pairing:
         samples = {which: recorders[which].sample(cold, same_calls) for which in SIDES}
         self.seconds = {which: max(samples[which].typical, 1e-9) for which in SIDES}
         seconds = round(time.monotonic() - began, 3)
-        return Pair(**samples, generation=self.bench.generation, seconds=seconds, load=load)
+        return Pair(
+            baseline=samples["baseline"],
+            candidate=samples["candidate"],
+            generation=self.bench.generation,
+            seconds=seconds,
+            load=load,
+        )
 
     def output_paths(self) -> dict[Which, Path]:
         if self.bench.generation in self.outputs or len(self.outputs) >= KEPT_OUTPUTS:
@@ -105,9 +111,7 @@ class Pairing:
     def _begin(self, which: Which, recorder: Recorder, output: Path | None) -> None:
         recorder.first_call(output)
         described = recorder.first[0]
-        self.comparison.imported[which] = check_imported(
-            which, self.bench.prepared[which], described["imported"]
-        )
+        self.comparison.imported[which] = check_imported(which, self.bench.prepared[which], described["imported"])
         if which == "candidate":
             self.comparison.device = described["device"]
         if self.once:
@@ -157,9 +161,7 @@ class Pairing:
         return typical > math.log1p(self.comparison.margin) and abs(total - typical) < 0.1
 
     def _others_cpu(self, recorders: dict[Which, Recorder]) -> float:
-        ours = time.process_time() + sum(
-            watching.cpu_seconds(recorder.team) for recorder in recorders.values()
-        )
+        ours = time.process_time() + sum(watching.cpu_seconds(recorder.team) for recorder in recorders.values())
         return machine.busy_seconds() - ours
 
     def _end(self, which: Which, recorder: Recorder) -> None:

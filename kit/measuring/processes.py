@@ -53,9 +53,7 @@ class Supervisor:
 class Process:
     """A parent or a worker. It leads a process group, and writes to a log of its own."""
 
-    def __init__(
-        self, owner: Supervisor, start: Callable[[int, int], int], reap: Callable[[int], int]
-    ) -> None:
+    def __init__(self, owner: Supervisor, start: Callable[[int, int], int], reap: Callable[[int], int]) -> None:
         self.owner = owner
         self.reap = reap
         self.status: int | None = None

@@ -88,8 +88,7 @@ class Recorder:
         sample = Sample(
             first_call=self.first_seconds,
             cold=cold,
-            turns=[[float(f"{s:.5g}") for s in _slowest(turn)] for turn in self.turns]
-            or [[self.first_seconds]],
+            turns=[[float(f"{s:.5g}") for s in _slowest(turn)] for turn in self.turns] or [[self.first_seconds]],
             calls=self.calls,
             threads=self.last[0]["threads"],
             host_memory=_mib(max(family, sum(reply["peak"] for reply in described))),
@@ -112,9 +111,7 @@ class Recorder:
         sample.gpu_growth = _growth([_total(turn, "gpu_allocated") for turn in self.turns], self.turn_calls)
         if self.ranks > 1:
             by_rank = zip(*self.turns, strict=True)
-            sample.rank_times = [
-                statistics.fmean(s for reply in rank for s in reply["seconds"]) for rank in by_rank
-            ]
+            sample.rank_times = [statistics.fmean(s for reply in rank for s in reply["seconds"]) for rank in by_rank]
 
 
 def _slowest(replies: list[Message], figure: str = "seconds") -> list[float]:

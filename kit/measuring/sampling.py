@@ -62,9 +62,7 @@ class Sampler:
         allowance = (self.budget or DEFAULT_BUDGET) / 16 / len(self.pairings)
         for pairing in self.pairings:
             pairing.comparison.alpha = ALPHA / len(self.pairings)
-        while waiting := [
-            pairing for pairing in self.pairings if self._wants(pairing) and self._affords(pairing)
-        ]:
+        while waiting := [pairing for pairing in self.pairings if self._wants(pairing) and self._affords(pairing)]:
             self._one(min(waiting, key=_seconds_spent), max(0.2, min(allowance, 10)))
 
     def _wants(self, pairing: Pairing) -> bool:

@@ -51,9 +51,7 @@ class Team:
         self.pause()
         return replies
 
-    def collect(
-        self, doing: str, watch: Callable[[], None] | None = None, extra_time: float = 0
-    ) -> list[Message]:
+    def collect(self, doing: str, watch: Callable[[], None] | None = None, extra_time: float = 0) -> list[Message]:
         """Wait for every rank's reply, calling `watch` meanwhile. One rank's failure ends them all."""
         replies: dict[int, Message] = {}
         deadline = time.monotonic() + self.timeout + extra_time

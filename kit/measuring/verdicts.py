@@ -44,9 +44,7 @@ def judge(comparison: Comparison) -> None:
     comparison.metrics = metrics
     if needs_new_parents(comparison):
         metrics["time"].verdict = "inconclusive"
-    comparison.verdict = (
-        metrics[comparison.metric].verdict if comparison.metric in metrics else "inconclusive"
-    )
+    comparison.verdict = metrics[comparison.metric].verdict if comparison.metric in metrics else "inconclusive"
 
 
 def needs_new_parents(comparison: Comparison) -> bool:
@@ -126,9 +124,7 @@ def _single(name: str, pairs: Sequence[Pair], margin: float, alpha: float) -> Me
     if unit == "MiB":
         margin = max(margin, math.log1p(MEMORY_FLOOR_MIB / max(min(baseline, candidate), 1)))
     # A busier GPU is neither better nor worse.
-    metric = _metric(
-        _beyond(found, margin) if unit != "%" else "inconclusive", found, len(values), baseline, unit
-    )
+    metric = _metric(_beyond(found, margin) if unit != "%" else "inconclusive", found, len(values), baseline, unit)
     if unit != "s":
         metric.candidate = candidate
     return metric

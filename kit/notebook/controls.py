@@ -25,9 +25,7 @@ def control(name: str, value: Any, choices: Sequence[Any] | None) -> widgets.Wid
     if isinstance(value, bool):
         return widgets.Checkbox(value, **looks)
     if name in VERSIONS or (isinstance(value, str) and choices and name != "device"):
-        return widgets.Combobox(
-            value=str(value), options=list(choices or ()), placeholder="type or pick", **looks
-        )
+        return widgets.Combobox(value=str(value), options=list(choices or ()), placeholder="type or pick", **looks)
     if choices:
         return widgets.Dropdown(options=list(dict.fromkeys([*choices, value])), value=value, **looks)
     if isinstance(value, int | float):

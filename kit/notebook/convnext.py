@@ -21,9 +21,7 @@ SIZES = {
 
 def inputs(model: str, dataset: str) -> tuple[dict[str, Any], list[str]]:
     """Return the workload's arguments, and the notes that the report must carry about them."""
-    weights = hub.model_files(
-        model, ["*.json", "*.safetensors"], needs=["*.safetensors", "pytorch_model.bin"]
-    )
+    weights = hub.model_files(model, ["*.json", "*.safetensors"], needs=["*.safetensors", "pytorch_model.bin"])
     if not weights.path and weights.reason.startswith("it has no"):
         weights = hub.model_files(model, ["*.json", "pytorch_model.bin"], needs=["pytorch_model.bin"])
     params: dict[str, Any] = {"weights": weights.path}
@@ -42,7 +40,5 @@ def inputs(model: str, dataset: str) -> tuple[dict[str, Any], list[str]]:
         ]
     image = hub.first_image(dataset)
     if not image.path:
-        notes[0] += (
-            f" {dataset} could not be had ({image.reason}), so the image is matplotlib's sample photograph."
-        )
+        notes[0] += f" {dataset} could not be had ({image.reason}), so the image is matplotlib's sample photograph."
     return params | {"image": image.path}, notes

@@ -43,9 +43,7 @@ def _python(code: str, arguments: Sequence[str], limit: float) -> Fetched:
     variables = os.environ | {"HF_HUB_ETAG_TIMEOUT": "10", "HF_HUB_DOWNLOAD_TIMEOUT": "30", "NO_COLOR": "1"}
     command, pipe = [sys.executable, "-P", "-c", code, *arguments], subprocess.PIPE
     deadline = time.monotonic() + limit
-    with subprocess.Popen(
-        command, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe, env=variables
-    ) as process:
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe, env=variables) as process:
         try:
             while time.monotonic() < deadline:
                 try:
@@ -101,9 +99,7 @@ def model_files(model: str, patterns: Sequence[str], needs: Sequence[str]) -> Fe
 def first_image(dataset: str) -> Fetched:
     """Load a dataset through `datasets`, and return its first image as a file."""
     folder = _local_folder(str(dataset))
-    stamps = (
-        [(str(path), path.stat().st_mtime_ns) for path in sorted(folder.rglob("*"))] if folder else dataset
-    )
+    stamps = [(str(path), path.stat().st_mtime_ns) for path in sorted(folder.rglob("*"))] if folder else dataset
     target = cache.folder("images") / f"{cache.digest(stamps)}.png"
     if not target.exists():
         progress.status(f"Loading {dataset}")

@@ -46,15 +46,11 @@ class Panel:
         self.carry_out = carry_out
         self.result: Result | None = None
         self.watcher: _Watcher | None = None
-        self.controls = {
-            name: controls.control(name, value, choices.get(name)) for name, value in values.items()
-        }
+        self.controls = {name: controls.control(name, value, choices.get(name)) for name, value in values.items()}
         self.run_button = widgets.Button(description="Run", icon="play", button_style="primary")
         self.stop_button = widgets.Button(description="Stop", icon="stop", disabled=True)
         self.save, self.command, self.status, self.bars, self.table = (widgets.HTML() for _ in range(5))
-        self.filter = widgets.Text(
-            placeholder="Filter cases, as in: adam regressed", layout={"display": "none"}
-        )
+        self.filter = widgets.Text(placeholder="Filter cases, as in: adam regressed", layout={"display": "none"})
         wrapping = {"flex_flow": "row wrap"}
         self.widget = widgets.VBox(
             [
@@ -94,9 +90,7 @@ class Panel:
 
     def _show_command(self) -> None:
         text = html.escape(Scrubber().text(self.make_command(self.values())))
-        self.command.value = (
-            f'<code style="user-select:all;line-height:1.6;overflow-wrap:anywhere">{text}</code>'
-        )
+        self.command.value = f'<code style="user-select:all;line-height:1.6;overflow-wrap:anywhere">{text}</code>'
 
     def start(self) -> None:
         if self.watcher is None:
@@ -141,6 +135,4 @@ class Panel:
         is_sweep = self.result is not None and len(self.result.main) > 1
         self.filter.layout.display = None if is_sweep else "none"
         if self.result is not None:
-            self.table.value = (
-                fragment(matching(self.result, self.filter.value), ["sweep"]) if is_sweep else ""
-            )
+            self.table.value = fragment(matching(self.result, self.filter.value), ["sweep"]) if is_sweep else ""

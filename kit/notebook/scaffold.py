@@ -62,9 +62,7 @@ def scaffold(
         values |= {"package": package, "baseline": None, "version": None, "requirements": [values["package"]]}
     given = {"baseline": baseline, "version": version, "requirements": requirements}
     values |= {key: value for key, value in given.items() if value}
-    values["baseline"], values["version"] = _versions(
-        values["package"], values["baseline"], values["version"]
-    )
+    values["baseline"], values["version"] = _versions(values["package"], values["baseline"], values["version"])
     for key, value in values.items():
         line = f"{key} = {json.dumps(value) if isinstance(value, str | list) else value}"
         cells["parameters"].source = re.sub(
@@ -116,16 +114,10 @@ def _workload_cell(workload: Workload) -> str:
     """Put the script inside a function where it would mean the same there, and otherwise point to it."""
     tree = ast.parse(workload.source)
     inside = f"def workload():\n{textwrap.indent(workload.source.rstrip(), '    ')}\n\n    return work"
-    needs_a_file = re.search(
-        r"__file__|__name__|multiprocessing|concurrent|pickle|import \*|__future__", inside
-    )
+    needs_a_file = re.search(r"__file__|__name__|multiprocessing|concurrent|pickle|import \*|__future__", inside)
     if workload.form == "work" and not workload.neighbours and not needs_a_file:
         function = ast.parse(inside).body[0]
-        same = isinstance(function, ast.FunctionDef) and ast.dump(
-            ast.Module(function.body[:-1], [])
-        ) == ast.dump(tree)
+        same = isinstance(function, ast.FunctionDef) and ast.dump(ast.Module(function.body[:-1], [])) == ast.dump(tree)
         if same and not any(isinstance(node, ast.Global) for node in ast.walk(tree)):
-            return (
-                re.sub(r"\n{3,}", "\n\n", inside) if '"""' not in inside and "'''" not in inside else inside
-            )
+            return re.sub(r"\n{3,}", "\n\n", inside) if '"""' not in inside and "'''" not in inside else inside
     return f"# This script runs as the file that it is.\nworkload = {json.dumps(str(Path(workload.path or '').absolute()))}"

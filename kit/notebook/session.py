@@ -47,18 +47,14 @@ class Notebook:
         values = {}
         for name in inspect.signature(make_plan).parameters:
             if name not in self._names:
-                raise InputError(
-                    f"{name} is not a parameter of this notebook. {suggest(name, self._declared)}"
-                )
+                raise InputError(f"{name} is not a parameter of this notebook. {suggest(name, self._declared)}")
             values[name] = self._names[name]
         if is_unattended():
             self._run_through(make_plan, values)
             return
         from kit.notebook.panel import Panel
 
-        panel = Panel(
-            values, package, choices or {}, self._command, lambda now: self._carry_out(make_plan, now, None)
-        )
+        panel = Panel(values, package, choices or {}, self._command, lambda now: self._carry_out(make_plan, now, None))
         display(panel.widget)
         self._verdict = display({"text/plain": ""}, raw=True, display_id=True)
 
@@ -77,16 +73,10 @@ class Notebook:
         if self.result is None:
             return {"text/plain": "Press Run in the panel above."}
         html = fragment(self.result, sections)
-        return (
-            {"text/html": html, "text/plain": f"({', '.join(sections)})"}
-            if html
-            else {"text/plain": otherwise}
-        )
+        return {"text/html": html, "text/plain": f"({', '.join(sections)})"} if html else {"text/plain": otherwise}
 
     def _run_through(self, make_plan: Callable[..., Plan], values: dict[str, Any]) -> None:
-        result = self._carry_out(
-            make_plan, values, self._names.get("out") if "out" in self._declared else None
-        )
+        result = self._carry_out(make_plan, values, self._names.get("out") if "out" in self._declared else None)
         display(outputs.bundle(result, outputs.OPENING), raw=True)
         print(Scrubber().text(f"Report: {result.folder}/{store.REPORT}"))
         if not result.complete:
@@ -98,9 +88,7 @@ class Notebook:
         with api.watched():
             plan = make_plan(**values)
             if not isinstance(plan, Plan):
-                raise InputError(
-                    f"{make_plan.__name__} must return kit.plan(...), not {type(plan).__name__}."
-                )
+                raise InputError(f"{make_plan.__name__} must return kit.plan(...), not {type(plan).__name__}.")
             try:
                 self.result = api.run(plan.model_copy(update={"command": self._command(values)}), out)
             except Interrupted as stop:

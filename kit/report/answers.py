@@ -12,9 +12,7 @@ ORDER: tuple[Verdict, ...] = ("regressed", "improved", "unchanged", "inconclusiv
 
 
 def is_sweep(result: Result) -> bool:
-    return bool(result.claims) or any(
-        len(step.cases) > 1 for step in result.plan.steps if step.role == "main"
-    )
+    return bool(result.claims) or any(len(step.cases) > 1 for step in result.plan.steps if step.role == "main")
 
 
 def focus(result: Result) -> Comparison | None:
@@ -29,11 +27,7 @@ def focus(result: Result) -> Comparison | None:
 def _change(comparison: Comparison) -> str:
     ratio = comparison.ratio or 1
     if comparison.deciding.unit == "MiB":
-        size = (
-            f"{times(ratio)} as much"
-            if ratio >= 2
-            else f"{abs(ratio - 1):.0%} {'more' if ratio > 1 else 'less'}"
-        )
+        size = f"{times(ratio)} as much" if ratio >= 2 else f"{abs(ratio - 1):.0%} {'more' if ratio > 1 else 'less'}"
         return f"uses {size} {METRIC_NAMES[comparison.metric]} {'as' if ratio >= 2 else 'than'}"
     factor = max(ratio, 1 / ratio)
     size = f"{digits(factor, 2)}×" if factor >= 1.5 else f"{factor - 1:.0%}"
@@ -60,7 +54,7 @@ def sentence(result: Result, comparison: Comparison) -> str:
 def headline(result: Result) -> str:
     main = result.main
     if result.claims:
-        labels = Counter(claim.label for claim in result.claims)
+        labels: Counter[str] = Counter(claim.label for claim in result.claims)
         order = ("confirmed", "contradicted", "not reproduced", "inconclusive", "not run")
         parts = [f"{labels[label]:,} {label}" for label in order if labels[label] or label == "confirmed"]
         return f"Of {count(len(result.claims), 'claim')}: {listed(parts, 5)}."
@@ -97,11 +91,7 @@ def state(comparison: Comparison) -> str:
     """Return the verdict, or the more telling word for a case that never ran."""
     if comparison.failure and comparison.failure.kind == "unsupported":
         return "unsupported"
-    return (
-        "not measured"
-        if comparison.verdict == "inconclusive" and not comparison.pairs
-        else comparison.verdict
-    )
+    return "not measured" if comparison.verdict == "inconclusive" and not comparison.pairs else comparison.verdict
 
 
 def answers(result: Result) -> list[tuple[str, str]]:
@@ -111,11 +101,7 @@ def answers(result: Result) -> list[tuple[str, str]]:
         return []
     found = []
     metric = comparison.deciding
-    subject = (
-        f"{side_name(result, comparison, 'candidate')}: "
-        if len(result.main) > 1 and not result.bisect
-        else ""
-    )
+    subject = f"{side_name(result, comparison, 'candidate')}: " if len(result.main) > 1 and not result.bisect else ""
     if failure := comparison.failure:
         found.append(("What happened", f"{subject}{failure.cause.rstrip('.')}. {failure.advice}".strip()))
     elif metric.ratio is not None:
@@ -175,9 +161,7 @@ def since(found: Bisection) -> str:
     else:
         text = f"The first bad {noun} of {found.package} is {bad}; the last good one is {good}."
     if found.confirmed and found.share is not None:
-        text += (
-            f" That step explains {'all' if found.share > 0.95 else f'{found.share:.0%}'} of the whole gap."
-        )
+        text += f" That step explains {'all' if found.share > 0.95 else f'{found.share:.0%}'} of the whole gap."
     return f"{text} {found.note}".strip()
 
 
@@ -198,9 +182,7 @@ def recommendation(result: Result) -> str:
         return f"{text}, with the same outputs."
     text += f", but its outputs are {best.outputs}."
     safe = next((comparison for comparison in working if comparison.outputs == "same"), None)
-    return text + (
-        f" To keep the baseline's outputs, use “{safe.candidate}” ({times(safe.ratio)})." if safe else ""
-    )
+    return text + (f" To keep the baseline's outputs, use “{safe.candidate}” ({times(safe.ratio)})." if safe else "")
 
 
 def fastest(comparisons: list[Comparison]) -> str:
@@ -209,16 +191,10 @@ def fastest(comparisons: list[Comparison]) -> str:
     if not measured:
         return ""
     entries = [(1.0, 1.0, 1.0, measured[0].baseline)]
-    entries += [
-        (c.ratio or 1, c.deciding.low or 0, c.deciding.high or math.inf, c.candidate) for c in measured
-    ]
+    entries += [(c.ratio or 1, c.deciding.low or 0, c.deciding.high or math.inf, c.candidate) for c in measured]
     entries.sort()
     tied = [name for _, low, _, name in entries if low <= entries[0][2]]
-    return (
-        f"The fastest is {tied[0]}."
-        if len(tied) == 1
-        else f"The run could not separate {listed(tied)} as fastest."
-    )
+    return f"The fastest is {tied[0]}." if len(tied) == 1 else f"The run could not separate {listed(tied)} as fastest."
 
 
 def warnings(result: Result) -> list[str]:
@@ -227,8 +203,6 @@ def warnings(result: Result) -> list[str]:
     for comparison in result.main:
         for warning in comparison.warnings:
             is_about_side = comparison.baseline in warning or comparison.candidate in warning
-            shape = (
-                warning if is_about_side and not is_sweep(result) else "".join(filter(str.isalpha, warning))
-            )
+            shape = warning if is_about_side and not is_sweep(result) else "".join(filter(str.isalpha, warning))
             found.setdefault(shape, warning)
     return list(found.values())[:12]

@@ -36,11 +36,7 @@ def result_file(result: Result) -> Download | None:
         return Download("result.json.gz", packed)
     lean = result.model_dump_json(exclude={"comparisons": {"__all__": {"pairs": {"__all__": _NO_TURNS}}}})
     packed = gzip.compress(lean.encode(), 6, mtime=0)
-    return (
-        Download("result.json.gz", packed, "without raw timings, for size")
-        if len(packed) <= MOST_BYTES
-        else None
-    )
+    return Download("result.json.gz", packed, "without raw timings, for size") if len(packed) <= MOST_BYTES else None
 
 
 _NO_TURNS: Any = {which: {"turns"} for which in SIDES}

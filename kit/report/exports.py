@@ -48,9 +48,7 @@ def _inert(value: Any) -> Any:
 def claim_rows(result: Result) -> list[dict[str, Any]]:
     return [
         claim.model_dump(exclude={"measured"})
-        | (claim.measured or Metric(verdict="inconclusive")).model_dump(
-            include={"ratio", "low", "high", "pairs"}
-        )
+        | (claim.measured or Metric(verdict="inconclusive")).model_dump(include={"ratio", "low", "high", "pairs"})
         for claim in result.claims
     ]
 
@@ -59,9 +57,7 @@ def torchbench_metrics(result: Result, which: Which) -> str | None:
     """Return one side's figures under TorchBench's keys and units, if these are its cases."""
     metrics: dict[str, float] = {}
     version = None
-    main = [
-        comparison for comparison in result.main if comparison.label(which) == result.main[0].label(which)
-    ]
+    main = [comparison for comparison in result.main if comparison.label(which) == result.main[0].label(which)]
     for comparison in main:
         for key, name, scale in _keys(comparison):
             if name in comparison.metrics and (value := getattr(comparison.metrics[name], which)) is not None:

@@ -30,9 +30,7 @@ def amount(value: float | None, unit: str) -> str:
         return f"{value:.0f}%"
     if unit == "MiB":
         return f"{digits(value / 1024)} GiB" if value >= 10240 else f"{value:,.{int(value < 100)}f} MiB"
-    scale, name = next(
-        ((s, n) for s, n in ((1, "s"), (1e-3, "ms"), (1e-6, "µs")) if value >= s), (1e-9, "ns")
-    )
+    scale, name = next(((s, n) for s, n in ((1, "s"), (1e-3, "ms"), (1e-6, "µs")) if value >= s), (1e-9, "ns"))
     return f"{digits(value / scale)} {name}" if value else "0"
 
 

@@ -29,9 +29,7 @@ def heat_maps(comparisons: Sequence[Comparison]) -> list[HeatMap]:
     groups: dict[tuple[str, str, tuple[str, ...]], list[Comparison]] = {}
     for comparison in comparisons:
         if comparison.case and (comparison.pairs or comparison.failure):
-            groups.setdefault((comparison.metric, comparison.candidate, tuple(comparison.case)), []).append(
-                comparison
-            )
+            groups.setdefault((comparison.metric, comparison.candidate, tuple(comparison.case)), []).append(comparison)
     several = len({candidate for _, candidate, _ in groups}) > 1
     maps = [
         _heat_map(METRIC_NAMES[metric] + f" on {candidate}" * several, group)
@@ -50,12 +48,8 @@ def _heat_map(title: str, comparisons: list[Comparison]) -> HeatMap:
     rows: dict[str, dict[str, HeatCell]] = {}
     for comparison in comparisons:
         name = ", ".join(value_text(comparison.case[key]) for key in keys if key != across)
-        rows.setdefault(name, {})[value_text(comparison.case[across]) if across else "ratio"] = _cell(
-            comparison
-        )
-    return HeatMap(
-        title, columns, [(name, [row.get(c) for c in columns]) for name, row in sorted(rows.items())]
-    )
+        rows.setdefault(name, {})[value_text(comparison.case[across]) if across else "ratio"] = _cell(comparison)
+    return HeatMap(title, columns, [(name, [row.get(c) for c in columns]) for name, row in sorted(rows.items())])
 
 
 def _cell(comparison: Comparison) -> HeatCell:

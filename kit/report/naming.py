@@ -19,9 +19,7 @@ def side_name(result: Result, comparison: Comparison, which: Which) -> str:
             return f"{match[1]} {environment.packages[package]}"
         return match[0].replace("==", " ")
 
-    return re.sub(
-        r"(?<!\S)([A-Za-z][\w.-]*)(?:[=<>~!]=[^\s,]+|[<>][^\s,]+)", resolved, comparison.label(which)
-    )
+    return re.sub(r"(?<!\S)([A-Za-z][\w.-]*)(?:[=<>~!]=[^\s,]+|[<>][^\s,]+)", resolved, comparison.label(which))
 
 
 def value_text(value: Any) -> str:

@@ -62,9 +62,7 @@ def _picture(draw: Callable[[Any, bool], None], height: tuple[float, float], des
             draw(figure.subplots(), width == NARROW)
             svg = io.BytesIO()
             with warnings.catch_warnings(action="ignore"):
-                figure.savefig(
-                    svg, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type"))
-                )
+                figure.savefig(svg, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
         uris.append("data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode())
     return Picture(uris[0], uris[1], description)
 
@@ -82,9 +80,7 @@ def _ratio_axis(axes: Any, name: str, values: Sequence[float | None], margin: fl
     low, high = low / pad, high * pad
     decades = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
     ladders = [[step * n for n in range(1, 60)] for step in (0.05, 0.1, 0.25, 0.5) if high / low < 5]
-    ladders += [
-        [m * 10.0**d for d in decades for m in ms] for ms in ((1, 1.5, 2, 3, 5, 7), (1, 2, 5), (1, 3), (1,))
-    ]
+    ladders += [[m * 10.0**d for d in decades for m in ms] for ms in ((1, 1.5, 2, 3, 5, 7), (1, 2, 5), (1, 3), (1,))]
     inside = ([tick for tick in ladder if low <= tick <= high] for ladder in ladders)
     ticks = next((each for each in inside if len(each) <= most_ticks), [10.0**d for d in decades][::2])
     axes.set(**{f"{name}scale": "log"})
@@ -107,26 +103,18 @@ def _ends(metric: Any) -> list[float | None]:
 
 def ratios(names: Sequence[str], metrics: Sequence[Metric], margin: float, what: str) -> Picture:
     def draw(axes: Any, narrow: bool) -> None:
-        _ratio_axis(
-            axes, "x", [end for metric in metrics for end in _ends(metric)], margin, 4 if narrow else 8
-        )
+        _ratio_axis(axes, "x", [end for metric in metrics for end in _ends(metric)], margin, 4 if narrow else 8)
         for row, metric in enumerate(metrics):
             colour, marker = STYLES[metric.verdict]
             if metric.ratio is None:
                 axes.annotate(f" {metric.verdict}, no ratio", (1, row), color=FAINT, va="center")
                 continue
-            axes.hlines(
-                row, metric.low or metric.ratio, metric.high or metric.ratio, color=colour, linewidth=2
-            )
+            axes.hlines(row, metric.low or metric.ratio, metric.high or metric.ratio, color=colour, linewidth=2)
             face = "white" if metric.verdict == "inconclusive" else colour
             axes.plot(metric.ratio, row, marker=marker, color=colour, markerfacecolor=face, markersize=7)
             text = times(metric.ratio)
-            axes.annotate(
-                text, (metric.ratio, row), (0, 7), textcoords="offset points", ha="center", fontsize=8.5
-            )
-        axes.set_yticks(
-            range(len(names)), [_label(name, narrow) for name in names], fontsize=8 if narrow else 9.5
-        )
+            axes.annotate(text, (metric.ratio, row), (0, 7), textcoords="offset points", ha="center", fontsize=8.5)
+        axes.set_yticks(range(len(names)), [_label(name, narrow) for name in names], fontsize=8 if narrow else 9.5)
         axes.set_ylim(len(names) - 0.5, -0.75)
         axes.tick_params(axis="y", length=0)
         axes.spines["left"].set_visible(False)
@@ -141,9 +129,7 @@ def search(found: Bisection, margin: float) -> Picture:
         points = found.points[::-1] if found.fixed else found.points
         _ratio_axis(axes, "y", [end for point in points if point.ratio for end in _ends(point)], margin, 6)
         for place, point in enumerate(points):
-            colour, marker = STYLES[
-                {"good": "unchanged", "bad": "regressed", "skipped": "failed"}[point.status]
-            ]
+            colour, marker = STYLES[{"good": "unchanged", "bad": "regressed", "skipped": "failed"}[point.status]]
             height = point.ratio or (axes.get_ylim()[1] if point.status == "bad" else 1)
             axes.vlines(place, point.low or height, point.high or height, color=colour, linewidth=2)
             axes.plot(place, height, marker=marker, color=colour, markersize=7, clip_on=False)
@@ -165,9 +151,7 @@ def scaling(comparisons: Sequence[Comparison], names: Sequence[tuple[str, str]])
     def draw(axes: Any, narrow: bool) -> None:
         styles = itertools.cycle([("o--", FAINT), ("^-", "#b42318"), ("s-", "#0b6bcb"), ("D-", "#1d7044")])
         for (name, points), (style, colour) in zip(lines.items(), styles, strict=False):
-            axes.plot(
-                *zip(*sorted(points.items()), strict=True), style, color=colour, label=_label(name, False)
-            )
+            axes.plot(*zip(*sorted(points.items()), strict=True), style, color=colour, label=_label(name, False))
         axes.set_xticks(sorted({comparison.ranks for comparison in comparisons}))
         axes.set(xlabel="ranks", ylabel="time per call, slowest rank", ylim=(0, None))
         axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: amount(value, "s")))
@@ -189,9 +173,7 @@ def claimed_against_measured(claims: Sequence[TriagedClaim], margin: float) -> P
             if own := [point[:2] for point in points if point[2] == label]:
                 colour = STYLES[styles.get(label, "inconclusive")][0]
                 face = "none" if label == "inconclusive" else colour
-                axes.scatter(
-                    *zip(*own, strict=True), marker=marker, edgecolors=colour, facecolors=face, label=label
-                )
+                axes.scatter(*zip(*own, strict=True), marker=marker, edgecolors=colour, facecolors=face, label=label)
         axes.set(xlabel="claimed", ylabel="measured")
         axes.figure.legend(frameon=False, loc="outside upper center", ncols=2 if narrow else 5)
 

@@ -29,9 +29,7 @@ def _pin(environment: Environment, name: str) -> str:
 
 
 def pins(environment: Environment) -> str:
-    return "".join(
-        [f"# Python {environment.python}\n", *(f"{_pin(environment, n)}\n" for n in environment.packages)]
-    )
+    return "".join([f"# Python {environment.python}\n", *(f"{_pin(environment, n)}\n" for n in environment.packages)])
 
 
 def _variables(spec: str) -> list[str]:
@@ -48,22 +46,14 @@ def _variables(spec: str) -> list[str]:
 
 
 def uv_line(result: Result, comparison: Comparison, step: Step, which: Which) -> str:
-    own, other = (
-        result.environments[comparison.environments[w]] for w in sorted(SIDES, key=lambda w: w != which)
-    )
+    own, other = (result.environments[comparison.environments[w]] for w in sorted(SIDES, key=lambda w: w != which))
     side = step.baseline if which == "baseline" else step.candidate
-    wanted = {canonicalize_name(name) for name in (*step.workload.modules(), *step.settings.borrow)}
+    wanted: set[str] = {canonicalize_name(name) for name in (*step.workload.modules(), *step.settings.borrow)}
     wanted |= {*own.named, *own.shared, *other.named, "torch", "numpy"} if own.kind == "built" else set()
     if own.kind == "built":
-        wanted |= {
-            name for name, version in own.packages.items() if other.packages.get(name, version) != version
-        }
+        wanted |= {name for name, version in own.packages.items() if other.packages.get(name, version) != version}
     words = ["uv", "run", "--no-project", "--isolated", "--python", ".".join(own.python.split(".")[:2])]
-    words += (
-        ["--index", step.settings.index, "--index-strategy", "unsafe-best-match"]
-        if step.settings.index
-        else []
-    )
+    words += ["--index", step.settings.index, "--index-strategy", "unsafe-best-match"] if step.settings.index else []
     words += ["--find-links", step.settings.wheelhouse] if step.settings.wheelhouse else []
     words += ["--exclude-newer", f"{step.settings.as_of}T23:59:59Z"] if step.settings.as_of else []
     words += [word for name in own.packages if name in wanted for word in ("--with", _pin(own, name))]
@@ -100,11 +90,7 @@ def script(result: Result, comparison: Comparison, step: Step) -> str:
 def _literal(source: str) -> str:
     """Keep the code readable where quoting allows."""
     for quote in ("'''", '"""'):
-        if (
-            quote not in source
-            and source.endswith("\n")
-            and source.replace("\n", "").replace("\t", "").isprintable()
-        ):
+        if quote not in source and source.endswith("\n") and source.replace("\n", "").replace("\t", "").isprintable():
             return f"r{quote}\n{source}{quote}"
     return repr(source)
 

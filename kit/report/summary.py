@@ -27,9 +27,7 @@ def _block(text: str, language: str = "text") -> str:
 def _table(head: list[str], rows: list[list[str]]) -> str:
     shown = [[_text(cell[:120]) for cell in row] for row in rows[:MOST_ROWS]]
     lines = [f"| {' | '.join(row)} |" for row in (head, ["---"] * len(head), *shown)]
-    return "\n".join(lines) + (
-        f"\n\nThe report has {len(rows) - MOST_ROWS:,} more." if rows[MOST_ROWS:] else ""
-    )
+    return "\n".join(lines) + (f"\n\nThe report has {len(rows) - MOST_ROWS:,} more." if rows[MOST_ROWS:] else "")
 
 
 def table(view: View) -> tuple[list[str], list[list[str]]]:
@@ -39,7 +37,7 @@ def table(view: View) -> tuple[list[str], list[list[str]]]:
                 c.test,
                 c.label,
                 times(None if c.delta is None else 1 + c.delta),
-                times(c.measured and c.measured.ratio),
+                times(c.measured.ratio if c.measured else None),
             ]
             for c in view.claims()
         ]
@@ -67,9 +65,7 @@ def table(view: View) -> tuple[list[str], list[list[str]]]:
 
 def markdown(result: Result) -> str:
     view = View(result)
-    lead = ("" if result.complete else "Partial run. ") + (
-        "" if result.claims else f"{result.verdict.capitalize()}: "
-    )
+    lead = ("" if result.complete else "Partial run. ") + ("" if result.claims else f"{result.verdict.capitalize()}: ")
     parts = [f"**{lead}{_text(view.headline)}**"]
     parts.append("\n".join(f"- **{question}:** {_text(answer)}" for question, answer in view.answers))
     parts.append(_table(*table(view)))
@@ -79,9 +75,7 @@ def markdown(result: Result) -> str:
             f"First suspect: {_text(suspect.name)} in {_text(suspect.file)}",
             _block(suspect.diff, "diff"),
         ]
-    remarks = [
-        f"{row.name}: {row.comparison.failure.cause}" for row in view.failed() if row.comparison.failure
-    ]
+    remarks = [f"{row.name}: {row.comparison.failure.cause}" for row in view.failed() if row.comparison.failure]
     parts += [f"> {_text(remark)}" for remark in (*remarks[:5], *view.warnings, *view.notes)]
     ending = ["To repeat it:", _block(result.plan.command, "sh"), "Environment:"]
     ending.append(_block("\n".join(f"{name}: {value}" for name, value in view.facts())))

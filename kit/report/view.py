@@ -9,7 +9,7 @@ from kit.plans import Role
 from kit.report import answers, heat, plots, repro
 from kit.report.figures import METRIC_NAMES, count
 from kit.report.naming import row_names, side_name, value_text
-from kit.result import SIDES, Comparison, Metric, Result, TriagedClaim
+from kit.result import SIDES, Comparison, Environment, Metric, Result, TriagedClaim
 from kit.workloads.reading import Workload
 
 MOST_PLOTTED = 24
@@ -93,9 +93,7 @@ class View:
 
     def claims(self) -> list[TriagedClaim]:
         order = ["confirmed", "contradicted", "not reproduced", "inconclusive", "not run"]
-        return sorted(self.result.claims, key=lambda c: (order.index(c.label), -abs(c.delta or 0)))[
-            :MOST_ROWS
-        ]
+        return sorted(self.result.claims, key=lambda c: (order.index(c.label), -abs(c.delta or 0)))[:MOST_ROWS]
 
     def heat_maps(self) -> list[heat.HeatMap]:
         return heat.heat_maps(self.result.main) if self.is_sweep else []
@@ -108,9 +106,7 @@ class View:
 
     def failed(self) -> list[Row]:
         rows = [row for role in ("main", "scaling", "remedy", "share") for row in self.rows(role)]  # type: ignore[arg-type]
-        return [
-            row for row in rows if (row.comparison.failure and row.state != "unsupported") or self._alone(row)
-        ][:30]
+        return [row for row in rows if (row.comparison.failure and row.state != "unsupported") or self._alone(row)][:30]
 
     def _alone(self, row: Row) -> bool:
         return row.state == "unsupported" and not self.is_sweep
@@ -124,14 +120,12 @@ class View:
     def parameters(self) -> str:
         """Return the arguments that all the main comparisons share."""
         cases = [c.case for c in self.result.main if c.step >= 0]
-        shared = {
-            k: v for k, v in (cases[0] if cases else {}).items() if all(case.get(k) == v for case in cases)
-        }
+        shared = {k: v for k, v in (cases[0] if cases else {}).items() if all(case.get(k) == v for case in cases)}
         return ", ".join(f"{key}={value_text(value)!s:.200}" for key, value in shared.items() if value != "")
 
     def differences(self) -> tuple[list[str], list[tuple[str, list[str]]]]:
         """Return the sides, and each package's version on each, for the packages that are not the same on all."""
-        sides = {}
+        sides: dict[str, Environment] = {}
         for comparison in self.result.main:
             for which, key in comparison.environments.items():
                 if len(sides) < 8:
@@ -149,22 +143,14 @@ class View:
         for machine in list(machines.values())[:5] or [result.machine]:
             quota = f", quota {machine.quota:g}" if machine.quota else ""
             found += [("System", machine.system)]
-            found += [
-                ("CPU", f"{machine.cpu}, {count(machine.cores, 'core')}{quota}, {machine.memory_gib:g} GiB")
-            ]
-            found += [
-                ("GPU", f"{', '.join(machine.gpus)}, driver {machine.driver}" if machine.gpus else "none")
-            ]
+            found += [("CPU", f"{machine.cpu}, {count(machine.cores, 'core')}{quota}, {machine.memory_gib:g} GiB")]
+            found += [("GPU", f"{', '.join(machine.gpus)}, driver {machine.driver}" if machine.gpus else "none")]
             found += [("Variable", f"{name}={value}") for name, value in machine.variables.items()]
         if (comparison := self.focus) and comparison.pairs:
             for which in SIDES:
                 side = result.environments[comparison.environments[which]]
-                names = [
-                    name for name in side.packages if name in (*side.named, *side.shared, "torch", "numpy")
-                ]
-                words = [
-                    f"{n} {side.packages[n]}{' (the host’s build)' * (n in side.borrowed)}" for n in names
-                ]
+                names = [name for name in side.packages if name in (*side.named, *side.shared, "torch", "numpy")]
+                words = [f"{n} {side.packages[n]}{' (the host’s build)' * (n in side.borrowed)}" for n in names]
                 found.append((which.capitalize(), ", ".join([f"Python {side.python}", *words])))
             threads = getattr(comparison.pairs[-1].candidate, "threads", None)
             how = [
@@ -188,18 +174,14 @@ class View:
             samples = [s for pair in comparison.pairs if (s := getattr(pair, which)).rank_times]
             if samples:
                 each = [statistics.fmean(rank) for rank in zip(*(s.rank_times for s in samples), strict=True)]
-                cpu, switches = (
-                    statistics.fmean(getattr(s, f) for s in samples) for f in ("cpu_time", "switches")
-                )
+                cpu, switches = (statistics.fmean(getattr(s, f) for s in samples) for f in ("cpu_time", "switches"))
                 found.append((self.side(comparison, which), each, cpu, switches, samples[-1].threads))
         return found
 
     def implementations(self) -> list[tuple[str, str, list[Row]]]:
         groups: dict[tuple[str | None, str], list[Comparison]] = {}
         for comparison in self.result.having("implementation"):
-            groups.setdefault((comparison.cell, ", ".join(map(str, comparison.case.values()))), []).append(
-                comparison
-            )
+            groups.setdefault((comparison.cell, ", ".join(map(str, comparison.case.values()))), []).append(comparison)
         return [
             (name, answers.fastest(group), [Row(c.candidate, c) for c in group])
             for (_, name), group in list(groups.items())[:MOST_DETAILED]

@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator
 from kit import progress
 from kit.privacy import Scrubber
 from kit.report.figures import count, span, times
-from kit.report.naming import value_text
 from kit.result import Comparison
 
 PROGRESS_VARIABLE = "KIT_PROGRESS"
@@ -18,11 +17,9 @@ LOG_EVERY = 10.0
 
 def progress_line(comparison: Comparison) -> str:
     metric = comparison.deciding
-    case = ", ".join(value_text(value)[-40:] for value in comparison.case.values() if value != "")
+    case = ", ".join(value[-40:] for value in comparison.case.values() if value and isinstance(value, str))
     state = f"{count(metric.pairs, 'pair')}, {times(metric.ratio)} ({span(metric)})"
-    return (
-        f"{comparison.candidate}{f' [{case}]' if case else ''}: {'failed' if comparison.failure else state}"
-    )
+    return f"{comparison.candidate}{f' [{case}]' if case else ''}: {'failed' if comparison.failure else state}"
 
 
 class Lines(progress.Observer):

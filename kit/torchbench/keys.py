@@ -38,9 +38,7 @@ def read_claim(test: str, delta: float | None = None, note: str = "") -> Claim:
     claim = _optimizer(key) or _model(key) or _test_bench(key)
     if claim is None:
         score = key.endswith("_score")
-        doubt = (
-            "This sums up many tests, and higher is better." if score else "The name is in no known style."
-        )
+        doubt = "This sums up many tests, and higher is better." if score else "The name is in no known style."
         claim = Claim(key, note=doubt)
     return noted(replace(claim, test=test, delta=delta), note)
 

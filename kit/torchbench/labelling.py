@@ -42,9 +42,7 @@ def _label(entry: TriagedClaim, comparison: Comparison | None) -> None:
         return
     metric = comparison and comparison.metrics.get(_MEASURED_AS.get(entry.metric or "", entry.metric or ""))
     if comparison is None or metric is None:
-        entry.reason = (
-            "the budget ended first" if not (comparison and comparison.pairs) else "it could not be read"
-        )
+        entry.reason = "the budget ended first" if not (comparison and comparison.pairs) else "it could not be read"
         return
     entry.measured = metric
     worse, limit = (entry.delta or 0) > 0, 1 + comparison.margin

@@ -88,9 +88,7 @@ def _period(versions: list[str]) -> datetime.date | None:
     if installed and Version(host.version(installed)).public in wanted:
         return None
     with contextlib.suppress(RunError):
-        dates = [
-            r.date for r in releases("torch", Sources.of(Settings())) if r.date and r.version.public in wanted
-        ]
+        dates = [r.date for r in releases("torch", Sources.of(Settings())) if r.date and r.version.public in wanted]
         newest = datetime.date.fromisoformat(max(dates)) if dates else datetime.date.today()
         if datetime.date.today() - newest > OLD_AFTER:
             return newest + datetime.timedelta(days=14)
@@ -110,9 +108,7 @@ def optimizer_cases(
 ) -> list[Case]:
     """`pt2` names the optimizers whose cases also run compiled."""
     names = list(grid.OPTIMIZERS)
-    labels = _chosen(
-        flags, list(dict.fromkeys(f for own in grid.OPTIMIZERS.values() for f in own)), "flag set"
-    )
+    labels = _chosen(flags, list(dict.fromkeys(f for own in grid.OPTIMIZERS.values() for f in own)), "flag set")
     compiled = _chosen(pt2, names, "optimizer")
     return [
         {"model": model, "optimizer": optimizer, "flags": prefix + label}
@@ -162,9 +158,7 @@ def model_sweep(
     models = [case["model"] for case in cases]
     sides, fitting = torch_sides(baseline, version, models, python, variables)
     notes = simplifications(models)
-    notes += [
-        f"The batch size is {n}, not TorchBench's." for n in {case["batch_size"] for case in cases} if n
-    ]
+    notes += [f"The batch size is {n}, not TorchBench's." for n in {case["batch_size"] for case in cases} if n]
     return plan(workload("model_step", models), *sides, cases=cases, notes=notes, **_merged(fitting, options))
 
 

@@ -32,9 +32,7 @@ class Filter:
     least: float
 
     @classmethod
-    def of(
-        cls, only: Sequence[str] | None, skip: Sequence[str] | None, min_delta: str | float | None
-    ) -> "Filter":
+    def of(cls, only: Sequence[str] | None, skip: Sequence[str] | None, min_delta: str | float | None) -> "Filter":
         try:
             least = Settings.of({"margin": min_delta}).margin if min_delta else 0
         except InputError:
@@ -55,9 +53,7 @@ def is_built(claim: Claim) -> bool:
 
 def about_signal(signal: Signal) -> list[str]:
     notes = [*signal.notes, *(f"Not read: {line}" for line in signal.unread)]
-    return notes + labelling.common_shifts(
-        [(c, c.delta) for c in signal.claims if c.delta is not None], "claimed"
-    )
+    return notes + labelling.common_shifts([(c, c.delta) for c in signal.claims if c.delta is not None], "claimed")
 
 
 def triage(
@@ -84,9 +80,7 @@ def triage(
     routes = [_route(claim, wanted, device, batch, settings.margin) for claim in found.claims]
     groups: dict[tuple[str, str], list[sweeps.Case]] = {}
     # The largest claims come first, in case the budget ends.
-    for claim, route in sorted(
-        zip(found.claims, routes, strict=True), key=lambda each: -abs(each[0].delta or 0)
-    ):
+    for claim, route in sorted(zip(found.claims, routes, strict=True), key=lambda each: -abs(each[0].delta or 0)):
         if not isinstance(route, str) and route[1] not in groups.setdefault((claim.kind, route[0]), []):
             groups[claim.kind, route[0]].append(route[1])
     budget = settings.budget or DEFAULT_BUDGET
@@ -97,9 +91,7 @@ def triage(
         sweep = sweeps.optimizer_sweep if kind == "optimizer" else sweeps.model_sweep
         plan += sweep(baseline, version, cases, python or "", **(options | share))
     given = {"baseline": baseline, "version": version, "python": python, "only": only, "skip": skip}
-    plan.command = labelling.command(
-        signal, given | {"min_delta": min_delta, "batch_size": batch_size} | options
-    )
+    plan.command = labelling.command(signal, given | {"min_delta": min_delta, "batch_size": batch_size} | options)
 
     def finish(result: Result) -> None:
         labelling.label_claims(result, found, routes, device)
@@ -134,20 +126,14 @@ def _route(claim: Claim, wanted: Filter, device: str, batch: int, margin: float)
 
 def _caveats(signal: Signal, device: str, baseline: str, version: str) -> list[str]:
     notes = []
-    if others := sorted(
-        {claim.device for claim in signal.claims if claim.device not in (None, device)}, key=str
-    ):
+    if others := sorted({claim.device for claim in signal.claims if claim.device not in (None, device)}, key=str):
         notes.append(
             f"The signal has claims about {' and '.join(map(str, others)).upper()}, and this run used the "
             f"{device.upper()}. It cannot confirm or refute those claims: their labels say only what happens here."
         )
     own = [signal.baseline_version or signal.baseline_commit, signal.version or signal.commit]
-    if [re.sub(r"\+.*", "", each or "") for each in own] != [
-        re.sub(r"\+.*", "", str(v)) for v in (baseline, version)
-    ]:
-        theirs = (
-            " and ".join(each[:12] if len(each) == 40 else each for each in own if each) or "not named in it"
-        )
+    if [re.sub(r"\+.*", "", each or "") for each in own] != [re.sub(r"\+.*", "", str(v)) for v in (baseline, version)]:
+        theirs = " and ".join(each[:12] if len(each) == 40 else each for each in own if each) or "not named in it"
         notes.append(
             f"torch {baseline} and {version} are not the signal's own builds ({theirs}). "
             "A change seen here may come from other commits, and one that was later undone is not seen."

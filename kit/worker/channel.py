@@ -62,6 +62,7 @@ class Channel:
                 "text": str(error)[:2000],
                 "causes": [f"{type(cause).__name__}: {str(cause)[:500]}" for cause in chain[1:]],
                 "module": getattr(error, "name", None) if isinstance(error, ModuleNotFoundError) else None,
+                "in_library": any("-packages" in frame.filename for frame in described.stack[-1:]),
                 "traceback": "".join(described.format())[-8000:],
             }
         )

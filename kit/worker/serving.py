@@ -18,9 +18,7 @@ def serve(channel: Channel, spec: Message, order: Message, inherited: memory.Inh
     try:
         _choose_gpu(spec["device"])
         allocations = tracing.trace_memory(order["trace"], order["limit"]) if order.get("trace") else None
-        loading.run(
-            spec, order["params"], lambda work: _Server(channel, spec, work, inherited, allocations).answer()
-        )
+        loading.run(spec, order["params"], lambda work: _Server(channel, spec, work, inherited, allocations).answer())
     except BaseException as error:
         fail(channel, error)
 

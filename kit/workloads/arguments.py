@@ -34,8 +34,7 @@ class Arguments:
         self.required = {name for name, (_, default) in signature.items() if default is None} - {"device"}
         self.declared = declared_parameters(
             "\n".join(
-                f"{name}: {ast.unparse(kind) if kind else 'object'}"
-                + (f" = {ast.unparse(value)}" if value else "")
+                f"{name}: {ast.unparse(kind) if kind else 'object'}" + (f" = {ast.unparse(value)}" if value else "")
                 for name, (kind, value) in signature.items()
             )
         )
@@ -47,9 +46,7 @@ class Arguments:
             if self.function is None:
                 raise InputError(f"{self.name} has no setup() to take the parameter {name}.")
             if name not in self.declared and not self.function.args.kwarg:
-                raise InputError(
-                    f"{self.function.name}() has no argument {name}. {suggest(name, self.declared)}"
-                )
+                raise InputError(f"{self.function.name}() has no argument {name}. {suggest(name, self.declared)}")
             parameter = self.declared.get(name, Parameter())
             try:
                 typed = isinstance(value, str) and parameter.kind is not None

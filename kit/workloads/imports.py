@@ -5,9 +5,7 @@ import re
 from collections.abc import Collection, Iterator
 
 # Statements that prepare later imports, and do no harm when the fork runs them again.
-_PREPARES = re.compile(
-    r"os\.environ\[.*\] = |os\.environ\.(setdefault|update|pop)\(|sys\.path\.(insert|append)\("
-)
+_PREPARES = re.compile(r"os\.environ\[.*\] = |os\.environ\.(setdefault|update|pop)\(|sys\.path\.(insert|append)\(")
 _SAFE_NAMES = {"os", "sys", "str", "Path", "pathlib", "__file__"}
 
 
@@ -59,6 +57,4 @@ def _is_inert(node: ast.stmt) -> bool:
         return not node.decorator_list
     if isinstance(node, ast.Assign) and not all(isinstance(target, ast.Name) for target in node.targets):
         return False
-    return isinstance(node, ast.Expr | ast.Assign) and not any(
-        isinstance(n, ast.Call) for n in ast.walk(node)
-    )
+    return isinstance(node, ast.Expr | ast.Assign) and not any(isinstance(n, ast.Call) for n in ast.walk(node))

@@ -107,14 +107,10 @@ def _form(tree: ast.Module) -> Literal["setup", "work", "script"]:
     if has_work:
         return "work"
     # With nothing else to run, a `setup` that forgot its `return` is a mistake to report, not a script to time.
-    only_definitions = all(
-        isinstance(node, _DEFINITIONS) for node in tree.body[bool(ast.get_docstring(tree)) :]
-    )
+    only_definitions = all(isinstance(node, _DEFINITIONS) for node in tree.body[bool(ast.get_docstring(tree)) :])
     only_definitions &= any(isinstance(node, ast.FunctionDef) for node in tree.body)
     if only_definitions and not setup:
-        raise InputError(
-            "The workload only defines things. Name the function to time work, with no arguments."
-        )
+        raise InputError("The workload only defines things. Name the function to time work, with no arguments.")
     return "setup" if only_definitions else "script"
 
 
@@ -173,9 +169,7 @@ def _from_function(function: Callable[..., Any]) -> Workload:
         node = None
     node = node.body[0] if isinstance(node, ast.If) else node
     if not isinstance(node, ast.FunctionDef):
-        raise InputError(
-            f"Cannot read the source of {name}. Define the workload with def, in a file or a cell."
-        )
+        raise InputError(f"Cannot read the source of {name}. Define the workload with def, in a file or a cell.")
     source = textwrap.dedent(source)
     if not _parses_as(source, node):
         source = ast.unparse(node) + "\n"

@@ -11,9 +11,7 @@ import tb_recipes
 import tb_zoo
 
 
-def setup(
-    model: str, test: str = "eval", device: str = "cpu", batch_size: int = 0
-) -> Callable[[], torch.Tensor]:
+def setup(model: str, test: str = "eval", device: str = "cpu", batch_size: int = 0) -> Callable[[], torch.Tensor]:
     """Return the step, which gives its loss or output. A `batch_size` of 0 is TorchBench's."""
     if test not in ("train", "eval"):
         raise ValueError(f"test is {test!r}, and must be train or eval.")

@@ -76,9 +76,7 @@ def _options(flags: str) -> dict[str, Any]:
             try:
                 options[name] = ast.literal_eval(value)
             except (SyntaxError, ValueError):
-                raise ValueError(
-                    f"In the flags, {name} needs a number, True or False, not {value!r}."
-                ) from None
+                raise ValueError(f"In the flags, {name} needs a number, True or False, not {value!r}.") from None
         elif name != "default":
             options[name.removeprefix("no_")] = not name.startswith("no_")
     return options

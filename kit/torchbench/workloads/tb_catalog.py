@@ -125,9 +125,7 @@ MODELS: dict[str, Model] = {
         num_hidden_layers=24,
         num_attention_heads=16,
     ),
-    "hf_BigBird": _text(
-        "BigBirdForMaskedLM", (2, 1, 4), (1024, 4096, 819), None, attention_type="block_sparse"
-    ),
+    "hf_BigBird": _text("BigBirdForMaskedLM", (2, 1, 4), (1024, 4096, 819), None, attention_type="block_sparse"),
     "hf_DistilBert": _text("DistilBertForMaskedLM", (8, 1, 16), _SHORT, 66_985_530),
     "hf_GPT2": _text("GPT2LMHeadModel", (4, 1, 16), (512, 1024, 256), 124_439_808),
     "hf_GPT2_large": _text(

@@ -26,9 +26,7 @@ def make_step(name: str, train: bool, device: torch.device) -> Callable[[], torc
     def forward() -> torch.Tensor:
         output = _first_tensor(module(*args, **kwargs))
         if output is None:
-            raise ValueError(
-                f"The module from {name} must return a tensor, or a tuple or dict that holds one."
-            )
+            raise ValueError(f"The module from {name} must return a tensor, or a tuple or dict that holds one.")
         return output
 
     def loss() -> torch.Tensor:
@@ -38,9 +36,7 @@ def make_step(name: str, train: bool, device: torch.device) -> Callable[[], torc
     if train and not any(parameter.requires_grad for parameter in module.parameters()):
         raise NotImplementedError(f"{name} has no parameters to train.")
     step: Callable[[], torch.Tensor] = (
-        tb_recipes.training(loss, torch.optim.Adam(module.parameters()))
-        if train
-        else torch.no_grad()(forward)
+        tb_recipes.training(loss, torch.optim.Adam(module.parameters())) if train else torch.no_grad()(forward)
     )
     return step
 

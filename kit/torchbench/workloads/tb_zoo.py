@@ -82,9 +82,7 @@ def build_own(name: str) -> tuple[torch.nn.Module, Any]:
     torch.manual_seed(SEED)
     made = function()
     if not (isinstance(made, (tuple, list)) and len(made) == 2 and isinstance(made[0], torch.nn.Module)):
-        raise ValueError(
-            f"{name} must return (module, example_inputs), and returned a {type(made).__name__}."
-        )
+        raise ValueError(f"{name} must return (module, example_inputs), and returned a {type(made).__name__}.")
     return made[0], made[1]
 
 

@@ -1,0 +1,58 @@
+"""Running the product as a user does, and watching its processes."""
+
+import contextlib
+import json
+import os
+import subprocess
+import sys
+import textwrap
+import time
+from pathlib import Path
+
+import psutil
+
+BIN = Path(sys.executable).parent
+ROOT = Path(__file__).parent.parent
+
+
+def write(name, source):
+    path = Path(name)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(textwrap.dedent(source).lstrip("\n"))
+    return str(path)
+
+
+def command(program, *words, timeout=600):
+    return subprocess.run([BIN / program, *map(str, words)], capture_output=True, text=True, timeout=timeout)
+
+
+def kit_command(*words):
+    return command("kit", *words)
+
+
+def start_kit(*words):
+    return subprocess.Popen([BIN / "kit", *map(str, words)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+
+
+def stored(folder="out"):
+    return json.loads(Path(folder, "result.json").read_text())
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        with contextlib.suppress(OSError, LookupError):
+            if found := condition():
+                return found
+        time.sleep(0.05)
+    raise AssertionError("it never happened")
+
+
+def leftovers():
+    """Return the live processes that this test started, at any remove."""
+    found = []
+    for process in psutil.process_iter():
+        with contextlib.suppress(psutil.Error):
+            if process.pid != os.getpid() and process.environ().get("TEST_MARK") == os.environ["TEST_MARK"]:
+                found.append(process)
+    return found

@@ -1,0 +1,96 @@
+"""Tiny packages with a regression planted in them."""
+
+import contextlib
+import functools
+import http.server
+import subprocess
+import textwrap
+import threading
+import zipfile
+
+FAST = """
+    import time
+
+    def pause(seconds):
+        time.sleep(seconds)
+
+    def run():
+        pause(0.004)
+        return [1, 2, 3]
+"""
+SLOW = FAST.replace("pause(0.004)", "pause(0.004 * 5)")
+WORKLOAD = "import toy\n\ndef work():\n    return toy.run()\n"
+
+
+def wheel(folder, version, source, name="toy", requires=(), files=None):
+    folder.mkdir(parents=True, exist_ok=True)
+    info = f"{name}-{version}.dist-info"
+    metadata = [f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}", *(f"Requires-Dist: {r}" for r in requires)]
+    contents = {
+        f"{name}/__init__.py": f"__version__ = {version!r}\n{textwrap.dedent(source)}",
+        **{f"{name}/{file}": textwrap.dedent(text) for file, text in (files or {}).items()},
+        f"{info}/METADATA": "\n".join(metadata) + "\n",
+        f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+    }
+    contents[f"{info}/RECORD"] = "".join(f"{file},,\n" for file in [*contents, f"{info}/RECORD"])
+    path = folder / f"{name}-{version}-py3-none-any.whl"
+    with zipfile.ZipFile(path, "w") as archive:
+        for file, text in contents.items():
+            archive.writestr(file, text)
+    return path
+
+
+# A build backend that needs nothing installed, so that fifty commits build quickly and offline.
+BACKEND = """
+import pathlib, zipfile
+
+def build_wheel(folder, config_settings=None, metadata_directory=None):
+    with zipfile.ZipFile(pathlib.Path(folder, "toy-1.0-py3-none-any.whl"), "w") as archive:
+        archive.write("toy.py")
+        archive.writestr("toy-1.0.dist-info/METADATA", "Metadata-Version: 2.1\\nName: toy\\nVersion: 1.0\\n")
+        archive.writestr("toy-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\nTag: py3-none-any\\n")
+        archive.writestr("toy-1.0.dist-info/RECORD", "toy.py,,\\n")
+    return "toy-1.0-py3-none-any.whl"
+"""
+PYPROJECT = '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n'
+
+
+def git(folder, *words):
+    identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false"]
+    return subprocess.run(
+        ["git", *identity, *words], cwd=folder, check=True, capture_output=True, text=True
+    ).stdout.strip()
+
+
+def repository(folder, count, first_slow, broken=()):
+    """Return the commits of a new repository, oldest first."""
+    folder.mkdir()
+    git(folder, "init", "-q")
+    (folder / "pyproject.toml").write_text(PYPROJECT)
+    commits = []
+    for number in range(count):
+        (folder / "backend.py").write_text("raise SystemExit('broken')" if number in broken else BACKEND)
+        (folder / "toy.py").write_text(f"# {number}\n" + textwrap.dedent(SLOW if number >= first_slow else FAST))
+        git(folder, "add", "-A")
+        git(folder, "commit", "-qm", f"Change {number}")
+        commits.append(git(folder, "rev-parse", "HEAD"))
+    return commits
+
+
+@contextlib.contextmanager
+def served_index(folder, name="toy", yanked=()):
+    """Serve the wheels in `folder/name` as an index on loopback, and yield its URL."""
+    links = [
+        f'<a href="{path.name}"{" data-yanked" * any(f"-{v}-" in path.name for v in yanked)}>{path.name}</a>'
+        for path in sorted((folder / name).glob("*.whl"))
+    ]
+    (folder / name / "index.html").write_text(f"<!DOCTYPE html><html><body>{''.join(links)}</body></html>")
+
+    class Quiet(http.server.SimpleHTTPRequestHandler):
+        def log_message(self, *_):
+            pass
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(Quiet, directory=folder)) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()

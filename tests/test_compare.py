@@ -1,0 +1,246 @@
+import sys
+from pathlib import Path
+
+import planted
+import pytest
+from helpers import command, kit_command, stored, write
+
+import kit
+
+DELAY = "float(os.environ['DELAY'])"
+SIDES = ("DELAY=0.005", "DELAY=0.015")
+
+
+def only(result):
+    [comparison] = result.main
+    return comparison
+
+
+def test_the_contract(house):
+    done = kit_command(
+        "compare", "slow.py", "toy==1.0", "toy==1.*", "toy==2.0", "--out", "out", "--check", "--margin", "50%"
+    )
+    assert done.returncode == 1, done.stderr
+    data = stored()
+    same, slower = data["comparisons"]
+    assert (data["format"], data["complete"], same["verdict"]) == (1, True, "unchanged")
+    assert (slower["baseline"], slower["candidate"], slower["verdict"]) == ("toy==1.0", "toy==2.0", "regressed")
+    time = slower["metrics"]["time"]
+    assert 1.5 < time["low"] < time["ratio"] < time["high"]
+    assert (time["unit"], time["pairs"], slower["outputs"]) == ("s", len(slower["pairs"]), "same")
+    assert (slower["suspects"][0]["name"], slower["suspects"][0]["file"]) == ("run", "toy/__init__.py")
+    assert same["imported"]["candidate"]["toy"]["version"] == "1.1"
+    assert {path.name for path in Path("out").iterdir()} == {"report.html", "summary.md", "result.json"}
+    assert "toy 2.0 regressed" in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["slow.py", "toy==1.0", "toy==1.5"], "toy has no release 1.5. The nearest are 1.1 and 2.0."),
+        (["slow.py", "toy==1.0", "toy=2.0"], "Write toy==2.0"),
+        (["slow.py", "toy==1.0", "2.0"], "version with no package"),
+        (["slow.py", "toy==1.0", "./none.whl"], "no file or folder"),
+        (["none.py", "host", "host"], "Cannot read none.py"),
+        (["slow.py", "host", "host", "--metric", "speed"], "metric cannot be 'speed'"),
+        (["slow.py", "host", "host", "--budjet", "3"], "Did you mean --budget?"),
+        (["slow.py", "host", "host", "--device", "mps" if sys.platform == "linux" else "cuda"], "has none"),
+        (["slow.py", "host", "host", "-p", "n", "1"], "no setup()"),
+        (["slow.py", "host", "host", "--lines", "1-3"], "not whole statements"),
+    ],
+)
+def test_bad_input_is_named_and_leaves_nothing(house, words, message):
+    done = kit_command("compare", *words, "--out", "out")
+    assert (done.returncode, message in done.stderr) == (2, True), done.stderr
+    assert not Path("out").exists()
+
+
+def test_import_and_help_load_nothing_heavy():
+    code = "import sys, kit, kit.cli; print({'pydantic', 'numpy', 'matplotlib', 'IPython', 'rich'} & set(sys.modules))"
+    assert command("python", "-c", code).stdout.strip() == "set()"
+
+
+def test_a_function_with_parameters_per_side():
+    def nap(seconds: float, repeats=1):
+        import time
+
+        return lambda: time.sleep(seconds * repeats)
+
+    sides = kit.Side("host", "short"), kit.Side("host", "long", {"repeats": "4"})
+    found = only(kit.compare(nap, *sides, params={"seconds": "0.005"}, explain=False))
+    assert (found.verdict, found.candidate, found.case, found.method) == (
+        "regressed",
+        "long",
+        {"seconds": 0.005},
+        "forked",
+    )
+
+
+def test_a_function_may_not_use_globals():
+    def leaky():
+        return lambda: Path(DELAY)
+
+    with pytest.raises(kit.InputError, match="uses DELAY, Path from outside"):
+        kit.compare(leaky, "host", "host")
+
+
+@pytest.mark.parametrize(
+    ("ending", "lines"),
+    [
+        ("time.sleep(delay)\ntime.sleep(delay)\nraise SystemExit(9)", "4-5"),
+        (
+            "def main():\n    local = delay\n    [time.sleep(local) for _ in 'ab']\nif __name__ == '__main__':\n    main()",
+            "6",
+        ),
+    ],
+)
+def test_lines_of_a_flat_script(ending, lines):
+    script = write("flat.py", f"import os, time\ntime.sleep(0.2)\ndelay = {DELAY}\n{ending}\n")
+    found = only(kit.compare(script, *SIDES, lines=lines, explain=False))
+    assert found.verdict == "regressed"
+    assert found.deciding.baseline < 0.1
+
+
+def test_a_whole_script_gets_its_arguments_and_a_warning():
+    write(
+        "flat.py", f"import os, sys, time\nassert sys.argv[1:] == ['--n', '3']\ntime.sleep(10 * {DELAY})\nsys.exit(0)"
+    )
+    assert kit_command("compare", "flat.py", *SIDES, "--out", "out", "--no-explain", "--", "--n", "3").returncode == 0
+    [found] = stored()["comparisons"]
+    assert (found["verdict"], found["method"]) == ("regressed", "fresh")
+    assert "dilute" in found["warnings"][0]
+
+
+def test_a_call_that_cannot_be_repeated():
+    script = write("pop.py", f"import os, time\nleft = [{DELAY}]\ndef work():\n    time.sleep(5 * left.pop())")
+    assert "--once" in only(kit.compare(script, *SIDES)).failure.advice
+    assert only(kit.compare(script, *SIDES, once=True)).verdict == "regressed"
+
+
+def test_a_workload_may_do_what_programs_do():
+    write("job/data.txt", "42")
+    write("job/outputs.py", "import os\nSEEN = os.environ['EARLY']")
+    script = write(
+        "job/run.py",
+        """
+        import os
+        os.environ["EARLY"] = "yes"
+        import multiprocessing
+        import outputs
+
+        def double(n):
+            return 2 * n
+
+        def work():
+            print("noise")
+            with multiprocessing.get_context("spawn").Pool(1) as pool:
+                assert (pool.apply(double, [int(open("data.txt").read())]), outputs.SEEN) == (84, "yes")
+            return 1
+        """,
+    )
+    found = only(kit.compare(script, "host", "host", budget=0.5))
+    assert (found.failure, found.outputs) == (None, "same")
+
+
+def test_imports_that_start_a_thread_are_not_forked():
+    write("eager.py", "import threading, time\nthreading.Thread(target=time.sleep, args=[99], daemon=True).start()")
+    assert only(kit.compare(write("w.py", "import eager\nwork = list"), "host", "host", budget=0.5)).method == "fresh"
+
+
+@pytest.mark.parametrize("in_child", [False, True])
+def test_a_planted_allocation_is_measured(in_child):
+    code = "import os, time; block = b'x' * (int(os.environ['MIB']) << 20); time.sleep(0.15)"
+    call = f"subprocess.run([sys.executable, '-c', {code!r}])" if in_child else f"exec({code!r}, {{}})"
+    script = write("big.py", f"import subprocess, sys\ndef work():\n    {call}")
+    memory = only(kit.compare(script, "MIB=0", "MIB=200", metric="host_memory", once=True, explain=False)).deciding
+    assert memory.verdict == "regressed"
+    assert memory.candidate - memory.baseline == pytest.approx(200, rel=0.05)
+
+
+def test_growth_is_reported_as_a_leak():
+    script = write(
+        "leak.py",
+        "import os, time\nkept = []\ndef work():\n    time.sleep(0.01)\n    kept.append(b'x' * int(os.environ['N']))",
+    )
+    leaks = [w for w in only(kit.compare(script, "N=0", "N=1048576", budget=4)).warnings if "leak" in w]
+    assert len(leaks) == 1
+    assert "N=1048576 grows by 1" in leaks[0]
+
+
+def test_compiler_caches_are_empty_in_every_pair():
+    script = write(
+        "compiles.py",
+        f"""
+        import os, pathlib, time
+
+        def work():
+            cached = pathlib.Path(os.environ["TORCHINDUCTOR_CACHE_DIR"], "kernel")
+            if not cached.exists():
+                time.sleep(10 * {DELAY})
+                cached.parent.mkdir(parents=True)
+                cached.touch()
+        """,
+    )
+    found = only(kit.compare(script, *SIDES, metric="first_call", explain=False))
+    assert found.verdict == "regressed"
+    assert all(pair.candidate.first_call >= 0.15 for pair in found.pairs)
+
+
+def test_a_shadowing_copy_is_never_measured(house):
+    write("toy.py", planted.FAST)
+    found = only(kit.compare("slow.py", "toy==1.0", "toy==2.0"))
+    assert (found.verdict, found.failure.kind) == ("failed", "mismatch")
+    assert {metric.verdict for metric in found.metrics.values()} == {"failed"}
+
+
+def test_a_missing_import_suggests_with(house):
+    script = write("needs.py", "import toy, numpy\nwork = toy.run")
+    done = kit_command("compare", script, "toy==1.0", "toy==2.0", "--check")
+    assert (done.returncode, "--with numpy" in done.stdout) == (3, True)
+
+
+def test_sides_that_resolve_alike_are_flagged(house):
+    assert "same packages" in only(kit.compare("slow.py", "toy==1.1", "toy<2", budget=0.5)).warnings[0]
+
+
+def test_ranks_form_a_group_and_the_slowest_is_the_time():
+    script = write(
+        "ranked.py",
+        f"""
+        import os, time
+        assert os.environ["WORLD_SIZE"] == "3" and os.environ["MASTER_PORT"]
+
+        def work():
+            time.sleep(4 * {DELAY} if os.environ["RANK"] == "2" else 0.002)
+        """,
+    )
+    found = only(kit.compare(script, *SIDES, ranks=3, explain=False))
+    sample = found.pairs[0].candidate
+    assert (found.verdict, sample.rank_times.index(max(sample.rank_times))) == ("regressed", 2)
+    assert sample.typical >= 0.06
+
+
+def test_a_ddp_step_over_gloo():
+    def ddp_step():
+        import torch
+
+        torch.distributed.init_process_group("gloo")
+        net = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(8, 8))
+
+        def step():
+            net(torch.ones(2, 8)).sum().backward()
+            return torch.distributed.get_world_size()
+
+        return step
+
+    found = only(kit.compare(ddp_step, "host", "host", ranks=2, threads=1, budget=1, explain=False))
+    assert (found.failure, found.outputs, len(found.pairs[0].baseline.rank_times)) == (None, "same", 2)
+
+
+def test_measure_in_this_process():
+    found = kit.measure(lambda: bytearray(1000), budget=0.05)
+    assert found.time > 0
+    assert found.calls > 3
+    assert found.event_time is None
+    assert "peak host memory" in repr(found)
+    assert "<table>" in found._repr_html_()

@@ -1,0 +1,211 @@
+"""Faults in real processes: what was measured is kept, resuming completes it, and no process is left."""
+
+import json
+import os
+import signal
+import subprocess
+from pathlib import Path
+
+import planted
+import pytest
+import slurm_cluster
+from helpers import kit_command, leftovers, start_kit, stored, wait_for, write
+
+import kit
+
+STRAY = "import subprocess; subprocess.Popen(['sleep', '999'], start_new_session=True)"
+FAULTS = {
+    "import": ("import no_such_module", "No module named"),
+    "segfault": ("import ctypes; ctypes.string_at(0)", "SIGSEGV"),
+    "hang": (f"{STRAY}; import time; time.sleep(999)", "No end after"),
+    "exit": ("import sys; sys.exit(0)", "sys.exit(0)"),
+    "hard exit": (f"{STRAY}; import os; os._exit(7)", "status 7"),
+    "stdin": ("input()", "EOFError"),
+    "flood": ("while True: print('x' * 9999)", "No end after"),
+}
+
+
+def no_process_is_left():
+    return wait_for(lambda: not leftovers(), 20)
+
+
+def matrix(versions, extra=""):
+    """Make a notebook and its params file as a user would."""
+    assert kit_command("new", "toy", "--from", "slow.py", "--baseline", "1.0", "--version", "2.0").returncode == 0
+    return write("params/toy.yaml", f"notebook: ../notebooks/toy.ipynb\nmatrix:\n  version: {versions}\n{extra}")
+
+
+def verdicts():
+    return [comparison["verdict"] for comparison in stored()["comparisons"]]
+
+
+def test_each_fault_stays_with_its_side(house):
+    for number, (code, _) in enumerate(FAULTS.values()):
+        planted.wheel(house, f"3.{number}", f"def run():\n    {code}")
+    sides = [f"toy==3.{number}" for number in range(len(FAULTS))]
+    done = kit_command("compare", "slow.py", "toy==1.0", *sides, "toy==2.0", "--timeout", 2, "--out", "out", "--check")
+    assert done.returncode == 3
+    *failed, last = stored()["comparisons"]
+    for found, (_, cause) in zip(failed, FAULTS.values(), strict=True):
+        assert (found["verdict"], found["failure"]["side"]) == ("failed", "candidate")
+        assert cause in found["failure"]["cause"]
+    assert "in run" in failed[2]["failure"]["log"]
+    assert last["verdict"] == "regressed"
+    assert Path("out/report.html").stat().st_size < 1 << 20
+    assert no_process_is_left()
+
+
+def test_out_of_memory_is_a_regression_only_on_the_candidate(house):
+    planted.wheel(house, "3.0", "def run():\n    return bytearray(1 << 60)")
+    [found] = kit.compare("slow.py", "toy==1.0", "toy==3.0").main
+    assert (found.verdict, found.ratio) == ("regressed", None)
+    assert kit.compare("slow.py", "toy==3.0", "toy==1.0").verdict == "failed"
+    assert kit.compare("slow.py", "toy==3.0", "toy==3.0").verdict == "failed"
+
+
+def test_workers_that_do_not_fit_together_run_apart():
+    script = write(
+        "one.py",
+        """
+        import fcntl, time
+        room = open("room", "w")
+        try:
+            fcntl.flock(room, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError:
+            raise MemoryError from None
+        work = lambda: time.sleep(0.002)
+        """,
+    )
+    [found] = kit.compare(script, "host", "host", budget=1).main
+    assert (found.failure, found.method) == (None, "solo")
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"), [("os.abort()", "Rank 1: The worker was killed"), ("time.sleep(99)", "Rank 1: No end")]
+)
+def test_one_rank_ends_the_rest(fault, cause):
+    script = write("ranks.py", f"import os, time\ndef work():\n    if os.environ['RANK'] == '1': {fault}")
+    assert cause in kit.compare(script, "host", "host", ranks=2, timeout=2).main[0].failure.cause
+    assert no_process_is_left()
+
+
+def test_one_case_failing_costs_only_that_case():
+    def nap(n: int, slow=False):
+        import time
+
+        if n == 3:
+            raise NotImplementedError("three is refused")
+        return lambda: time.sleep(0.02 if slow and n == 5 else 0.004)
+
+    cases = [{"n": n} for n in range(9)]
+    result = kit.compare(
+        nap, "host", kit.Side("host", "new", {"slow": True}), cases=cases, budget=25, margin=0.5, explain=False
+    )
+    assert [each.case["n"] for each in result.main if each.verdict == "regressed"] == [5]
+    assert [each.failure.cause for each in result.main if each.failure] == ["three is refused"]
+    assert result.exit_status() == 0
+
+
+@pytest.mark.parametrize(
+    ("number", "verb"), [(signal.SIGKILL, "compare"), (signal.SIGINT, "compare"), (signal.SIGKILL, "bisect")]
+)
+def test_a_killed_run_carries_on(house, number, verb):
+    write("slow.py", f"import toy\n{STRAY}\ndef work():\n    return toy.run()")
+    words = [verb, "slow.py", "toy==1.0", "toy==2.0", "--no-explain", "--out", "out"]
+    run = start_kit(*words)
+    wait_for(lambda: stored()["comparisons"][-1]["pairs"] and any(p.status() == "stopped" for p in leftovers()))
+    run.send_signal(number)
+    run.wait()
+    assert no_process_is_left()
+    before = stored()
+    assert not before["complete"]
+    assert "Partial" in kit_command("report", "out").stdout
+    assert "Partial" in Path("out/report.html").read_text()
+    assert kit_command(*words).returncode == 0
+    kept = before["comparisons"][0]["pairs"]
+    assert stored()["comparisons"][0]["pairs"][: len(kept)] == kept
+    assert (stored()["complete"], verdicts()[0]) == (True, "regressed")
+
+
+def test_a_folder_never_takes_another_run(house):
+    words = ["compare", "slow.py", "toy==1.0", "toy==2.0", "--no-explain", "--budget", "0.1", "--out", "out"]
+    assert kit_command(*words).returncode == 0
+    before = stored()
+    assert "different run" in kit_command(*words, "--threads", "1").stderr
+    planted.wheel(house, "2.0", planted.FAST)
+    assert "have changed" in kit_command(*words, "--budget", "9").stderr
+    assert stored() == before
+    Path("out/result.json").write_text(json.dumps(before | {"machine": before["machine"] | {"identity": "other"}}))
+    assert "another machine" in kit_command(*words).stderr
+
+
+def test_a_full_disk_keeps_what_was_saved(house, tmp_path):
+    disk = tmp_path / "disk"
+    disk.mkdir()
+    if subprocess.run(["sh", "-c", f"mount -t tmpfs -o size=1m none '{disk}'"], capture_output=True).returncode:
+        pytest.skip("needs the right to mount a small disk")
+    try:
+        words = ["compare", "slow.py", "toy==1.0", "toy==2.0", "--no-explain", "--out", "disk/out"]
+        run = start_kit(*words)
+        wait_for(lambda: stored("disk/out")["comparisons"][0]["pairs"])
+        run.send_signal(signal.SIGSTOP)
+        subprocess.run("head -c 2M /dev/zero > disk/filler", shell=True, capture_output=True)
+        run.send_signal(signal.SIGCONT)
+        assert run.wait() == 3
+        assert stored("disk/out")["comparisons"][0]["pairs"]
+        (disk / "filler").unlink()
+        assert kit_command(*words).returncode == 0
+        assert stored("disk/out")["complete"]
+    finally:
+        subprocess.run(["umount", "-l", disk], check=True)
+
+
+def test_a_matrix_survives_bad_cells_a_dead_kernel_and_being_killed(house):
+    planted.wheel(house, "3.0", planted.FAST, requires=["nowhere"])
+    planted.wheel(house, "4.0", planted.SLOW)
+    words = ["run", matrix("[2.0, 3.0, 9.9, 4.0]"), "--out", "out"]
+
+    def last_cell_is_measuring():
+        return stored("out/cells/04-version-4.0")["comparisons"][0]["pairs"]
+
+    run = start_kit(*words)
+    wait_for(last_cell_is_measuring)
+    next(p for p in leftovers() if "ipykernel_launcher" in p.cmdline()).kill()
+    assert run.wait() == 3
+    assert verdicts() == ["regressed", "failed", "failed", "failed"]
+    causes = [comparison["failure"]["cause"] for comparison in stored()["comparisons"][1:]]
+    assert ["nowhere" in causes[0], "no release 9.9" in causes[1], "Kernel died" in causes[2]] == [True] * 3
+    first = stored()["comparisons"][0]
+
+    run = start_kit(*words)
+    wait_for(lambda: any("ipykernel_launcher" in p.cmdline() for p in leftovers()))
+    run.kill()
+    run.wait()
+    assert no_process_is_left()
+
+    planted.wheel(house, "1.0", "", name="nowhere")
+    assert kit_command(*words).returncode == 3
+    assert verdicts()[0::3] == ["regressed", "regressed"]
+    assert verdicts()[1] != "failed"
+    assert stored()["comparisons"][0] == first
+    assert "<script" not in Path("out/cells/01-version-2.0/notebook.html").read_text()
+
+
+@pytest.mark.skipif(not slurm_cluster.available(), reason=slurm_cluster.REASON)
+def test_a_matrix_on_slurm_with_a_job_cancelled(house, tmp_path_factory, monkeypatch):
+    planted.wheel(house, "4.0", planted.SLOW)
+    words = ["run", matrix("[2.0, 4.0]", "slurm: {partition: test, time: 10}"), "--executor", "slurm", "--out", "out"]
+    with slurm_cluster.running_cluster(tmp_path_factory.mktemp("slurm")) as variables:
+        for name, value in variables.items():
+            monkeypatch.setenv(name, value)
+        run = start_kit(*words)
+        wait_for(lambda: stored("out/cells/02-version-4.0")["comparisons"][0]["pairs"], 240)
+        running = subprocess.check_output(["squeue", "-h", "-t", "R", "-o", "%i"], text=True).split()
+        subprocess.run(["scancel", *running], check=True)
+        assert run.wait() == 3
+        assert verdicts() == ["regressed", "failed"]
+        assert "cancel" in stored()["comparisons"][1]["failure"]["cause"].lower()
+        assert kit_command(*words).returncode == 0
+        assert verdicts() == ["regressed", "regressed"]
+    assert no_process_is_left()
+    assert os.path.exists("out/report.html")

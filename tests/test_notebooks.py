@@ -1,0 +1,183 @@
+"""Every shipped notebook, under real papermill, and in real JupyterLab."""
+
+import json
+import os
+import re
+import shutil
+import socket
+import subprocess
+import sys
+import urllib.request
+from pathlib import Path
+
+import planted
+import pytest
+from helpers import BIN, ROOT, command, kit_command, leftovers, stored, wait_for, write
+
+from kit.matrix.params import read_params
+from kit.notebook import convnext, hub
+
+TESTED = {"convnext", "qwen_processor", "optimizers", "models", "template"}
+
+
+def papermill(name, **parameters):
+    words = [word for key, value in parameters.items() for word in ("-p", key, value)]
+    return command("papermill", ROOT / f"notebooks/{name}.ipynb", "out.ipynb", "-p", "out", "out", *words)
+
+
+def executed(name, **parameters):
+    done = papermill(name, **parameters)
+    assert done.returncode == 0, done.stderr[-3000:] + Path("out/summary.md").read_text()
+    assert stored()["complete"]
+    return stored()["comparisons"]
+
+
+def test_every_notebook_is_tested_and_stored_clean():
+    paths = list((ROOT / "notebooks").glob("*.ipynb"))
+    assert {path.stem for path in paths} == TESTED
+    assert not any(cell.get("outputs") for path in paths for cell in json.loads(path.read_text())["cells"])
+    assert all(read_params(str(path)).cells for path in (ROOT / "params").iterdir())
+
+
+def test_convnext_with_a_saved_model_and_a_local_dataset():
+    import torch
+    from PIL import Image
+    from transformers import ConvNextV2Config, ConvNextV2Model
+
+    torch.manual_seed(0)
+    net = ConvNextV2Model(ConvNextV2Config(depths=[1, 1, 1, 1], hidden_sizes=[8, 16, 32, 64]))
+    for value in net.parameters():
+        value.data.normal_(std=0.3)
+    net.save_pretrained("small")
+    Path("photos/test").mkdir(parents=True)
+    Image.radial_gradient("L").save("photos/test/a.png")
+    [found] = executed("convnext", version="4.51.3", model="small", dataset="photos", budget=5)
+    assert [side["transformers"]["version"] for side in found["imported"].values()] == ["4.50.3", "4.51.3"]
+    assert (found["case"]["weights"], found["case"]["image"][-4:], found["outputs"]) == ("./small", ".png", "different")
+    assert command("jupyter", "nbconvert", "--to", "html", "out.ipynb").returncode == 0
+    page = Path("out.html").read_text()
+    assert ("<h1>" in page, "data:image/svg" in page, "widget-view" in page) == (True, True, False)
+
+
+def test_a_hub_that_never_answers_gives_declared_stand_ins(monkeypatch):
+    monkeypatch.setattr(hub, "ANSWER_SECONDS", 3)
+    monkeypatch.setattr(hub, "DATASET_SECONDS", 1)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{silent.getsockname()[1]}")
+        monkeypatch.setenv("HF_HOME", os.getcwd())
+        params, [note] = convnext.inputs("facebook/convnextv2-atto-1k-224", "some/photos")
+    assert params == {"weights": "", "image": "", "depths": [2, 2, 6, 2], "width": 40}
+    assert "seeded weights" in note
+
+
+def test_qwen_processor(monkeypatch):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    found = executed("qwen_processor", ranks=2, budget=1)
+    assert found[0]["notes"] == {"baseline": "Qwen2VLImageProcessor", "candidate": "Qwen2VLImageProcessorFast"}
+    remedies = {each["candidate"]: each["outputs"] for each in found if each["role"] == "remedy"}
+    assert (len(remedies), remedies["use_fast=False"]) == (4, "same")
+    assert all(each["pairs"] for each in found)
+    assert "processor(" in str(next(each for each in found if each["role"] == "share")["explanation"]["lines"])
+
+
+def test_optimizers():
+    sides = {"baseline": "host", "version": "host", "showcase": ""}
+    found = executed("optimizers", **sides, optimizers="SGD,RAdam", flags="default", budget=12)
+    assert [(each["case"]["optimizer"], bool(each["pairs"])) for each in found] == [("SGD", True), ("RAdam", True)]
+    assert "squeezenet1_1, SGD, cpu, default" in json.loads(Path("out/metrics-candidate.json").read_text())["metrics"]
+
+
+def test_models_with_a_model_of_ones_own():
+    write("mine.py", "import torch\ndef build():\n    return torch.nn.Linear(4, 4), torch.ones(2, 4)")
+    latency, memory = executed(
+        "models", baseline="host", version="host", variables="A=1", models="mine:build", tests="train", budget=2
+    )
+    assert (latency["method"], memory["method"]) == ("forked", "solo")
+    assert memory["metrics"]["cmem"]["candidate"] > 50
+
+
+def test_the_template_and_a_report_from_the_notebook_alone():
+    executed("template", budget=2)
+    assert kit_command("report", "out.ipynb", "--out", "again").returncode == 0
+    assert stored("again") == stored()
+
+
+@pytest.mark.parametrize(
+    ("parameters", "message"),
+    [({"verison": "4.51.3"}, "Did you mean version?"), ({"version": "4.50"}, "4.5.0 or 4.50.0")],
+)
+def test_plain_papermill_never_measures_the_wrong_thing(parameters, message):
+    done = papermill("convnext", **parameters)
+    assert (done.returncode, message in done.stderr, Path("out").exists()) == (1, True, False), done.stderr
+
+
+def test_the_wheel_ships_notebooks_and_params(tmp_path):
+    assert command("uv", "build", "--wheel", "--out-dir", "dist", ROOT).returncode == 0
+    shutil.unpack_archive(next(Path("dist").glob("*.whl")), "site", "zip")
+    code = "import kit.matrix.params as p, kit.report.pages as r; print(p.read_params('convnext-quick').notebook, *r.TEMPLATES.iterdir())"
+    printed = subprocess.check_output([sys.executable, "-c", code], cwd="site", text=True)
+    assert f"{tmp_path}/site/kit/shipped/notebooks/convnext.ipynb" in printed
+    assert "repro.py.txt" in printed
+
+
+def test_jupyterlab_change_run_stop_and_run_again(house, page, tmp_path):
+    planted.wheel(house, "3.0", "import time\ndef run():\n    time.sleep(1)")
+    assert kit_command("new", "toy", "--from", "slow.py", "--baseline", "1.0", "--version", "1.1").returncode == 0
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    url = f"http://127.0.0.1:{port}"
+    private = {name: str(tmp_path / "jupyter" / name) for name in ("JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR")}
+    options = ["--IdentityProvider.token=test", "--LabApp.expose_app_in_browser=True", "--LabApp.news_url=None"]
+    options += [
+        "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
+        "--LabApp.extension_manager=readonly",
+    ]
+    lab = subprocess.Popen(
+        [BIN / "jupyter-lab", "--no-browser", "--allow-root", "--ip=127.0.0.1", f"--port={port}", *options],
+        env=os.environ | private,
+    )
+
+    def workers():
+        return [process for process in leftovers() if any("worker/boot.py" in word for word in process.cmdline())]
+
+    try:
+        wait_for(lambda: urllib.request.urlopen(f"{url}/api"))
+        page.set_default_timeout(90_000)
+        page.set_viewport_size({"width": 1300, "height": 3000})
+        page.goto(f"{url}/lab/tree/notebooks/toy.ipynb?token=test")
+        page.wait_for_function(
+            "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status == 'idle'"
+        )
+        page.evaluate("void jupyterapp.commands.execute('notebook:run-all-cells')")
+        version, run, stop = (
+            page.get_by_label("version"),
+            *(page.locator(f".jupyter-button:text('{w}')") for w in ("Run", "Stop")),
+        )
+        page.wait_for_selector("datalist option[value='2.0']", state="attached")
+
+        for interrupt in (
+            stop.click,
+            lambda: page.evaluate("void jupyterapp.commands.execute('notebook:interrupt-kernel')"),
+        ):
+            version.first.fill("3.0")
+            page.wait_for_selector("code:has-text('-r version 3.0')")
+            run.click()
+            page.wait_for_selector("text=Stopped. What was measured", state="detached")
+            page.wait_for_selector("text=The upright line")
+            interrupt()
+            page.wait_for_selector("text=Stopped. What was measured")
+            page.wait_for_selector("text=partial run")
+            assert not workers()
+
+        version.first.fill("2.0")
+        page.wait_for_selector("code:has-text('-r version 2.0')")
+        run.click()
+        page.wait_for_selector(".kit h1:has-text('toy 2.0 is')")
+        page.wait_for_selector("text=Suspect 1")
+        with page.expect_download() as download:
+            page.click("a:text('Save report')")
+        assert re.search("toy 2.0 is .* slower", Path(download.value.path()).read_text())
+        page.screenshot(path="lab.png")
+    finally:
+        lab.terminate()
+        lab.wait()

@@ -1,0 +1,62 @@
+import json
+
+import pytest
+from helpers import kit_command, stored, write
+
+from kit.result import Comparison, Metric, TriagedClaim
+from kit.torchbench import labelling
+from kit.torchbench.claims import Claim
+
+SIGNAL = """
+Affected Tests:
+- squeezenet1_1, SGD, cuda, default: +40.00000%
+- squeezenet1_1, Adam, cuda, fused, capturable: -20.00000%
+- yolov3, SGD, cuda, default: +15.00000%
+- test_eval[resnet18-cuda-eager]_gmem: -12.00000%
+- resnet50, SGD, cuda, foreach: +11.00000%
+"""
+
+
+def test_list_as_json():
+    claims = json.loads(kit_command("triage", write("signal.txt", SIGNAL), "--list", "--json").stdout)
+    assert (claims[0]["test"], claims[0]["delta"], len(claims)) == ("squeezenet1_1, SGD, cuda, default", 0.4, 5)
+
+
+def test_every_claim_gets_a_label():
+    sides = ["--baseline", "host", "--version", "host", "--device", "cpu", "--threads", "1", "--skip", "resnet50"]
+    done = kit_command("triage", write("signal.txt", SIGNAL), *sides, "--budget", 12, "--out", "out")
+    assert done.returncode == 0, done.stdout + done.stderr
+    first, _, *rest = stored()["claims"]
+    assert first["label"] in ("not reproduced", "inconclusive")
+    assert [(claim["label"], claim["reason"]) for claim in rest] == [
+        ("not run", "the kit does not build this model"),
+        ("not run", "gmem needs a GPU"),
+        ("not run", "left out by the filters"),
+    ]
+    assert "cannot confirm or refute" in done.stdout
+    assert "not the signal's own builds" in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("delta", "verdict", "low", "high", "label"),
+    [
+        (0.2, "regressed", 1.1, 1.3, "confirmed"),
+        (-0.2, "regressed", 1.1, 1.3, "contradicted"),
+        (0.2, "unchanged", 0.99, 1.01, "not reproduced"),
+        (0.2, "inconclusive", 0.8, 1.02, "not reproduced"),
+        (-0.2, "inconclusive", 0.8, 1.02, "inconclusive"),
+        (0.2, "inconclusive", None, None, "inconclusive"),
+    ],
+)
+def test_labels(delta, verdict, low, high, label):
+    entry = TriagedClaim(test="t", delta=delta, metric="latency", label="not run")
+    metrics = {"time": Metric(verdict=verdict, ratio=1, low=low, high=high)}
+    labelling._label(entry, Comparison(baseline="a", candidate="b", metrics=metrics))
+    assert entry.label == label
+
+
+def test_a_shift_nearly_everywhere_points_at_the_environment():
+    everywhere = [(Claim("t", model=f"m{n}", metric="cmem"), -0.7) for n in range(30)]
+    mixed = [(Claim("t", model=f"m{n}", metric="latency"), 0.2 * (-1) ** n) for n in range(30)]
+    [note] = labelling.common_shifts(everywhere + mixed, "claimed")
+    assert "cmem falls in 30 of its 30" in note
