@@ -89,7 +89,7 @@ def test_a_function_may_not_use_globals():
     [
         ("time.sleep(delay)\ntime.sleep(delay)\nraise SystemExit(9)", "4-5"),
         (
-            "def main():\n    local = delay\n    [time.sleep(local) for _ in 'ab']\nif __name__ == '__main__':\n    main()",
+            "def main():\n    own = delay\n    [time.sleep(own) for _ in 'ab']\nif __name__ == '__main__':\n    main()",
             "6",
         ),
     ],

@@ -63,7 +63,7 @@ def test_a_changed_constant_is_a_change(house):
 
 
 def test_no_changed_python_is_said_plainly(house):
-    source = "import pathlib, time\nd = float(pathlib.Path(__file__).with_name('n').read_text())\ndef run():\n    time.sleep(d)"
+    source = "import time\nd = float(open(__path__[0] + '/n').read())\ndef run():\n    time.sleep(d)"
     found = explained(house, source, source, ({"n": "0.004"}, {"n": "0.02"}))
     assert found.suspects == []
     assert "no good suspect" in found.explanation.summary

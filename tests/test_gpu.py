@@ -68,7 +68,13 @@ def nvml(monkeypatch):
 
 
 def compare(**options):
-    source = "import torch\ndef setup(device, n=1):\n    assert device == 'cuda'\n    return lambda: torch.launch(0.004 * n, n << 30)"
+    source = """
+        import torch
+
+        def setup(device, n=1):
+            assert device == "cuda"
+            return lambda: torch.launch(0.004 * n, n << 30)
+    """
     return kit.compare(
         write("w.py", source), "host", kit.Side("host", "more", {"n": 3}), explain=False, **options
     ).main[0]

@@ -43,7 +43,7 @@ def _decide(pairing: Pairing, may_restart: bool) -> None:
         comparison.outputs_detail = f"They cannot be compared: {found.unknown[0]}."
     else:
         comparison.outputs = "same"
-        comparison.outputs_detail = "They are identical." if found.exact else "They agree to within rounding."
+        comparison.outputs_detail = "identical." if found.exact else "equal to within rounding."
 
 
 def _save_again(pairing: Pairing) -> None:

@@ -1,5 +1,6 @@
 """Profile both sides, and say where the added time or memory goes."""
 
+import ast
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, Literal
@@ -14,7 +15,7 @@ from kit.envs import host
 from kit.measuring.pairing import Pairing
 from kit.result import SIDES
 
-MOST_PER_KIND = 5
+MOST_PER_KIND = 4
 LEAST_SHARE = 0.03
 FAR_MORE_CALLS = 3
 
@@ -44,12 +45,16 @@ def explain(pairing: Pairing) -> None:
 
 
 def _lines(source: str, old: Profile, new: Profile) -> list[LineShare]:
-    code = dict(enumerate(source.split("\n"), 1))
-    shares = [
-        LineShare(line=n, code=code[n].strip()[:200], baseline=old.lines.get(n, 0), candidate=new.lines.get(n, 0))
-        for n in sorted({*old.lines, *new.lines} & code.keys())
-    ]
-    return [share for share in shares if max(share.baseline, share.candidate) >= 0.01]
+    """Total the lines of each statement."""
+    statements = [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.stmt)]
+    shares: dict[int, LineShare] = {}
+    for line in sorted({*old.lines, *new.lines}):
+        for node in [node for node in statements if node.lineno <= line <= (node.end_lineno or 0)][-1:]:
+            code = ast.unparse(node).partition("\n")[0][:200]
+            share = shares.setdefault(node.lineno, LineShare(line=node.lineno, code=code, baseline=0, candidate=0))
+            share.baseline += old.lines.get(line, 0)
+            share.candidate += new.lines.get(line, 0)
+    return [share for share in shares.values() if max(share.baseline, share.candidate) >= 0.01]
 
 
 def _own_costs(side: Profile) -> dict[Function, Cost]:

@@ -145,6 +145,6 @@ def _constant_name(node: ast.stmt) -> str | None:
     if not isinstance(node, ast.Assign | ast.AnnAssign) or node.value is None:
         return None
     target = node.targets[0] if isinstance(node, ast.Assign) else node.target
-    is_short = (node.end_lineno or 0) - node.lineno < 5
+    is_short = (node.end_lineno or 0) - node.lineno < 5 and not re.search(r"\bdoc\w*=", ast.unparse(node.value))
     name = target.id if isinstance(target, ast.Name) and is_short else ""
     return name if name and not name.startswith("__") and "doc" not in name.lower() else None

@@ -1,25 +1,23 @@
 """The releases that the indexes offer of a package."""
 
-import base64
 import contextlib
 import json
-import netrc
 import os
 import re
-import urllib.error
 import urllib.parse
 import urllib.request
 from collections.abc import Iterator
 from dataclasses import dataclass
-from html.parser import HTMLParser
 from pathlib import Path
 
+import requests
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name, parse_sdist_filename, parse_wheel_filename
 from packaging.version import InvalidVersion, Version
+from pypi_simple import ACCEPT_JSON_PREFERRED, PYPI_SIMPLE_ENDPOINT, ProjectPage
 
 from kit.envs import cache
-from kit.envs.uv import DEFAULT_INDEX, Sources
+from kit.envs.uv import Sources, certificate
 from kit.errors import InputError, RunError
 from kit.files import write_text
 from kit.settings import Settings
@@ -39,13 +37,13 @@ class Release:
 def releases(package: str, sources: Sources) -> list[Release]:
     """Return every release, oldest first. An index that cannot be reached is read from its last answer."""
     name = canonicalize_name(package)
-    indexes = () if sources.offline else (*sources.indexes, sources.default or DEFAULT_INDEX)
+    indexes = () if sources.offline else (*sources.indexes, sources.default or PYPI_SIMPLE_ENDPOINT)
     pages = [f"{index.rstrip('/')}/{name}/" for index in indexes] + list(sources.links)
     files: dict[Version, list[_File]] = {}
     unreachable = None
     for page in pages:
         try:
-            for file in _files(page):
+            for file in _files(page, sources):
                 if version := _version_of(file[0], name):
                     files.setdefault(version, []).append(file)
         except (OSError, ValueError) as error:
@@ -59,15 +57,15 @@ def releases(package: str, sources: Sources) -> list[Release]:
     return [release for release in found if not (sources.as_of and (release.date or "") > sources.as_of)]
 
 
-def _files(page: str) -> list[_File]:
+def _files(page: str, sources: Sources) -> list[_File]:
     if "://" not in page or page.startswith("file:"):
         folder = Path(urllib.request.url2pathname(urllib.parse.urlsplit(page).path) if "://" in page else page)
         if (folder / "index.html").is_file():
-            return _Links.of((folder / "index.html").read_text())
+            return _listed(ProjectPage.from_html("", (folder / "index.html").read_text()))
         return [(name, False, None) for name in os.listdir(folder)] if folder.is_dir() else []
     saved = cache.folder("releases") / f"{cache.digest(page)}.json"
     try:
-        files = _fetch(page)
+        files = _fetch(page, sources)
     except OSError:
         if not saved.exists():
             raise
@@ -76,52 +74,21 @@ def _files(page: str) -> list[_File]:
     return files
 
 
-def _fetch(page: str) -> list[_File]:
-    url = urllib.parse.urlsplit(page)
-    request = urllib.request.Request(url._replace(netloc=url.netloc.rpartition("@")[2]).geturl())
-    request.add_header("Accept", "application/vnd.pypi.simple.v1+json, text/html;q=0.1")
-    if login := _login(url):
-        request.add_unredirected_header("Authorization", "Basic " + base64.b64encode(login.encode()).decode())
-    try:
-        with urllib.request.urlopen(request, timeout=TIMEOUT) as response:
-            text = response.read().decode(errors="replace")
-    except urllib.error.HTTPError as error:
-        # Indexes kept in object stores answer 403 for a package that they lack.
-        if error.code in (403, 404):
-            return []
-        raise
-    if not text.lstrip().startswith("{"):
-        return _Links.of(text)
+def _fetch(page: str, sources: Sources) -> list[_File]:
+    verify = urllib.parse.urlsplit(page).hostname not in sources.trusted and (certificate() or True)
+    response = requests.get(page, headers={"Accept": ACCEPT_JSON_PREFERRED}, timeout=TIMEOUT, verify=verify)
+    # Indexes kept in object stores answer 403 for a package that they lack.
+    if response.status_code in (403, 404):
+        return []
+    response.raise_for_status()
+    return _listed(ProjectPage.from_response(response, ""))
+
+
+def _listed(page: ProjectPage) -> list[_File]:
     return [
-        (file["filename"], bool(file.get("yanked")), (file.get("upload-time") or "")[:10] or None)
-        for file in json.loads(text)["files"]
+        (file.filename, file.is_yanked, file.upload_time.date().isoformat() if file.upload_time else None)
+        for file in page.packages
     ]
-
-
-def _login(url: urllib.parse.SplitResult) -> str | None:
-    if url.username:
-        return urllib.parse.unquote(f"{url.username}:{url.password or ''}")
-    with contextlib.suppress(OSError, netrc.NetrcParseError):
-        if entry := netrc.netrc().authenticators(url.hostname or ""):
-            return f"{entry[0]}:{entry[2]}"
-    return None
-
-
-class _Links(HTMLParser):
-    files: list[_File]
-
-    @classmethod
-    def of(cls, html: str) -> list[_File]:
-        parser = cls()
-        parser.files = []
-        parser.feed(html)
-        return parser.files
-
-    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        link = dict(attrs)
-        if tag == "a":
-            path = urllib.parse.unquote(urllib.parse.urlsplit(link.get("href") or "").path)
-            self.files.append((path.rpartition("/")[2], "data-yanked" in link, None))
 
 
 def _version_of(filename: str, package: str) -> Version | None:

@@ -19,7 +19,6 @@ from kit import progress
 from kit.errors import InputError, RunError
 from kit.settings import Settings
 
-DEFAULT_INDEX = "https://pypi.org/simple"
 COLOUR_VARIABLES = ("FORCE_COLOR", "CLICOLOR_FORCE", "CLICOLOR")
 
 
@@ -101,6 +100,10 @@ def _pip_options() -> dict[str, str]:
     return options | {name.lower().replace("_", "-"): value for name, value in variables.items()}
 
 
+def certificate() -> str | None:
+    return _pip_options().get("cert")
+
+
 def _uv_indexes(default: bool) -> list[str]:
     """uv finds these itself, but the list of a package's releases has to come from the same place."""
     names = ("UV_DEFAULT_INDEX", "UV_INDEX_URL") if default else ("UV_INDEX", "UV_EXTRA_INDEX_URL")
@@ -121,8 +124,8 @@ def _binary() -> str:
 def run(arguments: Sequence[str | Path]) -> subprocess.CompletedProcess[str]:
     """Run uv, and raise its own explanation if it fails."""
     variables = {name: value for name, value in os.environ.items() if name not in COLOUR_VARIABLES}
-    if certificate := _pip_options().get("cert"):
-        variables.setdefault("SSL_CERT_FILE", certificate)
+    if bundle := certificate():
+        variables.setdefault("SSL_CERT_FILE", bundle)
     command = [_binary(), "--color=never", "--no-progress", *map(str, arguments)]
     pipe = subprocess.PIPE
     with subprocess.Popen(

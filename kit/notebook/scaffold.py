@@ -120,4 +120,5 @@ def _workload_cell(workload: Workload) -> str:
         same = isinstance(function, ast.FunctionDef) and ast.dump(ast.Module(function.body[:-1], [])) == ast.dump(tree)
         if same and not any(isinstance(node, ast.Global) for node in ast.walk(tree)):
             return re.sub(r"\n{3,}", "\n\n", inside) if '"""' not in inside and "'''" not in inside else inside
-    return f"# This script runs as the file that it is.\nworkload = {json.dumps(str(Path(workload.path or '').absolute()))}"
+    path = json.dumps(str(Path(workload.path or "").absolute()))
+    return f"# This script runs as the file that it is.\nworkload = {path}"

@@ -122,7 +122,7 @@ def answers(result: Result) -> list[tuple[str, str]]:
 
 
 def outputs(comparison: Comparison) -> str:
-    lead = {"same": "The outputs are the same.", "different": "The outputs changed too:"}
+    lead = {"same": "The outputs are the same:", "different": "The outputs changed too:"}
     if comparison.outputs == "different" and comparison.verdict != "regressed":
         return f"The outputs changed: {comparison.outputs_detail}"
     return f"{lead.get(comparison.outputs, 'Unknown.')} {comparison.outputs_detail}".strip()

@@ -27,6 +27,7 @@ STYLES = {
     "inconclusive": (FAINT, "o"),
     "failed": (FAINT, "x"),
 }
+_BEHIND_TEXT = {"facecolor": "white", "edgecolor": "none", "pad": 0.5}
 WIDE, NARROW = 8.6, 3.7
 _SETTINGS: Any = {
     "svg.fonttype": "none",
@@ -113,7 +114,15 @@ def ratios(names: Sequence[str], metrics: Sequence[Metric], margin: float, what:
             face = "white" if metric.verdict == "inconclusive" else colour
             axes.plot(metric.ratio, row, marker=marker, color=colour, markerfacecolor=face, markersize=7)
             text = times(metric.ratio)
-            axes.annotate(text, (metric.ratio, row), (0, 7), textcoords="offset points", ha="center", fontsize=8.5)
+            axes.annotate(
+                text,
+                (metric.ratio, row),
+                (0, 7),
+                textcoords="offset points",
+                ha="center",
+                fontsize=8.5,
+                bbox=_BEHIND_TEXT,
+            )
         axes.set_yticks(range(len(names)), [_label(name, narrow) for name in names], fontsize=8 if narrow else 9.5)
         axes.set_ylim(len(names) - 0.5, -0.75)
         axes.tick_params(axis="y", length=0)

@@ -69,7 +69,8 @@ def markdown(result: Result) -> str:
     parts = [f"**{lead}{_text(view.headline)}**"]
     parts.append("\n".join(f"- **{question}:** {_text(answer)}" for question, answer in view.answers))
     parts.append(_table(*table(view)))
-    if view.focus and view.focus.suspects:
+    crowd = view.focus.oversubscription if view.focus else None
+    if view.focus and view.focus.suspects and not (crowd and crowd.is_cause):
         suspect = view.focus.suspects[0]
         parts += [
             f"First suspect: {_text(suspect.name)} in {_text(suspect.file)}",

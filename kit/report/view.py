@@ -150,7 +150,8 @@ class View:
             for which in SIDES:
                 side = result.environments[comparison.environments[which]]
                 names = [name for name in side.packages if name in (*side.named, *side.shared, "torch", "numpy")]
-                words = [f"{n} {side.packages[n]}{' (the host’s build)' * (n in side.borrowed)}" for n in names]
+                lent = set(side.borrowed) & set(side.shared + side.named)
+                words = [f"{n} {side.packages[n]}{' (the host’s build)' * (n in lent)}" for n in names]
                 found.append((which.capitalize(), ", ".join([f"Python {side.python}", *words])))
             threads = getattr(comparison.pairs[-1].candidate, "threads", None)
             how = [
@@ -171,9 +172,11 @@ class View:
         """For each side: each rank's time, CPU time and involuntary switches per call, and threads."""
         found = []
         for which in SIDES:
-            samples = [s for pair in comparison.pairs if (s := getattr(pair, which)).rank_times]
+            samples = [s for pair in comparison.pairs if (s := getattr(pair, which)).cpu_time is not None]
             if samples:
-                each = [statistics.fmean(rank) for rank in zip(*(s.rank_times for s in samples), strict=True)]
+                each = [
+                    statistics.fmean(rank) for rank in zip(*(s.rank_times or [s.mean] for s in samples), strict=True)
+                ]
                 cpu, switches = (statistics.fmean(getattr(s, f) for s in samples) for f in ("cpu_time", "switches"))
                 found.append((self.side(comparison, which), each, cpu, switches, samples[-1].threads))
         return found

@@ -1,0 +1,49 @@
+"""Measure the rows of docs/benchmarks.md. Run nothing else meanwhile."""
+
+import argparse
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks import scale, speed, sweep, verdicts
+from benchmarks.rows import Options
+from kit import progress
+from kit.measuring.machine import describe
+
+GROUPS = {
+    "start": speed.start,
+    "memory": verdicts.memory,
+    "identical": verdicts.identical,
+    "planted": verdicts.planted,
+    "inside": verdicts.inside,
+    "stall": verdicts.stall,
+    "torch": verdicts.two_threads,
+    "convnext": speed.convnext,
+    "sweep": sweep.optimizers,
+    "scale": scale.growth,
+}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"any of {', '.join(GROUPS)} (default: all)")
+    parser.add_argument("--fraction", type=float, default=1, help="make this share of each row's comparisons")
+    parser.add_argument("--peers", type=int, default=3, help="runs of pyperf and asv for each row; 0 for none")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.groups) - set(GROUPS):
+        parser.error(f"there is no group {unknown.pop()}")
+    machine = describe()
+    print(f"{machine.cpu}, {machine.cores} cores, {machine.system}\n")
+    print("| Work | Target | Kit | Holds | Peers |\n| --- | --- | --- | --- | --- |")
+    missed = False
+    with tempfile.TemporaryDirectory() as scratch, progress.observed_by(progress.Observer()):
+        options = Options(Path(scratch), arguments.fraction, arguments.peers)
+        for name in arguments.groups or GROUPS:
+            for row in GROUPS[name](options):
+                holds = {True: "yes", False: "NO", None: "not judged"}[row.holds]
+                print(f"| {row.work} | {row.target} | {row.kit} | {holds} | {row.peers} |", flush=True)
+                missed |= row.holds is False
+    return int(missed)
+
+
+sys.exit(main())

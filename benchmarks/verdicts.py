@@ -1,0 +1,192 @@
+"""How often the verdict is right, on workloads whose true ratio is known."""
+
+import contextlib
+import shlex
+import statistics
+import subprocess
+import sys
+import time
+import timeit
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import kit
+from benchmarks import peers
+from benchmarks.rows import Options, Row
+from kit.result import Metric
+
+# These bound the comparisons that stay undecided. Too small a budget can only cost the kit verdicts.
+BUDGET = 30
+INSIDE_BUDGET = 10
+
+LOOP = """
+import itertools, os
+
+ROUNDS = round({rounds} * float(os.environ["WORK"]))
+STALLS = "STALLS" in os.environ
+calls = itertools.count(1)
+
+def work():
+    total = 0
+    for _ in itertools.repeat(None, ROUNDS * (21 if STALLS and next(calls) % 20 == 0 else 1)):
+        total = (total * 3 + 1) % 251
+    return total
+"""
+MATMUL = """
+import os
+import torch
+
+ROUNDS = round(10 * float(os.environ["WORK"]))
+square = torch.rand(384, 384)
+
+def work():
+    for _ in range(ROUNDS):
+        square @ square
+"""
+LOAD = """
+import random, time
+while True:
+    until = time.monotonic() + random.uniform(0.2, 2)
+    while time.monotonic() < until:
+        pass
+    time.sleep(random.uniform(0.2, 2))
+"""
+
+
+@dataclass
+class Tally:
+    metrics: list[Metric]
+    seconds: list[float]
+
+    def __getitem__(self, verdict: str) -> int:
+        return sum(metric.verdict == verdict for metric in self.metrics)
+
+    def covers(self, ratio: float) -> int:
+        return sum((metric.low or 0) <= ratio <= (metric.high or float("inf")) for metric in self.metrics)
+
+    def __str__(self) -> str:
+        verdicts = _counted([metric.verdict for metric in self.metrics])
+        return f"{verdicts}; median {statistics.median(self.seconds):.1f} s"
+
+
+def _counted(verdicts: list[str]) -> str:
+    return f"of {len(verdicts)}: " + ", ".join(f"{n} {verdict}" for verdict, n in Counter(verdicts).most_common())
+
+
+def _write(options: Options, source: str) -> Path:
+    path = options.folder() / "workload.py"
+    path.write_text(source)
+    return path
+
+
+def _ten_milliseconds(options: Options) -> Path:
+    each = min(timeit.repeat("total = (total * 3 + 1) % 251", "total = 0", number=200_000, repeat=20)) / 200_000
+    return _write(options, LOOP.format(rounds=round(0.01 / each)))
+
+
+def _tally(options: Options, workload: Path, candidate: str, count: int, **settings: Any) -> Tally:
+    """Time `kit.compare` from the call to the written report."""
+    tally = Tally([], [])
+    for _ in range(options.count(count)):
+        began = time.perf_counter()
+        result = kit.compare(workload, "WORK=1", candidate, explain=False, out=options.folder(), **settings)
+        tally.seconds.append(time.perf_counter() - began)
+        tally.metrics.append(result.main[0].deciding)
+    return tally
+
+
+def _peers(options: Options, workload: Path, candidate: str) -> str:
+    pythons = [options.folder() / "python" for _ in range(2)]
+    for path, variables in zip(pythons, ("WORK=1", candidate), strict=True):
+        path.write_text(f'#!/bin/sh\n{variables} exec {shlex.quote(sys.executable)} "$@"\n')
+        path.chmod(0o755)
+    methods = {
+        "pyperf": (peers.pyperf_compare, options.peers),
+        "asv": (peers.asv_compare, options.peers),
+        "one run": (peers.torchbench_compare, options.count(20)),
+    }
+    found = {
+        name: [method(workload, *pythons, options.folder()) for _ in range(count)]
+        for name, (method, count) in methods.items()
+    }
+    return "; ".join(
+        f"{name} {_counted([run.verdict for run in runs])} ({statistics.median(run.seconds for run in runs):.1f} s)"
+        for name, runs in found.items()
+        if runs
+    )
+
+
+def _conditions() -> Iterator[tuple[str, contextlib.AbstractContextManager[None]]]:
+    yield "quiet", contextlib.nullcontext()
+    yield "beside a load", _load()
+
+
+@contextlib.contextmanager
+def _load() -> Iterator[None]:
+    """Two processes, each busy half of the time, in bursts of 0.2 to 2 s."""
+    burners = [subprocess.Popen([sys.executable, "-c", LOAD]) for _ in range(2)]
+    try:
+        yield
+    finally:
+        for burner in burners:
+            burner.kill()
+            burner.wait()
+
+
+def identical(options: Options) -> Iterator[Row]:
+    workload = _ten_milliseconds(options)
+    for name, condition in _conditions():
+        with condition:
+            found, theirs = _tally(options, workload, "WORK=1", 100, budget=BUDGET), _peers(options, workload, "WORK=1")
+        quiet, count = name == "quiet", len(found.metrics)
+        holds = found["regressed"] + found["improved"] <= count / 100 and found["unchanged"] >= 0.9 * count * quiet
+        target = "at most 1% false alarms" + "; 90% unchanged" * quiet
+        yield Row(f"Identical 10 ms loops, {name}", target, str(found), options.judged(holds), theirs)
+
+
+def planted(options: Options) -> Iterator[Row]:
+    workload = _ten_milliseconds(options)
+    for name, condition in _conditions():
+        with condition:
+            found = _tally(options, workload, "WORK=1.1", 100, budget=BUDGET)
+            theirs = _peers(options, workload, "WORK=1.1")
+        count, covered = len(found.metrics), found.covers(1.1)
+        holds = found["regressed"] >= 0.95 * count and statistics.median(found.seconds) < 5 and covered >= 0.9 * count
+        target = "95% regressed; median under 5 s; 90% cover 1.10"
+        yield Row(f"10% planted, {name}", target, f"{found}; {covered} cover", options.judged(holds), theirs)
+
+
+def inside(options: Options) -> Iterator[Row]:
+    workload = _ten_milliseconds(options)
+    for name, condition in _conditions():
+        with condition:
+            found = _tally(options, workload, "WORK=1.04", 100, budget=INSIDE_BUDGET)
+        holds = found["regressed"] <= 0.05 * len(found.metrics)
+        yield Row(f"4% planted, {name}", "at most 5% regressed", str(found), options.judged(holds))
+
+
+def stall(options: Options) -> Iterator[Row]:
+    workload, candidate = _ten_milliseconds(options), "WORK=1 STALLS=1"
+    found = _tally(options, workload, candidate, 10, budget=BUDGET)
+    holds = options.judged(found["regressed"] == len(found.metrics))
+    yield Row("Every 20th call stalls", "all regressed", str(found), holds, _peers(options, workload, candidate))
+
+
+def two_threads(options: Options) -> Iterator[Row]:
+    workload = _write(options, MATMUL)
+    found = _tally(options, workload, "WORK=1", 20, threads=2, budget=BUDGET)
+    holds = options.judged(not found["regressed"] + found["improved"])
+    yield Row("Two-thread torch, identical", "no false alarm", str(found), holds)
+    found = _tally(options, workload, "WORK=1.2", 20, threads=2, budget=2 * BUDGET)
+    holds = options.judged(found["regressed"] >= 0.9 * len(found.metrics))
+    yield Row("Two-thread torch, 20% planted", "90% regressed", str(found), holds)
+
+
+def memory(options: Options) -> Iterator[Row]:
+    source = "import os\ndef work():\n    return len(b'x' * ((int(os.environ['WORK']) - 1) << 20))"
+    [metric] = _tally(options, _write(options, source), "WORK=201", 1, metric="host_memory").metrics
+    added = (metric.candidate or 0) - (metric.baseline or 0)
+    yield Row("A planted 200 MiB", "within 5%", f"{added:.1f} MiB", abs(added - 200) <= 10)
