@@ -126,7 +126,7 @@ def _requirement(word: str) -> Requirement:
 
 def _add_path(words: Words, word: str) -> None:
     # Not resolved: a virtual environment's interpreter is a link, and following it leaves the environment.
-    path = Path(word).expanduser().absolute()
+    path = Path(os.path.expanduser(word)).absolute()
     folder, at, revision = word.rpartition("@")
     if path.is_file() and word.endswith(ARCHIVES):
         words.archives.append(path)
@@ -138,7 +138,7 @@ def _add_path(words: Words, word: str) -> None:
         words.interpreter = path / "bin" / "python"
     elif path.exists():
         raise InputError(f"{word} is not a wheel, an interpreter, or a folder with pyproject.toml or setup.py.")
-    elif at and Path(folder).expanduser().is_dir():
+    elif at and os.path.isdir(os.path.expanduser(folder)):
         words.checkouts.append(Checkout(Path(folder).expanduser().absolute(), revision))
     else:
         raise InputError(f"There is no file or folder {folder if at else word}.")

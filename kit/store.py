@@ -36,7 +36,9 @@ def new_folder(name: str) -> Path:
         number = next(_runs_in_cell)
         return Path(cell) if number == 1 else Path(cell, f"run-{number}")
     stem = re.sub(r"[^\w.-]+", "-", name).strip("-.") or "run"
-    base = f"outputs/{stem}-{datetime.datetime.now():%Y%m%d-%H%M%S}"
+    # JupyterLab starts a kernel in its notebook's folder.
+    parent = "../outputs" if Path.cwd().name == "notebooks" else "outputs"
+    base = f"{parent}/{stem}-{datetime.datetime.now():%Y%m%d-%H%M%S}"
     for path in (Path(base + (f"-{n}" if n > 1 else "")) for n in itertools.count(1)):
         with contextlib.suppress(FileExistsError):
             path.mkdir(parents=True)

@@ -111,7 +111,7 @@ def _summary(pairing: Pairing, spots: list[HotSpot], convincing: bool) -> str:
         detail = f" Much of that is {inner[0].name}, which {how}."
     if convincing:
         how = "is new" if found[0].change == "new" else "changed"
-        return f"{found[0].name} {how}, and {found[0].share:.0%} of the added {what} passes through it.{detail}"
+        return f"{found[0].name}() {how}, and {found[0].share:.0%} of the added {what} passes through it.{detail}"
     opening = "There is no good suspect" + ("." if found else f": no Python on the path of the added {what} changed.")
     if top is None:
         return f"{opening} The profile does not show where the {what} goes."

@@ -74,14 +74,14 @@ class Function:
         constants = [_Bare().visit(copy.deepcopy(self.constants[n])) for n in sorted(read & self.constants.keys())]
         return "\n".join(ast.unparse(node) for node in (*constants, self.bare)).splitlines()
 
-    def statement_at(self, line: int) -> str:
-        """Return the first line of the innermost statement there, as it stands in `lines`."""
+    def statements_at(self, line: int) -> list[str]:
+        """Return the first line of each statement around that line, innermost last, as it stands in `lines`."""
         around = [
             node
             for node in (ast.walk(self.bare) if self.bare else ())
             if isinstance(node, ast.stmt) and node.lineno <= line <= (node.end_lineno or 0)
         ]
-        return ast.unparse(around[-1]).partition("\n")[0] if around else ""
+        return [ast.unparse(node).partition("\n")[0] for node in around[1:]]
 
 
 class Sources:

@@ -34,8 +34,12 @@ def _on_changed_lines(function: Function, new: Profile, matching: Matching) -> f
         if line := next((line for each, line in reversed(path) if each is function), None):
             weights[line] += weight
     old = {line.strip() for line in matching.old_lines(function)}
-    statements = {line: function.statement_at(line) for line in weights}
-    return sum(weights[n] for n, text in statements.items() if text and not {text, f"el{text}"} & old)
+    total = 0.0
+    for line, weight in weights.items():
+        changed = [not {text, f"el{text}"} & old for text in function.statements_at(line)]
+        # A new loop or condition around an old statement points less surely than a new statement.
+        total += weight * (1 if changed[-1:] == [True] else 0.7 * any(changed))
+    return total
 
 
 def _blame(function: Function, was: Function | None, old: Profile, new: Profile, costs: tuple[float, float]) -> float:

@@ -80,5 +80,7 @@ def other_files(result: Result) -> list[Download]:
                     result.environments[key]
                 )
                 named.add(key)
-    found = [Download(name, text.encode(errors="replace")) for name, text in (files | tables(result)).items()]
+    # `kit report` makes these again from the result, so a large one need not be carried.
+    files |= {name: text for name, text in tables(result).items() if len(text) < PLAIN_BYTES / 2}
+    found = [Download(name, text.encode(errors="replace")) for name, text in files.items()]
     return [download for download in found if len(download.data) < 1 << 20]

@@ -43,7 +43,10 @@ def times(ratio: float | None) -> str:
 def span(metric: Metric) -> str:
     if metric.low is None or metric.high is None:
         return NOTHING if metric.ratio is None else "too few pairs"
-    return f"{times(metric.low).removesuffix('×')}–{times(metric.high)}"
+    low, high = times(metric.low), times(metric.high)
+    if low == high:
+        low, high = (f"{digits(end, 4 if end >= 1 else 3)}×" for end in (metric.low, metric.high))
+    return f"{low.removesuffix('×')}–{high}"
 
 
 def count(number: int, noun: str) -> str:
