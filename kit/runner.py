@@ -9,7 +9,7 @@ from pathlib import Path
 
 from kit import progress, store
 from kit.diagnose import history, oversubscription
-from kit.diagnose.agreement import check_outputs
+from kit.diagnose.agreement import check_outputs, needs_witness
 from kit.diagnose.bisecting import Search
 from kit.diagnose.explaining import explain as explain_pairing
 from kit.envs import cache
@@ -205,6 +205,9 @@ class Runner:
             regressed = [p for p in pending if p.comparison.verdict == "regressed" and p.comparison.ratio]
             regressed.sort(key=lambda pairing: -(pairing.comparison.ratio or 0))
             for pairing in regressed[:EXPLAINED_PER_SWEEP] if explain else []:
+                if len(pairings) == 1 and needs_witness(pairing):
+                    # The profile's warm-up call then doubles as the check in a new interpreter.
+                    bench.retire_parents()
                 explain_pairing(pairing)
             if step.role == "share" and pending[0].comparison.verdict != "failed":
                 explain_pairing(pending[0])

@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
+from kit.diagnose.agreement import make_first_call
 from kit.diagnose.sources import Function, Sources
 from kit.envs.preparing import SideError
 from kit.measuring.bench import Method
@@ -100,7 +101,7 @@ def _run_passes(pairing: Pairing, which: Which, notes: list[str]) -> dict[str, M
             with bench.teams([which], comparison.case, method, caches, extra) as teams:
                 _, team, _ = next(teams)
                 if not cold:
-                    team.ask({"do": "first"}, "the first call")
+                    make_first_call(pairing, which, team)
                 for name in group:
                     replies[name] = _run_pass(team, name, calls, seconds)
     except SideError as error:

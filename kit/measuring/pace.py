@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 from kit.result import SIDES, Which
 
-TURN_SECONDS = 0.02
+# Shorter turns pair more closely with their neighbours, until waking up starts to count.
+TURN_SECONDS = 0.01
 # Ranks contend through the scheduler, whose time slices need a longer turn to show.
 RANK_TURN_SECONDS = 0.15
-USUAL_TURNS = 12
+USUAL_TURNS = 20
 # With fewer calls, a fork may never reach a stall that comes on every 20th.
 THOROUGH_CALLS = 40
 MAX_BLOCKS = 4

@@ -29,8 +29,6 @@ class Pairing:
         self.method: Method | None = comparison.method
         self.seconds: dict[Which, float] = {}
         self.warm_up: dict[Which, int] = {}
-        # The first call's saved output on each side, by generation.
-        self.outputs: dict[int, dict[Which, Path]] = {}
         self.gpu_throttled = False
         self.baseline_ran = False
         self.folder = bench.owner.new_path("case")
@@ -71,7 +69,6 @@ class Pairing:
         if not keep:
             shutil.rmtree(caches, ignore_errors=True)
         cold = not any(path.is_file() for path in caches.rglob("*"))
-        outputs = self.output_paths()
         # The baseline goes first at first, so that a fault of the workload's is not put down to the candidate.
         order = random.sample(SIDES, 2) if self.comparison.pairs else list(SIDES)
         recorders: dict[Which, Recorder] = {}
@@ -80,7 +77,7 @@ class Pairing:
             with self.bench.teams(group, self.comparison.case, method, caches) as teams:
                 for which, team, family in teams:
                     recorders[which] = Recorder(team, family, self.bench.settings.judges_memory)
-                    self._begin(which, recorders[which], outputs.get(which))
+                    self._begin(which, recorders[which])
                     if len(recorders) < len(group):
                         _check_room(recorders[which])
                 if not self.once:
@@ -88,8 +85,6 @@ class Pairing:
                     for which in group:
                         self._end(which, recorders[which])
             self.baseline_ran |= "baseline" in group
-        if outputs:
-            self.outputs[self.bench.generation] = outputs
         same_calls = recorders["baseline"].calls == recorders["candidate"].calls
         samples = {which: recorders[which].sample(cold, same_calls) for which in SIDES}
         self.seconds = {which: max(samples[which].typical, 1e-9) for which in SIDES}
@@ -102,14 +97,20 @@ class Pairing:
             load=load,
         )
 
-    def output_paths(self) -> dict[Which, Path]:
-        if self.bench.generation in self.outputs or len(self.outputs) >= KEPT_OUTPUTS:
-            return {}
-        self.folder.mkdir(exist_ok=True)
-        return {which: self.folder / f"{which}-{self.bench.generation}.json" for which in SIDES}
+    def outputs(self, which: Which) -> dict[int, Path]:
+        """Return a side's saved first-call outputs, by generation."""
+        return dict(sorted((int(path.stem), path) for path in (self.folder / which).glob("*.json")))
 
-    def _begin(self, which: Which, recorder: Recorder, output: Path | None) -> None:
-        recorder.first_call(output)
+    def output_path(self, which: Which) -> Path | None:
+        """Return where the next first call should save its output, if that would tell anything new."""
+        saved = self.outputs(which)
+        if self.bench.generation in saved or len(saved) >= KEPT_OUTPUTS:
+            return None
+        (self.folder / which).mkdir(parents=True, exist_ok=True)
+        return self.folder / which / f"{self.bench.generation}.json"
+
+    def _begin(self, which: Which, recorder: Recorder) -> None:
+        recorder.first_call(self.output_path(which))
         described = recorder.first[0]
         self.comparison.imported[which] = check_imported(which, self.bench.prepared[which], described["imported"])
         if which == "candidate":
@@ -126,7 +127,7 @@ class Pairing:
         most = max(self.warm_up.values())
         if self.bench.settings.judges_memory:
             return min(self.warm_up.values())
-        return most if most * self.seconds[which] < 4 * pace.TURN_SECONDS else self.warm_up[which]
+        return most if most * self.seconds[which] < 8 * pace.TURN_SECONDS else self.warm_up[which]
 
     def _take_turns(self, recorders: dict[Which, Recorder], allowance: float, thorough: bool) -> float | None:
         """Return how many cores other programs kept busy meanwhile."""
@@ -148,7 +149,7 @@ class Pairing:
         most = max(recorder.calls for recorder in recorders.values())
         for which, recorder in recorders.items():
             behind = most - recorder.calls
-            if behind and behind * self.seconds[which] < 10 * pace.TURN_SECONDS:
+            if behind and behind * self.seconds[which] < 20 * pace.TURN_SECONDS:
                 recorder.run(pace.Turn(1, behind))
 
     def _plainly_changed(self) -> bool:

@@ -56,11 +56,12 @@ class Recorder:
             seconds = _slowest(self.run(Turn(1, calls)))[0]
             steady = 0.7 * before < seconds < 1.5 * before
             if steady and seconds > SLOW_CALL:
-                break
+                # The call before this one was already as fast, so it need not be thrown away.
+                return seconds, max(0, spent - 1)
             spent += calls
-            if steady and attempt and seconds * calls > TURN_SECONDS / 4:
+            if steady and attempt and seconds * calls > TURN_SECONDS / 2:
                 break
-            before, calls = seconds, max(1, min(100 * calls, int(TURN_SECONDS / 2 / max(seconds, 1e-8))))
+            before, calls = seconds, max(1, min(100 * calls, int(TURN_SECONDS / max(seconds, 1e-8))))
         return seconds, spent
 
     def timed_turn(self, turn: Turn, core: int) -> None:

@@ -15,7 +15,7 @@ LONGEST_DEFAULT = 900.0
 FEWEST_PAIRS = 6
 # Once a change is certain, a few more pairs are spent to say how large it is.
 SHARP_RADIUS = math.log(1.4)
-SHARPENING_PAIRS = 8
+SHARPENING_PAIRS = 6
 
 SCREEN_ABOVE = 8
 SCREENING_PAIRS = 2
@@ -78,6 +78,8 @@ class Sampler:
         if self.budget is not None:
             return end <= self.budget
         fewest = FEWEST_PAIRS + (len(self.pairings) > 1)
+        # Past the budget, a verdict gets one more pair than the four that it needs at the least.
+        fewest -= pairing.comparison.verdict != "inconclusive"
         return end <= DEFAULT_BUDGET or (len(pairs) < fewest and end <= LONGEST_DEFAULT)
 
     def _one(self, pairing: Pairing, allowance: float, screening: bool = False) -> None:

@@ -9,6 +9,7 @@ import enum
 import hashlib
 import json
 import numbers
+import os
 import sys
 from collections import deque
 from collections.abc import Mapping, Set
@@ -26,8 +27,9 @@ def save(output: Any, path: str) -> None:
     """Write `path` with the structure, and `path.bin` with the contents of its arrays."""
     with open(path + ".bin", "wb") as blob:
         tree = _Encoder(blob).encode(output, 0)
-    with open(path, "w") as file:
+    with open(path + ".draft", "w") as file:
         json.dump(tree, file)
+    os.replace(path + ".draft", path)
 
 
 def _is(value: Any, module: str, name: str) -> bool:
