@@ -6,14 +6,12 @@ from typing import Any
 
 from kit import progress, runner
 from kit.errors import RegressionError, RunError
-from kit.planning import SideSource, plan
+from kit.planning import PLAN_ONLY_VARIABLE, SideSource, plan
 from kit.plans import Plan
 from kit.report.watchers import default_observer
 from kit.result import Result
 from kit.store import Out
 from kit.workloads.reading import WorkloadSource
-
-PLAN_ONLY_VARIABLE = "KIT_PLAN_ONLY"
 
 
 def watched() -> contextlib.AbstractContextManager[None]:
@@ -46,8 +44,8 @@ def compare(
     With `check`, a regression or a failed side raises, after the report is written.
     """
     result = run(plan(workload, baseline, *candidates, **options), out)
-    if check and result.verdict in ("regressed", "failed"):
-        raise (RegressionError if result.exit_status(check) == 1 else RunError)(str(result))
+    if check and (status := result.exit_status(check)):
+        raise (RegressionError if status == 1 else RunError)(str(result))
     return result
 
 

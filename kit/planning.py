@@ -17,6 +17,9 @@ from kit.sides import Side
 from kit.workloads import reading
 from kit.workloads.arguments import Arguments
 
+# Set while a login node builds the environments for jobs, whose devices it may lack.
+PLAN_ONLY_VARIABLE = "KIT_PLAN_ONLY"
+
 SideSource = Side | str | os.PathLike[str]
 Params = Mapping[str, Any]
 
@@ -37,7 +40,8 @@ def plan(
 ) -> Plan:
     """Describe a comparison without running it. Plans add up with `+`, and `kit.run` carries one out."""
     settings = Settings.of(options)
-    machine.choose_device(settings.device)
+    if not os.environ.get(PLAN_ONLY_VARIABLE):
+        machine.choose_device(settings.device)
     Sources.of(settings)
     if not isinstance(workload, reading.Workload):
         workload = reading.read(workload, settings.lines, arguments)

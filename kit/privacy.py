@@ -40,34 +40,8 @@ _PATTERNS = [
 ]
 # Names that identify nobody, and that replacing would garble code or the result's own words.
 _COMMON = {
-    *(
-        "root",
-        "user",
-        "admin",
-        "ubuntu",
-        "runner",
-        "jovyan",
-        "localhost",
-        "host",
-        "main",
-        "work",
-        "setup",
-        "data",
-    ),
-    *(
-        "torch",
-        "numpy",
-        "model",
-        "kit",
-        "cpu",
-        "gpu",
-        "cuda",
-        "baseline",
-        "candidate",
-        "python",
-        "linux",
-        "app",
-    ),
+    *{"root", "user", "admin", "ubuntu", "runner", "jovyan", "localhost", "host", "main", "work", "setup", "data"},
+    *{"torch", "numpy", "model", "kit", "cpu", "gpu", "cuda", "baseline", "candidate", "python", "linux", "app"},
     *dir(builtins),
     *keyword.kwlist,
     *sys.stdlib_module_names,
@@ -96,9 +70,10 @@ class Scrubber:
             key=len,
             reverse=True,
         )
-        names = {platform.node(): "<hostname>", platform.node().partition(".")[0]: "<hostname>"}
+        # These may be part of a name in source code, which must still parse.
+        names = dict.fromkeys((platform.node(), platform.node().partition(".")[0]), "HOSTNAME")
         with contextlib.suppress(KeyError, OSError):
-            names[getpass.getuser()] = "<user>"
+            names[getpass.getuser()] = "USERNAME"
         self.names = [
             (re.compile(rf"(?<![A-Za-z0-9]){re.escape(name)}(?![A-Za-z0-9])"), replacement)
             for name, replacement in names.items()

@@ -55,7 +55,7 @@ class Environment(BaseModel):
     # The packages that the side names, and those that came from a wheel, a checkout or a URL.
     named: list[str] = []
     sources: dict[str, str] = {}
-    # The requirements that every side was given.
+    # The requirements that every side was given or, on an existing interpreter, what the workload imports.
     shared: list[str] = []
     borrowed: list[str] = []
     overridden: list[str] = []
@@ -173,19 +173,22 @@ class Result(BaseModel):
     @property
     def verdict(self) -> Verdict:
         """The gravest verdict among the main comparisons."""
-        found = {comparison.verdict for comparison in self.main}
+        found = {comparison.verdict for comparison in self.main if not self._is_excused(comparison)}
         order: tuple[Verdict, ...] = ("regressed", "failed", "inconclusive", "improved", "unchanged")
         return next((verdict for verdict in order if verdict in found), "inconclusive")
 
+    def _is_excused(self, comparison: Comparison) -> bool:
+        """That a combination is unsupported is one of a sweep's answers."""
+        failure, step = comparison.failure, self.step_of(comparison)
+        return bool(failure and failure.kind == "unsupported" and step and (len(step.cases) > 1 or self.claims))
+
     def exit_status(self, check: bool = False) -> int:
-        """A combination that a sweep finds unsupported is an answer, and a search may end on a timeout."""
+        """A search that ends on a timeout has not failed."""
         searched = self.bisect is not None and self.bisect.first_bad is not None
-        for comparison in self.main if not searched else []:
-            step = self.step_of(comparison)
-            failure = comparison.failure if comparison.verdict == "failed" else None
-            if failure and not (failure.kind == "unsupported" and step and (len(step.cases) > 1 or self.claims)):
-                return 3
-        return int(check and (self.verdict == "regressed" or (searched and self.verdict == "failed")))
+        failed = any(each.verdict == "failed" and not self._is_excused(each) for each in self.main)
+        if (failed and not searched) or any(cell.status == "failed" for cell in self.cells):
+            return 3
+        return int(check and (self.verdict == "regressed" or failed))
 
     def step_of(self, comparison: Comparison) -> Step | None:
         """Return None for a matrix cell that failed before it had a plan."""

@@ -20,6 +20,7 @@ from kit.measuring.advice import advise
 from kit.measuring.bench import Bench
 from kit.measuring.pairing import Pairing
 from kit.measuring.sampling import Sampler, Settled, has_verdict
+from kit.measuring.verdicts import judge
 from kit.plans import Case, Plan, Step
 from kit.result import Comparison, Failure, Metric, Result, Which
 
@@ -86,8 +87,12 @@ class Runner:
             was, now = (plan.steps[comparison.step].settings for plan in (stored.plan, self.plan))
             more_time = comparison.verdict == "inconclusive" and was.budget != now.budget
             if comparison.verdict == "failed":
-                comparison.failure, comparison.metrics, comparison.pairs = None, {}, []
+                # Samples from before an install failed are sound.
+                if not (comparison.failure and comparison.failure.kind == "install"):
+                    comparison.pairs = []
+                comparison.failure, comparison.metrics = None, {}
                 comparison.verdict, comparison.done = "inconclusive", False
+                judge(comparison)
             elif more_time or (now.explain and not was.explain):
                 comparison.done = False
         progress.status(f"Carrying on from what {self.folder} already holds")
@@ -131,6 +136,10 @@ class Runner:
         """Measure a step's cases, or whichever of them an earlier run left unfinished."""
         comparisons = self._comparisons(step, index, tag)
         if all(comparison.done for comparison in comparisons):
+            # The same words may now name other code. With no way to install, what is stored stands.
+            with contextlib.suppress(SideError):
+                for comparison in (each for each in comparisons if each.pairs):
+                    self._note_environments(comparison, self.prepared(step))
             return comparisons
         explain = explain and step.settings.explain and step.role == "main"
         if step.role == "share":
@@ -139,7 +148,7 @@ class Runner:
         try:
             prepared = self.prepared(step)
         except SideError as error:
-            for comparison in comparisons:
+            for comparison in (each for each in comparisons if not each.done):
                 _fail(comparison, error.failure)
         else:
             for comparison in comparisons:
@@ -199,6 +208,7 @@ class Runner:
                 comparison = pairing.comparison
                 comparison.warnings = [
                     *doubts.about_sides(step, prepared),
+                    *doubts.about_devices(step, pairing.devices),
                     *doubts.unused_packages(comparison, prepared),
                     *doubts.about_run(comparison, step, conditions, pairing.gpu_throttled),
                 ]

@@ -53,6 +53,11 @@ def test_running_out_of_memory_or_time_is_bad(house, fault):
     assert (found.first_bad, found.skipped, found.confirmed) == ("5.1", [], True)
 
 
+def test_a_slow_release_before_one_that_times_out_is_the_first_bad(house):
+    history(house, planted.FAST, planted.SLOW, "def run():\n    import time; time.sleep(99)")
+    assert kit.bisect("slow.py", "toy==5.0", "toy==5.2", explain=False, timeout=1.5).bisect.first_bad == "5.1"
+
+
 @pytest.mark.parametrize("ends", [("toy==5.2", "toy==5.0"), ("toy==5.0", "toy==5.2")])
 def test_the_fix_is_found_from_either_end(house, ends):
     history(house, planted.SLOW, planted.FAST, planted.FAST)

@@ -151,6 +151,7 @@ def difference(folder, old, new):
         ({"a": [torch.eye(2)]}, {"a": [torch.eye(2).triu(1)]}, "output['a'][0] differs"),
         (np.array([1, 2, 2**60]), np.array([1, 2, 2**60 + 1]), "at [2]"),
         (np.array([1.0, 2.0]), np.array([1.0, np.nan]), "is nan"),
+        (torch.tensor([0.5, -1e9]), torch.tensor([0.6, -1e9]), "in 1 of 2 values"),
         (torch.ones(2), torch.ones(3), "had shape (2,)"),
         (torch.ones(2), torch.ones(2).half(), "was float32, and is float16"),
         ("a" * 50 + "x", "a" * 50 + "y", "from character 40"),

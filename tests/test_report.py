@@ -149,3 +149,33 @@ def test_results_stored_by_earlier_runs_open_whole(path):
     result = kit.load(path)
     assert contained(embedded_result(path.read_text()), result.model_dump(mode="json"))
     assert store.save(result, Path()).complete
+
+
+def test_an_unsupported_case_does_not_fail_a_sweep():
+    def partly(n: int):
+        if n:
+            raise NotImplementedError("not here")
+        return list
+
+    result = kit.compare(partly, "host", "host", cases=[{"n": 1}, {"n": 0}], budget=1, check=True)
+    assert result.verdict != "failed"
+    assert "Baseline: Python" in (result.folder / "summary.md").read_text()
+
+
+def test_a_failed_baseline_is_not_blamed_on_the_candidates():
+    result = kit.compare(write("w.py", "import os\nos.environ['NEW']\nwork = list"), "OLD=1", "NEW=1", "NEW=2")
+    assert "the baseline, OLD=1, could not be run" in str(result)
+    assert "NEW=2: the baseline failed" in (result.folder / "summary.md").read_text()
+
+
+def test_a_user_name_inside_code_leaves_it_parsing(monkeypatch):
+    monkeypatch.setattr(getpass, "getuser", lambda: "adam")
+    assert Scrubber().text("def adam_step(): adam = 1") == "def USERNAME_step(): USERNAME = 1"
+
+
+def test_no_note_is_dropped():
+    result = kit.compare(write("w.py", "work = list"), "host", "host", budget=0.1)
+    result.notes = [f"Not read: line {n}." for n in range(60)]
+    store.save(result, result.folder)
+    shown = (result.folder / "report.html").read_text()
+    assert all(note in shown for note in result.notes)

@@ -1,4 +1,5 @@
 import json
+from types import SimpleNamespace
 
 import pytest
 from helpers import kit_command, stored, write
@@ -60,3 +61,15 @@ def test_a_shift_nearly_everywhere_points_at_the_environment():
     mixed = [(Claim("t", model=f"m{n}", metric="latency"), 0.2 * (-1) ** n) for n in range(30)]
     [note] = labelling.common_shifts(everywhere + mixed, "claimed")
     assert "cmem falls in 30 of its 30" in note
+
+
+def test_a_few_real_changes_among_screened_lines_are_no_common_shift():
+    claims = [Claim("t", delta=0.3, model=f"m{n}", metric="latency") for n in range(100)]
+    metrics = [Metric(verdict="regressed", ratio=1.3)] * 10 + [Metric(verdict="inconclusive", ratio=1)] * 90
+    comparisons = [
+        Comparison(baseline="a", candidate="b", case={"n": n}, metrics={"time": metric})
+        for n, metric in enumerate(metrics)
+    ]
+    result = SimpleNamespace(main=comparisons)
+    labelling.label_claims(result, SimpleNamespace(claims=claims), [("time", {"n": n}) for n in range(100)], "cpu")
+    assert (result.notes, [claim.label for claim in result.claims].count("confirmed")) == ([], 10)

@@ -15,6 +15,9 @@ from kit.settings import ALPHA
 if TYPE_CHECKING:
     from kit.runner import Runner
 
+# With a bad end that ran out of time or memory there is no midpoint, so this much more of it is bad.
+OPEN_MIDDLE = 2.0
+
 
 def _gives_out(comparison: Comparison) -> bool:
     """Running out of memory or time, where the good end does not, is bad rather than broken."""
@@ -88,9 +91,10 @@ class Search:
         metric = probe.deciding
         if not probe.pairs or metric.ratio is None:
             return False, False
-        if self.ends.ratio is None:
+        ran_out = self.ends.failure is not None and self.ends.failure.kind == "memory"
+        if self.ends.ratio is None and ran_out != self.step.settings.judges_memory:
             return False, True
-        middle = math.sqrt(self.ends.ratio)
+        middle = math.sqrt(self.ends.ratio) if self.ends.ratio else OPEN_MIDDLE
         if self.ends.deciding.basis == "mean":
             total = interval([total_log_ratio(pair) for pair in probe.pairs], ALPHA)
             return total.centre > math.log(middle), not total.low <= math.log(middle) <= total.high

@@ -87,4 +87,6 @@ class Bisection(BaseModel):
     share: float | None = None
     commits: dict[str, str] = {}
     points: list[Point] = []
+    # The cell that searched, in a matrix where several did.
+    cell: str | None = None
     note: str = ""

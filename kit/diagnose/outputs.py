@@ -10,6 +10,8 @@ import numpy as np
 
 # Relative to a value plus its array's mean size: loose enough for a reordered sum, and no looser.
 TOLERANCE = {"float64": 1e-9, "complex128": 1e-9, "float32": 1e-4, "complex64": 1e-4, "float16": 1e-2}
+# Masks are filled with values such as -1e4 or -1e9, which say nothing of the scale of the rest.
+MASK_SIZE = 1e4
 COARSEST_TOLERANCE = 4e-2
 NOTE = repr("kit_note")
 
@@ -136,7 +138,7 @@ class _Walker:
         a, b = (side.astype(np.result_type(side, np.float64)) for side in (old, new))
         with np.errstate(all="ignore"):
             gap = np.where(equal, 0, np.nan_to_num(np.abs(a - b), nan=np.inf, posinf=np.inf))
-            size = np.where(np.isfinite(a), np.abs(a), 0)
+            size = np.where(np.isfinite(a) & ~(equal & (np.abs(a) >= MASK_SIZE)), np.abs(a), 0)
             wrong = gap > tolerance * (size + size.mean()) if tolerance else ~equal
             overall = np.linalg.norm(gap) / np.linalg.norm(size)
         if not wrong.any():

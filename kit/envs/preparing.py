@@ -1,7 +1,6 @@
 """Give each side of a comparison its interpreter, with all else held equal."""
 
 import contextlib
-import importlib.metadata
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,6 +15,8 @@ from kit.errors import InputError, suggest
 from kit.plans import Step
 from kit.result import SIDES, Environment, Failure, Which
 from kit.sides import Checkout, Side, Words, name_of
+
+_RIVAL: dict[Which, Which] = {"baseline": "candidate", "candidate": "baseline"}
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ def prepare(step: Step, held: contextlib.ExitStack) -> dict[Which, Prepared]:
     resolved: dict[Which, Resolution] = {}
     for which in SIDES:
         with _blaming(which):
-            if request := _request(words[which], step):
+            if request := _request(words[which], words[_RIVAL[which]], step):
                 requests[which] = request
                 resolved[which] = resolve(request, resolved.get("baseline"))
     if len(resolved) == 2 and _differ(requests, resolved):
@@ -70,7 +71,19 @@ def prepare(step: Step, held: contextlib.ExitStack) -> dict[Which, Prepared]:
                 prepared[which] = _built(side, words[which], requests[which], resolved[which], held)
             else:
                 prepared[which] = _existing(side, words[which], step)
+    for which in prepared.keys() - requests.keys():
+        _watch_differences(prepared[which], prepared[_RIVAL[which]].record)
     return prepared
+
+
+def _watch_differences(side: Prepared, rival: Environment) -> None:
+    """A copy beside the workload would stand in for both versions, unless the side asks for one."""
+    names = [name for name in side.record.shared if side.record.packages[name] != rival.packages.get(name)]
+    if names and "PYTHONPATH" not in side.variables:
+        installed = host.distributions(side.search_path)
+        for name in names:
+            site = Path(str(installed[name].locate_file("")))
+            side.modules.update(dict.fromkeys(host.top_modules(installed[name]), (name, site)))
 
 
 def _differ(requests: dict[Which, Request], resolved: dict[Which, Resolution]) -> bool:
@@ -88,14 +101,16 @@ def shared_words(step: Step) -> Words:
     return shared
 
 
-def _request(words: Words, step: Step) -> Request | None:
+def _request(words: Words, rival: Words, step: Step) -> Request | None:
     """Return None for a side that runs on an interpreter as it is."""
     settings = step.settings
     shared = shared_words(step)
     installed = host.distributions()
-    if words.interpreter or not (words.installs or shared.installs):
+    # Beside `host pkg==X`, the whole host would bring optional packages that the rival lacks.
+    mirrors = words.host and rival.host and rival.installs
+    if words.interpreter or not (words.installs or shared.installs or mirrors):
         return None
-    if words.host and not words.installs and _satisfies(installed, shared):
+    if words.host and not (words.installs or mirrors) and _satisfies(installed, shared):
         return None
     sources = uv.Sources.of(settings)
     python = pythons.find(words.python or shared.python)
@@ -111,12 +126,20 @@ def _request(words: Words, step: Step) -> Request | None:
     shared.requirements = [r for r in shared.requirements if name_of(r) not in named]
     extra = _lines(shared, python, sources)
     if words.host:
-        owners = importlib.metadata.packages_distributions()
-        used = {canonicalize_name(name) for module in step.workload.modules() for name in owners.get(module, [])}
+        used = _used(step, installed) | ({name_of(r) for r in rival.requirements if mirrors} & installed.keys())
         extra += tuple(sorted(used - named))
     # As of a past day, today's torch would defeat the purpose.
     offered = host.TORCH if same_python and (words.host or not settings.as_of) else ()
     return Request(own, extra, python, sources, offered, demanded, like_host=words.host)
+
+
+def _used(step: Step, installed: dict[str, host.Distribution]) -> set[str]:
+    """Return the installed packages that the workload imports."""
+    modules = step.workload.modules() - sys.stdlib_module_names
+    found = installed.keys() & map(canonicalize_name, modules)
+    if others := {module for module in modules if canonicalize_name(module) not in found}:
+        found |= {name for name, dist in installed.items() if others & host.top_modules(dist)}
+    return found
 
 
 def _satisfies(installed: dict[str, host.Distribution], wanted: Words) -> bool:
@@ -175,6 +198,7 @@ def _existing(side: Side, words: Words, step: Step) -> Prepared:
         kind="interpreter" if words.interpreter else "host",
         python=python.version,
         packages={name: host.version(dist) for name, dist in sorted(installed.items())},
+        shared=sorted(_used(step, installed)),
     )
     key = cache.digest(record.kind, python.version, sorted(map(host.fingerprint, installed.values())))
     return Prepared(side, key, python.path, record, words.variables, {}, python.search_path)

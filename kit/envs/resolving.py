@@ -166,13 +166,14 @@ class _Resolver:
         request = self.request
         stubs = host.write_stubs(lendable, self.installed)
         preferred = {name: f"{name}=={host.version(self.installed[name])}" for name in lendable - request.named}
+        preferred = self.liked | preferred if request.like_host else preferred | self.liked
         with tempfile.TemporaryDirectory() as scratch:
             files = {
                 "in": [*request.own, *request.shared, *request.demanded],
                 "constraints": [f"{name} @ {stubs[name].as_uri()}" for name in roots],
                 "overrides": [line for line in overrides if name_of(Requirement(line)) not in roots],
                 # uv starts from the pins already in its output file.
-                "output-file": [pin for pin in (preferred | self.liked).values() if " @ " not in pin],
+                "output-file": [pin for pin in preferred.values() if " @ " not in pin],
             }
             for name, lines in files.items():
                 Path(scratch, name).write_text("\n".join(lines) + "\n")

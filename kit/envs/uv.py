@@ -60,7 +60,7 @@ class Sources:
             links=tuple(link for link in links if "://" in link or os.path.isdir(link)),
             trusted=tuple(pip.get("trusted-host", "").split()),
             offline=pip.get("no-index", "").lower() in ("1", "true", "yes", "on"),
-            as_of=settings.as_of and f"{settings.as_of}T23:59:59Z",
+            as_of=f"{settings.as_of}T23:59:59Z" if settings.as_of else None,
         )
 
     def arguments(self) -> list[str]:

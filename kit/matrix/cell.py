@@ -15,10 +15,10 @@ from jinja2 import DictLoader
 from nbconvert import HTMLExporter
 
 from kit import store
-from kit.api import PLAN_ONLY_VARIABLE
 from kit.files import write_text
 from kit.matrix.cell_files import HTML, NOTEBOOK, ORDER, OUTCOME, PROGRESS, Outcome
 from kit.measuring import machine
+from kit.planning import PLAN_ONLY_VARIABLE
 from kit.privacy import Scrubber
 from kit.report.watchers import PROGRESS_VARIABLE
 
@@ -39,7 +39,7 @@ def main(folder: Path) -> None:
         source.write_bytes(Path(order["notebook"]).read_bytes())
         outcome = _execute(source, draft, order["parameters"])
         if os.environ.get(PLAN_ONLY_VARIABLE):
-            return
+            sys.exit(outcome.error or 0)
         if draft.exists():
             _publish(nbformat.read(draft, as_version=4), folder)
     write_text(folder / OUTCOME, json.dumps(Scrubber().data(outcome.model_dump())))

@@ -16,4 +16,4 @@ def merge(whole: Result, part: Result, cell: str | None) -> None:
     whole.claims += part.claims
     whole.notes += [note for note in part.notes if note not in whole.notes[:100]]
     if part.bisect and not (whole.bisect and whole.bisect.first_bad):
-        whole.bisect = part.bisect
+        whole.bisect = part.bisect.model_copy(update={"cell": cell if len(whole.cells) > 1 else None})

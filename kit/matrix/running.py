@@ -6,7 +6,6 @@ import shutil
 from pathlib import Path
 
 from kit import progress, store
-from kit.api import PLAN_ONLY_VARIABLE
 from kit.envs import cache
 from kit.errors import RunError
 from kit.files import read_text
@@ -15,7 +14,10 @@ from kit.matrix.local import run_here
 from kit.matrix.merging import merge
 from kit.matrix.parameters import MAX_NOTEBOOK_BYTES
 from kit.matrix.params import Params
+from kit.matrix.staleness import refuse_stale
+from kit.planning import PLAN_ONLY_VARIABLE
 from kit.plans import Plan
+from kit.privacy import Scrubber
 from kit.report.naming import value_text
 from kit.result import CellRecord, Comparison, Failure, Metric, Result
 from kit.runner import Interrupted
@@ -48,13 +50,17 @@ class Matrix:
     def __init__(self, params: Params, folder: Path, command: str) -> None:
         self.params = params
         self.folder = folder
-        self.cells = [Cell.at(folder, n, cell_name(params, each), each) for n, each in enumerate(params.cells, 1)]
+        # A name becomes that of a folder, which may be attached to a ticket.
+        scrub = Scrubber().data
+        names = [cell_name(params, scrub({"parameters": each})["parameters"]) for each in params.cells]
+        self.cells = [Cell.at(folder, n, *cell) for n, cell in enumerate(zip(names, params.cells, strict=True), 1)]
         self.result = store.new_result(Plan(command=command), _digest(params))
         self.records = {cell.folder: CellRecord(name=cell.name, parameters=cell.parameters) for cell in self.cells}
         self.result.cells = list(self.records.values())
         self.save = store.Saver(self.result, folder)
 
     def run(self, executor: str) -> None:
+        refuse_stale((part for cell in self.cells for part in cell.results()), self.folder)
         waiting = []
         for cell in self.cells:
             if cell.is_done():
@@ -80,7 +86,11 @@ class Matrix:
         commands = {name: cell.order(self.params.notebook) for name, cell in by_name.items()}
         # Compute nodes often have no network.
         for name, cell in by_name.items():
-            run_here(cell, commands[name], f"{self._place(cell)}, before submitting", {PLAN_ONLY_VARIABLE: "1"})
+            place = f"{self._place(cell)}, before submitting"
+            if trouble := run_here(cell, commands[name], place, {PLAN_ONLY_VARIABLE: "1"}):
+                note = f"The environments of {cell.name} could not be built before submitting. {trouble}"
+                self.result.notes.append(note)
+                progress.status(note)
 
         def on_change(name: str, state: str) -> None:
             progress.status(f"{self._place(by_name[name])}: {state}")

@@ -5,6 +5,7 @@ import statistics
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from kit.envs import host
 from kit.envs.preparing import Prepared
 from kit.measuring import gpu, machine
 from kit.measuring.pace import THOROUGH_CALLS
@@ -14,6 +15,8 @@ from kit.result import SIDES, Comparison, Which
 
 BUSY_SHARE = 0.15
 DRIFT = 1.2
+CACHED_FACTOR = 10
+CACHED_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,11 @@ def about_sides(step: Step, prepared: dict[Which, Prepared]) -> Iterator[str]:
             )
         for pin in side.record.yanked:
             yield f"{pin} was yanked by its authors. Prefer the release after it."
+    if ("torch" in old.record.borrowed) != ("torch" in new.record.borrowed) and host.torch_is_special():
+        yield (
+            "One side has the host's own build of torch and the other a build from the index, so the builds may "
+            "differ as much as the releases. Run from a host without torch, or give both sides as wheels."
+        )
     if step.workload.form == "script":
         yield (
             "The script was timed whole, in fresh processes, so imports and loading dilute the ratio. "
@@ -63,6 +71,7 @@ def about_run(comparison: Comparison, step: Step, before: Conditions, gpu_thrott
     yield from _machine(comparison, before, gpu_throttled)
     for which in SIDES:
         yield from _workload(comparison.label(which), [getattr(pair, which) for pair in comparison.pairs])
+    yield from _first_calls(comparison, step)
     time = comparison.metrics.get("time")
     if time and time.basis == "mean":
         yield "Some calls take far longer than the typical one, so the ratio is of total time, not of the median."
@@ -73,6 +82,31 @@ def about_run(comparison: Comparison, step: Step, before: Conditions, gpu_thrott
         yield f"{comparison.metric} could not be measured, as the workload used no GPU. Choose another --metric."
     if step.settings.device not in ("auto", comparison.device):
         yield f"The workload never used {step.settings.device}. Give its setup() a `device` argument, and use it."
+
+
+def about_devices(step: Step, devices: dict[Which, str]) -> Iterator[str]:
+    if len(set(devices.values())) > 1 and step.baseline.params == step.candidate.params:
+        yield (
+            f"The baseline ran on {devices['baseline']} and the candidate on {devices['candidate']}, so this "
+            "compares devices. Give --device cpu, or builds that both support the GPU."
+        )
+
+
+def _first_calls(comparison: Comparison, step: Step) -> Iterator[str]:
+    """A call that stores its result, or changes its input, does its real work only once."""
+    first = comparison.metrics.get("first_call")
+    if comparison.metric == "time" and comparison.verdict != "regressed" and first and first.verdict == "regressed":
+        yield (
+            f"The first call is {first.ratio:.2g} times as slow, though later ones were not shown to be. If a call "
+            "changes its input or keeps its result, use --once. To judge the cold start, use --metric first_call."
+        )
+    for which in SIDES if len(step.cases) == 1 and len(comparison.pairs) >= 3 else ():
+        opening, *later = (getattr(pair, which).first_call for pair in comparison.pairs)
+        if opening > max(CACHED_SECONDS, CACHED_FACTOR * max(later)):
+            yield (
+                f"On {comparison.label(which)}, the very first call took {opening:.2g} s, and no later process came "
+                "near that. If it filled a cache on disk, the rest timed the cache: turn that off."
+            )
 
 
 def unused_packages(comparison: Comparison, prepared: dict[Which, Prepared]) -> Iterator[str]:

@@ -31,6 +31,8 @@ class Pairing:
         self.warm_up: dict[Which, int] = {}
         self.gpu_throttled = False
         self.baseline_ran = False
+        self.devices: dict[Which, str] = {}
+        self._rival_waits = False
         self.folder = bench.owner.new_path("case")
 
     def measure(self, allowance: float, thorough: bool = True) -> Pair:
@@ -43,7 +45,7 @@ class Pairing:
                     method = self.bench.resolve_method(self.method)
                 pair = self._pair(method, allowance, thorough)
             except SideError as error:
-                self.method = _safer(method, error.failure)
+                self.method = _safer(method, error.failure, self._rival_waits and not self.comparison.pairs)
                 if self.method is None:
                     error.failure.baseline_ran = self.baseline_ran or bool(self.comparison.pairs)
                     raise
@@ -72,13 +74,14 @@ class Pairing:
         # The baseline goes first at first, so that a fault of the workload's is not put down to the candidate.
         order = random.sample(SIDES, 2) if self.comparison.pairs else list(SIDES)
         recorders: dict[Which, Recorder] = {}
-        load = None
+        load, self._rival_waits = None, False
         for group in [[which] for which in order] if method == "solo" else [order]:
             with self.bench.teams(group, self.comparison.case, method, caches) as teams:
                 for which, team, family in teams:
                     recorders[which] = Recorder(team, family, self.bench.settings.judges_memory)
                     self._begin(which, recorders[which])
-                    if len(recorders) < len(group):
+                    self._rival_waits = len(recorders) < len(group)
+                    if self._rival_waits:
                         _check_room(recorders[which])
                 if not self.once:
                     load = self._take_turns({which: recorders[which] for which in group}, allowance, thorough)
@@ -113,6 +116,7 @@ class Pairing:
         recorder.first_call(self.output_path(which))
         described = recorder.first[0]
         self.comparison.imported[which] = check_imported(which, self.bench.prepared[which], described["imported"])
+        self.devices[which] = described["device"]
         if which == "candidate":
             self.comparison.device = described["device"]
         if self.once:
@@ -133,7 +137,7 @@ class Pairing:
         """Return how many cores other programs kept busy meanwhile."""
         memory = self.bench.settings.judges_memory
         seconds = {which: self.seconds.get(which) or max(self.seconds.values()) for which in SIDES}
-        thorough = thorough and not memory and not self._plainly_changed()
+        thorough = thorough and not memory and self._may_hide_stalls()
         chosen = pace.choose(seconds, allowance, self.bench.settings.ranks, thorough, alike=memory)
         self._even_out(recorders)
         cores = machine.cores()
@@ -152,14 +156,14 @@ class Pairing:
             if behind and behind * self.seconds[which] < 20 * pace.TURN_SECONDS:
                 recorder.run(pace.Turn(1, behind))
 
-    def _plainly_changed(self) -> bool:
-        """Once the typical call is beyond the margin and the totals agree, looking for stalls adds nothing."""
+    def _may_hide_stalls(self) -> bool:
+        """The first pair shows whether to look: not if the typical call is beyond the margin and the totals agree."""
         pairs = self.comparison.pairs
         if not pairs:
             return False
         typical = statistics.median(map(typical_log_ratio, pairs))
         total = statistics.median(map(total_log_ratio, pairs))
-        return typical > math.log1p(self.comparison.margin) and abs(total - typical) < 0.1
+        return typical <= math.log1p(self.comparison.margin) or abs(total - typical) >= 0.1
 
     def _others_cpu(self, recorders: dict[Which, Recorder]) -> float:
         ours = time.process_time() + sum(watching.cpu_seconds(recorder.team) for recorder in recorders.values())
@@ -183,8 +187,9 @@ def _check_room(recorder: Recorder) -> None:
         raise _Crowded
 
 
-def _safer(method: Method, failure: Failure) -> Method | None:
-    if failure.kind == "memory":
+def _safer(method: Method, failure: Failure, rival_waits: bool) -> Method | None:
+    # The stopped rival may hold a port or a lock that this side needs.
+    if failure.kind == "memory" or (rival_waits and failure.kind in ("error", "timeout")):
         return "solo" if method != "solo" else None
     blames_fork = failure.kind in ("crash", "timeout") or "fork" in failure.cause.lower()
     return "fresh" if method == "forked" and blames_fork else None

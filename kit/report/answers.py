@@ -6,7 +6,7 @@ from collections import Counter
 from kit.diagnose.findings import Bisection
 from kit.report.figures import METRIC_NAMES, amount, count, digits, listed, span, times
 from kit.report.naming import row_names, side_name
-from kit.result import Comparison, Result, Verdict
+from kit.result import Comparison, Failure, Result, Verdict
 
 ORDER: tuple[Verdict, ...] = ("regressed", "improved", "unchanged", "inconclusive", "failed")
 
@@ -17,9 +17,10 @@ def is_sweep(result: Result) -> bool:
 
 def focus(result: Result) -> Comparison | None:
     """Return the comparison that the first screen speaks of: the gravest, and explained if any is."""
+    searched = result.bisect.cell if result.bisect else None
     return max(
         result.main,
-        key=lambda c: (c.verdict == result.verdict, c.explanation is not None, c.ratio or 0),
+        key=lambda c: (c.verdict == result.verdict, c.cell == searched, c.explanation is not None, c.ratio or 0),
         default=None,
     )
 
@@ -62,6 +63,9 @@ def headline(result: Result) -> str:
         return "Nothing has been measured yet."
     if len(main) == 1 or (result.bisect and not result.cells):
         return sentence(result, focus(result) or main[0])
+    blamed = {side_name(result, c, "baseline") if c.failure and c.failure.side == "baseline" else "" for c in main}
+    if len(blamed) == 1 and "" not in blamed and result.verdict == "failed":
+        return f"Nothing could be compared: the baseline, {blamed.pop()}, could not be run."
     names = dict(zip(map(id, main), row_names(result, main), strict=True))
     baselines = {side_name(result, c, "baseline") for c in main if c.step >= 0}
     against = f"Against {baselines.pop()}, " if len(baselines) == 1 else ""
@@ -102,8 +106,8 @@ def answers(result: Result) -> list[tuple[str, str]]:
     found = []
     metric = comparison.deciding
     subject = f"{side_name(result, comparison, 'candidate')}: " if len(result.main) > 1 and not result.bisect else ""
-    if failure := comparison.failure:
-        found.append(("What happened", f"{subject}{failure.cause.rstrip('.')}. {failure.advice}".strip()))
+    if comparison.failure:
+        found.append(("What happened", what_failed(subject, comparison.failure)))
     elif metric.ratio is not None:
         interval = f"95% interval {span(metric)}" if metric.low else "no interval yet"
         figures = f"{amount(metric.baseline, metric.unit)} → {amount(metric.candidate, metric.unit)}"
@@ -119,6 +123,11 @@ def answers(result: Result) -> list[tuple[str, str]]:
     if remedy := recommendation(result):
         found.append(("What to do", remedy))
     return found
+
+
+def what_failed(subject: str, failure: Failure) -> str:
+    lead = f"{subject}the baseline failed: " if subject and failure.side == "baseline" else subject
+    return f"{lead}{failure.cause.rstrip('.')}. {failure.advice}".strip()
 
 
 def outputs(comparison: Comparison) -> str:
@@ -162,7 +171,8 @@ def since(found: Bisection) -> str:
         text = f"The first bad {noun} of {found.package} is {bad}; the last good one is {good}."
     if found.confirmed and found.share is not None:
         text += f" That step explains {'all' if found.share > 0.95 else f'{found.share:.0%}'} of the whole gap."
-    return f"{text} {found.note}".strip()
+    where = f"That is the search of {found.cell}; each cell's own report has its search." if found.cell else ""
+    return " ".join(filter(None, [text, found.note, where]))
 
 
 def recommendation(result: Result) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 from kit.report.naming import value_text
 from kit.result import Comparison, Metric, Result, Which
 
+_ABOUT = {"baseline", "candidate", "role", "cell", "device", "ranks", "threads", "outputs"}
 _FIGURES = ("verdict", "ratio", "low", "high", "pairs", "unit")
 
 
@@ -16,7 +17,7 @@ def rows(result: Result) -> list[dict[str, Any]]:
     for comparison in result.comparisons:
         for name, metric in (comparison.metrics or {comparison.metric: comparison.deciding}).items():
             row = {
-                **comparison.model_dump(include={"baseline", "candidate", "role", "ranks", "outputs"}),
+                **comparison.model_dump(include=_ABOUT),
                 "metric": name,
                 **{figure: getattr(metric, figure) for figure in _FIGURES},
                 "baseline_value": metric.baseline,
@@ -54,13 +55,19 @@ def claim_rows(result: Result) -> list[dict[str, Any]]:
 
 
 def torchbench_metrics(result: Result, which: Which) -> str | None:
-    """Return one side's figures under TorchBench's keys and units, if these are its cases."""
+    """Return one side's figures under TorchBench's keys and units, if these are its cases.
+
+    Where cells of a matrix share a key, there is no one figure for it, and each cell's own file must serve.
+    """
     metrics: dict[str, float] = {}
+    cells: dict[str, str | None] = {}
     version = None
     main = [comparison for comparison in result.main if comparison.label(which) == result.main[0].label(which)]
     for comparison in main:
         for key, name, scale in _keys(comparison):
             if name in comparison.metrics and (value := getattr(comparison.metrics[name], which)) is not None:
+                if cells.setdefault(key, comparison.cell) != comparison.cell:
+                    return None
                 metrics[key] = value * scale
                 version = result.environments[comparison.environments[which]].packages.get("torch")
     if not metrics:

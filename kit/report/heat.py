@@ -1,6 +1,7 @@
 """A sweep's heat map, as a table: it needs no picture, and every cell can be read."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -27,9 +28,13 @@ class HeatMap:
 
 def heat_maps(comparisons: Sequence[Comparison]) -> list[HeatMap]:
     groups: dict[tuple[str, str, tuple[str, ...]], list[Comparison]] = {}
+    seen = Counter(repr((c.metric, c.candidate, c.case)) for c in comparisons)
     for comparison in comparisons:
         if comparison.case and (comparison.pairs or comparison.failure):
-            groups.setdefault((comparison.metric, comparison.candidate, tuple(comparison.case)), []).append(comparison)
+            # Cells that differ outside the case, say in threads, would land on the same square.
+            repeats = seen[repr((comparison.metric, comparison.candidate, comparison.case))] > 1
+            side = comparison.candidate + f" ({comparison.cell})" * (repeats and comparison.cell is not None)
+            groups.setdefault((comparison.metric, side, tuple(comparison.case)), []).append(comparison)
     several = len({candidate for _, candidate, _ in groups}) > 1
     maps = [
         _heat_map(METRIC_NAMES[metric] + f" on {candidate}" * several, group)

@@ -3,6 +3,7 @@
 import ast
 import json
 import pprint
+import re
 import shlex
 from pathlib import Path
 
@@ -12,8 +13,9 @@ from kit import sides
 from kit.errors import InputError
 from kit.plans import Step
 from kit.result import SIDES, Comparison, Environment, Result, Which
-from kit.worker.loading import find_lines
+from kit.worker.loading import find_lines, rebound_names
 from kit.workloads.arguments import takes
+from kit.workloads.forms import names
 from kit.workloads.reading import Workload
 
 _SCRIPT = Path(__file__).with_name("templates") / "repro.py.txt"
@@ -48,8 +50,10 @@ def _variables(spec: str) -> list[str]:
 def uv_line(result: Result, comparison: Comparison, step: Step, which: Which) -> str:
     own, other = (result.environments[comparison.environments[w]] for w in sorted(SIDES, key=lambda w: w != which))
     side = step.baseline if which == "baseline" else step.candidate
-    wanted: set[str] = {canonicalize_name(name) for name in (*step.workload.modules(), *step.settings.borrow)}
-    wanted |= {*own.named, *own.shared, *other.named, "torch", "numpy"} if own.kind == "built" else set()
+    wanted: set[str] = {
+        canonicalize_name(name) for name in (*step.workload.modules(), *step.settings.borrow, *own.shared)
+    }
+    wanted |= {*own.named, *other.named, "torch", "numpy"} if own.kind == "built" else set()
     if own.kind == "built":
         wanted |= {name for name, version in own.packages.items() if other.packages.get(name, version) != version}
     words = ["uv", "run", "--no-project", "--isolated", "--python", ".".join(own.python.split(".")[:2])]
@@ -74,7 +78,8 @@ def script(result: Result, comparison: Comparison, step: Step) -> str:
     values = {
         "FORM": workload.form,
         "FUNCTION": workload.function,
-        "PARAMS": params,
+        "PARAMS": {name: _portable(value) for name, value in params.items()},
+        "DEVICE": comparison.device,
         "ARGUMENTS": list(workload.arguments),
         "ONCE": step.settings.once or workload.form == "script",
         "RANKS": comparison.ranks,
@@ -85,6 +90,13 @@ def script(result: Result, comparison: Comparison, step: Step) -> str:
     before, _, after = _SCRIPT.read_text().partition("@SETTINGS@\n")
     opening = "# Times the workload with nothing but Python. Run each side, and compare what they print:\n#\n"
     return f"{opening}{header}{before}{settings}FILES = {{\n{files}}}\n{after}"
+
+
+def _portable(value: object) -> object:
+    """A download is known elsewhere by its hub id. The kit's own copy of an image is not known at all."""
+    if isinstance(value, str) and (hub := re.search(r"/models--([^/]+?)--([^/]+)/snapshots/\w+$", value)):
+        return f"{hub[1]}/{hub[2]}"
+    return "" if isinstance(value, str) and value.startswith("<cache>/images/") else value
 
 
 def _literal(source: str) -> str:
@@ -105,6 +117,8 @@ def _timed_source(workload: Workload) -> str:
     block, start, stop = found
     loop = ast.parse("for _call in timed_calls(): pass").body[0]
     assert isinstance(loop, ast.For)
-    loop.body = block[start:stop]
-    block[start:stop] = [loop]
+    again = [name for name in rebound_names(block[start:stop]) if name in names(block[start:stop], ast.Load)]
+    restore = [f"if {name!r} in _inputs: {name} = _inputs[{name!r}]" for name in again]
+    loop.body = ast.parse("\n".join(restore)).body + block[start:stop]
+    block[start:stop] = [*ast.parse("_inputs = dict(locals())" * bool(again)).body, loop]
     return ast.unparse(tree) + "\n"

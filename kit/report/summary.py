@@ -2,6 +2,7 @@
 
 import re
 
+from kit.report.answers import what_failed
 from kit.report.figures import MARKS, amount, span, times
 from kit.report.view import View
 from kit.result import Result
@@ -76,7 +77,7 @@ def markdown(result: Result) -> str:
             f"First suspect: {_text(suspect.name)} in {_text(suspect.file)}",
             _block(suspect.diff, "diff"),
         ]
-    remarks = [f"{row.name}: {row.comparison.failure.cause}" for row in view.failed() if row.comparison.failure]
+    remarks = [what_failed(f"{row.name}: ", row.comparison.failure) for row in view.failed() if row.comparison.failure]
     parts += [f"> {_text(remark)}" for remark in (*remarks[:5], *view.warnings, *view.notes)]
     ending = ["To repeat it:", _block(result.plan.command, "sh"), "Environment:"]
     ending.append(_block("\n".join(f"{name}: {value}" for name, value in view.facts())))

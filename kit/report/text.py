@@ -1,5 +1,6 @@
 """A result as plain text, for terminals and logs."""
 
+from kit.report.answers import what_failed
 from kit.report.summary import MOST_ROWS, table
 from kit.report.view import View
 from kit.result import Result
@@ -25,7 +26,7 @@ def plain_text(result: Result) -> str:
         lines += [f"… and {len(rows) - MOST_ROWS:,} more in the report"] if rows[MOST_ROWS:] else []
     for row in view.failed()[:5]:
         if (failure := row.comparison.failure) and (row.comparison is not view.focus or view.is_sweep):
-            lines.append(f"Failed: {row.name}: {failure.cause.rstrip('.')}. {failure.advice}".strip())
+            lines.append(what_failed(f"Failed: {row.name}: ", failure))
     if result.bisect:
         lines += [f"  Commit: {commit}" for commit in result.bisect.commits.values()]
     lines += [f"Warning: {warning}" for warning in view.warnings] + [f"Note: {note}" for note in view.notes]

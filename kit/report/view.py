@@ -14,6 +14,7 @@ from kit.workloads.reading import Workload
 
 MOST_PLOTTED = 24
 MOST_DETAILED = 12
+MOST_NOTES = 12
 MOST_ROWS = 10_000
 METHODS = {
     "forked": "forked workers taking short turns in random order",
@@ -44,7 +45,11 @@ class View:
         self.headline = answers.headline(result)
         self.answers = answers.answers(result)
         self.warnings = answers.warnings(result)
-        self.notes = list(dict.fromkeys(result.notes + result.plan.notes))[:40]
+        notes = list(dict.fromkeys(result.notes + result.plan.notes))
+        self.more_notes = notes[MOST_NOTES:MOST_ROWS]
+        self.notes = notes[:MOST_NOTES] + [f"{len(notes) - MOST_NOTES:,} more notes are in the report."] * (
+            len(notes) > MOST_NOTES
+        )
         self.margin = self.focus.margin if self.focus else 0.05
 
     def rows(self, role: Role = "main") -> list[Row]:
@@ -209,5 +214,6 @@ def matching(result: Result, words: str) -> Result:
         ]
         return " ".join(map(value_text, parts)).lower()
 
-    kept = [each for each in result.main if all(word in text(each) for word in words.lower().split())]
+    wanted = words.lower().split()
+    kept = [each for each in result.comparisons if each.role != "main" or all(word in text(each) for word in wanted)]
     return result.model_copy(update={"comparisons": kept})

@@ -28,19 +28,21 @@ def label_claims(result: Result, signal: Signal, routes: Sequence[Route], device
             if entry.measured and claim.device not in (None, device):
                 entry.reason = f"measured on the {device.upper()}, not {str(claim.device).upper()}"
         result.claims.append(entry)
-    decided = [
-        (claim, entry.measured.ratio - 1 if entry.measured.verdict != "unchanged" else 0)
+    # A line that did not clearly move still counts among all lines, or a few real changes would look universal.
+    changes = [
+        (claim, entry.measured.ratio - 1 if entry.measured.verdict in ("regressed", "improved") else 0)
         for claim, entry in zip(signal.claims, result.claims, strict=True)
-        if entry.measured and entry.measured.ratio and entry.measured.verdict != "inconclusive"
+        if entry.measured and entry.measured.ratio
     ]
-    result.notes = common_shifts(decided, "measured")
+    result.notes = common_shifts(changes, "measured")
 
 
 def _label(entry: TriagedClaim, comparison: Comparison | None) -> None:
     if comparison is not None and comparison.failure:
         entry.reason = comparison.failure.cause
         return
-    metric = comparison and comparison.metrics.get(_MEASURED_AS.get(entry.metric or "", entry.metric or ""))
+    name = _MEASURED_AS.get(entry.metric or "", entry.metric or "")
+    metric = comparison.metrics.get(name) if comparison else None
     if comparison is None or metric is None:
         entry.reason = "the budget ended first" if not (comparison and comparison.pairs) else "it could not be read"
         return
@@ -75,7 +77,7 @@ def common_shifts(changes: Sequence[tuple[Claim, float]], how: str) -> list[str]
 
 
 def command(signal: Sequence[str | os.PathLike[str]], options: Mapping[str, Any]) -> str:
-    words = ["kit", "triage", *map(os.fspath, signal)]
+    words = ["kit", "triage", *(os.fspath(path) for path in signal)]
     for name, value in options.items():
         flag = "--with" if name == "requirements" else "--" + name.replace("_", "-")
         for item in value if isinstance(value, list | tuple) else [] if value is None else [value]:

@@ -37,7 +37,8 @@ class Filter:
             least = Settings.of({"margin": min_delta}).margin if min_delta else 0
         except InputError:
             raise InputError(f"min_delta cannot be {min_delta!r}. Write it like 30%.") from None
-        return cls(*([each] if isinstance(each, str) else each or () for each in (only, skip)), least)  # type: ignore[call-arg]
+        only, skip = ([each] if isinstance(each, str) else each or () for each in (only, skip))
+        return cls(only, skip, least)
 
     def keeps(self, claim: Claim) -> bool:
         def has(words: str) -> bool:
@@ -52,8 +53,8 @@ def is_built(claim: Claim) -> bool:
 
 
 def about_signal(signal: Signal) -> list[str]:
-    notes = [*signal.notes, *(f"Not read: {line}" for line in signal.unread)]
-    return notes + labelling.common_shifts([(c, c.delta) for c in signal.claims if c.delta is not None], "claimed")
+    shifts = labelling.common_shifts([(c, c.delta) for c in signal.claims if c.delta is not None], "claimed")
+    return [*shifts, *signal.notes, *(f"Not read: {line}" for line in signal.unread)]
 
 
 def triage(
@@ -86,7 +87,7 @@ def triage(
     budget = settings.budget or DEFAULT_BUDGET
     plan = Plan(title="Triage of " + " and ".join(Path(path).name for path in signal))
     for (kind, metric), cases in sorted(groups.items(), reverse=True):
-        share = {"budget": budget / len(groups), "metric": metric, "explain": False}
+        share: dict[str, Any] = {"budget": budget / len(groups), "metric": metric, "explain": False}
         share["timeout"] = options.get("timeout") or max(60, budget / 5)
         sweep = sweeps.optimizer_sweep if kind == "optimizer" else sweeps.model_sweep
         plan += sweep(baseline, version, cases, python or "", **(options | share))
@@ -95,7 +96,7 @@ def triage(
 
     def finish(result: Result) -> None:
         labelling.label_claims(result, found, routes, device)
-        result.notes = _caveats(found, device, baseline, version) + about_signal(found) + result.notes
+        result.notes = _caveats(found, device, baseline, version) + result.notes + about_signal(found)
 
     with api.watched():
         return runner.run(plan, out, finish)

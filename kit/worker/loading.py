@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import ast
-import contextlib
 import linecache
-import os
-import random
 import sys
 import types
 from typing import Any, Callable, NoReturn
 
+from . import seeding
 from .channel import Message
 
 Work = Callable[[], Any]
@@ -23,20 +21,10 @@ def prepare(spec: Message) -> None:
     sys.path[:0] = spec["folders"]
     lines = spec["source"].splitlines(keepends=True)
     linecache.cache[spec["path"]] = (len(spec["source"]), None, lines, spec["path"])
+    names = {"__file__": spec["path"], "__name__": "_kit_imports"}
     for line, statement in spec["imports"]:
         code = compile("\n" * (line - 1) + statement, spec["path"], "exec", dont_inherit=True)
-        exec(code, {"__file__": spec["path"], "__name__": "_kit_imports", "os": os, "sys": sys})
-
-
-def seed() -> None:
-    """Give both sides the same random numbers, in whichever libraries the workload has imported."""
-    value = int(os.environ.get("RANK", "0") or 0)
-    random.seed(value)
-    # numpy loads its random module on first use, so it has to be asked for.
-    with contextlib.suppress(AttributeError, KeyError):
-        sys.modules["numpy"].random.seed(value)
-    with contextlib.suppress(AttributeError, KeyError):
-        sys.modules["torch"].manual_seed(value)
+        exec(code, names)
 
 
 def run(spec: Message, params: Message, serve: Serve) -> NoReturn:
@@ -46,7 +34,7 @@ def run(spec: Message, params: Message, serve: Serve) -> NoReturn:
     module.__file__ = spec["path"]
     sys.modules[module.__name__] = module
     tree = ast.parse(spec["source"], spec["path"])
-    seed()
+    seeding.begin(spec["device"])
     if form == "script":
         code = _compile(tree, spec)
         serve(lambda: _run_script(code, module))
@@ -54,6 +42,9 @@ def run(spec: Message, params: Message, serve: Serve) -> NoReturn:
         _run_to_lines(tree, spec, module, serve)
     exec(_compile(tree, spec), module.__dict__)
     if form == "work":
+        if not callable(module.work):
+            kind = type(module.work).__name__
+            raise TypeError(f"work is a {kind}, not the function to time. Rename it, or time the script with --lines")
         serve(module.work)
     work = getattr(module, spec["function"])(**params)
     if work is None and callable(getattr(module, "work", None)):
@@ -88,6 +79,12 @@ def find_lines(tree: ast.AST, first: int, last: int) -> tuple[list[ast.stmt], in
     return None
 
 
+def rebound_names(timed: list[ast.stmt]) -> list[str]:
+    """Each call needs these as they were, or `df = df.dropna()` would be given its own output."""
+    names = [node for statement in timed for node in ast.walk(statement) if isinstance(node, ast.Name)]
+    return sorted({node.id for node in names if not isinstance(node.ctx, ast.Load)})
+
+
 def _run_to_lines(tree: ast.Module, spec: Message, module: types.ModuleType, serve: Serve) -> NoReturn:
     found = find_lines(tree, *spec["lines"])
     assert found is not None
@@ -99,6 +96,7 @@ def _run_to_lines(tree: ast.Module, spec: Message, module: types.ModuleType, ser
     # The timed lines stay behind the hook, unreached, so that a closure still captures what they name.
     block.insert(start, hook)
     whole = _compile(tree, spec)
+    changed = rebound_names(timed)
     last = timed[-1]
     if isinstance(last, (ast.Expr, ast.Return)) and last.value is not None:
         last = timed[-1] = ast.copy_location(ast.Assign(targets=[], value=last.value), last)
@@ -108,8 +106,10 @@ def _run_to_lines(tree: ast.Module, spec: Message, module: types.ModuleType, ser
 
     def serve_lines(outer: Message, inner: Message) -> NoReturn:
         names = outer if inner is outer else {**outer, **inner}
+        inputs = {name: names[name] for name in changed if name in names}
 
         def work() -> Any:
+            names.update(inputs)
             exec(code, names)
             return names.pop("__kit_output__", None)
 

@@ -123,7 +123,7 @@ class _Encoder:
         return self._bytes(data, dtype, str(value.dtype).removeprefix("torch."), list(value.shape))
 
     def _bytes(self, data: bytes, dtype: str, stored: str, shape: list[int]) -> Message:
-        array = {"kind": "array", "dtype": dtype, "stored": stored, "shape": shape}
+        array: Message = {"kind": "array", "dtype": dtype, "stored": stored, "shape": shape}
         if self.blob.tell() + len(data) > MAX_BYTES:
             return {**array, "digest": hashlib.sha256(data).hexdigest()}
         array["offset"] = self.blob.tell()

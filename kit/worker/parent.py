@@ -81,7 +81,7 @@ def _forget_exit_handlers() -> None:
 
 def _fork_is_safe(device: str) -> bool:
     """Try what a forked worker will do: thread pools and GPU contexts do not survive a fork."""
-    if threading.active_count() > 1 or _has_children():
+    if sys.platform != "linux" or threading.active_count() > 1 or _has_children():
         return False
     pid = _fork()
     if not pid:

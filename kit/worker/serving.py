@@ -8,15 +8,15 @@ import os
 import resource
 import sys
 import time
+import types
 from typing import NoReturn
 
-from . import loading, memory, outputs, profiling, timing, tracing
+from . import loading, memory, outputs, profiling, seeding, timing, tracing
 from .channel import Channel, Message
 
 
 def serve(channel: Channel, spec: Message, order: Message, inherited: memory.Inherited) -> NoReturn:
     try:
-        _choose_gpu(spec["device"])
         allocations = tracing.trace_memory(order["trace"], order["limit"]) if order.get("trace") else None
         loading.run(spec, order["params"], lambda work: _Server(channel, spec, work, inherited, allocations).answer())
     except BaseException as error:
@@ -45,12 +45,6 @@ def _flush() -> None:
         sys.stderr.flush()
 
 
-def _choose_gpu(device: str) -> None:
-    torch = sys.modules.get("torch")
-    if torch and device == "cuda" and "LOCAL_RANK" in os.environ and torch.cuda.is_available():
-        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count())
-
-
 class _Server:
     def __init__(
         self,
@@ -62,7 +56,7 @@ class _Server:
     ) -> None:
         self.channel = channel
         self.spec = spec
-        self.work = work
+        self.work = timing.finishing(work)
         self.inherited = inherited
         self.allocations = allocations
 
@@ -80,9 +74,12 @@ class _Server:
         leave()
 
     def first(self, order: Message) -> Message:
-        loading.seed()
+        seeding.seed()
         late = _wait_for_start(order)
         seconds, output = timing.time_once(self.work)
+        if self.spec["form"] != "lines" and isinstance(output, (types.GeneratorType, types.CoroutineType)):
+            kind = type(output).__name__
+            raise TypeError(f"the timed function returned a {kind}, which has done no work yet. Run it to its end")
         reply = {"seconds": seconds + late, **self.describe(order)}
         if order.get("output"):
             outputs.save(output, order["output"])
@@ -120,7 +117,7 @@ class _Server:
         }
 
     def profile(self, order: Message) -> Message:
-        loading.seed()
+        seeding.seed()
         if self.allocations is not None:
             timing.time_once(self.work)
             return self.allocations.finish()

@@ -59,6 +59,23 @@ def gpu_bytes(figure: str) -> int | None:
     return sum(getattr(found[1], figure)(index) for index in range(found[1].device_count()))
 
 
+def finishing(work: Callable[[], Any]) -> Callable[[], Any]:
+    """JAX and CuPy also return before their work is done."""
+    jax: Any = sys.modules.get("jax")
+    cupy: Any = sys.modules.get("cupy")
+    waits = [jax.block_until_ready] if hasattr(jax, "block_until_ready") else []
+    if hasattr(cupy, "cuda") and cupy.cuda.is_available():
+        waits.append(lambda _: cupy.cuda.Device().synchronize())
+
+    def finished() -> Any:
+        output = work()
+        for wait in waits:
+            wait(output)
+        return output
+
+    return finished if waits else work
+
+
 def time_once(work: Callable[[], Any]) -> tuple[float, Any]:
     synchronize()
     start = time.perf_counter()

@@ -1,12 +1,16 @@
 """What a workload imports, and which of those imports a parent can run once for all its forks."""
 
 import ast
+import builtins
 import re
 from collections.abc import Collection, Iterator
 
 # Statements that prepare later imports, and do no harm when the fork runs them again.
-_PREPARES = re.compile(r"os\.environ\[.*\] = |os\.environ\.(setdefault|update|pop)\(|sys\.path\.(insert|append)\(")
-_SAFE_NAMES = {"os", "sys", "str", "Path", "pathlib", "__file__"}
+_PREPARES = re.compile(
+    r"os\.environ\[.*\] = |os\.environ\.(setdefault|update|pop)\(|sys\.path\.(insert|append)\("
+    r"|warnings\.(filterwarnings|simplefilter)\("
+)
+_SAFE_NAMES = {"os", "sys", "Path", "pathlib", "warnings", "__file__", *dir(builtins)}
 
 
 def imported_modules(source: str) -> set[str]:
@@ -14,6 +18,19 @@ def imported_modules(source: str) -> set[str]:
         return {name for node in ast.walk(ast.parse(source)) for name in _modules(node)}
     except SyntaxError:
         return set()
+
+
+def candidate_modules(source: str, package: str) -> set[str]:
+    """Return every dotted name that may be a module which `source`, a file of `package`, imports."""
+    try:
+        nodes = list(ast.walk(ast.parse(source)))
+    except SyntaxError:
+        return set()
+    found = {name for node in nodes if isinstance(node, ast.Import) for name in _modules(node)}
+    for node in (node for node in nodes if isinstance(node, ast.ImportFrom)):
+        above = package.split(".")[: package.count(".") + 2 - node.level] if node.level else []
+        found |= {".".join(filter(None, [*above, node.module, alias.name])) for alias in node.names}
+    return {name.rsplit(".", depth)[0] for name in found for depth in range(name.count(".") + 1)}
 
 
 def _modules(node: ast.AST) -> list[str]:

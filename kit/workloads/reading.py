@@ -1,4 +1,4 @@
-"""Recognise a workload's form, and capture its source with that of its neighbours."""
+"""Capture a workload's source, with that of its neighbours."""
 
 import ast
 import builtins
@@ -17,11 +17,11 @@ from pydantic import BaseModel, ConfigDict
 from kit.errors import InputError
 from kit.files import read_text
 from kit.worker.loading import find_lines
-from kit.workloads.imports import imported_modules
+from kit.workloads.forms import form_of, top_level_function
+from kit.workloads.imports import candidate_modules, imported_modules
 
 MAX_SOURCE = 4 << 20
 MAX_NEIGHBOURS = 200
-_DEFINITIONS = (ast.FunctionDef, ast.ClassDef, ast.Import, ast.ImportFrom)
 
 WorkloadSource = str | os.PathLike[str] | Callable[..., Any]
 
@@ -41,7 +41,11 @@ class Workload(BaseModel):
 
     def definition(self) -> ast.FunctionDef | None:
         """Return the function that does the set-up, in the forms that have one."""
-        return _top_level_function(ast.parse(self.source), self.function) if self.form == "setup" else None
+        try:
+            return top_level_function(ast.parse(self.source), self.function) if self.form == "setup" else None
+        except SyntaxError:
+            # Hiding a secret in stored source can break it.
+            return None
 
     def modules(self) -> set[str]:
         """Return the top-level names that the workload and its neighbours import."""
@@ -64,7 +68,7 @@ def read(source: WorkloadSource, lines: str | None = None, arguments: Sequence[s
     if not tree.body or path.suffix == ".ipynb":
         raise InputError(f"{path} has no Python statements to time. A workload is a .py file.")
     return Workload(
-        form="lines" if lines else _form(tree),
+        form="lines" if lines else form_of(tree),
         name=path.name,
         source=text,
         lines=_line_range(lines, tree, path) if lines else None,
@@ -88,45 +92,6 @@ def _read_source(path: Path) -> str:
         raise
 
 
-def _top_level_function(tree: ast.Module, name: str) -> ast.FunctionDef | None:
-    found = [node for node in tree.body if isinstance(node, ast.FunctionDef) and node.name == name]
-    return found[-1] if found else None
-
-
-def _form(tree: ast.Module) -> Literal["setup", "work", "script"]:
-    setup = _top_level_function(tree, "setup")
-    work = _top_level_function(tree, "work")
-    assigned = any(
-        isinstance(node, ast.Assign) and any(ast.unparse(target) == "work" for target in node.targets)
-        for node in tree.body
-    )
-    has_work = assigned or (work is not None and len(work.args.args) == len(work.args.defaults))
-    # Scripts often have a helper of either name, such as the `setup(rank, world_size)` of DDP examples.
-    if setup and not _is_called(tree, "setup") and (has_work or _returns_a_value(setup)):
-        return "setup"
-    if has_work:
-        return "work"
-    # With nothing else to run, a `setup` that forgot its `return` is a mistake to report, not a script to time.
-    only_definitions = all(isinstance(node, _DEFINITIONS) for node in tree.body[bool(ast.get_docstring(tree)) :])
-    only_definitions &= any(isinstance(node, ast.FunctionDef) for node in tree.body)
-    if only_definitions and not setup:
-        raise InputError("The workload only defines things. Name the function to time work, with no arguments.")
-    return "setup" if only_definitions else "script"
-
-
-def _is_called(tree: ast.Module, name: str) -> bool:
-    calls = (node for top in tree.body if not _is_main_guard(top) for node in ast.walk(top))
-    return any(isinstance(node, ast.Call) and ast.unparse(node.func) == name for node in calls)
-
-
-def _is_main_guard(node: ast.stmt) -> bool:
-    return isinstance(node, ast.If) and "__main__" in ast.unparse(node.test)
-
-
-def _returns_a_value(function: ast.FunctionDef) -> bool:
-    return any(isinstance(node, ast.Return) and node.value for node in ast.walk(function))
-
-
 def _line_range(lines: str, tree: ast.Module, path: Path) -> tuple[int, int]:
     match = re.fullmatch(r"\s*(\d+)(?:\s*[-–:]\s*(\d+))?\s*", lines)
     first, last = (int(match[1]), int(match[2] or match[1])) if match else (0, 0)
@@ -146,16 +111,13 @@ def _line_range(lines: str, tree: ast.Module, path: Path) -> tuple[int, int]:
 def local_sources(folder: Path, source: str) -> dict[str, str]:
     """Return the files in `folder` that `source` imports, directly or not."""
     found: dict[str, str] = {}
-    waiting = sorted(imported_modules(source))
+    waiting = sorted(candidate_modules(source, ""))
     while waiting and len(found) < MAX_NEIGHBOURS:
-        top = waiting.pop().partition(".")[0]
-        package = folder / top
-        is_package = (package / "__init__.py").is_file()
-        for file in sorted(package.rglob("*.py")) if is_package else [package.with_suffix(".py")]:
-            name = file.relative_to(folder).as_posix()
-            if name not in found and file.is_file() and len(found) < MAX_NEIGHBOURS:
-                found[name] = _read_source(file)
-                waiting += sorted(imported_modules(found[name]))
+        path = waiting.pop().replace(".", "/")
+        for name in (f"{path}/__init__.py", f"{path}.py"):
+            if name not in found and (folder / name).is_file():
+                found[name] = _read_source(folder / name)
+                waiting += sorted(candidate_modules(found[name], name.rpartition("/")[0].replace("/", ".")))
     return found
 
 
@@ -178,7 +140,11 @@ def _from_function(function: Callable[..., Any]) -> Workload:
             f"The workload {name} uses {', '.join(outside)} from outside itself. Only its own source is sent "
             "to each environment: import or define that inside it, or make it an argument."
         )
-    return Workload(form="setup", name=f"{node.name}.py", source=source, function=node.name)
+    # A notebook's cell has no file, and its kernel imports from the working directory.
+    file = Path(inspect.getfile(function))
+    in_cell = function.__module__ == "__main__" and "__file__" not in function.__globals__
+    neighbours = local_sources(Path.cwd() if in_cell else file.parent, source)
+    return Workload(form="setup", name=f"{node.name}.py", source=source, function=node.name, neighbours=neighbours)
 
 
 def _parses_as(source: str, node: ast.FunctionDef) -> bool:

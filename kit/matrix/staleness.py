@@ -1,0 +1,36 @@
+"""Notice that a finished cell measured something that has changed since, which its parameters cannot show."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from kit.envs import host
+from kit.errors import InputError
+from kit.privacy import Scrubber
+from kit.result import Result
+from kit.workloads import reading
+
+
+def refuse_stale(results: Iterable[Result], folder: Path) -> None:
+    scrubber = Scrubber()
+    versions = {name: host.version(dist) for name, dist in host.distributions().items()}
+    for result in results:
+        for changed in (*_files(result, scrubber), *_host_packages(result, versions)):
+            raise InputError(
+                f"{changed} has changed since the run in {folder} began, and cells from before and after "
+                "cannot be mixed. Choose another --out."
+            )
+
+
+def _files(result: Result, scrubber: Scrubber) -> Iterator[str]:
+    for workload in (step.workload for step in result.plan.steps):
+        if workload.path and (path := Path(workload.path).expanduser()).is_file():
+            now = reading.read(path, "{}-{}".format(*workload.lines) if workload.lines else None)
+            if scrubber.data([now.source, now.neighbours]) != [workload.source, workload.neighbours]:
+                yield workload.path
+
+
+def _host_packages(result: Result, versions: dict[str, str]) -> Iterator[str]:
+    for environment in result.environments.values():
+        for name in environment.packages if environment.kind == "host" else environment.borrowed:
+            if versions.get(name) != environment.packages.get(name):
+                yield f"The host's {name}"

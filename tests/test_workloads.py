@@ -1,0 +1,135 @@
+"""What ordinary scripts do, and what it must not do to a verdict."""
+
+import ast
+import socket
+import sys
+from pathlib import Path
+
+import planted
+import pytest
+from helpers import command, write
+
+import kit
+from kit.report import repro
+from kit.workloads import reading
+from kit.workloads.forms import form_of
+
+SIDES = ("DELAY=0.005", "DELAY=0.02")
+GUARD = "if __name__ == '__main__':\n    "
+
+
+def measured(source, *sides, **options):
+    [comparison] = kit.compare(write("w.py", source), *(sides or SIDES), explain=False, out="out", **options).main
+    return comparison
+
+
+@pytest.mark.parametrize(
+    ("source", "form"),
+    [
+        (f"def setup():\n    return [1]\n{GUARD}print(sum(setup()))", "script"),
+        (f"def setup():\n    return lambda: 1\n{GUARD}timeit(setup())", "setup"),
+        (f"def setup():\n    return net.step\n{GUARD}step = setup(); step()", "setup"),
+        (f"def work():\n    return sum(data)\n{GUARD}data = [1]; work()", "script"),
+        (f"def work():\n    n = 1\n    return n\n{GUARD}n = work()", "work"),
+        ("async def work():\n    pass\nasyncio.run(work())", "script"),
+    ],
+)
+def test_forms(source, form):
+    assert form_of(ast.parse(source)) == form
+
+
+def test_work_that_has_not_run_is_refused():
+    with pytest.raises(kit.InputError, match="work is async"):
+        measured("import asyncio\nasync def work():\n    await asyncio.sleep(1)")
+    assert "returned a generator" in measured("def work():\n    yield 1").failure.cause
+
+
+def test_an_asynchronous_array_is_waited_for():
+    write("jax.py", "import time\nblock_until_ready = time.sleep")
+    assert measured("import jax, os\ndef work():\n    return float(os.environ['DELAY'])").verdict == "regressed"
+
+
+def test_timed_lines_get_their_input_again_here_and_in_repro():
+    script = """
+        import os, time
+        rows = [float(os.environ["DELAY"])]
+        rows = [row for row in rows if time.sleep(row)]
+    """
+    assert measured(script, lines="3").verdict == "regressed"
+    result = kit.load("out")
+    write("repro.py", repro.script(result, result.main[0], result.plan.steps[0]))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("DELAY", "0.05")
+        assert float(command("python", "repro.py").stdout.split()[1]) >= 50
+
+
+def test_a_call_that_keeps_its_result_is_warned_of():
+    source = """
+        import functools, os, time
+
+        @functools.cache
+        def once():
+            time.sleep(20 * float(os.environ["DELAY"]))
+
+        def work():
+            once()
+            time.sleep(0.002)
+    """
+    found = measured(source, margin="30%")
+    assert found.verdict != "regressed"
+    assert any("use --once" in warning for warning in found.warnings)
+
+
+def test_a_header_that_extends_the_path():
+    write("lib/helper.py", "work = list")
+    header = "import sys\nfrom pathlib import Path\nsys.path.insert(0, str(Path(__file__).parent / 'lib'))\n"
+    assert measured(header + "import helper\nwork = helper.work", budget=0.3).failure is None
+
+
+def test_a_late_import_is_seeded():
+    found = measured("print()\nimport numpy\ndata = numpy.random.rand(3)\nwork = data.copy", budget=0.3)
+    assert found.outputs == "same"
+
+
+def test_a_set_up_that_holds_a_port_runs_alone():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    found = measured(f"import socket\nheld = socket.create_server(('127.0.0.1', {port}))\nwork = list", budget=0.5)
+    assert (found.failure, found.method) == (None, "solo")
+
+
+def test_only_imported_neighbours_are_carried():
+    files = {"__init__": "", "model": "from . import layers\nfrom .sub.deep import x", "layers": "", "secrets": ""}
+    for name, source in (files | {"sub/__init__": "", "sub/deep": "from ..shared import y", "shared": ""}).items():
+        write(f"app/{name}.py", source)
+    carried = reading.local_sources(Path.cwd(), "from app.model import Net")
+    assert sorted(name[4:-3] for name in carried) == [
+        "__init__",
+        "layers",
+        "model",
+        "shared",
+        "sub/__init__",
+        "sub/deep",
+    ]
+
+
+def test_a_function_imports_its_neighbours():
+    def uses_neighbour():
+        import planted
+
+        return lambda: planted.FAST
+
+    assert kit.compare(uses_neighbour, "host", "host", budget=0.3).main[0].outputs == "same"
+
+
+def test_two_interpreters_never_measure_one_copy(house):
+    for version in ("1.0", "2.0"):
+        command("uv", "venv", "--python", sys.executable, f"env{version}")
+        command("uv", "pip", "install", "--python", f"env{version}", house / f"toy-{version}-py3-none-any.whl")
+    write("toy.py", planted.FAST)
+    assert measured(planted.WORKLOAD, "env1.0/bin/python", "env2.0/bin/python").failure.kind == "mismatch"
+
+
+def test_the_host_is_stripped_like_its_rival(house):
+    source = "import importlib.util, yaml\ndef work():\n    return bool(importlib.util.find_spec('pandas'))"
+    assert measured(source, "host", "host toy==1.0", budget=0.3).outputs == "same"
