@@ -83,8 +83,8 @@ def _write(options: Options, source: str) -> Path:
 
 
 def _ten_milliseconds(options: Options) -> Path:
-    each = min(timeit.repeat("total = (total * 3 + 1) % 251", "total = 0", number=200_000, repeat=20)) / 200_000
-    return _write(options, LOOP.format(rounds=round(0.01 / each)))
+    each = statistics.median(timeit.repeat("total = (total * 3 + 1) % 251", "total = 0", number=200_000, repeat=200))
+    return _write(options, LOOP.format(rounds=round(0.01 / each * 200_000)))
 
 
 def _tally(options: Options, workload: Path, candidate: str, count: int, **settings: Any) -> Tally:

@@ -64,7 +64,8 @@ def test_a_rebuilt_wheel_is_not_taken_from_the_cache(house):
 def test_host_with_a_change_keeps_the_hosts_versions(house):
     write("slow.py", "import toy, yaml\nwork = toy.run")
     sides = prepared("host", "host toy==2.0")
-    assert sides["baseline"].python == Path(sys.executable)
+    assert sides["baseline"].record.borrowed == ["pyyaml"]
+    assert prepared("host", "toy==2.0")["baseline"].python == Path(sys.executable)
     assert packages(sides["candidate"]) == {"pyyaml": importlib.metadata.version("pyyaml"), "toy": "2.0"}
 
 

@@ -80,8 +80,7 @@ def triage(
     batch = batch_size if batch_size is not None else CPU_BATCH if device == "cpu" else 0
     routes = [_route(claim, wanted, device, batch, settings.margin) for claim in found.claims]
     groups: dict[tuple[str, str], list[sweeps.Case]] = {}
-    # The largest claims come first, in case the budget ends.
-    for claim, route in sorted(zip(found.claims, routes, strict=True), key=lambda each: -abs(each[0].delta or 0)):
+    for claim, route in sorted(zip(found.claims, routes, strict=True), key=lambda each: _urgency(each[0])):
         if not isinstance(route, str) and route[1] not in groups.setdefault((claim.kind, route[0]), []):
             groups[claim.kind, route[0]].append(route[1])
     budget = settings.budget or DEFAULT_BUDGET
@@ -100,6 +99,11 @@ def triage(
 
     with api.watched():
         return runner.run(plan, out, finish)
+
+
+def _urgency(claim: Claim) -> tuple[bool, float]:
+    """The budget may end, so large claims come first, and last those that must compile, which can take minutes."""
+    return "(pt2)" in (claim.flags or ""), -abs(claim.delta or 0)
 
 
 def _route(claim: Claim, wanted: Filter, device: str, batch: int, margin: float) -> labelling.Route:
