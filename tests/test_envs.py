@@ -158,3 +158,11 @@ def test_cpu_quota_in_both_cgroup_versions(tmp_path, files):
     for name, text in files.items():
         write(name, text)
     assert machine.cpu_quota(tmp_path, "0::/a/b") == 1.5
+
+
+def test_torch_and_torchvision_are_of_one_build(house):
+    for version in ("0.1", "0.1+cpu"):
+        planted.wheel(house, version, "", name="torch")
+    planted.wheel(house, "0.1", "", name="torchvision", requires=["torch==0.1"])
+    sides = prepared("torch==0.1", "torch==0.1 torchvision==0.1")
+    assert (packages(sides["baseline"])["torch"], packages(sides["candidate"])["torch"]) == ("0.1+cpu", "0.1")

@@ -130,10 +130,8 @@ def top_modules(dist: Distribution) -> set[str]:
     return {name for name in modules if name.isidentifier() and name not in ("tests", "test", "examples", "docs")}
 
 
-def torch_is_special() -> bool:
-    """Return whether the host's torch is a conda, vendor or CPU-only build, unlike the index's."""
-    torch = distributions().get("torch")
-    return bool(torch and ("+" in version(torch) or (torch.read_text("INSTALLER") or "").strip() not in ("pip", "uv")))
+def is_from_conda(name: str) -> bool:
+    return (distributions()[name].read_text("INSTALLER") or "").strip() == "conda"
 
 
 def link(dist: Distribution, site: Path) -> None:

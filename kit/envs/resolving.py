@@ -6,6 +6,7 @@ import json
 import re
 import tempfile
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -145,12 +146,12 @@ class _Resolver:
 
     def _attempt(self, roots: list[str], overrides: list[str], conflict: str) -> Resolution:
         lendable = self.lendable - (set(self.request.offered) - set(roots))
-        pins, log = self._compile(roots, lendable, overrides)
+        pins, log = self._compile_alike(roots, lendable, overrides)
         if not (self.request.like_host or self.request.sources.offline):
             # The host lends only what a borrowed package needs. The rest must come from the index.
             needed = host.closure(set(roots) & set(pins), self.installed) & lendable
             if (lendable - needed) & set(pins):
-                pins, log = self._compile([name for name in roots if name in needed], needed, overrides)
+                pins, log = self._compile_alike([name for name in roots if name in needed], needed, overrides)
             lendable = needed
         own = {name: f"{name}=={host.version(self.installed[name])}" for name in lendable & set(pins)}
         borrowed = sorted(name for name in own if name in roots or pins[name] == own[name])
@@ -162,7 +163,21 @@ class _Resolver:
             yanked=re.findall(r"`(\S+==\S+)` is yanked", log),
         )
 
-    def _compile(self, roots: list[str], lendable: set[str], overrides: list[str]) -> tuple[dict[str, str], str]:
+    def _compile_alike(self, roots: list[str], lendable: set[str], overrides: list[str]) -> tuple[dict[str, str], str]:
+        """`==2.1.0` prefers `2.1.0+cpu` wherever one is found, and a plain torchvision does not load on that."""
+        pins, log = self._compile(roots, lendable, overrides)
+        family = {name: pins[name] for name in host.TORCH if "==" in pins.get(name, "") and name not in roots}
+        if len({pin.partition("+")[2] for pin in family.values()}) < 2:
+            return pins, log
+        plain = {name: pin.partition("+")[0].replace("==", "===") for name, pin in family.items()}
+        with contextlib.suppress(uv.InstallError):
+            pins, log = self._compile(roots, lendable, overrides, list(plain.values()))
+            pins |= plain
+        return pins, log
+
+    def _compile(
+        self, roots: list[str], lendable: set[str], overrides: list[str], held: Sequence[str] = ()
+    ) -> tuple[dict[str, str], str]:
         request = self.request
         stubs = host.write_stubs(lendable, self.installed)
         preferred = {name: f"{name}=={host.version(self.installed[name])}" for name in lendable - request.named}
@@ -170,7 +185,7 @@ class _Resolver:
         with tempfile.TemporaryDirectory() as scratch:
             files = {
                 "in": [*request.own, *request.shared, *request.demanded],
-                "constraints": [f"{name} @ {stubs[name].as_uri()}" for name in roots],
+                "constraints": [*(f"{name} @ {stubs[name].as_uri()}" for name in roots), *held],
                 "overrides": [line for line in overrides if name_of(Requirement(line)) not in roots],
                 # uv starts from the pins already in its output file.
                 "output-file": [pin for pin in preferred.values() if " @ " not in pin],

@@ -11,7 +11,7 @@ from kit.measuring import gpu, machine
 from kit.measuring.pace import THOROUGH_CALLS
 from kit.measuring.samples import Sample
 from kit.plans import Step
-from kit.result import SIDES, Comparison, Which
+from kit.result import SIDES, Comparison, Environment, Which
 
 BUSY_SHARE = 0.15
 DRIFT = 1.2
@@ -53,16 +53,22 @@ def about_sides(step: Step, prepared: dict[Which, Prepared]) -> Iterator[str]:
             )
         for pin in side.record.yanked:
             yield f"{pin} was yanked by its authors. Prefer the release after it."
-    if ("torch" in old.record.borrowed) != ("torch" in new.record.borrowed) and host.torch_is_special():
+    builds = [_torch_build(side.record) for side in (old, new) if "torch" in side.record.packages]
+    if len(set(builds)) > 1:
         yield (
-            "One side has the host's own build of torch and the other a build from the index, so the builds may "
-            "differ as much as the releases. Run from a host without torch, or give both sides as wheels."
+            f"The sides have different builds of torch ({' and '.join(builds)}), which can matter as much as "
+            "the release. Unless that is the question, name like builds, or give both sides as wheels."
         )
     if step.workload.form == "script":
         yield (
             "The script was timed whole, in fresh processes, so imports and loading dilute the ratio. "
             "Use --lines to time only the part that matters."
         )
+
+
+def _torch_build(side: Environment) -> str:
+    lent = "torch" in side.borrowed or side.kind == "host"
+    return side.packages["torch"].partition("+")[2] or ("conda's" if lent and host.is_from_conda("torch") else "plain")
 
 
 def about_run(comparison: Comparison, step: Step, before: Conditions, gpu_throttled: bool) -> Iterator[str]:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from kit.report.figures import count
-from kit.result import Comparison, Result, Which
+from kit.result import SIDES, Comparison, Result, Which
 
 
 def side_name(result: Result, comparison: Comparison, which: Which) -> str:
@@ -44,8 +44,9 @@ def row_names(result: Result, comparisons: Sequence[Comparison]) -> list[str]:
         parts = [_case_part(key, comparison.case[key]) for key in keys if key in comparison.case]
         parts += [count(comparison.ranks, "rank")] * varies["ranks"] + [comparison.metric] * varies["metric"]
         if varies["candidate"] or varies["baseline"] or not parts or comparison.step < 0:
-            against = f" against {side_name(result, comparison, 'baseline')}" * varies["baseline"]
-            parts = [side_name(result, comparison, "candidate") + against, *parts * (comparison.step >= 0)]
+            old, new = (side_name(result, comparison, which) for which in SIDES)
+            against = f" against {old.removeprefix(new.partition(' ')[0] + ' ')}" * varies["baseline"]
+            parts = [new + against, *parts * (comparison.step >= 0)]
         names.append(", ".join(parts))
     repeats = Counter(names)
     return [
