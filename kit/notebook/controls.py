@@ -16,7 +16,7 @@ VERSIONS = ("version", "baseline")
 
 
 def control(name: str, value: Any, choices: Sequence[Any] | None) -> widgets.Widget:
-    looks = {"description": name, "style": {"description_width": "88px"}, "layout": {"width": "330px"}}
+    looks = {"description": name, "style": {"description_width": "124px"}, "layout": {"width": "372px"}}
     if name == "device" and choices is None:
         choices = ["auto", "cpu", *["cuda"] * bool(gpu.visible())]
     if isinstance(value, list):

@@ -5,7 +5,7 @@ from collections import Counter
 
 from kit.diagnose.findings import Bisection
 from kit.report.figures import METRIC_NAMES, amount, count, digits, listed, span, times
-from kit.report.naming import row_names, side_name
+from kit.report.naming import row_names, side_name, value_text
 from kit.result import Comparison, Failure, Result, Verdict
 
 ORDER: tuple[Verdict, ...] = ("regressed", "improved", "unchanged", "inconclusive", "failed")
@@ -209,10 +209,15 @@ def fastest(comparisons: list[Comparison]) -> str:
 
 def warnings(result: Result) -> list[str]:
     """Return each warning once. Those that differ only in their figures are one warning."""
-    found: dict[str, str] = {}
+    found: dict[str, tuple[str, list[str]]] = {}
+    sweep = is_sweep(result)
     for comparison in result.main:
         for warning in comparison.warnings:
             is_about_side = comparison.baseline in warning or comparison.candidate in warning
-            shape = warning if is_about_side and not is_sweep(result) else "".join(filter(str.isalpha, warning))
-            found.setdefault(shape, warning)
-    return list(found.values())[:12]
+            shape = warning if is_about_side and not sweep else "".join(filter(str.isalpha, warning))
+            found.setdefault(shape, (warning, []))[1].append(", ".join(map(value_text, comparison.case.values())))
+    return [warning + _seen_in(cases) * sweep for warning, cases in list(found.values())[:12]]
+
+
+def _seen_in(cases: list[str]) -> str:
+    return f" Seen in {count(len(cases), 'case')}{', such as' if cases[1:] else ':'} {cases[0][:100]}."
