@@ -112,3 +112,15 @@ def test_warnings_say_what_to_do():
     text = " ".join(doubts.about_run(comparison, step, doubts.Conditions(2, 2.0, 1, 10**9), gpu_throttled=True))
     for expected in ("machine was busy", "--threads 2", "Another process", "GPU was throttled", "calls get slower"):
         assert expected in text
+
+
+def test_screening_pairs_do_not_stand_in_for_a_second_set_of_parents():
+    rng = random.Random(0)
+    screened = [simulated.pair(rng, 0.7, generation=1).model_copy(update={"screening": True}) for _ in range(3)]
+    lucky = [simulated.pair(rng, 1.3, generation=2) for _ in range(8)]
+    comparison = Comparison(baseline="old", candidate="new", pairs=screened + lucky)
+    judge(comparison)
+    assert comparison.verdict == "inconclusive"
+    comparison.pairs.append(simulated.pair(rng, 1.3, generation=3))
+    judge(comparison)
+    assert comparison.verdict == "regressed"

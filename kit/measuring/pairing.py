@@ -75,8 +75,10 @@ class Pairing:
         order = random.sample(SIDES, 2) if self.comparison.pairs else list(SIDES)
         recorders: dict[Which, Recorder] = {}
         load, self._rival_waits = None, False
+        # Both sides get the same shuffle, so that it adds no noise where their heaps are alike.
+        heap = {} if self.bench.settings.judges_memory else {"heap": random.randrange(1, 2**32)}
         for group in [[which] for which in order] if method == "solo" else [order]:
-            with self.bench.teams(group, self.comparison.case, method, caches) as teams:
+            with self.bench.teams(group, self.comparison.case, method, caches, heap) as teams:
                 for which, team, family in teams:
                     recorders[which] = Recorder(team, family, self.bench.settings.judges_memory)
                     self._begin(which, recorders[which])

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 
 from kit.measuring.pairing import Pairing
-from kit.measuring.verdicts import judge, needs_new_parents
+from kit.measuring.verdicts import LUCK, judge, needs_new_parents
 from kit.result import Comparison
 from kit.settings import ALPHA
 
@@ -16,12 +16,14 @@ FEWEST_PAIRS = 6
 # Once a change is certain, a few more pairs are spent to say how large it is.
 SHARP_RADIUS = math.log(1.4)
 SHARPENING_PAIRS = 6
+PAIRS_BEFORE_RESTART = 3
 
 SCREEN_ABOVE = 8
 SCREENING_PAIRS = 2
 SCREENING_ALLOWANCE = 0.3
 SWEEP_ALLOWANCE = 1.0
 PAIRS_PER_VISIT = 12
+CASES_PER_RESTART = 5
 
 Settled = Callable[[Comparison], bool]
 
@@ -98,10 +100,8 @@ class Sampler:
     def _should_restart(self, pairing: Pairing) -> bool:
         """Near the margin, spend up to a fifth of the time on new parents, and always use at least two sets."""
         comparison, bench = pairing.comparison, pairing.bench
-        if needs_new_parents(comparison) and len(comparison.pairs) >= 3:
-            return comparison.pairs[-1].generation == bench.generation
-        near = abs(math.log(comparison.ratio or 1)) < math.log(1.3)
-        return near and bench.age > (4 if len(self.pairings) == 1 else 15)
+        near = abs(math.log(comparison.ratio or 1)) < LUCK
+        return _waits_for_parents(pairing) or (near and bench.age > (4 if len(self.pairings) == 1 else 15))
 
     def _sweep(self) -> None:
         """Screen every case, confirm the suspects on fresh pairs, then spend what is left on the rest.
@@ -136,16 +136,31 @@ class Sampler:
         self.pairings[0].bench.retire_parents()
 
     def _visit(self, pairings: Sequence[Pairing], deadline: float) -> bool:
-        """Stay with one case at a time: a little more for every case would settle none."""
-        measured = False
-        for pairing in pairings:
-            for _ in range(PAIRS_PER_VISIT):
-                pairs = pairing.comparison.pairs
-                if not self._wants(pairing) or self.spent + (pairs[-1].seconds if pairs else 0) > deadline:
-                    break
-                self._one(pairing, SWEEP_ALLOWANCE)
-                measured = True
-        return measured
+        """Stay with a few cases at a time: a little more for every case would settle none.
+
+        Each first gets what it can use from the present parents, so that one restart serves them all.
+        """
+        before = sum(len(pairing.comparison.pairs) for pairing in pairings)
+        for start in range(0, len(pairings), CASES_PER_RESTART):
+            for may_restart in (False, True):
+                for pairing in pairings[start : start + CASES_PER_RESTART]:
+                    self._stay(pairing, deadline, may_restart)
+        return sum(len(pairing.comparison.pairs) for pairing in pairings) > before
+
+    def _stay(self, pairing: Pairing, deadline: float, may_restart: bool) -> None:
+        for _ in range(PAIRS_PER_VISIT if may_restart else PAIRS_BEFORE_RESTART):
+            pairs = pairing.comparison.pairs
+            if not self._wants(pairing) or self.spent + (pairs[-1].seconds if pairs else 0) > deadline:
+                return
+            if _waits_for_parents(pairing) and not may_restart:
+                return
+            self._one(pairing, SWEEP_ALLOWANCE)
+
+
+def _waits_for_parents(pairing: Pairing) -> bool:
+    counted = [pair for pair in pairing.comparison.pairs if not pair.screening]
+    stuck = len(counted) >= PAIRS_BEFORE_RESTART and counted[-1].generation == pairing.bench.generation
+    return stuck and needs_new_parents(pairing.comparison)
 
 
 def _seconds_spent(pairing: Pairing) -> float:

@@ -12,7 +12,7 @@ from kit.result import Comparison, Metric, Verdict
 # Total time is too noisy to hold to the margin, but it must stay within this to be `unchanged`.
 TOTAL_BOUND = math.log(1.25)
 # A parent's luck with addresses and hash seeds can fake or hide a change up to about this size.
-LUCK = math.log(1.25)
+LUCK = math.log(1.5)
 MEMORY_FLOOR_MIB = 8.0
 
 UNITS = {
@@ -53,7 +53,7 @@ def needs_new_parents(comparison: Comparison) -> bool:
     return (
         time is not None
         and abs(math.log(time.ratio or 1)) < LUCK + math.log1p(comparison.margin) - math.log(1.05)
-        and len({pair.generation for pair in comparison.pairs}) < 2
+        and len({pair.generation for pair in comparison.pairs if not pair.screening}) < 2
     )
 
 

@@ -11,12 +11,14 @@ import time
 import types
 from typing import NoReturn
 
-from . import loading, memory, outputs, profiling, seeding, timing, tracing
+from . import heap, loading, memory, outputs, profiling, seeding, timing, tracing
 from .channel import Channel, Message
 
 
 def serve(channel: Channel, spec: Message, order: Message, inherited: memory.Inherited) -> NoReturn:
     try:
+        if order.get("heap"):
+            heap.shuffle(order["heap"])
         allocations = tracing.trace_memory(order["trace"], order["limit"]) if order.get("trace") else None
         loading.run(spec, order["params"], lambda work: _Server(channel, spec, work, inherited, allocations).answer())
     except BaseException as error:
