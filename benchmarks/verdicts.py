@@ -160,10 +160,11 @@ def planted(options: Options) -> Iterator[Row]:
 
 
 def inside(options: Options) -> Iterator[Row]:
+    """These use their whole budget, so the hundred comparisons are split between the two conditions."""
     workload = _ten_milliseconds(options)
     for name, condition in _conditions():
         with condition:
-            found = _tally(options, workload, "WORK=1.04", 100, budget=INSIDE_BUDGET)
+            found = _tally(options, workload, "WORK=1.04", 50, budget=INSIDE_BUDGET)
         holds = found["regressed"] <= 0.05 * len(found.metrics)
         yield Row(f"4% planted, {name}", "at most 5% regressed", str(found), options.judged(holds))
 

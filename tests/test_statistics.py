@@ -124,3 +124,10 @@ def test_screening_pairs_do_not_stand_in_for_a_second_set_of_parents():
     comparison.pairs.append(simulated.pair(rng, 1.3, generation=3))
     judge(comparison)
     assert comparison.verdict == "regressed"
+
+
+@pytest.mark.parametrize(("shared", "warned"), [(12, False), (150, True)])
+def test_libraries_shared_on_one_side_put_cmem_in_doubt(shared, warned):
+    pair = simulated.pair(random.Random(0), 1)
+    pair.baseline.cmem, pair.baseline.shared_memory, pair.candidate.shared_memory = 700, 10, shared
+    assert bool(list(doubts._sharing(Comparison(baseline="a", candidate="b", pairs=[pair])))) is warned

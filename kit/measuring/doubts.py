@@ -78,6 +78,7 @@ def about_run(comparison: Comparison, step: Step, before: Conditions, gpu_thrott
     for which in SIDES:
         yield from _workload(comparison.label(which), [getattr(pair, which) for pair in comparison.pairs])
     yield from _first_calls(comparison, step)
+    yield from _sharing(comparison)
     time = comparison.metrics.get("time")
     if time and time.basis == "mean":
         yield "Some calls take far longer than the typical one, so the ratio is of total time, not of the median."
@@ -113,6 +114,17 @@ def _first_calls(comparison: Comparison, step: Step) -> Iterator[str]:
                 f"On {comparison.label(which)}, the very first call took {opening:.2g} s, and no later process came "
                 "near that. If it filled a cache on disk, the rest timed the cache: turn that off."
             )
+
+
+def _sharing(comparison: Comparison) -> Iterator[str]:
+    for pair in comparison.pairs:
+        gap = abs((pair.baseline.shared_memory or 0) - (pair.candidate.shared_memory or 0))
+        if pair.baseline.cmem and gap > comparison.margin * pair.baseline.cmem:
+            yield (
+                f"Another process shared {gap:.0f} MiB more of one side's libraries than of the other's, and cmem "
+                "leaves out what is shared. Stop whatever else has torch loaded, or use --metric host_memory."
+            )
+            return
 
 
 def unused_packages(comparison: Comparison, prepared: dict[Which, Prepared]) -> Iterator[str]:

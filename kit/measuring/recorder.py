@@ -98,6 +98,7 @@ class Recorder:
         if self.steady:
             sample.gpu_utilization = self.steady.utilization
             sample.cmem, sample.gmem = _mib(self.steady.cmem), _mib(self.steady.gmem)
+            sample.shared_memory = _mib(self.steady.shared)
         if self.turns:
             self._add_turn_figures(sample)
         return sample

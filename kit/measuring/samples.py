@@ -29,6 +29,8 @@ class Sample(BaseModel):
     gpu_utilization: float | None = None
     cmem: float | None = None
     gmem: float | None = None
+    # What cmem left out, because another process had it mapped too.
+    shared_memory: float | None = None
 
     @property
     def typical(self) -> float:

@@ -60,12 +60,14 @@ class Steady:
         self.rates: list[float] = []
         self.cmem: int | None = None
         self.gmem: int | None = None
+        self.shared: int | None = None
 
     def __call__(self) -> None:
         if self.pids:
             with contextlib.suppress(psutil.Error):
-                unique = sum(psutil.Process(pid).memory_full_info().uss for pid in self.pids)
-                self.cmem = max(self.cmem or 0, unique)
+                sizes = [psutil.Process(pid).memory_full_info() for pid in self.pids]
+                self.cmem = max(self.cmem or 0, sum(size.uss for size in sizes))
+                self.shared = sum(size.rss - size.uss for size in sizes)
         if self.gpu is None:
             return
         if self.pids and (used := self.gpu.used_bytes()) is not None:
