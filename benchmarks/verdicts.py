@@ -20,7 +20,7 @@ from kit.result import Metric
 
 # These bound the comparisons that stay undecided. Too small a budget can only cost the kit verdicts.
 BUDGET = 30
-INSIDE_BUDGET = 10
+INSIDE_BUDGET = 6
 
 LOOP = """
 import itertools, os
