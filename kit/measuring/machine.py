@@ -87,6 +87,11 @@ def describe() -> Machine:
     return found
 
 
+def current_core() -> int:
+    """The scheduler has just woken this process, and so has picked a core that is free, if any is."""
+    return int(psutil.Process().cpu_num()) if sys.platform == "linux" else 0
+
+
 def choose_device(asked: str) -> str:
     if asked == "auto":
         return "cuda" if gpu.visible() and not _host_torch_is_cpu_only() else "cpu"

@@ -142,10 +142,9 @@ class Pairing:
         thorough = thorough and not memory and self._may_hide_stalls()
         chosen = pace.choose(seconds, allowance, self.bench.settings.ranks, thorough, alike=memory)
         self._even_out(recorders)
-        cores = machine.cores()
         began, others = time.monotonic(), self._others_cpu(recorders)
         for _ in range(chosen.turns):
-            core = random.choice(cores)
+            core = machine.current_core()
             for which in random.sample(list(recorders), len(recorders)):
                 recorders[which].timed_turn(chosen.turn[which], core)
         return round(max(0, self._others_cpu(recorders) - others) / (time.monotonic() - began), 2)

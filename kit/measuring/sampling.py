@@ -19,7 +19,8 @@ SHARPENING_PAIRS = 6
 PAIRS_BEFORE_RESTART = 3
 
 SCREEN_ABOVE = 8
-SCREENING_PAIRS = 2
+# For each screening pair: the share of the margin that a case must have moved by, and of the budget to stop at.
+SCREENING_ROUNDS = ((0.0, 0.75), (0.6, 0.65), (1.0, 0.65))
 SCREENING_ALLOWANCE = 0.3
 SWEEP_ALLOWANCE = 1.0
 PAIRS_PER_VISIT = 12
@@ -118,12 +119,11 @@ class Sampler:
             pass
 
     def _screen(self) -> None:
-        for pairing in self.pairings:
-            comparison = pairing.comparison
-            while self._wants(pairing) and len(comparison.pairs) < SCREENING_PAIRS + _is_suspect(comparison):
-                if self.budget is not None and self.spent > self.budget * 0.6:
-                    break
-                self._one(pairing, SCREENING_ALLOWANCE, screening=True)
+        for done, (bar, share) in enumerate(SCREENING_ROUNDS):
+            for pairing in self.pairings:
+                due = len(pairing.comparison.pairs) == done and _is_suspect(pairing.comparison, bar)
+                if due and self._wants(pairing) and (self.budget is None or self.spent < self.budget * share):
+                    self._one(pairing, SCREENING_ALLOWANCE, screening=True)
         suspects = {id(pairing) for pairing in self.pairings if _is_suspect(pairing.comparison)}
         for pairing in self.pairings:
             comparison = pairing.comparison
@@ -167,5 +167,5 @@ def _seconds_spent(pairing: Pairing) -> float:
     return sum(pair.seconds for pair in pairing.comparison.pairs)
 
 
-def _is_suspect(comparison: Comparison) -> bool:
-    return not comparison.failure and abs(math.log(comparison.ratio or 1)) > math.log1p(comparison.margin)
+def _is_suspect(comparison: Comparison, bar: float = 1.0) -> bool:
+    return not comparison.failure and abs(math.log(comparison.ratio or 1)) >= bar * math.log1p(comparison.margin)

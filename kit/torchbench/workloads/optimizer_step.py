@@ -5,6 +5,8 @@ import torchvision  # noqa: F401  (imported once here rather than in every sampl
 
 # isort: split
 import ast
+import contextlib
+import ctypes
 import re
 from typing import Any, Callable
 
@@ -23,6 +25,7 @@ _REFUSAL = re.compile(
 
 def setup(model: str, optimizer: str, flags: str = "default", device: str = "cpu") -> Callable[[], None]:
     """Return a function that takes one step. With "(pt2) " before the flags, its first call compiles."""
+    _keep_freed_memory()
     flags = flags.strip()
     options = _options(flags.removeprefix(_COMPILED))
     if optimizer == "SGD":
@@ -64,6 +67,17 @@ def setup(model: str, optimizer: str, flags: str = "default", device: str = "cpu
             attempt(run)
 
     return step
+
+
+def _keep_freed_memory() -> None:
+    """Have glibc keep temporaries for the next step, as the GPU's allocator does.
+
+    Left alone, it faults them in again or not by the luck of the heap's layout, which can double a step's time.
+    """
+    trim_threshold, mmap_threshold = -1, -3
+    with contextlib.suppress(AttributeError):
+        ctypes.CDLL(None).mallopt(trim_threshold, 2**31 - 1)
+        ctypes.CDLL(None).mallopt(mmap_threshold, 32 << 20)
 
 
 def _options(flags: str) -> dict[str, Any]:
