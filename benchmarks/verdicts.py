@@ -21,6 +21,8 @@ from kit.result import Metric
 # These bound the comparisons that stay undecided. Too small a budget can only cost the kit verdicts.
 BUDGET = 30
 INSIDE_BUDGET = 6
+# A planted change gets a hundred comparisons, split between a quiet machine and a loaded one.
+HALF = 50
 
 LOOP = """
 import itertools, os
@@ -151,7 +153,7 @@ def planted(options: Options) -> Iterator[Row]:
     workload = _ten_milliseconds(options)
     for name, condition in _conditions():
         with condition:
-            found = _tally(options, workload, "WORK=1.1", 100, budget=BUDGET)
+            found = _tally(options, workload, "WORK=1.1", HALF, budget=BUDGET)
             theirs = _peers(options, workload, "WORK=1.1")
         count, covered = len(found.metrics), found.covers(1.1)
         holds = found["regressed"] >= 0.95 * count and statistics.median(found.seconds) < 5 and covered >= 0.9 * count
@@ -160,11 +162,10 @@ def planted(options: Options) -> Iterator[Row]:
 
 
 def inside(options: Options) -> Iterator[Row]:
-    """These use their whole budget, so the hundred comparisons are split between the two conditions."""
     workload = _ten_milliseconds(options)
     for name, condition in _conditions():
         with condition:
-            found = _tally(options, workload, "WORK=1.04", 50, budget=INSIDE_BUDGET)
+            found = _tally(options, workload, "WORK=1.04", HALF, budget=INSIDE_BUDGET)
         holds = found["regressed"] <= 0.05 * len(found.metrics)
         yield Row(f"4% planted, {name}", "at most 5% regressed", str(found), options.judged(holds))
 
