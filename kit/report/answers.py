@@ -61,7 +61,7 @@ def headline(result: Result) -> str:
         return f"Of {count(len(result.claims), 'claim')}: {listed(parts, 5)}."
     if not main:
         return "Nothing has been measured yet."
-    if len(main) == 1 or (result.bisect and not result.cells):
+    if len(main) == 1 or (result.bisect and len(result.cells) <= 1):
         return sentence(result, focus(result) or main[0])
     blamed = {side_name(result, c, "baseline") if c.failure and c.failure.side == "baseline" else "" for c in main}
     if len(blamed) == 1 and "" not in blamed and result.verdict == "failed":
