@@ -59,8 +59,8 @@ def test_labels(delta, verdict, low, high, label):
 def test_a_shift_nearly_everywhere_points_at_the_environment():
     everywhere = [(Claim("t", model=f"m{n}", metric="cmem"), -0.7) for n in range(30)]
     mixed = [(Claim("t", model=f"m{n}", metric="latency"), 0.2 * (-1) ** n) for n in range(30)]
-    [note] = labelling.common_shifts(everywhere + mixed, "claimed")
-    assert "cmem falls in 30 of its 30" in note
+    [note] = labelling.common_shifts(everywhere + mixed, "signal")
+    assert note.startswith("In the signal, cmem falls in 30 of its 30")
 
 
 def test_a_few_real_changes_among_screened_lines_are_no_common_shift():

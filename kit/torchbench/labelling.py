@@ -34,7 +34,7 @@ def label_claims(result: Result, signal: Signal, routes: Sequence[Route], device
         for claim, entry in zip(signal.claims, result.claims, strict=True)
         if entry.measured and entry.measured.ratio
     ]
-    result.notes = common_shifts(changes, "measured")
+    result.notes = common_shifts(changes, "measurements")
 
 
 def _label(entry: TriagedClaim, comparison: Comparison | None) -> None:
@@ -56,7 +56,7 @@ def _label(entry: TriagedClaim, comparison: Comparison | None) -> None:
         entry.label = "not reproduced" if metric.verdict == "unchanged" or ruled_out else "inconclusive"
 
 
-def common_shifts(changes: Sequence[tuple[Claim, float]], how: str) -> list[str]:
+def common_shifts(changes: Sequence[tuple[Claim, float]], source: str) -> list[str]:
     """Point out a metric that moves one way in at least half of all tests, and hardly ever the other."""
     by_metric: dict[str, list[float]] = defaultdict(list)
     for claim, delta in changes:
@@ -70,7 +70,7 @@ def common_shifts(changes: Sequence[tuple[Claim, float]], how: str) -> list[str]
         ):
             if same >= max(FEWEST_FOR_SHIFT, 0.9 * len(deltas), tests / 2):
                 notes.append(
-                    f"As {how}, {metric} {word} in {same} of its {len(deltas)} lines. A shift that is nearly "
+                    f"In the {source}, {metric} {word} in {same} of its {len(deltas)} lines. A shift that is nearly "
                     "everywhere suggests the environment (a driver, a CUDA release, the machine) and not the code."
                 )
     return notes

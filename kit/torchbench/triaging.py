@@ -53,7 +53,7 @@ def is_built(claim: Claim) -> bool:
 
 
 def about_signal(signal: Signal) -> list[str]:
-    shifts = labelling.common_shifts([(c, c.delta) for c in signal.claims if c.delta is not None], "claimed")
+    shifts = labelling.common_shifts([(c, c.delta) for c in signal.claims if c.delta is not None], "signal")
     return [*shifts, *signal.notes, *(f"Not read: {line}" for line in signal.unread)]
 
 
