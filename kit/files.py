@@ -17,9 +17,12 @@ _MARKS = (
 
 def read_text(path: Path, limit: int) -> str:
     """Return a user's file of at most `limit` bytes, with plain line ends and no byte-order mark."""
+    data = bytearray()
     try:
         with path.open("rb") as file:
-            data = file.read(limit + 1)
+            # One read of `limit` bytes would reserve them all, however small the file.
+            while len(data) <= limit and (block := file.read(1 << 16)):
+                data += block
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     if len(data) > limit:
@@ -32,7 +35,7 @@ def read_text(path: Path, limit: int) -> str:
     return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _encoding(data: bytes) -> str:
+def _encoding(data: bytearray) -> str:
     for mark, encoding in _MARKS:
         if data.startswith(mark):
             return encoding

@@ -65,6 +65,8 @@ class Scrubber:
             for path, name in sorted(places.items(), key=lambda place: -len(place[0]))
             if path not in ("/", "/usr", "/usr/local", tempfile.gettempdir())
         ]
+        # Tracebacks name the workers' copy of the workload, and on a cluster the temporary folder names the job.
+        self.places.insert(0, (re.compile(rf"{re.escape(tempfile.gettempdir())}/kit-\w+(?=/workload/)"), "<scratch>"))
         self.secrets = sorted(
             (v for name, v in os.environ.items() if _SECRET_NAME.search(name) and len(v) >= 8 and v[0] != "/"),
             key=len,

@@ -7,6 +7,7 @@ import platform
 import re
 import shutil
 import subprocess
+import tracemalloc
 from pathlib import Path
 
 import pytest
@@ -15,9 +16,10 @@ from helpers import ROOT, kit_command, stored, write
 
 import kit
 from kit import store
+from kit.files import read_text
 from kit.privacy import Scrubber
 from kit.report import exports, repro
-from kit.result import Failure
+from kit.result import Failure, Result
 
 MARKUP = '<img src="x" onerror="window.hit=1"><script>window.hit=1</script>$\\frac$ [a](b) ```'
 TOKEN = "hf_" + "aB3" * 11
@@ -171,6 +173,35 @@ def test_a_failed_baseline_is_not_blamed_on_the_candidates():
 def test_a_user_name_inside_code_leaves_it_parsing(monkeypatch):
     monkeypatch.setattr(getpass, "getuser", lambda: "adam")
     assert Scrubber().text("def adam_step(): adam = 1") == "def USERNAME_step(): USERNAME = 1"
+
+
+def test_a_traceback_does_not_name_the_temporary_folder():
+    def broken():
+        raise ValueError("no")
+
+    [comparison] = kit.compare(broken, "host", "host").comparisons
+    assert 'File "<scratch>/workload/' in comparison.failure.log
+
+
+def test_a_report_walks_the_cases_no_more_often_when_there_are_more(monkeypatch):
+    result = kit.compare(write("w.py", "work = list"), "host", "host", budget=0.1)
+    [measured], having, walks = result.main, Result.having, []
+    monkeypatch.setattr(Result, "having", lambda self, role: walks.append(len(self.comparisons)) or having(self, role))
+    for count in (30, 90):
+        cases = tuple({"model": f"m{n}", "test": "eval"} for n in range(count))
+        result.plan.steps[0] = result.plan.steps[0].model_copy(update={"cases": cases})
+        result.comparisons = [measured.model_copy(update={"case": case}) for case in cases]
+        store.save(result, Path())
+    assert walks.count(90) == walks.count(30) > 0
+
+
+def test_reading_a_small_result_takes_little_memory():
+    path = write("result.json", "{}")
+    tracemalloc.start()
+    text, peak = read_text(Path(path), store.MAX_RESULT_BYTES), tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert text == "{}"
+    assert peak < 1 << 20
 
 
 def test_no_note_is_dropped():

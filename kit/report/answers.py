@@ -18,9 +18,10 @@ def is_sweep(result: Result) -> bool:
 def focus(result: Result) -> Comparison | None:
     """Return the comparison that the first screen speaks of: the gravest, and explained if any is."""
     searched = result.bisect.cell if result.bisect else None
+    gravest = result.verdict
     return max(
         result.main,
-        key=lambda c: (c.verdict == result.verdict, c.cell == searched, c.explanation is not None, c.ratio or 0),
+        key=lambda c: (c.verdict == gravest, c.cell == searched, c.explanation is not None, c.ratio or 0),
         default=None,
     )
 

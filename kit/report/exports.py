@@ -62,7 +62,8 @@ def torchbench_metrics(result: Result, which: Which) -> str | None:
     metrics: dict[str, float] = {}
     cells: dict[str, str | None] = {}
     version = None
-    main = [comparison for comparison in result.main if comparison.label(which) == result.main[0].label(which)]
+    every = result.main
+    main = [comparison for comparison in every if comparison.label(which) == every[0].label(which)]
     for comparison in main:
         for key, name, scale in _keys(comparison):
             if name in comparison.metrics and (value := getattr(comparison.metrics[name], which)) is not None:
