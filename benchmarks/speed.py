@@ -48,18 +48,26 @@ def convnext(options: Options) -> Iterator[Row]:
         pythons = [side.python for side in prepare(plan.steps[0], held).values()]
         for python in pythons:
             _seconds(python, workload)
-        outs = [options.folder() for _ in range(3)]
+        outs = [options.folder() for _ in range(max(3, options.peers))]
         command = [KIT, "compare", workload, *SIDES, "--with", "torch", "--with", "matplotlib", "--no-explain"]
-        ours = statistics.median(_seconds(*command, "--out", out) for out in outs)
+        rivals = (("asv", peers.asv_compare, 1.5), ("pyperf", peers.pyperf_compare, 10))
+        seconds: list[float] = []
+        found: dict[str, list[peers.PeerVerdict]] = {name: [] for name, _, _ in rivals}
+        # The three take turns, since the machine's speed drifts from minute to minute.
+        for turn, out in enumerate(outs):
+            seconds.append(_seconds(*command, "--out", out))
+            for name, method, _ in rivals if turn < options.peers else ():
+                found[name].append(method(workload, *pythons, options.folder()))
+        ours = statistics.median(seconds)
         verdicts = [kit.load(out).verdict for out in outs]
-        for name, method, factor in (("asv", peers.asv_compare, 1.5), ("pyperf", peers.pyperf_compare, 10)):
-            runs = [method(workload, *pythons, options.folder()) for _ in range(options.peers)]
+        for name, _, factor in rivals:
+            runs = found[name]
             theirs = statistics.median(run.seconds for run in runs) if runs else 0
             holds = theirs >= factor * ours and set(verdicts) == {"regressed"}
             yield Row(
                 "ConvNeXtV2 atto, environments ready",
                 f"{factor}× sooner than {name}",
-                f"{ours:.1f} s; {verdicts.count('regressed')} of 3 regressed",
+                f"{ours:.1f} s; {verdicts.count('regressed')} of {len(outs)} regressed",
                 holds if len(runs) >= 3 else None,
                 f"{name} {theirs:.0f} s, the median of {len(runs)}: {theirs / ours:.2g}× as long" if runs else "",
             )
