@@ -2,6 +2,7 @@
 
 import contextlib
 import time
+import timeit
 import tracemalloc
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -19,9 +20,8 @@ ALLOWED = 11
 
 
 def _cost(action: Callable[[], object]) -> tuple[float, float]:
-    began = time.process_time()
-    action()
-    seconds = time.process_time() - began
+    # The best of three, so that neither first imports nor a noisy moment count.
+    seconds = min(timeit.Timer(action, "import gc; gc.enable()", time.process_time).repeat(3, 1))
     tracemalloc.start()
     action()
     peak = tracemalloc.get_traced_memory()[1] / 2**20
