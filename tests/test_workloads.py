@@ -137,13 +137,13 @@ def test_the_host_is_stripped_like_its_rival(house):
 
 def test_each_pair_has_another_heap():
     source = """
-        import ctypes, os
+        import ctypes, os, pandas
         malloc = ctypes.CDLL(None).malloc
         malloc.restype = ctypes.c_void_p
         with open(f"places-{os.getppid()}", "a") as file:
             print([malloc(size) - malloc(64) for size in (3000, 20000)], file=file)
         work = list
     """
-    measured(source.replace("import ctypes, os", "import ctypes, os, pandas"), "A=1", "A=2", budget=4)
+    measured(source, "A=1", "A=2", budget=4)
     layouts = max((path.read_text().splitlines() for path in Path().glob("places-*")), key=len)
     assert len(set(layouts)) > 1
