@@ -18,8 +18,9 @@ from benchmarks import peers
 from benchmarks.rows import Options, Row
 from kit.result import Metric
 
-# These bound the comparisons that stay undecided. Too small a budget can only cost the kit verdicts.
+# These bound the comparisons that stay undecided. Too small a budget costs the kit right verdicts.
 BUDGET = 30
+# Inside the margin it spares the kit wrong ones too, so that row speaks only for this budget.
 INSIDE_BUDGET = 6
 # A planted change gets a hundred comparisons, split between a quiet machine and a loaded one.
 HALF = 50
