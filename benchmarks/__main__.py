@@ -7,8 +7,8 @@ from pathlib import Path
 
 from benchmarks import scale, speed, sweep, verdicts
 from benchmarks.rows import Options
-from kit import progress
-from kit.measuring.machine import describe
+from kit.base import progress
+from kit.bench.machine import describe
 
 GROUPS = {
     "start": speed.start,

@@ -9,12 +9,12 @@ from pathlib import Path
 
 import kit
 from benchmarks.rows import Options, Row
-from kit import store
-from kit.files import write_text
+from kit.base.files import write_text
+from kit.inputs.params_file import read_params
 from kit.matrix.cell_files import OUTCOME, Cell, Outcome
-from kit.matrix.params import read_params
-from kit.matrix.running import cell_name, run_matrix
-from kit.result import Result
+from kit.matrix.matrix import cell_name, run_matrix
+from kit.model.result import Result
+from kit.runs import store
 
 ALLOWED = 11
 

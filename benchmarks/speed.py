@@ -12,7 +12,7 @@ from pathlib import Path
 import kit
 from benchmarks import peers
 from benchmarks.rows import Options, Row
-from kit import shipped_files
+from kit.base import shipped_files
 from kit.envs.preparing import prepare
 
 KIT = Path(sys.executable).with_name("kit")

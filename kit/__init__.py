@@ -3,29 +3,29 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from kit.errors import InputError, KitError, RegressionError, RunError
+from kit.base.errors import InputError, KitError, RegressionError, RunError
 
 if TYPE_CHECKING:
     from kit.api import bisect, compare, run
+    from kit.bench.in_process import measure
     from kit.envs.releases import release
-    from kit.loading import load
-    from kit.measuring.in_process import measure
+    from kit.inputs.sides import Side
+    from kit.model.result import Result
     from kit.notebook.session import Notebook
-    from kit.planning import plan
-    from kit.result import Result
-    from kit.sides import Side
+    from kit.runs.loading import load
+    from kit.runs.steps import plan
     from kit.torchbench.triaging import triage
 
 # Imported on first use, so that `import kit` and `kit --help` stay quick.
 _HOMES = {
     "Notebook": "kit.notebook.session",
-    "Result": "kit.result",
-    "Side": "kit.sides",
+    "Result": "kit.model.result",
+    "Side": "kit.inputs.sides",
     "bisect": "kit.api",
     "compare": "kit.api",
-    "load": "kit.loading",
-    "measure": "kit.measuring.in_process",
-    "plan": "kit.planning",
+    "load": "kit.runs.loading",
+    "measure": "kit.bench.in_process",
+    "plan": "kit.runs.steps",
     "release": "kit.envs.releases",
     "run": "kit.api",
     "triage": "kit.torchbench.triaging",

@@ -4,14 +4,15 @@ import contextlib
 import os
 from typing import Any
 
-from kit import progress, runner
-from kit.errors import RegressionError, RunError
-from kit.planning import PLAN_ONLY_VARIABLE, SideSource, plan
-from kit.plans import Plan
+from kit.base import progress
+from kit.base.errors import RegressionError, RunError
+from kit.inputs.scripts import WorkloadSource
+from kit.model.plan import Plan
+from kit.model.result import Result
 from kit.report.watchers import default_observer
-from kit.result import Result
-from kit.store import Out
-from kit.workloads.reading import WorkloadSource
+from kit.runs import runner
+from kit.runs.steps import PLAN_ONLY_VARIABLE, SideSource, plan
+from kit.runs.store import Out
 
 
 def watched() -> contextlib.AbstractContextManager[None]:

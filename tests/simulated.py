@@ -3,13 +3,13 @@
 import math
 import random
 
-from kit import store
-from kit.measuring.samples import Pair, Sample
-from kit.measuring.verdicts import judge
-from kit.plans import Plan, Step
-from kit.result import Comparison, Environment
-from kit.sides import Side
-from kit.workloads.reading import Workload
+from kit.bench.verdicts import judge
+from kit.inputs.scripts import Workload
+from kit.inputs.sides import Side
+from kit.model.plan import Plan, Step
+from kit.model.result import Comparison, Environment
+from kit.model.samples import Pair, Sample
+from kit.runs import store
 
 
 def pair(rng, ratio, noise=0.01, generation=0, stall=0.0, memory=(100, 100)):

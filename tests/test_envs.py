@@ -11,10 +11,10 @@ import pytest
 from helpers import kit_command, start_kit, stored, write
 
 import kit
+from kit.bench import advice, machine
 from kit.envs import cache, host, uv
 from kit.envs.preparing import prepare
-from kit.measuring import advice, machine
-from kit.result import Failure
+from kit.model.result import Failure
 
 
 def prepared(*sides, held=None, **options):

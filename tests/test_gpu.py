@@ -7,7 +7,7 @@ import pytest
 from helpers import write
 
 import kit
-from kit.measuring import gpu, machine, recorder, watching
+from kit.bench import gpu, machine, recorder, watching
 
 FAKE_TORCH = """
 import time, types

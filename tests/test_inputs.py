@@ -6,11 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import kit
-from kit import sides
+from kit.inputs import scripts, sides
+from kit.inputs.imports import leading_imports
+from kit.model.settings import Settings
 from kit.notebook.injected import read_history
-from kit.settings import Settings
-from kit.workloads import reading
-from kit.workloads.imports import leading_imports
 
 seeded = settings(derandomize=True, deadline=None)
 
@@ -49,7 +48,7 @@ def test_margin_spellings(margin):
     ],
 )
 def test_forms(source, form):
-    assert reading.read(write("w.py", source)).form == form
+    assert scripts.read(write("w.py", source)).form == form
 
 
 def test_a_parent_runs_only_what_comes_before_the_first_work():

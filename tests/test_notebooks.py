@@ -14,7 +14,7 @@ import planted
 import pytest
 from helpers import BIN, ROOT, command, kit_command, leftovers, stored, wait_for, write
 
-from kit.matrix.params import read_params
+from kit.inputs.params_file import read_params
 from kit.notebook import convnext, hub
 
 TESTED = {"convnext", "qwen_processor", "optimizers", "models", "template"}
@@ -114,7 +114,7 @@ def test_plain_papermill_never_measures_the_wrong_thing(parameters, message):
 def test_the_wheel_ships_notebooks_and_params(tmp_path):
     assert command("uv", "build", "--wheel", "--out-dir", "dist", ROOT).returncode == 0
     shutil.unpack_archive(next(Path("dist").glob("*.whl")), "site", "zip")
-    code = "import kit.matrix.params as p, kit.report.pages as r\n"
+    code = "import kit.inputs.params_file as p, kit.report.pages as r\n"
     code += "print(p.read_params('convnext-quick').notebook, *r.TEMPLATES.iterdir())"
     printed = subprocess.check_output([sys.executable, "-c", code], cwd="site", text=True)
     assert f"{tmp_path}/site/kit/shipped/notebooks/convnext.ipynb" in printed

@@ -10,10 +10,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kit import shipped_files
-from kit.errors import InputError
-from kit.matrix.expansion import expand
-from kit.matrix.params import SlurmOptions, convert, declared_parameters, notebook_parameters, read_params
+from kit.base import shipped_files
+from kit.base.errors import InputError
+from kit.inputs.expansion import expand
+from kit.inputs.params_file import SlurmOptions, convert, declared_parameters, notebook_parameters, read_params
 
 SOURCE = """\
 %load_ext autoreload
@@ -290,5 +290,5 @@ def test_a_damaged_file_is_read_or_refused_and_never_crashes(read, at, cut, nois
 
 
 def test_reading_params_loads_neither_papermill_nor_submitit():
-    program = "import sys, kit.matrix.params; sys.exit(bool({'papermill', 'submitit'} & set(sys.modules)))"
+    program = "import sys, kit.inputs.params_file; sys.exit(bool({'papermill', 'submitit'} & set(sys.modules)))"
     subprocess.run([sys.executable, "-c", program], check=True)

@@ -15,11 +15,11 @@ import simulated
 from helpers import ROOT, kit_command, stored, write
 
 import kit
-from kit import store
-from kit.files import read_text
-from kit.privacy import Scrubber
+from kit.base.files import read_text
+from kit.base.privacy import Scrubber
+from kit.model.result import Failure, Result
 from kit.report import exports, repro
-from kit.result import Failure, Result
+from kit.runs import store
 
 MARKUP = '<img src="x" onerror="window.hit=1"><script>window.hit=1</script>$\\frac$ [a](b) ```'
 TOKEN = "hf_" + "aB3" * 11

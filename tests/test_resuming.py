@@ -7,9 +7,9 @@ import pytest
 from helpers import kit_command, stored, write
 
 import kit
-from kit import runner
 from kit.envs.preparing import SideError
-from kit.result import Failure
+from kit.model.result import Failure
+from kit.runs import runner
 
 
 def test_a_finished_run_is_not_repeated_for_other_code(house):

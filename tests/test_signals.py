@@ -7,7 +7,7 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kit.errors import InputError
+from kit.base.errors import InputError
 from kit.torchbench.grid import OPTIMIZERS, implementation
 from kit.torchbench.signals import SIZE_LIMIT, Claim, read_signal
 

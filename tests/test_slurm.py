@@ -9,8 +9,8 @@ import psutil
 import pytest
 from slurm_cluster import REASON, available, running_cluster
 
-from kit.errors import RunError
-from kit.matrix.params import SlurmOptions
+from kit.base.errors import RunError
+from kit.inputs.params_file import SlurmOptions
 from kit.matrix.slurm import run_on_slurm
 
 SHARED = SlurmOptions(exclusive=False)

@@ -5,10 +5,10 @@ from types import SimpleNamespace
 import pytest
 import simulated
 
-from kit.measuring import doubts, pace, sampling
-from kit.measuring.stats import interval
-from kit.measuring.verdicts import judge
-from kit.result import Comparison
+from kit.bench import doubts, pace, sampling
+from kit.bench.stats import interval
+from kit.bench.verdicts import judge
+from kit.model.result import Comparison
 
 NOISES = {
     "normal": lambda rng: rng.gauss(0, 1),

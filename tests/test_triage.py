@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import pytest
 from helpers import kit_command, stored, write
 
-from kit.result import Comparison, Metric, TriagedClaim
+from kit.model.result import Comparison, Metric, TriagedClaim
 from kit.torchbench import labelling
 from kit.torchbench.claims import Claim
 

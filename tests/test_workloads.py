@@ -10,9 +10,9 @@ import pytest
 from helpers import command, write
 
 import kit
+from kit.inputs import scripts
+from kit.inputs.forms import form_of
 from kit.report import repro
-from kit.workloads import reading
-from kit.workloads.forms import form_of
 
 SIDES = ("DELAY=0.005", "DELAY=0.02")
 GUARD = "if __name__ == '__main__':\n    "
@@ -102,7 +102,7 @@ def test_only_imported_neighbours_are_carried():
     files = {"__init__": "", "model": "from . import layers\nfrom .sub.deep import x", "layers": "", "secrets": ""}
     for name, source in (files | {"sub/__init__": "", "sub/deep": "from ..shared import y", "shared": ""}).items():
         write(f"app/{name}.py", source)
-    carried = reading.local_sources(Path.cwd(), "from app.model import Net")
+    carried = scripts.local_sources(Path.cwd(), "from app.model import Net")
     assert sorted(name[4:-3] for name in carried) == [
         "__init__",
         "layers",

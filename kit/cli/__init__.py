@@ -5,8 +5,8 @@ import signal
 import sys
 from collections.abc import Sequence
 
+from kit.base.errors import KitError
 from kit.cli.arguments import parse
-from kit.errors import KitError
 
 
 def main(words: Sequence[str] | None = None) -> int:

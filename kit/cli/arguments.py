@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from kit.errors import InputError, suggest
+from kit.base.errors import InputError, suggest
 
 
 class _Parser(argparse.ArgumentParser):

@@ -7,11 +7,12 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from kit import api, store
-from kit.errors import InputError
-from kit.files import write_text
+from kit import api
+from kit.base.errors import InputError
+from kit.base.files import write_text
+from kit.model.result import Result
 from kit.report.text import columns, printable
-from kit.result import Result
+from kit.runs import store
 
 
 def _finish(result: Result, check: bool) -> int:
@@ -39,8 +40,8 @@ def bisect(**options: Any) -> int:
 
 
 def run(params: str, dry_run: bool, executor: str, out: str | None, check: bool) -> int:
-    from kit.matrix.params import read_params
-    from kit.matrix.running import run_matrix
+    from kit.inputs.params_file import read_params
+    from kit.matrix.matrix import run_matrix
 
     checked = read_params(params)
     if dry_run:
@@ -76,8 +77,8 @@ def triage(signal: list[str], only_list: bool, as_json: bool, check: bool, **opt
 
 
 def report(source: str, out: str | None) -> int:
-    from kit.loading import load
     from kit.report.pages import write_report
+    from kit.runs.loading import load
 
     result = load(source)
     if result.folder is not None and out is None:

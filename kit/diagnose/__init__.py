@@ -1,1 +1,1 @@
-"""Why a side is slower, since when, and whether its results changed."""
+"""Why a side is slower, and whether its outputs changed."""

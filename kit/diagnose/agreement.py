@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from kit import progress
+from kit.base import progress
+from kit.bench.pairing import Pairing
+from kit.bench.team import Team
 from kit.diagnose.outputs import compare_saved, note_in
 from kit.envs.preparing import SideError
-from kit.measuring.pairing import Pairing
-from kit.measuring.team import Team
-from kit.result import SIDES, Which
+from kit.model.result import SIDES, Which
 
 
 def check_outputs(pairing: Pairing, may_restart: bool) -> None:

@@ -5,15 +5,15 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, Literal
 
-from kit import progress
+from kit.base import progress
+from kit.bench.pairing import Pairing
 from kit.diagnose import suspects
-from kit.diagnose.findings import Explanation, HotSpot, LineShare
 from kit.diagnose.matching import Matching
 from kit.diagnose.profiles import Profile, profile
 from kit.diagnose.sources import Function
 from kit.envs import host
-from kit.measuring.pairing import Pairing
-from kit.result import SIDES
+from kit.model.findings import Explanation, HotSpot, LineShare
+from kit.model.result import SIDES
 
 MOST_PER_KIND = 4
 LEAST_SHARE = 0.03

@@ -5,15 +5,15 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
+from kit.bench.bench import Method
+from kit.bench.pace import THOROUGH_CALLS
+from kit.bench.pairing import Pairing
+from kit.bench.team import Team
 from kit.diagnose.agreement import make_first_call
 from kit.diagnose.sources import Function, Sources
 from kit.envs.preparing import SideError
-from kit.measuring.bench import Method
-from kit.measuring.pace import THOROUGH_CALLS
-from kit.measuring.pairing import Pairing
-from kit.measuring.samples import MIB
-from kit.measuring.team import Team
-from kit.result import Which
+from kit.model.result import Which
+from kit.model.samples import MIB
 from kit.worker.channel import Message
 
 SAMPLE_SECONDS = 1.0

@@ -4,10 +4,10 @@ import difflib
 from collections import defaultdict
 from collections.abc import Callable
 
-from kit.diagnose.findings import Suspect
 from kit.diagnose.matching import Matching
 from kit.diagnose.profiles import Profile
 from kit.diagnose.sources import Function
+from kit.model.findings import Suspect
 
 MOST = 5
 LEAST_SHARE = 0.1

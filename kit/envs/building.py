@@ -6,10 +6,10 @@ import os
 import re
 from pathlib import Path
 
-from kit import progress
+from kit.base import progress
+from kit.base.files import write_text
 from kit.envs import cache, host, uv
 from kit.envs.resolving import Request, Resolution
-from kit.files import write_text
 
 
 def site_packages(folder: Path) -> Path:

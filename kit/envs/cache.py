@@ -14,8 +14,8 @@ from typing import Any
 
 import platformdirs
 
-from kit import progress
-from kit.errors import RunError
+from kit.base import progress
+from kit.base.errors import RunError
 
 MARKER = "kit-ready.json"
 

@@ -6,11 +6,11 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from kit import progress
+from kit.base import progress
+from kit.base.errors import InputError
 from kit.envs import cache, uv
 from kit.envs.pythons import Interpreter
-from kit.errors import InputError
-from kit.sides import Checkout
+from kit.inputs.sides import Checkout
 
 _LEFT_OUT = {".git", ".venv", "__pycache__", "build", "dist", "outputs"}
 

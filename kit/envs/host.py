@@ -14,7 +14,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from kit.envs import cache
-from kit.sides import name_of
+from kit.inputs.sides import name_of
 
 TORCH = ("torch", "torchvision", "torchaudio")
 Distribution = importlib.metadata.Distribution

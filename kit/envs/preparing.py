@@ -8,13 +8,13 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name, parse_wheel_filename
 
-from kit import sides
+from kit.base.errors import InputError, suggest
 from kit.envs import building, cache, checkouts, host, pythons, uv
 from kit.envs.resolving import Request, Resolution, resolve
-from kit.errors import InputError, suggest
-from kit.plans import Step
-from kit.result import SIDES, Environment, Failure, Which
-from kit.sides import Checkout, Side, Words, name_of
+from kit.inputs import sides
+from kit.inputs.sides import Checkout, Side, Words, name_of
+from kit.model.plan import Step
+from kit.model.result import SIDES, Environment, Failure, Which
 
 _RIVAL: dict[Which, Which] = {"baseline": "candidate", "candidate": "baseline"}
 

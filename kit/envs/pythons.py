@@ -8,9 +8,9 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
-from kit import progress
+from kit.base import progress
+from kit.base.errors import InputError
 from kit.envs import uv
-from kit.errors import InputError
 
 OLDEST = (3, 9)
 _QUESTION = "import json, platform, sys; print(json.dumps([platform.python_version(), sys.path[1:]]))"

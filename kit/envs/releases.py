@@ -16,11 +16,11 @@ from packaging.utils import canonicalize_name, parse_sdist_filename, parse_wheel
 from packaging.version import InvalidVersion, Version
 from pypi_simple import ACCEPT_JSON_PREFERRED, PYPI_SIMPLE_ENDPOINT, ProjectPage
 
+from kit.base.errors import InputError, RunError
+from kit.base.files import write_text
 from kit.envs import cache
 from kit.envs.uv import Sources, certificate
-from kit.errors import InputError, RunError
-from kit.files import write_text
-from kit.settings import Settings
+from kit.model.settings import Settings
 
 TIMEOUT = 15
 # A file's name, whether it is yanked, and the day of its upload.

@@ -12,13 +12,13 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 
-from kit import progress
+from kit.base import progress
+from kit.base.errors import InputError, RunError
+from kit.base.files import write_text
 from kit.envs import cache, host, uv
 from kit.envs.pythons import Interpreter
 from kit.envs.releases import check_exists, releases
-from kit.errors import InputError, RunError
-from kit.files import write_text
-from kit.sides import exact_version, name_of
+from kit.inputs.sides import exact_version, name_of
 
 # How long a resolution that says "the newest" is trusted before the index is asked again.
 FRESH_SECONDS = 86400

@@ -15,9 +15,9 @@ from pathlib import Path
 import platformdirs
 from uv import find_uv_bin
 
-from kit import progress
-from kit.errors import InputError, RunError
-from kit.settings import Settings
+from kit.base import progress
+from kit.base.errors import InputError, RunError
+from kit.model.settings import Settings
 
 COLOUR_VARIABLES = ("FORCE_COLOR", "CLICOLOR_FORCE", "CLICOLOR")
 

@@ -1,1 +1,1 @@
-"""Params files, and the cells that papermill runs for them."""
+"""Run a notebook for each cell of a params file, here or on Slurm."""

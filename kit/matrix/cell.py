@@ -14,13 +14,13 @@ import papermill
 from jinja2 import DictLoader
 from nbconvert import HTMLExporter
 
-from kit import store
-from kit.files import write_text
+from kit.base.files import write_text
+from kit.base.privacy import Scrubber
+from kit.bench import machine
 from kit.matrix.cell_files import HTML, NOTEBOOK, ORDER, OUTCOME, PROGRESS, Outcome
-from kit.measuring import machine
-from kit.planning import PLAN_ONLY_VARIABLE
-from kit.privacy import Scrubber
 from kit.report.watchers import PROGRESS_VARIABLE
+from kit.runs import store
+from kit.runs.steps import PLAN_ONLY_VARIABLE
 
 KERNEL = "perf-repro-kit"
 # nbconvert's own template fetches these scripts from the web.

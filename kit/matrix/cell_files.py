@@ -9,9 +9,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from kit import store
-from kit.files import write_text
-from kit.result import Result
+from kit.base.files import write_text
+from kit.model.result import Result
+from kit.runs import store
 
 NOTEBOOK, HTML = "notebook.ipynb", "notebook.html"
 ORDER, OUTCOME, PROGRESS = ".order.json", "outcome.json", ".progress"

@@ -5,9 +5,9 @@ import os
 import subprocess
 from collections.abc import Mapping
 
-from kit import progress
+from kit.base import progress
+from kit.bench.processes import Supervisor
 from kit.matrix.cell_files import PROGRESS, Cell
-from kit.measuring.processes import Supervisor
 
 
 def run_here(cell: Cell, command: list[str], prefix: str, variables: Mapping[str, str] | None = None) -> str | None:

@@ -19,11 +19,11 @@ from pathlib import Path
 import submitit
 from submitit.core.utils import FailedJobError, FailedSubmissionError, JobPaths
 
-from kit.errors import InputError, RunError
-from kit.files import write_text
+from kit.base.errors import InputError, RunError
+from kit.base.files import write_text
+from kit.inputs.slurm_options import SlurmOptions
 from kit.matrix import slurm_queue
 from kit.matrix.slurm_job import run_command
-from kit.matrix.slurm_options import SlurmOptions
 from kit.matrix.slurm_queue import Status
 
 _POLL_SECONDS = (0.3, 10.0)

@@ -6,7 +6,7 @@ import time
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from kit.errors import RunError
+from kit.base.errors import RunError
 
 DEATHS = {
     "CANCELLED": "was cancelled",

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from kit.base.errors import InputError
+from kit.base.privacy import Scrubber
 from kit.envs import host
-from kit.errors import InputError
-from kit.privacy import Scrubber
-from kit.result import Result
-from kit.workloads import reading
+from kit.inputs import scripts
+from kit.model.result import Result
 
 
 def refuse_stale(results: Iterable[Result], folder: Path) -> None:
@@ -24,7 +24,7 @@ def refuse_stale(results: Iterable[Result], folder: Path) -> None:
 def _files(result: Result, scrubber: Scrubber) -> Iterator[str]:
     for workload in (step.workload for step in result.plan.steps):
         if workload.path and (path := Path(workload.path).expanduser()).is_file():
-            now = reading.read(path, "{}-{}".format(*workload.lines) if workload.lines else None)
+            now = scripts.read(path, "{}-{}".format(*workload.lines) if workload.lines else None)
             if scrubber.data([now.source, now.neighbours]) != [workload.source, workload.neighbours]:
                 yield workload.path
 

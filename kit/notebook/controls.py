@@ -6,11 +6,11 @@ from typing import Any
 
 import ipywidgets as widgets
 
+from kit.base.errors import KitError
+from kit.bench import gpu
 from kit.envs.releases import ordinary, releases
 from kit.envs.uv import Sources
-from kit.errors import KitError
-from kit.measuring import gpu
-from kit.settings import Settings
+from kit.model.settings import Settings
 
 VERSIONS = ("version", "baseline")
 

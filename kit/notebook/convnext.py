@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from kit.errors import InputError
+from kit.base.errors import InputError
 from kit.notebook import hub
 
 # Depths, and the first stage's width, which doubles at each later stage.

@@ -11,9 +11,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from kit import progress
+from kit.base import progress
+from kit.base.errors import InputError
 from kit.envs import cache
-from kit.errors import InputError
 
 ANSWER_SECONDS = 20.0
 DATASET_SECONDS = 90.0

@@ -6,9 +6,9 @@ import shlex
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from kit.errors import InputError, suggest
-from kit.matrix.conversion import convert
-from kit.matrix.parameters import Parameter, declared_parameters
+from kit.base.errors import InputError, suggest
+from kit.inputs.conversion import convert
+from kit.inputs.declarations import Parameter, declared_parameters
 
 _INJECTED = "# Parameters\n"
 

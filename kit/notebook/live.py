@@ -3,8 +3,8 @@
 import html
 import math
 
+from kit.model.result import Metric
 from kit.report.figures import count, span, times
-from kit.result import Metric
 
 MOST_BARS = 8
 

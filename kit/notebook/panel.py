@@ -10,15 +10,16 @@ from typing import Any
 import ipywidgets as widgets
 from IPython import get_ipython
 
-from kit import progress, store
-from kit.errors import KitError
+from kit.base import progress
+from kit.base.errors import KitError
+from kit.base.privacy import Scrubber
+from kit.model.result import Comparison, Metric, Result
 from kit.notebook import controls, live
-from kit.privacy import Scrubber
 from kit.report.downloads import Download
 from kit.report.pages import fragment
 from kit.report.view import matching
 from kit.report.watchers import Lines
-from kit.result import Comparison, Metric, Result
+from kit.runs import store
 
 
 class _Watcher(Lines):

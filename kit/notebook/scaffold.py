@@ -11,14 +11,14 @@ from pathlib import Path
 import nbformat
 from packaging.version import Version
 
-from kit import shipped_files
+from kit.base import shipped_files
+from kit.base.errors import InputError
 from kit.envs.releases import check_exists, ordinary, release, releases
 from kit.envs.uv import Sources
-from kit.errors import InputError
-from kit.matrix.parameters import declared_parameters
-from kit.settings import Settings
-from kit.workloads import reading
-from kit.workloads.reading import Workload
+from kit.inputs import scripts
+from kit.inputs.declarations import declared_parameters
+from kit.inputs.scripts import Workload
+from kit.model.settings import Settings
 
 # A script's first line may say what it is about: `# PACKAGE GOOD BAD [REQUIREMENT...]`.
 _HEADER = re.compile(r"#\s*([A-Za-z][\w.-]*)\s+(\d+\.\S+)\s+(\d+\.\S+)(.*)")
@@ -52,7 +52,7 @@ def scaffold(
     cells = {cell.id: cell for cell in notebook.cells}
     values = {key: each.default for key, each in declared_parameters(cells["parameters"].source).items()}
     if script:
-        workload = reading.read(script, lines)
+        workload = scripts.read(script, lines)
         values |= _about(workload, package)
         cells["workload"].source = _workload_cell(workload)
         values["lines"] = lines or ""

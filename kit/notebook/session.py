@@ -7,16 +7,17 @@ from typing import Any
 from IPython import get_ipython
 from IPython.display import display
 
-from kit import api, store
-from kit.errors import InputError, RunError, suggest
+from kit import api
+from kit.base.errors import InputError, RunError, suggest
+from kit.base.privacy import Scrubber
+from kit.model.plan import Plan
+from kit.model.result import Result
 from kit.notebook.injected import papermill_command, read_history
-from kit.plans import Plan
-from kit.privacy import Scrubber
 from kit.report import display as outputs
 from kit.report.pages import SECTIONS, fragment
 from kit.report.watchers import is_unattended
-from kit.result import Result
-from kit.runner import Interrupted
+from kit.runs import store
+from kit.runs.runner import Interrupted
 
 
 class Notebook:

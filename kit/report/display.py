@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from kit import store
+from kit.model.result import MIME_TYPE, Result
 from kit.report.pages import fragment
 from kit.report.text import plain_text
-from kit.result import MIME_TYPE, Result
+from kit.runs import store
 
 OPENING = ("verdict", "sweep", "failures")
 

@@ -7,8 +7,8 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+from kit.model.result import SIDES, Result
 from kit.report import answers, exports, repro
-from kit.result import SIDES, Result
 
 # Above this the result is compressed, and above the second its raw samples are left to `result.json`.
 PLAIN_BYTES = 400 << 10

@@ -5,8 +5,8 @@ import io
 import json
 from typing import Any
 
+from kit.model.result import Comparison, Metric, Result, Which
 from kit.report.naming import value_text
-from kit.result import Comparison, Metric, Result, Which
 
 _ABOUT = {"baseline", "candidate", "role", "cell", "device", "ranks", "threads", "outputs"}
 _FIGURES = ("verdict", "ratio", "low", "high", "pairs", "unit")

@@ -2,7 +2,7 @@
 
 import math
 
-from kit.result import Metric
+from kit.model.result import Metric
 
 METRIC_NAMES = {
     "time": "time",

@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from kit.model.result import Comparison
 from kit.report.answers import state
 from kit.report.figures import MARKS, METRIC_NAMES, times
 from kit.report.naming import value_text
-from kit.result import Comparison
 
 MOST_CELLS = 12000
 

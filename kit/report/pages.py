@@ -8,12 +8,12 @@ from pathlib import Path
 
 import jinja2
 
-from kit.files import write_text
+from kit.base.files import write_text
+from kit.model.result import Comparison, Result
 from kit.report import answers, downloads, figures
 from kit.report.summary import markdown
 from kit.report.view import Row, View
-from kit.result import Comparison, Result
-from kit.store import REPORT, SUMMARY
+from kit.runs.store import REPORT, SUMMARY
 
 TEMPLATES = Path(__file__).with_name("templates")
 SECTIONS = (

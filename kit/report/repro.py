@@ -9,14 +9,14 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from kit import sides
-from kit.errors import InputError
-from kit.plans import Step
-from kit.result import SIDES, Comparison, Environment, Result, Which
+from kit.base.errors import InputError
+from kit.inputs import sides
+from kit.inputs.arguments import takes
+from kit.inputs.forms import names
+from kit.inputs.scripts import Workload
+from kit.model.plan import Step
+from kit.model.result import SIDES, Comparison, Environment, Result, Which
 from kit.worker.loading import find_lines, rebound_names
-from kit.workloads.arguments import takes
-from kit.workloads.forms import names
-from kit.workloads.reading import Workload
 
 _SCRIPT = Path(__file__).with_name("templates") / "repro.py.txt"
 

@@ -2,10 +2,10 @@
 
 import re
 
+from kit.model.result import Result
 from kit.report.answers import what_failed
 from kit.report.figures import MARKS, amount, span, times
 from kit.report.view import View
-from kit.result import Result
 
 # Jira's limit is 32,767 characters, and GitHub's twice that.
 MOST_CHARACTERS = 30_000

@@ -1,9 +1,9 @@
 """A result as plain text, for terminals and logs."""
 
+from kit.model.result import Result
 from kit.report.answers import what_failed
 from kit.report.summary import MOST_ROWS, table
 from kit.report.view import View
-from kit.result import Result
 
 
 def printable(text: str) -> str:

@@ -5,12 +5,12 @@ import math
 import statistics
 from dataclasses import dataclass
 
-from kit.plans import Role
+from kit.inputs.scripts import Workload
+from kit.model.plan import Role
+from kit.model.result import SIDES, Comparison, Environment, Metric, Result, TriagedClaim
 from kit.report import answers, heat, plots, repro
 from kit.report.figures import METRIC_NAMES, count
 from kit.report.naming import row_names, side_name, value_text
-from kit.result import SIDES, Comparison, Environment, Metric, Result, TriagedClaim
-from kit.workloads.reading import Workload
 
 MOST_PLOTTED = 24
 MOST_DETAILED = 12

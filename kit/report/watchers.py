@@ -6,10 +6,10 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 
-from kit import progress
-from kit.privacy import Scrubber
+from kit.base import progress
+from kit.base.privacy import Scrubber
+from kit.model.result import Comparison
 from kit.report.figures import count, span, times
-from kit.result import Comparison
 
 PROGRESS_VARIABLE = "KIT_PROGRESS"
 LOG_EVERY = 10.0

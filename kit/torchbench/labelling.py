@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from kit.result import Comparison, Result, TriagedClaim
+from kit.model.result import Comparison, Result, TriagedClaim
 from kit.torchbench.claims import Claim, Signal
 
 # The deciding metric and the case that test a claim, or the reason why nothing does.

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from kit.errors import InputError
+from kit.base.errors import InputError
 from kit.torchbench.claims import Claim, Signal
 from kit.torchbench.keys import noted, read_claim
 

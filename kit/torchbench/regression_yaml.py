@@ -10,7 +10,7 @@ from pathlib import Path
 
 import yaml
 
-from kit.errors import InputError
+from kit.base.errors import InputError
 from kit.torchbench.claims import Claim, Signal, unread_line
 from kit.torchbench.keys import read_claim
 from kit.torchbench.metrics import ONLY_CONTROL, ONLY_TREATMENT, change, number

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from kit.errors import InputError
-from kit.files import read_text
+from kit.base.errors import InputError
+from kit.base.files import read_text
 from kit.torchbench.claims import Claim, Signal
 from kit.torchbench.issue_text import read_issue
 from kit.torchbench.metrics import read_metrics

@@ -9,18 +9,18 @@ from typing import Any
 
 from packaging.version import Version
 
+from kit.base.errors import InputError, RunError, suggest
 from kit.envs import host
 from kit.envs.releases import release, releases
 from kit.envs.uv import Sources
-from kit.errors import InputError, RunError, suggest
-from kit.planning import plan
-from kit.plans import Plan
-from kit.settings import Settings
-from kit.sides import Side
+from kit.inputs import scripts
+from kit.inputs.scripts import Workload
+from kit.inputs.sides import Side
+from kit.model.plan import Plan
+from kit.model.settings import Settings
+from kit.runs.steps import plan
 from kit.torchbench import grid
 from kit.torchbench.workloads.tb_catalog import MODELS
-from kit.workloads import reading
-from kit.workloads.reading import Workload
 
 WORKLOADS = Path(__file__).with_name("workloads")
 ALL = "all"
@@ -38,11 +38,11 @@ Case = dict[str, Any]
 
 def workload(name: str, models: Sequence[str]) -> Workload:
     """Return a shipped workload that carries all its files, a user's own model among them."""
-    shipped = reading.read(WORKLOADS / f"{name}.py")
+    shipped = scripts.read(WORKLOADS / f"{name}.py")
     files = {path.name: path.read_text() for path in sorted(WORKLOADS.glob("tb_*.py"))}
     for model in models:
         if ":" in model:
-            files |= reading.local_sources(Path.cwd(), f"import {model.partition(':')[0]}")
+            files |= scripts.local_sources(Path.cwd(), f"import {model.partition(':')[0]}")
     return shipped.model_copy(update={"path": None, "neighbours": files})
 
 

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from kit import api, runner, store
-from kit.errors import InputError
-from kit.measuring import machine
-from kit.plans import Plan
-from kit.result import Result
-from kit.settings import Settings
+from kit import api
+from kit.base.errors import InputError
+from kit.bench import machine
+from kit.model.plan import Plan
+from kit.model.result import Result
+from kit.model.settings import Settings
+from kit.runs import runner, store
 from kit.torchbench import grid, labelling, sweeps
 from kit.torchbench.claims import Claim, Signal
 from kit.torchbench.signals import read_signal

@@ -1,0 +1,66 @@
+"""Read text as people save it, and write files so that a crash never leaves half of one."""
+
+import codecs
+import os
+import uuid
+from pathlib import Path
+
+from kit.base.errors import InputError, RunError
+
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+def read_text(path: Path, limit: int) -> str:
+    """Return a user's file of at most `limit` bytes, with plain line ends and no byte-order mark."""
+    data = bytearray()
+    try:
+        with path.open("rb") as file:
+            # One read of `limit` bytes would reserve them all, however small the file.
+            while len(data) <= limit and (block := file.read(1 << 16)):
+                data += block
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    if len(data) > limit:
+        raise InputError(f"{path} is larger than the limit of {limit / 2**20:g} MiB.")
+    try:
+        text = data.decode(_encoding(data))
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path}, line {line}: this is not UTF-8 or UTF-16. Save it as UTF-8.") from None
+    return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _encoding(data: bytearray) -> str:
+    for mark, encoding in _MARKS:
+        if data.startswith(mark):
+            return encoding
+    # UTF-16 without a mark: every other byte of mostly ASCII text is zero.
+    head = data[:400]
+    if head[1::2].count(0) > len(head) / 4:
+        return "utf-16-le"
+    return "utf-16-be" if head[::2].count(0) > len(head) / 4 else "utf-8"
+
+
+def write_text(path: Path, text: str) -> None:
+    """Replace `path` in one step. On failure the earlier contents stay."""
+    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.tmp")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    except OSError as error:
+        raise RunError(
+            f"Cannot write {path}: {error.strerror}. What was saved before is intact; "
+            "mend the cause and run the same command again."
+        ) from None
+    finally:
+        if draft.exists():
+            draft.unlink()

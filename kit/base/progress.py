@@ -1,0 +1,55 @@
+"""How a run tells its front what it is doing, and how the front asks it to stop."""
+
+import contextlib
+import threading
+from collections.abc import Iterator
+from contextvars import ContextVar
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from kit.model.result import Comparison
+
+
+class Observer:
+    """The default shows nothing. Fronts override `status` and `measured`."""
+
+    def __init__(self) -> None:
+        self.stop = threading.Event()
+
+    def status(self, text: str) -> None:
+        """A new activity has begun."""
+
+    def measured(self, comparison: "Comparison") -> None:
+        """A pair has arrived."""
+
+
+_current: ContextVar[Observer | None] = ContextVar("observer", default=None)
+
+
+def observer() -> Observer:
+    return _current.get() or Observer()
+
+
+def is_observed() -> bool:
+    return _current.get() is not None
+
+
+@contextlib.contextmanager
+def observed_by(new: Observer) -> Iterator[None]:
+    token = _current.set(new)
+    try:
+        yield
+    finally:
+        _current.reset(token)
+
+
+def status(text: str) -> None:
+    checkpoint()
+    observer().status(text)
+
+
+def checkpoint() -> None:
+    """Stop takes the same path as Ctrl-C."""
+    current = _current.get()
+    if current is not None and current.stop.is_set():
+        raise KeyboardInterrupt

@@ -1,0 +1,44 @@
+"""What to try when a side fails in its environment."""
+
+import contextlib
+import datetime
+import importlib.metadata
+
+from packaging.version import Version
+
+from kit.base.errors import KitError
+from kit.envs.preparing import Prepared
+from kit.envs.releases import releases
+from kit.envs.uv import Sources
+from kit.model.plan import Step
+from kit.model.result import Failure, Which
+
+
+def advise(failure: Failure, step: Step, prepared: dict[Which, Prepared]) -> str:
+    side = prepared.get(failure.side) if failure.side else None
+    if side is None or side.record.kind != "built" or failure.kind not in ("error", "crash"):
+        return ""
+    missing = failure.missing_module or ""
+    if missing in step.workload.modules():
+        package = importlib.metadata.packages_distributions().get(missing, [missing])[0]
+        return f"A side has only what it names. Add --with {package}."
+    in_library = "site-packages" in failure.log or failure.kind == "crash"
+    if step.settings.as_of or not in_library:
+        return ""
+    # One date serves both sides, so it cannot be before the newer of them.
+    dates = [date for each in prepared.values() for date in _release_dates(each, step)]
+    if not dates:
+        return ""
+    date = datetime.date.fromisoformat(max(dates))
+    borrow = " --borrow torch" if "torch" in side.record.borrowed else ""
+    keep = f" Add{borrow} to keep the host's torch." if borrow else ""
+    return f"Old code can break on today's dependencies. Try --as-of {date}, when the newer side came out.{keep}"
+
+
+def _release_dates(side: Prepared, step: Step) -> list[str]:
+    dates = []
+    for name in set(side.record.named) - side.record.sources.keys():
+        with contextlib.suppress(KitError):
+            wanted = Version(side.record.packages[name])
+            dates += [r.date for r in releases(name, Sources.of(step.settings)) if r.version == wanted and r.date]
+    return dates

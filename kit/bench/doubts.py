@@ -1,0 +1,181 @@
+"""Warnings: the reasons to doubt a verdict, each with what to do."""
+
+import math
+import statistics
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from kit.bench import gpu, machine
+from kit.bench.pace import THOROUGH_CALLS
+from kit.envs import host
+from kit.envs.preparing import Prepared
+from kit.model.plan import Step
+from kit.model.result import SIDES, Comparison, Environment, Which
+from kit.model.samples import Sample
+
+BUSY_SHARE = 0.15
+DRIFT = 1.2
+CACHED_FACTOR = 10
+CACHED_SECONDS = 0.5
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """The machine, read before any worker starts."""
+
+    cores: int
+    quota: float | None
+    gpu_processes: int
+    throttle_count: int
+
+    @classmethod
+    def now(cls) -> "Conditions":
+        on_gpu = min((device.processes() for device in gpu.visible()), default=0)
+        return cls(len(machine.cores()), machine.cpu_quota(), on_gpu, machine.throttle_count())
+
+
+def about_sides(step: Step, prepared: dict[Which, Prepared]) -> Iterator[str]:
+    old, new = prepared["baseline"], prepared["candidate"]
+    same = (old.record.packages, old.record.sources, old.record.python, old.variables, old.side.params) == (
+        new.record.packages,
+        new.record.sources,
+        new.record.python,
+        new.variables,
+        new.side.params,
+    )
+    if same and old.side.spec != new.side.spec:
+        yield f"{old.side.label} and {new.side.label} resolve to the same packages. Check that you meant both."
+    for side in (old, new):
+        for name in side.record.overridden:
+            yield (
+                f"On {side.side.label}, {name} {side.record.packages.get(name, '')} overrides what another "
+                "package requires. Its authors do not support that combination."
+            )
+        for pin in side.record.yanked:
+            yield f"{pin} was yanked by its authors. Prefer the release after it."
+    builds = [_torch_build(side.record) for side in (old, new) if "torch" in side.record.packages]
+    if len(set(builds)) > 1:
+        yield (
+            f"The sides have different builds of torch ({' and '.join(builds)}), which can matter as much as "
+            "the release. Unless that is the question, name like builds, or give both sides as wheels."
+        )
+    if step.workload.form == "script":
+        yield (
+            "The script was timed whole, in fresh processes, so imports and loading dilute the ratio. "
+            "Use --lines to time only the part that matters."
+        )
+
+
+def _torch_build(side: Environment) -> str:
+    lent = "torch" in side.borrowed or side.kind == "host"
+    return side.packages["torch"].partition("+")[2] or ("conda's" if lent and host.is_from_conda("torch") else "plain")
+
+
+def about_run(comparison: Comparison, step: Step, before: Conditions, gpu_throttled: bool) -> Iterator[str]:
+    if not comparison.pairs:
+        return
+    yield from _machine(comparison, before, gpu_throttled)
+    for which in SIDES:
+        yield from _workload(comparison.label(which), [getattr(pair, which) for pair in comparison.pairs])
+    yield from _first_calls(comparison, step)
+    yield from _sharing(comparison)
+    time = comparison.metrics.get("time")
+    if time and time.basis == "mean":
+        yield "Some calls take far longer than the typical one, so the ratio is of total time, not of the median."
+    calls = min(max(getattr(pair, which).calls for pair in comparison.pairs) for which in SIDES)
+    if comparison.metric == "time" and comparison.verdict == "unchanged" and 1 < calls < THOROUGH_CALLS:
+        yield f"No worker made more than {calls} calls, so a rarer stall would go unseen. Raise --budget to look."
+    if comparison.metric not in comparison.metrics:
+        yield f"{comparison.metric} could not be measured, as the workload used no GPU. Choose another --metric."
+    if step.settings.device not in ("auto", comparison.device):
+        yield f"The workload never used {step.settings.device}. Give its setup() a `device` argument, and use it."
+
+
+def about_devices(step: Step, devices: dict[Which, str]) -> Iterator[str]:
+    if len(set(devices.values())) > 1 and step.baseline.params == step.candidate.params:
+        yield (
+            f"The baseline ran on {devices['baseline']} and the candidate on {devices['candidate']}, so this "
+            "compares devices. Give --device cpu, or builds that both support the GPU."
+        )
+
+
+def _first_calls(comparison: Comparison, step: Step) -> Iterator[str]:
+    """A call that stores its result, or changes its input, does its real work only once."""
+    first = comparison.metrics.get("first_call")
+    if comparison.metric == "time" and comparison.verdict != "regressed" and first and first.verdict == "regressed":
+        yield (
+            f"The first call is {first.ratio:.2g} times as slow, though later ones were not shown to be. If a call "
+            "changes its input or keeps its result, use --once. To judge the cold start, use --metric first_call."
+        )
+    for which in SIDES if len(step.cases) == 1 and len(comparison.pairs) >= 3 else ():
+        opening, *later = (getattr(pair, which).first_call for pair in comparison.pairs)
+        if opening > max(CACHED_SECONDS, CACHED_FACTOR * max(later)):
+            yield (
+                f"On {comparison.label(which)}, the very first call took {opening:.2g} s, and no later process came "
+                "near that. If it filled a cache on disk, the rest timed the cache: turn that off."
+            )
+
+
+def _sharing(comparison: Comparison) -> Iterator[str]:
+    for pair in comparison.pairs:
+        gap = abs((pair.baseline.shared_memory or 0) - (pair.candidate.shared_memory or 0))
+        if pair.baseline.cmem and gap > comparison.margin * pair.baseline.cmem:
+            yield (
+                f"Another process shared {gap:.0f} MiB more of one side's libraries than of the other's, and cmem "
+                "leaves out what is shared. Stop whatever else has torch loaded, or use --metric host_memory."
+            )
+            return
+
+
+def unused_packages(comparison: Comparison, prepared: dict[Which, Prepared]) -> Iterator[str]:
+    old, new = prepared["baseline"].record, prepared["candidate"].record
+    changed = {name for name in new.named if old.packages.get(name) != new.packages[name]}
+    used = {prepared["candidate"].modules[module][0] for module in comparison.imported.get("candidate", {})}
+    if comparison.pairs and changed and not changed & used:
+        yield f"The workload's process never imported {', '.join(sorted(changed))}. Check that it is the right one."
+
+
+def _machine(comparison: Comparison, before: Conditions, gpu_throttled: bool) -> Iterator[str]:
+    loads = [pair.load for pair in comparison.pairs if pair.load is not None]
+    if loads and (load := statistics.fmean(loads)) > max(0.3, BUSY_SHARE * before.cores):
+        yield (
+            f"The machine was busy: other programs used {load:.1f} of {before.cores} cores. "
+            "That widens the interval and can distort threaded code. Stop them and run again."
+        )
+    threads = max(sample.threads or 0 for pair in comparison.pairs for sample in (pair.baseline, pair.candidate))
+    if before.quota and before.quota < threads:
+        yield (
+            f"The CPU quota is {before.quota:g} cores and the workload runs {threads} threads, so it is throttled. "
+            f"Use --threads {max(1, int(before.quota))}."
+        )
+    if machine.throttle_count() > before.throttle_count:
+        yield "The CPU was throttled for heat. Let it cool, and run again."
+    if comparison.device == "cuda" and before.gpu_processes:
+        yield "Another process was using the GPU. Stop it, or pick a free GPU with CUDA_VISIBLE_DEVICES."
+    if gpu_throttled:
+        yield "The GPU was throttled for power or heat. Lock its clocks with nvidia-smi, or let it cool."
+
+
+def _workload(label: str, samples: list[Sample]) -> Iterator[str]:
+    trends = [_trend(sample) for sample in samples if len(sample.turns) >= 6]
+    if len(trends) >= 3:
+        trend = statistics.median(trends)
+        if abs(trend) > math.log(DRIFT) and sum(each * trend > 0 for each in trends) >= 0.85 * len(trends):
+            advice = "If a call changes state, use --once." if trend > 0 else "Warm it up in the set-up, or use --once."
+            yield (
+                f"On {label}, calls get {'slower' if trend > 0 else 'faster'} as they repeat: the last take "
+                f"{math.exp(trend):.2g} times as long as the first. {advice}"
+            )
+    for place, field in (("Host", "host_growth"), ("GPU", "gpu_growth")):
+        rates = [rate for sample in samples if (rate := getattr(sample, field))]
+        if len(rates) > len(samples) / 2:
+            yield (
+                f"{place} memory on {label} grows by {statistics.median(rates):.3g} MiB a call, a likely leak. "
+                "Look for what each call keeps a reference to."
+            )
+
+
+def _trend(sample: Sample) -> float:
+    times = [max(statistics.median(turn), 1e-9) for turn in sample.turns]
+    third = len(times) // 3
+    return math.log(statistics.median(times[-third:]) / statistics.median(times[:third]))

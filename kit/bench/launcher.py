@@ -1,0 +1,174 @@
+"""Start one side's workers: forks of a parent that has done the imports, or fresh processes."""
+
+import ast
+import contextlib
+import os
+import socket
+import sys
+from pathlib import Path
+
+from kit.bench.machine import THREAD_VARIABLES
+from kit.bench.processes import Process, Supervisor
+from kit.bench.team import Team
+from kit.envs.preparing import Prepared, SideError
+from kit.envs.uv import COLOUR_VARIABLES
+from kit.inputs.arguments import takes
+from kit.inputs.imports import leading_imports
+from kit.inputs.scripts import Workload
+from kit.model.plan import Case, Step
+from kit.model.result import Failure, Which
+from kit.worker.channel import Message
+
+CACHE_VARIABLES = ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR")
+# A kernel or a shell sets these for itself, and they would change what the side imports or how fast.
+_NOT_PASSED = (*COLOUR_VARIABLES, "MPLBACKEND", "PYTHONDONTWRITEBYTECODE", "PYTHONSTARTUP", "PYTHONINSPECT")
+_NOT_ISOLATED = ("PYTHONPATH", "PYTHONHOME", "VIRTUAL_ENV")
+
+
+class Launcher:
+    def __init__(self, which: Which, prepared: Prepared, step: Step, device: str, owner: Supervisor) -> None:
+        self.which = which
+        self.prepared = prepared
+        self.settings = step.settings
+        self.owner = owner
+        self.given = {"device": device} if takes(step.workload, "device") else {}
+        self.folder = working_folder(step.workload)
+        self.spec: Message = _spec(step, owner.scratch) | {"device": device, "watch": sorted(prepared.modules)}
+        self.variables = _variables(prepared, step, device)
+        self.parent: Team | None = None
+
+    def start_parent(self, generation: int) -> None:
+        """Begin the imports. The other side can do its own meanwhile."""
+        self.end_parent()
+        caches = self._caches(self.owner.new_path("cache"))
+        variables = self._group(0, _free_port()) | caches
+        self.parent = self._spawn([variables], generation, fork=True)
+
+    def parent_can_fork(self) -> bool:
+        assert self.parent is not None
+        forkable = bool(self.parent.collect("the imports")[0]["forkable"])
+        self.parent.pause()
+        return forkable
+
+    def end_parent(self) -> None:
+        if self.parent is not None:
+            self.parent.dismiss()
+            self.parent = None
+
+    def start_fresh(self, generation: int, caches: Path, extra: dict[str, str] | None = None) -> Team:
+        """Begin the imports in processes of their own. Collect that reply, then send `become`."""
+        port = _free_port()
+        shared = self._caches(caches) | (extra or {})
+        return self._spawn([self._group(r, port) | shared for r in range(self.settings.ranks)], generation, False)
+
+    def fork(self, order: Message, caches: Path) -> Team:
+        """Fork workers, which begin their set-up at once."""
+        parent = self.parent
+        assert parent is not None
+        port = _free_port()
+
+        def ask(request: Message, fds: tuple[int, ...] = ()) -> Message:
+            parent.resume()
+            with contextlib.suppress(OSError):
+                parent.processes[0].channel.send(request, fds)
+                return parent.processes[0].channel.receive() or {}
+            return {}
+
+        def start(rank: int) -> Process:
+            request = order | {"do": "fork", "variables": self._group(rank, port) | self._caches(caches)}
+
+            def begin(line: int, log: int) -> int:
+                if pid := ask(request, (line, log)).get("pid"):
+                    return int(pid)
+                raise SideError(Failure(side=self.which, kind="crash", cause="The parent process died"))
+
+            return Process(self.owner, begin, lambda pid: int(ask({"do": "reap", "pid": pid}).get("status", 1)))
+
+        team = Team(self.which, [start(rank) for rank in range(self.settings.ranks)], self.settings.timeout)
+        parent.pause()
+        return team
+
+    def set_up_order(self, case: Case) -> Message:
+        return {"do": "become", "params": self.given | case | self.prepared.side.params}
+
+    def _spawn(self, ranks: list[dict[str, str]], generation: int, fork: bool) -> Team:
+        # Both sides share a hash seed, and each generation has another.
+        seeded = {"PYTHONHASHSEED": str(generation + 1)} | self.variables
+        processes = [Process.spawn(self.owner, self.prepared.python, seeded | own, self.folder) for own in ranks]
+        team = Team(self.which, processes, self.settings.timeout)
+        team.send(self.spec | {"fork": fork})
+        return team
+
+    def _caches(self, folder: Path) -> dict[str, str]:
+        return {name: str(folder / name) for name in CACHE_VARIABLES if name not in self.prepared.variables}
+
+    def _group(self, rank: int, port: int) -> dict[str, str]:
+        """Return what torchrun sets for a process group."""
+        if self.settings.ranks == 1:
+            return {}
+        values = {
+            **dict.fromkeys(("RANK", "LOCAL_RANK", "ROLE_RANK"), rank),
+            **dict.fromkeys(("WORLD_SIZE", "LOCAL_WORLD_SIZE", "ROLE_WORLD_SIZE"), self.settings.ranks),
+            "GROUP_RANK": 0,
+            "GROUP_WORLD_SIZE": 1,
+            "MASTER_ADDR": "127.0.0.1",
+            "MASTER_PORT": port,
+        }
+        return {name: str(value) for name, value in values.items()}
+
+
+def _free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])
+
+
+def _variables(prepared: Prepared, step: Step, device: str) -> dict[str, str]:
+    dropped = _NOT_PASSED + ("KIT_CELL", "KIT_PROGRESS") + (_NOT_ISOLATED if prepared.record.kind == "built" else ())
+    variables = {name: value for name, value in os.environ.items() if name not in dropped}
+    variables["PATH"] = os.pathsep.join([str(prepared.python.parent), variables.get("PATH", os.defpath)])
+    variables |= {"MPLBACKEND": "agg", "KIT_DEVICE": device}
+    if step.settings.device == "cpu":
+        variables["CUDA_VISIBLE_DEVICES"] = ""
+    if step.settings.threads:
+        variables |= dict.fromkeys(THREAD_VARIABLES, str(step.settings.threads))
+    return variables | prepared.variables
+
+
+def working_folder(workload: Workload) -> Path:
+    """Run where the user is, unless the workload names a file that exists only beside it."""
+    if workload.path is None:
+        return Path.cwd()
+    beside = Path(workload.path).resolve().parent
+    texts = [node.value for node in ast.walk(ast.parse(workload.source)) if isinstance(node, ast.Constant)]
+    names = [text for text in texts if isinstance(text, str) and text.strip("./") and "\0" not in text]
+    only_beside = any(os.path.exists(beside / name) and not os.path.exists(name) for name in names)
+    needs_here = any(os.path.exists(word) and not os.path.exists(beside / word) for word in workload.arguments)
+    return beside if only_beside and not needs_here else Path.cwd()
+
+
+def _spec(step: Step, scratch: Path) -> Message:
+    workload = step.workload
+    # A copy under a safe name, for the processes that the workload spawns to import.
+    copies = scratch / "workload"
+    for name, source in {"kit_workload.py": workload.source, **workload.neighbours}.items():
+        if workload.path is None or name == "kit_workload.py":
+            (copies / name).parent.mkdir(parents=True, exist_ok=True)
+            (copies / name).write_text(source, encoding="utf-8")
+    path = Path(workload.path).resolve() if workload.path else copies / "kit_workload.py"
+    importable = path.suffix == ".py" and path.stem.isidentifier() and path.stem not in sys.stdlib_module_names
+    # A neighbour may read its rank as it is imported, so each rank imports it for itself.
+    local = {name.partition("/")[0].removesuffix(".py") for name in workload.neighbours}
+    function = workload.function if workload.form == "setup" else None
+    imports = leading_imports(workload.source, function, local if step.settings.ranks > 1 else ())
+    if workload.form == "script":
+        imports = []
+    elif workload.lines:
+        imports = [(line, text) for line, text in imports if line < workload.lines[0]]
+    return workload.model_dump(include={"form", "source", "function", "lines", "arguments"}) | {
+        "path": str(path),
+        "module": path.stem if importable and path.stem not in workload.modules() else "kit_workload",
+        "folders": [str(path.parent), str(copies)],
+        "imports": imports,
+        "threads": step.settings.threads,
+    }

@@ -1,0 +1,139 @@
+"""The workers of one side, one for each rank, which take every order together."""
+
+import contextlib
+import select
+import signal
+import time
+from collections.abc import Callable, Sequence
+
+from kit.base import progress
+from kit.bench import failures, machine
+from kit.bench.processes import Process
+from kit.envs.preparing import SideError
+from kit.model.result import Failure, Which
+from kit.worker.channel import Message
+
+POLL_SECONDS = 0.1
+WATCH_SECONDS = 0.005
+GOODBYE_SECONDS = 1.0
+
+
+class Team:
+    def __init__(self, which: Which, processes: Sequence[Process], timeout: float) -> None:
+        self.which = which
+        self.processes = list(processes)
+        self.timeout = timeout
+        self.oom_kills = machine.oom_kills()
+
+    def pause(self) -> None:
+        # Idle OpenMP threads spin, so the waiting side would slow the running one.
+        for process in self.processes:
+            process.signal(signal.SIGSTOP)
+
+    def resume(self) -> None:
+        for process in self.processes:
+            process.signal(signal.SIGCONT)
+
+    def send(self, order: Message) -> None:
+        self.resume()
+        if len(self.processes) > 1:
+            order = order | {"start": time.clock_gettime(time.CLOCK_MONOTONIC) + 0.002 * len(self.processes)}
+        for rank, process in enumerate(self.processes):
+            with contextlib.suppress(OSError):
+                process.channel.send(order if rank == 0 else order | {"output": None})
+
+    def ask(
+        self, order: Message, doing: str, watch: Callable[[], None] | None = None, extra_time: float = 0
+    ) -> list[Message]:
+        """Run one order, with the team stopped again afterwards."""
+        self.send(order)
+        replies = self.collect(doing, watch, extra_time)
+        self.pause()
+        return replies
+
+    def collect(self, doing: str, watch: Callable[[], None] | None = None, extra_time: float = 0) -> list[Message]:
+        """Wait for every rank's reply, calling `watch` meanwhile. One rank's failure ends them all."""
+        replies: dict[int, Message] = {}
+        deadline = time.monotonic() + self.timeout + extra_time
+        wait = WATCH_SECONDS if watch else POLL_SECONDS
+        checked = time.monotonic()
+        while len(replies) < len(self.processes):
+            poll = select.poll()
+            waiting = {p.channel.socket.fileno(): r for r, p in enumerate(self.processes) if r not in replies}
+            for fd in waiting:
+                poll.register(fd, select.POLLIN)
+            for fd, _ in poll.poll(wait * 1000):
+                replies[waiting[fd]] = self._receive(waiting[fd], doing)
+            now = time.monotonic()
+            if watch:
+                watch()
+                wait = min(POLL_SECONDS, max(WATCH_SECONDS, 10 * (time.monotonic() - now)))
+            if now - checked >= POLL_SECONDS:
+                checked = now
+                self._check([rank for rank in waiting.values() if rank not in replies], doing, now > deadline)
+        progress.checkpoint()
+        for process in self.processes:
+            process.trim_log()
+        return [replies[rank] for rank in range(len(self.processes))]
+
+    def _receive(self, rank: int, doing: str) -> Message:
+        reply = self.processes[rank].channel.receive()
+        if reply is None:
+            raise self._died(rank, doing)
+        if "error" not in reply:
+            return reply
+        # When a rank dies the others complain of a lost connection, and its death is the cause.
+        for other, process in enumerate(self.processes):
+            if other != rank and not process.is_alive() and not _has_reply(process):
+                raise self._died(other, doing)
+        raise self._failed(rank, failures.from_error(reply, doing))
+
+    def _check(self, ranks: list[int], doing: str, overdue: bool) -> None:
+        progress.checkpoint()
+        for rank in ranks:
+            self.processes[rank].trim_log()
+            if not self.processes[rank].is_alive() and not _has_reply(self.processes[rank]):
+                raise self._died(rank, doing)
+        if overdue and ranks:
+            # faulthandler then writes where each one hangs.
+            for rank in ranks:
+                self.processes[rank].dump_stack()
+            time.sleep(0.2)
+            raise self._failed(ranks[0], failures.from_timeout(self.timeout, doing), others=ranks[1:])
+
+    def _died(self, rank: int, doing: str) -> SideError:
+        self._let_exit([self.processes[rank]])
+        status = self.processes[rank].end()
+        return self._failed(rank, failures.from_exit(status, doing, machine.oom_kills() > self.oom_kills))
+
+    def _failed(self, rank: int, failure: Failure, others: Sequence[int] = ()) -> SideError:
+        failure.side = self.which
+        logs = [self.processes[each].read_log() for each in (rank, *others[:3])]
+        failure.log = "\n".join([*logs, failure.log]).strip()
+        if len(self.processes) > 1:
+            failure.cause = f"Rank {', '.join(map(str, (rank, *others)))}: {failure.cause}"
+        for process in self.processes:
+            process.end()
+        return SideError(failure)
+
+    def _let_exit(self, processes: Sequence[Process]) -> None:
+        deadline = time.monotonic() + GOODBYE_SECONDS
+        while any(process.is_alive() for process in processes) and time.monotonic() < deadline:
+            time.sleep(0.001)
+
+    def dismiss(self) -> None:
+        """Let the workers run their exit handlers, which remove temporary files, then end them."""
+        self.resume()
+        for process in self.processes:
+            process.channel.socket.close()
+        self._let_exit(self.processes)
+        self.end()
+
+    def end(self) -> None:
+        for process in self.processes:
+            process.end()
+            process.log.unlink(missing_ok=True)
+
+
+def _has_reply(process: Process) -> bool:
+    return process.status is None and process.channel.has_message()

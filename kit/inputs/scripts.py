@@ -1,0 +1,172 @@
+"""Capture a workload's source, with that of its neighbours."""
+
+import ast
+import builtins
+import inspect
+import os
+import re
+import symtable
+import textwrap
+import tokenize
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from kit.base.errors import InputError
+from kit.base.files import read_text
+from kit.inputs.forms import form_of, top_level_function
+from kit.inputs.imports import candidate_modules, imported_modules
+from kit.worker.loading import find_lines
+
+MAX_SOURCE = 4 << 20
+MAX_NEIGHBOURS = 200
+
+WorkloadSource = str | os.PathLike[str] | Callable[..., Any]
+
+
+class Workload(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    form: Literal["setup", "work", "lines", "script"]
+    name: str
+    source: str
+    function: str = "setup"
+    lines: tuple[int, int] | None = None
+    arguments: tuple[str, ...] = ()
+    # The file as typed. A notebook's function has none.
+    path: str | None = None
+    neighbours: dict[str, str] = {}
+
+    def definition(self) -> ast.FunctionDef | None:
+        """Return the function that does the set-up, in the forms that have one."""
+        try:
+            return top_level_function(ast.parse(self.source), self.function) if self.form == "setup" else None
+        except SyntaxError:
+            # Hiding a secret in stored source can break it.
+            return None
+
+    def modules(self) -> set[str]:
+        """Return the top-level names that the workload and its neighbours import."""
+        sources = (self.source, *self.neighbours.values())
+        return {name.partition(".")[0] for source in sources for name in imported_modules(source)}
+
+
+def read(source: WorkloadSource, lines: str | None = None, arguments: Sequence[str] = ()) -> Workload:
+    if callable(source):
+        if lines:
+            raise InputError("lines applies to a script, and this workload is a function.")
+        return _from_function(source)
+    path = Path(source)
+    text = _read_source(path)
+    try:
+        tree = ast.parse(text, str(path))
+    except (SyntaxError, ValueError) as error:
+        hint = " Run a notebook with papermill or kit run." if path.suffix == ".ipynb" else ""
+        raise InputError(f"{path} is not Python: {error}.{hint}") from None
+    if not tree.body or path.suffix == ".ipynb":
+        raise InputError(f"{path} has no Python statements to time. A workload is a .py file.")
+    return Workload(
+        form="lines" if lines else form_of(tree),
+        name=path.name,
+        source=text,
+        lines=_line_range(lines, tree, path) if lines else None,
+        arguments=tuple(arguments),
+        path=str(path),
+        neighbours=local_sources(path.resolve().parent, text),
+    )
+
+
+def _read_source(path: Path) -> str:
+    try:
+        return read_text(path, MAX_SOURCE)
+    except InputError:
+        # Python source may declare another encoding.
+        try:
+            if path.stat().st_size <= MAX_SOURCE:
+                with tokenize.open(path) as file:
+                    return file.read()
+        except (OSError, SyntaxError, UnicodeError):
+            pass
+        raise
+
+
+def _line_range(lines: str, tree: ast.Module, path: Path) -> tuple[int, int]:
+    match = re.fullmatch(r"\s*(\d+)(?:\s*[-–:]\s*(\d+))?\s*", lines)
+    first, last = (int(match[1]), int(match[2] or match[1])) if match else (0, 0)
+    if not 0 < first <= last:
+        raise InputError(f"lines cannot be {lines!r}. Write the first and last line, as in 12-18.")
+    end = tree.body[-1].end_lineno or 0
+    if first > end:
+        raise InputError(f"{path} ends at line {end}, before lines {lines}.")
+    if find_lines(tree, first, last) is None:
+        raise InputError(
+            f"Lines {first}-{last} of {path} are not whole statements of one block. "
+            "Move the ends to where statements begin and end."
+        )
+    return first, last
+
+
+def local_sources(folder: Path, source: str) -> dict[str, str]:
+    """Return the files in `folder` that `source` imports, directly or not."""
+    found: dict[str, str] = {}
+    waiting = sorted(candidate_modules(source, ""))
+    while waiting and len(found) < MAX_NEIGHBOURS:
+        path = waiting.pop().replace(".", "/")
+        for name in (f"{path}/__init__.py", f"{path}.py"):
+            if name not in found and (folder / name).is_file():
+                found[name] = _read_source(folder / name)
+                waiting += sorted(candidate_modules(found[name], name.rpartition("/")[0].replace("/", ".")))
+    return found
+
+
+def _from_function(function: Callable[..., Any]) -> Workload:
+    name = getattr(function, "__name__", repr(function))
+    try:
+        source = inspect.getsource(function)
+        # Dedenting would also change the text inside multi-line strings.
+        node = ast.parse(f"if 1:\n{source}" if source[0].isspace() else source).body[0]
+    except (OSError, TypeError, SyntaxError):
+        node = None
+    node = node.body[0] if isinstance(node, ast.If) else node
+    if not isinstance(node, ast.FunctionDef):
+        raise InputError(f"Cannot read the source of {name}. Define the workload with def, in a file or a cell.")
+    source = textwrap.dedent(source)
+    if not _parses_as(source, node):
+        source = ast.unparse(node) + "\n"
+    if outside := _outside_names(source, function):
+        raise InputError(
+            f"The workload {name} uses {', '.join(outside)} from outside itself. Only its own source is sent "
+            "to each environment: import or define that inside it, or make it an argument."
+        )
+    # A notebook's cell has no file, and its kernel imports from the working directory.
+    file = Path(inspect.getfile(function))
+    in_cell = function.__module__ == "__main__" and "__file__" not in function.__globals__
+    neighbours = local_sources(Path.cwd() if in_cell else file.parent, source)
+    return Workload(form="setup", name=f"{node.name}.py", source=source, function=node.name, neighbours=neighbours)
+
+
+def _parses_as(source: str, node: ast.FunctionDef) -> bool:
+    try:
+        return ast.dump(ast.parse(source).body[0]) == ast.dump(node)
+    except SyntaxError:
+        return False
+
+
+def _outside_names(source: str, function: Callable[..., Any]) -> list[str]:
+    used: set[str] = set()
+    defined = {function.__name__, "__file__"}
+    tables = [symtable.symtable(source, "workload", "exec")]
+    while tables:
+        table = tables.pop()
+        tables += table.get_children()
+        for symbol in table.get_symbols():
+            if symbol.is_global():
+                if symbol.is_referenced():
+                    used.add(symbol.get_name())
+                if symbol.is_assigned() or symbol.is_imported():
+                    defined.add(symbol.get_name())
+    shadowed = {name for name in getattr(function, "__globals__", {}) if not name.startswith("__")}
+    standard = set(vars(builtins)) - {"display", "get_ipython"} - (shadowed - {"open", "exit", "quit"})
+    return sorted(used - defined - standard)

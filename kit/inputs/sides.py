@@ -1,0 +1,154 @@
+"""A side, and what the words in it mean."""
+
+import os
+import re
+import shlex
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+from pydantic import BaseModel, ConfigDict
+
+from kit.base.errors import InputError
+
+_VARIABLE = re.compile(r"([A-Z_][A-Z0-9_]*)=(?!=)(.*)", re.DOTALL)
+_SINGLE_EQUALS = re.compile(r"([A-Za-z0-9][\w.-]*)=(?!=)(.*)")
+_PYTHON = re.compile(r"python==(\d+\.\d+(?:\.\d+)?t?)(?:\.\*)?", re.IGNORECASE)
+_URL = re.compile(r"(git\+\w+|https?|file)://")
+ARCHIVES = (".whl", ".tar.gz", ".zip")
+
+
+class Side(BaseModel):
+    """One thing to measure: its words as on the command line, a label, and its own arguments of `setup`."""
+
+    model_config = ConfigDict(frozen=True)
+
+    spec: str
+    label: str = ""
+    params: dict[str, Any] = {}
+
+    def __init__(self, spec: str | os.PathLike[str], label: str = "", params: dict[str, Any] | None = None) -> None:
+        if not isinstance(spec, str | os.PathLike):
+            raise InputError(f"A side is text such as 'numpy==2.3.0', not {spec!r}.")
+        text = spec if isinstance(spec, str) else shlex.quote(os.fspath(spec))
+        own = " ".join(f"{name}={value}" for name, value in (params or {}).items())
+        super().__init__(spec=text, label=label or f"{text} {own}".strip(), params=params or {})
+
+
+@dataclass(frozen=True)
+class Checkout:
+    path: Path
+    revision: str | None = None
+
+
+@dataclass
+class Words:
+    """A side's words, sorted by kind."""
+
+    requirements: list[Requirement] = field(default_factory=list)
+    archives: list[Path] = field(default_factory=list)
+    checkouts: list[Checkout] = field(default_factory=list)
+    urls: list[str] = field(default_factory=list)
+    variables: dict[str, str] = field(default_factory=dict)
+    python: str | None = None
+    interpreter: Path | None = None
+    host: bool = False
+
+    @property
+    def installs(self) -> bool:
+        return bool(self.requirements or self.archives or self.checkouts or self.urls or self.python)
+
+
+def split(spec: str) -> list[str]:
+    # One path with a space in it arrives unquoted when the shell has already removed the quotes.
+    if " " in spec and "/" in spec and os.path.exists(os.path.expanduser(spec.partition("@")[0])):
+        return [spec]
+    try:
+        return shlex.split(re.sub(r"\s+(==|>=|<=|~=|!=|@)\s+", r"\1", spec))
+    except ValueError as error:
+        raise InputError(f"Cannot split the side {spec!r}: {str(error).lower()}.") from None
+
+
+def parse(spec: str) -> Words:
+    words = Words()
+    parts = split(spec)
+    if not parts:
+        raise InputError("A side is empty. Write a requirement such as numpy==2.3.0, or host.")
+    for word in parts:
+        add_word(words, word)
+    if words.interpreter and (words.installs or words.host):
+        raise InputError(
+            f"The side {spec!r} gives an interpreter, which is used as it is. "
+            "Leave out its other words, or write python==X.Y to build an environment."
+        )
+    if words.host and words.python:
+        raise InputError(f"The side {spec!r} asks for both the host and another Python. Leave one out.")
+    return words
+
+
+def add_word(words: Words, word: str) -> None:
+    if word == "host":
+        words.host = True
+    elif match := _VARIABLE.fullmatch(word):
+        words.variables[match[1]] = match[2]
+    elif match := _PYTHON.fullmatch(word):
+        words.python = match[1]
+    elif _URL.match(word):
+        words.urls.append(word)
+    elif match := _SINGLE_EQUALS.fullmatch(word):
+        raise InputError(
+            f"{word} has one equals sign. Write {match[1]}=={match[2]} for a release; "
+            "environment variables are upper case."
+        )
+    elif ("://" not in word and ("/" in word or word.startswith((".", "~")) or word.endswith(ARCHIVES))) or (
+        "://" not in word and "@" in word and Path(word.partition("@")[0]).is_dir()
+    ):
+        _add_path(words, word)
+    else:
+        words.requirements.append(_requirement(word))
+
+
+def _requirement(word: str) -> Requirement:
+    if re.fullmatch(r"v?\d+(\.\d+)+\S*", word):
+        raise InputError(f"{word} is a version with no package. Write it as PACKAGE=={word}.")
+    try:
+        requirement = Requirement(word)
+    except InvalidRequirement:
+        raise InputError(f"{word!r} is not a requirement, a path, host or NAME=value.") from None
+    if requirement.url and "://" not in requirement.url:
+        raise InputError(f"There is no folder {requirement.name}. For a release, write {word.replace('@', '==')}.")
+    if name_of(requirement) == "python":
+        raise InputError(f"{word} does not name one Python. Write it as python==3.12.")
+    return requirement
+
+
+def _add_path(words: Words, word: str) -> None:
+    # Not resolved: a virtual environment's interpreter is a link, and following it leaves the environment.
+    path = Path(os.path.expanduser(word)).absolute()
+    folder, at, revision = word.rpartition("@")
+    if path.is_file() and word.endswith(ARCHIVES):
+        words.archives.append(path)
+    elif path.is_file() and os.access(path, os.X_OK):
+        words.interpreter = path
+    elif (path / "pyproject.toml").exists() or (path / "setup.py").exists():
+        words.checkouts.append(Checkout(path))
+    elif (path / "bin" / "python").exists():
+        words.interpreter = path / "bin" / "python"
+    elif path.exists():
+        raise InputError(f"{word} is not a wheel, an interpreter, or a folder with pyproject.toml or setup.py.")
+    elif at and os.path.isdir(os.path.expanduser(folder)):
+        words.checkouts.append(Checkout(Path(folder).expanduser().absolute(), revision))
+    else:
+        raise InputError(f"There is no file or folder {folder if at else word}.")
+
+
+def name_of(requirement: Requirement) -> str:
+    return canonicalize_name(requirement.name)
+
+
+def exact_version(requirement: Requirement) -> str | None:
+    """Return what follows `==`, wildcard included, when that is the whole specifier."""
+    specifiers = list(requirement.specifier)
+    return specifiers[0].version if len(specifiers) == 1 and specifiers[0].operator == "==" else None

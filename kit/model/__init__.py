@@ -1,0 +1,1 @@
+"""Plain data: what is asked, what was measured, and what was found."""

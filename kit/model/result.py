@@ -1,0 +1,215 @@
+"""The result: all that a report needs, stored as `result.json`."""
+
+from typing import TYPE_CHECKING, Any, Literal
+
+from pydantic import BaseModel, PrivateAttr
+
+from kit.model.findings import Bisection, Explanation, Oversubscription, Suspect
+from kit.model.plan import Case, Plan, Role, Step
+from kit.model.samples import Pair
+from kit.model.settings import ALPHA
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+    import pandas
+
+FORMAT = 1
+MIME_TYPE = "application/vnd.perf-repro-kit.model.result+json"
+
+Verdict = Literal["regressed", "improved", "unchanged", "inconclusive", "failed"]
+Which = Literal["baseline", "candidate"]
+SIDES: tuple[Which, Which] = ("baseline", "candidate")
+
+
+class Metric(BaseModel):
+    verdict: Verdict
+    ratio: float | None = None
+    low: float | None = None
+    high: float | None = None
+    pairs: int = 0
+    baseline: float | None = None
+    candidate: float | None = None
+    unit: str = "s"
+    # For time: whether the figures are of the typical call or of all calls.
+    basis: Literal["median", "mean"] | None = None
+
+
+class Failure(BaseModel):
+    side: Which | None = None
+    kind: Literal["install", "error", "crash", "timeout", "memory", "unsupported", "mismatch"]
+    cause: str
+    advice: str = ""
+    missing_module: str | None = None
+    # Whether the baseline, run alone, got through what the candidate did not.
+    baseline_ran: bool = False
+    log: str = ""
+
+
+class Environment(BaseModel):
+    """What a side resolved to."""
+
+    kind: Literal["built", "host", "interpreter"]
+    python: str
+    packages: dict[str, str]
+    # The packages that the side names, and those that came from a wheel, a checkout or a URL.
+    named: list[str] = []
+    sources: dict[str, str] = {}
+    # The requirements that every side was given or, on an existing interpreter, what the workload imports.
+    shared: list[str] = []
+    borrowed: list[str] = []
+    overridden: list[str] = []
+    yanked: list[str] = []
+
+
+class Imported(BaseModel):
+    version: str | None = None
+    file: str | None = None
+
+
+class Comparison(BaseModel):
+    case: Case = {}
+    baseline: str
+    candidate: str
+    verdict: Verdict = "inconclusive"
+    metrics: dict[str, Metric] = {}
+    outputs: Literal["same", "different", "unknown"] = "unknown"
+    outputs_detail: str = ""
+    # What the workload returned as `kit_note` on each side.
+    notes: dict[Which, str] = {}
+    suspects: list[Suspect] = []
+    explanation: Explanation | None = None
+    oversubscription: Oversubscription | None = None
+    failure: Failure | None = None
+    warnings: list[str] = []
+
+    # Finds this comparison again when a run is resumed.
+    key: str = ""
+    step: int = 0
+    role: Role = "main"
+    cell: str | None = None
+    metric: str = "time"
+    margin: float = 0.05
+    alpha: float = ALPHA
+    ranks: int = 1
+    threads: int | None = None
+    device: str = "cpu"
+    method: Literal["forked", "fresh", "solo"] | None = None
+    environments: dict[Which, str] = {}
+    imported: dict[Which, dict[str, Imported]] = {}
+    done: bool = False
+    pairs: list[Pair] = []
+
+    @property
+    def deciding(self) -> Metric:
+        return self.metrics.get(self.metric) or Metric(verdict=self.verdict)
+
+    @property
+    def ratio(self) -> float | None:
+        return self.deciding.ratio
+
+    def label(self, side: Which) -> str:
+        return self.baseline if side == "baseline" else self.candidate
+
+
+class Machine(BaseModel):
+    system: str
+    cpu: str
+    cores: int
+    quota: float | None = None
+    memory_gib: float
+    gpus: list[str] = []
+    driver: str | None = None
+    variables: dict[str, str] = {}
+    # A hash that tells machines apart without naming them.
+    identity: str = ""
+
+
+class CellRecord(BaseModel):
+    name: str
+    parameters: dict[str, Any]
+    status: Literal["waiting", "done", "failed"] = "waiting"
+    machine: Machine | None = None
+
+
+class TriagedClaim(BaseModel):
+    test: str
+    delta: float | None
+    label: Literal["confirmed", "contradicted", "not reproduced", "inconclusive", "not run"]
+    reason: str = ""
+    metric: str | None = None
+    measured: Metric | None = None
+
+
+class Result(BaseModel):
+    format: int = FORMAT
+    complete: bool = False
+    comparisons: list[Comparison] = []
+    bisect: Bisection | None = None
+    claims: list[TriagedClaim] = []
+    cells: list[CellRecord] = []
+    notes: list[str] = []
+    plan: Plan
+    environments: dict[str, Environment] = {}
+    machine: Machine
+    digest: str = ""
+    started: str = ""
+    kit_version: str = ""
+
+    _folder: "Path | None" = PrivateAttr(None)
+
+    @property
+    def folder(self) -> "Path | None":
+        """Where the result and its report are stored."""
+        return self._folder
+
+    @property
+    def main(self) -> list[Comparison]:
+        return self.having("main")
+
+    def having(self, role: Role) -> list[Comparison]:
+        return [comparison for comparison in self.comparisons if comparison.role == role]
+
+    @property
+    def verdict(self) -> Verdict:
+        """The gravest verdict among the main comparisons."""
+        found = {comparison.verdict for comparison in self.main if not self._is_excused(comparison)}
+        order: tuple[Verdict, ...] = ("regressed", "failed", "inconclusive", "improved", "unchanged")
+        return next((verdict for verdict in order if verdict in found), "inconclusive")
+
+    def _is_excused(self, comparison: Comparison) -> bool:
+        """That a combination is unsupported is one of a sweep's answers."""
+        failure, step = comparison.failure, self.step_of(comparison)
+        return bool(failure and failure.kind == "unsupported" and step and (len(step.cases) > 1 or self.claims))
+
+    def exit_status(self, check: bool = False) -> int:
+        """A search that ends on a timeout has not failed."""
+        searched = self.bisect is not None and self.bisect.first_bad is not None
+        failed = any(each.verdict == "failed" and not self._is_excused(each) for each in self.main)
+        if (failed and not searched) or any(cell.status == "failed" for cell in self.cells):
+            return 3
+        return int(check and (self.verdict == "regressed" or failed))
+
+    def step_of(self, comparison: Comparison) -> Step | None:
+        """Return None for a matrix cell that failed before it had a plan."""
+        return self.plan.steps[comparison.step] if comparison.step >= 0 else None
+
+    def to_dataframe(self) -> "pandas.DataFrame":
+        """Return one row for each metric of each comparison."""
+        import pandas
+
+        from kit.report.exports import rows
+
+        return pandas.DataFrame(rows(self))
+
+    def __repr__(self) -> str:
+        from kit.report.text import plain_text
+
+        return plain_text(self)
+
+    __str__ = __repr__
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
+        from kit.report.display import bundle
+
+        return bundle(self)

@@ -1,0 +1,124 @@
+"""The releases or commits that lie between two sides."""
+
+import re
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+
+from kit.base.errors import InputError
+from kit.envs.checkouts import commit_of, git
+from kit.envs.releases import check_exists, releases
+from kit.envs.uv import Sources
+from kit.inputs import sides
+from kit.inputs.sides import Checkout, Side, Words
+from kit.model.plan import Step
+
+
+@dataclass(frozen=True)
+class Stop:
+    version: str
+    side: Side
+    yanked: bool = False
+
+
+@dataclass(frozen=True)
+class History:
+    """From the good end to the bad end, both included."""
+
+    package: str
+    stops: list[Stop]
+    backwards: bool
+    checkout: Path | None = None
+
+    def commit(self, version: str, search_path: list[str]) -> str | None:
+        """Describe a commit, or find the one that a build such as torch's records."""
+        if self.checkout:
+            return git(self.checkout, "show", "--no-patch", "--format=%H %s", version)
+        for folder in search_path:
+            file = Path(folder, self.package.replace("-", "_"), "version.py")
+            if file.is_file() and (match := re.search(r"git_(?:version|revision)\b.*?(\w{40})", file.read_text())):
+                return match[1]
+        return None
+
+
+def between(step: Step) -> History:
+    good, bad = sides.split(step.baseline.spec), sides.split(step.candidate.spec)
+    only_good, only_bad = (
+        [word for word in good if word not in bad],
+        [word for word in bad if word not in good],
+    )
+    if len(only_good) != 1 or len(only_bad) != 1:
+        raise InputError(
+            f"{step.baseline.spec!r} and {step.candidate.spec!r} must differ in exactly one word, "
+            "either PACKAGE==VERSION or PATH@REVISION."
+        )
+    old, new = Words(), Words()
+    sides.add_word(old, only_good[0])
+    sides.add_word(new, only_bad[0])
+
+    def side(word: str, label: str) -> Side:
+        spec = shlex.join(word if each == only_good[0] else each for each in good)
+        return Side(spec, label, step.baseline.params)
+
+    if old.checkouts and new.checkouts and old.checkouts[0].path.resolve() == new.checkouts[0].path.resolve():
+        path = old.checkouts[0].path
+        commits, backwards = _commits(old.checkouts[0], new.checkouts[0])
+        name = path.resolve().name
+        return History(name, [Stop(c, side(f"{path}@{c}", f"{name}@{c[:10]}")) for c in commits], backwards, path)
+    wanted = [sides.exact_version(words.requirements[0]) if words.requirements else None for words in (old, new)]
+    if not (wanted[0] and wanted[1]) or sides.name_of(old.requirements[0]) != sides.name_of(new.requirements[0]):
+        raise InputError(
+            f"Cannot search between {only_good[0]} and {only_bad[0]}. "
+            "Give two releases of one package, or two revisions of one checkout."
+        )
+    package, prefix = old.requirements[0].name, only_good[0].partition("==")[0]
+    versions = _releases(package, wanted[0], wanted[1], step)
+    stops = [Stop(str(v), side(f"{prefix}=={v}", f"{package}=={v}"), yanked) for v, yanked in versions]
+    return History(package, stops, backwards=versions[0][0] > versions[-1][0])
+
+
+def _releases(package: str, good: str, bad: str, step: Step) -> list[tuple[Version, bool]]:
+    found = releases(package, Sources.of(step.settings))
+    # torch has a build for each accelerator, and the search keeps to the one that was typed.
+    local = good.partition("+")[2]
+    yanked: dict[Version, bool] = {}
+    for release in found:
+        if not local or release.version.local == local:
+            version = release.version if local else Version(release.version.public)
+            yanked[version] = yanked.get(version, True) and release.yanked
+    ends = []
+    for wanted in (good, bad):
+        check_exists(package, wanted, found)
+        matching = list(SpecifierSet(f"=={wanted}").filter(yanked)) or [Version(wanted)]
+        ends.append(max(matching, key=lambda version: (not yanked.get(version), version)))
+    if ends[0] == ends[1]:
+        raise InputError(f"Both ends are {package} {ends[0]}, so there is nothing to search.")
+    previews = bool(step.settings.index) or any(end.is_prerelease for end in ends)
+    inside = [v for v in sorted(yanked) if min(ends) < v < max(ends) and (previews or not v.is_prerelease)]
+    ordered = [(version, yanked[version]) for version in (inside if ends[0] < ends[1] else inside[::-1])]
+    return [(ends[0], False), *ordered, (ends[1], False)]
+
+
+def _commits(good: Checkout, bad: Checkout) -> tuple[list[str], bool]:
+    if good.revision is None or bad.revision is None:
+        raise InputError(f"Give both ends a revision, as in {good.path.name}@HEAD.")
+    start, end = commit_of(good), commit_of(bad)
+    if start == end:
+        raise InputError(f"{good.revision} and {bad.revision} are the same commit, so there is nothing to search.")
+    for older, newer in ((start, end), (end, start)):
+        if chain := _chain(good.path, older, newer):
+            return (chain, False) if older == start else (chain[::-1], True)
+    raise InputError(f"Neither of {good.revision} and {bad.revision} is an ancestor of the other.")
+
+
+def _chain(folder: Path, older: str, newer: str) -> list[str]:
+    """Return one line of descent, keeping to first parents wherever they lead back to `older`."""
+    listed = git(folder, "rev-list", "--ancestry-path", "--parents", f"{older}..{newer}").splitlines()
+    parents = {line.split()[0]: line.split()[1:] for line in listed}
+    chain = [newer] if parents else []
+    while chain and chain[-1] != older:
+        chain.append(next(parent for parent in parents[chain[-1]] if parent in parents or parent == older))
+    return chain[::-1]

@@ -1,0 +1,136 @@
+"""Search a history for the place where a regression begins or ends."""
+
+import math
+from typing import TYPE_CHECKING
+
+from kit.base.errors import InputError
+from kit.bench.stats import interval
+from kit.bench.verdicts import total_log_ratio
+from kit.model.findings import Bisection, Point
+from kit.model.plan import Role, Step
+from kit.model.result import Comparison
+from kit.model.settings import ALPHA
+from kit.runs.history import History, Stop
+
+if TYPE_CHECKING:
+    from kit.runs.runner import Runner
+
+# With a bad end that ran out of time or memory there is no midpoint, so this much more of it is bad.
+OPEN_MIDDLE = 2.0
+
+
+def _gives_out(comparison: Comparison) -> bool:
+    """Running out of memory or time, where the good end does not, is bad rather than broken."""
+    failure = comparison.failure
+    return failure is not None and failure.side == "candidate" and failure.kind in ("memory", "timeout")
+
+
+class Search:
+    def __init__(self, runner: "Runner", step: Step, index: int, history: History) -> None:
+        self.runner = runner
+        self.step = step
+        self.index = index
+        self.history = history
+        self.stops = history.stops
+        self.found = Bisection(package=history.package, fixed=history.backwards)
+
+    def run(self) -> None:
+        self.runner.result.bisect = self.found
+        self.ends = self._compare_ends()
+        if self.ends.verdict != "regressed" and not _gives_out(self.ends):
+            self.found.note = {
+                "failed": "An end could not be run, so there was no search.",
+                "inconclusive": "The two ends were not shown to differ, so there was no search.",
+            }.get(self.ends.verdict, "The two ends do not differ, so there was no search.")
+            return
+        good, bad = 0, len(self.stops) - 1
+        self.found.points = [Point(version=self.stops[0].version, position=0, status="good", ratio=1)]
+        self._record(bad, self.ends, is_bad=True)
+        skipped = {position for position, stop in enumerate(self.stops) if stop.yanked}
+        for position in sorted(skipped):
+            self._skip(position, "yanked")
+        while untried := [position for position in range(good + 1, bad) if position not in skipped]:
+            position = min(untried, key=lambda each: abs(2 * each - good - bad))
+            is_bad = self._probe(position)
+            if is_bad is None:
+                skipped.add(position)
+            else:
+                good, bad = (good, position) if is_bad else (position, bad)
+        self._conclude(good, bad)
+
+    def _step(self, good: Stop, bad: Stop, role: Role) -> Step:
+        return self.step.model_copy(update={"baseline": good.side, "candidate": bad.side, "role": role})
+
+    def _compare_ends(self) -> Comparison:
+        [ends] = self.runner.compare(self._step(self.stops[0], self.stops[-1], "main"), self.index, explain=False)
+        if ends.verdict != "improved":
+            return ends
+        # The end that was called bad is the faster one, so the two have changed places.
+        self.stops = self.stops[::-1]
+        self.found.fixed = not self.found.fixed
+        [ends] = self.runner.compare(self._step(self.stops[0], self.stops[-1], "probe"), self.index)
+        return ends
+
+    def _probe(self, position: int) -> bool | None:
+        """Return whether this stop is bad, or None if it must be skipped."""
+        step = self._step(self.stops[0], self.stops[position], "probe")
+        try:
+            [probe] = self.runner.compare(step, self.index, settled=lambda each: self._place(each)[1])
+        except InputError as error:
+            self._skip(position, str(error))
+            return None
+        if probe.failure and not _gives_out(probe):
+            self._skip(position, probe.failure.cause)
+            return None
+        is_bad = _gives_out(probe) or self._place(probe)[0]
+        self._record(position, probe, is_bad)
+        return is_bad
+
+    def _place(self, probe: Comparison) -> tuple[bool, bool]:
+        """Return whether it lies beyond the ends' geometric midpoint, and whether that is certain."""
+        metric = probe.deciding
+        if not probe.pairs or metric.ratio is None:
+            return False, False
+        ran_out = self.ends.failure is not None and self.ends.failure.kind == "memory"
+        if self.ends.ratio is None and ran_out != self.step.settings.judges_memory:
+            return False, True
+        middle = math.sqrt(self.ends.ratio) if self.ends.ratio else OPEN_MIDDLE
+        if self.ends.deciding.basis == "mean":
+            total = interval([total_log_ratio(pair) for pair in probe.pairs], ALPHA)
+            return total.centre > math.log(middle), not total.low <= math.log(middle) <= total.high
+        return metric.ratio > middle, not (metric.low or 0) <= middle <= (metric.high or math.inf)
+
+    def _record(self, position: int, comparison: Comparison, is_bad: bool) -> None:
+        metric = comparison.deciding
+        self.found.points.append(
+            Point(
+                version=self.stops[position].version,
+                position=position,
+                status="bad" if is_bad else "good",
+                **metric.model_dump(include={"ratio", "low", "high"}),
+                reason=comparison.failure.cause if comparison.failure else "",
+            )
+        )
+        self.found.points.sort(key=lambda point: point.position)
+
+    def _skip(self, position: int, reason: str) -> None:
+        version = self.stops[position].version
+        self.found.skipped.append(version)
+        self.found.points.append(Point(version=version, position=position, status="skipped", reason=reason))
+        self.found.points.sort(key=lambda point: point.position)
+
+    def _conclude(self, good: int, bad: int) -> None:
+        found = self.found
+        step = self._step(self.stops[good], self.stops[bad], "main")
+        [pair] = self.runner.compare(step, self.index, tag="neighbours")
+        found.last_good, found.first_bad = self.stops[good].version, self.stops[bad].version
+        found.hidden = [stop.version for stop in self.stops[good + 1 : bad]]
+        found.confirmed = pair.verdict == "regressed" or _gives_out(pair)
+        if pair.ratio and self.ends.ratio:
+            found.share = round(math.log(pair.ratio) / math.log(self.ends.ratio), 3)
+        if not found.confirmed:
+            found.note = "Fresh pairs did not confirm a regression between these two. The change may be gradual."
+        prepared = self.runner.prepared(step)
+        for version, side in zip((found.last_good, found.first_bad), prepared.values(), strict=True):
+            if commit := self.history.commit(version, side.search_path):
+                found.commits[version] = commit

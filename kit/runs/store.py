@@ -1,0 +1,154 @@
+"""A run's folder: the result is saved as it grows, and a later run carries on from it."""
+
+import contextlib
+import datetime
+import importlib.metadata
+import itertools
+import json
+import os
+import re
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from kit.base.errors import InputError
+from kit.base.files import read_text, write_text
+from kit.base.privacy import Scrubber
+from kit.bench import machine
+from kit.envs import cache
+from kit.model.plan import Plan
+from kit.model.result import FORMAT, Result
+
+RESULT, REPORT, SUMMARY = "result.json", "report.html", "summary.md"
+MAX_RESULT_BYTES = 1 << 30
+# `kit run` sets this to the folder of the cell that a notebook is being run for.
+CELL_VARIABLE = "KIT_CELL"
+_runs_in_cell = itertools.count(1)
+Out = str | os.PathLike[str] | None
+
+
+def new_folder(name: str) -> Path:
+    if cell := os.environ.get(CELL_VARIABLE):
+        # Numbered in order, so that the notebook finds its own runs again when it is resumed.
+        number = next(_runs_in_cell)
+        return Path(cell) if number == 1 else Path(cell, f"run-{number}")
+    stem = re.sub(r"[^\w.-]+", "-", name).strip("-.") or "run"
+    # JupyterLab starts a kernel in its notebook's folder.
+    parent = "../outputs" if Path.cwd().name == "notebooks" else "outputs"
+    base = f"{parent}/{stem}-{datetime.datetime.now():%Y%m%d-%H%M%S}"
+    for path in (Path(base + (f"-{n}" if n > 1 else "")) for n in itertools.count(1)):
+        with contextlib.suppress(FileExistsError):
+            path.mkdir(parents=True)
+            return path
+    raise AssertionError
+
+
+@contextlib.contextmanager
+def claim(out: Out, name: str) -> Iterator[Path]:
+    """Yield the folder, held against other runs. One that was made here and stays empty is removed."""
+    try:
+        existed = bool(out) and os.path.exists(os.path.expanduser(out or ""))
+        folder = Path(out).expanduser() if out else new_folder(name)
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / ".lock").touch()
+    except OSError as error:
+        raise InputError(f"Cannot use {out or 'outputs'} as the output folder: {error.strerror}.") from None
+    with cache.locked(folder / ".lock", None) as held:
+        if not held:
+            raise InputError(f"Another run is writing to {folder}. Wait for it, or choose another --out.")
+        try:
+            yield folder
+        finally:
+            (folder / ".lock").unlink(missing_ok=True)
+            if not existed and not any(folder.iterdir()):
+                folder.rmdir()
+
+
+def new_result(plan: Plan, digest: str) -> Result:
+    return Result(
+        plan=plan,
+        machine=machine.describe(),
+        digest=digest,
+        started=datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
+        kit_version=importlib.metadata.version("perf-repro-kit"),
+    )
+
+
+def earlier(folder: Path, fresh: Result, same_machine: bool = True) -> Result | None:
+    """Return the stored start of this same run. Anything else that is there is protected."""
+    if not (folder / RESULT).exists():
+        for name in (REPORT, SUMMARY):
+            if (folder / name).exists():
+                raise InputError(f"{folder} already has a {name}. Choose another --out.")
+        return None
+    stored = read(folder / RESULT)
+    if stored.digest != fresh.digest:
+        raise InputError(
+            f"{folder} holds a different run: its workload, sides or options differ. Choose another --out."
+        )
+    if same_machine and stored.machine.identity != fresh.machine.identity:
+        raise InputError(
+            f"{folder} holds a run from another machine, or with other cores or thread settings, "
+            "and samples from the two cannot be mixed. Choose another --out."
+        )
+    return stored
+
+
+def parse(data: Any, origin: Path) -> Result:
+    number = data.get("format") if isinstance(data, dict) else None
+    if not isinstance(number, int):
+        raise InputError(f"{origin} is not a result of the kit.")
+    if number > FORMAT:
+        raise InputError(f"{origin} has format {number}, and this kit reads up to {FORMAT}. Upgrade the kit.")
+    try:
+        return Result.model_validate(data)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise InputError(f"{origin} is damaged at {'.'.join(map(str, problem['loc']))}: {problem['msg']}.") from None
+
+
+def read(path: Path) -> Result:
+    text = read_text(path, MAX_RESULT_BYTES)
+    try:
+        data = json.loads(text)
+    except ValueError as error:
+        raise InputError(f"{path} is not JSON: {error}.") from None
+    result = parse(data, path)
+    result._folder = path.parent
+    return result
+
+
+def public(result: Result) -> dict[str, Any]:
+    """Return the data that may be published."""
+    scrubber, data = Scrubber(), result.model_dump(mode="json")
+    # The plan comes first, so that a secret among its parameters is also known in the logs.
+    scrubber.data(data["plan"])
+    return dict(scrubber.again().data(data))
+
+
+def save(result: Result, folder: Path) -> Result:
+    """Write the result and its report, and return the result as it was stored."""
+    from kit.report.pages import write_report
+
+    write_text(folder / RESULT, json.dumps(public(result)))
+    stored = read(folder / RESULT)
+    write_report(stored, folder)
+    return stored
+
+
+class Saver:
+    """Saves after every pair, unless the result is so large that saving would take over a twentieth of the time."""
+
+    def __init__(self, result: Result, folder: Path) -> None:
+        self.result = result
+        self.folder = folder
+        self.due = 0.0
+
+    def __call__(self) -> None:
+        began = time.monotonic()
+        if began >= self.due:
+            write_text(self.folder / RESULT, json.dumps(public(self.result)))
+            self.due = began + 20 * (time.monotonic() - began)

@@ -1,1 +1,0 @@
-"""A function or a file becomes a workload: source that any environment can run."""
