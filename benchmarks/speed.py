@@ -12,7 +12,7 @@ from pathlib import Path
 import kit
 from benchmarks import peers
 from benchmarks.rows import Options, Row
-from kit.base import shipped_files
+from kit.base import places
 from kit.envs.preparing import prepare
 
 KIT = Path(sys.executable).with_name("kit")
@@ -33,7 +33,7 @@ def start(options: Options) -> Iterator[Row]:
 
 def _atto(options: Options) -> Path:
     """Write the notebook's own workload as a file, with its imports on top, where asv's fork server shares them."""
-    cells = json.loads((shipped_files.folder("notebooks") / "convnext.ipynb").read_text())["cells"]
+    cells = json.loads((places.shipped_folder("notebooks") / "convnext.ipynb").read_text())["cells"]
     source = "".join(next(cell["source"] for cell in cells if cell["id"] == "workload"))
     imports = [line.strip() for line in source.splitlines() if line.startswith(("    import", "    from"))]
     path = options.folder() / "atto.py"

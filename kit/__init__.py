@@ -9,8 +9,8 @@ if TYPE_CHECKING:
     from kit.api import bisect, compare, run
     from kit.bench.in_process import measure
     from kit.envs.releases import release
-    from kit.inputs.sides import Side
     from kit.model.result import Result
+    from kit.model.side import Side
     from kit.notebook.session import Notebook
     from kit.runs.loading import load
     from kit.runs.steps import plan
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "Notebook": "kit.notebook.session",
     "Result": "kit.model.result",
-    "Side": "kit.inputs.sides",
+    "Side": "kit.model.side",
     "bisect": "kit.api",
     "compare": "kit.api",
     "load": "kit.runs.loading",

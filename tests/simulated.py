@@ -4,11 +4,11 @@ import math
 import random
 
 from kit.bench.verdicts import judge
-from kit.inputs.scripts import Workload
-from kit.inputs.sides import Side
 from kit.model.plan import Plan, Step
 from kit.model.result import Comparison, Environment
 from kit.model.samples import Pair, Sample
+from kit.model.side import Side
+from kit.model.workload import Workload
 from kit.runs import store
 
 

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kit.base import shipped_files
+from kit.base import places
 from kit.base.errors import InputError
 from kit.inputs.expansion import expand
 from kit.inputs.params_file import SlurmOptions, convert, declared_parameters, notebook_parameters, read_params
@@ -190,7 +190,7 @@ def test_slurm_options(read, typed):
 
 
 def test_files_are_found_by_name_or_by_path(tmp_path, monkeypatch):
-    monkeypatch.setattr(shipped_files, "folder", lambda kind: tmp_path / kind)
+    monkeypatch.setattr(places, "shipped_folder", lambda kind: tmp_path / kind)
     monkeypatch.chdir(tmp_path)
     shipped = write_notebook(tmp_path / "notebooks" / "convnext.ipynb")
     in_working_folder = write_notebook(tmp_path / "mine" / "été.ipynb")

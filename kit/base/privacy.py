@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from kit.envs import cache
+from kit.base import places
 
 HIDDEN = "[hidden]"
 _SECRET = r"TOKEN(?!S|IZ)|SECRET|PASSW(?:OR)?D|CREDENTIAL|(?:API|ACCESS|PRIVATE)_?KEY|AUTH(?!OR(?!IZ))|(?<=_)KEY\b"
@@ -52,8 +52,8 @@ _NOT_TEXT = {"pairs", "metrics", "image/png", "verdict", "kind", "role", "method
 
 class Scrubber:
     def __init__(self) -> None:
-        places = {
-            str(cache.root()): "<cache>",
+        folders = {
+            str(places.cache_root()): "<cache>",
             sys.prefix: "<host>",
             sys.base_prefix: "<python>",
             str(Path(__file__).parent.parent): "<kit>",
@@ -62,7 +62,7 @@ class Scrubber:
         }
         self.places = [
             (re.compile(rf"(?<![\w.~>-]){re.escape(path)}(?![\w.-])"), name)
-            for path, name in sorted(places.items(), key=lambda place: -len(place[0]))
+            for path, name in sorted(folders.items(), key=lambda place: -len(place[0]))
             if path not in ("/", "/usr", "/usr/local", tempfile.gettempdir())
         ]
         # Tracebacks name the workers' copy of the workload, and on a cluster the temporary folder names the job.

@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from kit.base.errors import InputError
+from kit.base.figures import amount, count
 from kit.bench import gpu
 from kit.bench.watching import UTILIZATION_LAG, Steady
 from kit.model.samples import MIB
-from kit.report.figures import amount, count
 from kit.worker import memory, timing
 
 BLOCK_SECONDS = 0.001

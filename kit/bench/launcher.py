@@ -14,9 +14,9 @@ from kit.envs.preparing import Prepared, SideError
 from kit.envs.uv import COLOUR_VARIABLES
 from kit.inputs.arguments import takes
 from kit.inputs.imports import leading_imports
-from kit.inputs.scripts import Workload
 from kit.model.plan import Case, Step
 from kit.model.result import Failure, Which
+from kit.model.workload import Workload
 from kit.worker.channel import Message
 
 CACHE_VARIABLES = ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR")

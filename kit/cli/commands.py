@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from kit import api
+from kit.base import places
 from kit.base.errors import InputError
 from kit.base.files import write_text
 from kit.model.result import Result
@@ -123,7 +124,7 @@ def envs(action: str, unused_days: float) -> int:
         print(printable("\n".join(columns([["Key", "Size", "Last used", "Built for"], *rows]))))
     total = f"{len(entries)} environment{'s' * (len(entries) != 1)}, {sum(e.size for e in entries) / 2**20:,.0f} MiB"
     if action == "list":
-        print(f"{total}, in {cache.root()}")
+        print(f"{total}, in {places.cache_root()}")
     else:
         print(f"Removed {total}. uv keeps its own copy of each download until `uv cache clean`.")
     return 0

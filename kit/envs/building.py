@@ -6,8 +6,10 @@ import os
 import re
 from pathlib import Path
 
-from kit.base import progress
+from kit.base import places, progress
+from kit.base.digests import digest
 from kit.base.files import write_text
+from kit.base.locks import locked
 from kit.envs import cache, host, uv
 from kit.envs.resolving import Request, Resolution
 
@@ -24,10 +26,10 @@ def build(request: Request, resolution: Resolution, label: str, held: contextlib
     local = [file for file in request.sources.local_files() if _is_file_of(file[0], own)]
     origin = request.sources.default, request.sources.indexes, local
     base = os.path.realpath(request.python.path)
-    key = cache.digest(own, [host.fingerprint(dist) for dist in lent.values()], base, origin)
-    folder = cache.folder("envs") / key
-    held.enter_context(cache.locked(cache.use_lock(key), "Waiting for the cache to be pruned", shared=True))
-    with cache.locked(cache.folder("locks") / f"{key}.build", f"Waiting for another run to install {label}"):
+    key = digest(own, [host.fingerprint(dist) for dist in lent.values()], base, origin)
+    folder = places.cache_folder("envs") / key
+    held.enter_context(locked(cache.use_lock(key), "Waiting for the cache to be pruned", shared=True))
+    with locked(places.cache_folder("locks") / f"{key}.build", f"Waiting for another run to install {label}"):
         if (folder / cache.MARKER).exists() and (folder / "bin/python").exists():
             with contextlib.suppress(OSError):
                 (folder / cache.MARKER).touch()

@@ -6,9 +6,11 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from kit.base import progress
+from kit.base import places, progress
+from kit.base.digests import digest, file_digest
 from kit.base.errors import InputError
-from kit.envs import cache, uv
+from kit.base.locks import locked
+from kit.envs import uv
 from kit.envs.pythons import Interpreter
 from kit.inputs.sides import Checkout
 
@@ -42,15 +44,15 @@ def commit_of(checkout: Checkout) -> str:
 def wheel_from(source: Checkout | Path, python: Interpreter, sources: uv.Sources) -> Path:
     """Return a cached wheel. A wheel is copied too, into a folder named for its contents."""
     if isinstance(source, Path):
-        state: object = cache.file_digest(source)
+        state: object = file_digest(source)
     elif source.revision is not None:
         state = commit_of(source), git(source.path, "rev-parse", "--show-prefix")
     else:
         stats = {name: (source.path / name).lstat() for name in _working_files(source.path)}
         state = str(source.path), [(name, stat.st_size, stat.st_mtime_ns) for name, stat in stats.items()]
-    key = cache.digest(state, python.version)
-    folder = cache.folder("wheels") / key
-    with cache.locked(cache.folder("locks") / f"{key}.build", "Waiting for another run to build a wheel"):
+    key = digest(state, python.version)
+    folder = places.cache_folder("wheels") / key
+    with locked(places.cache_folder("locks") / f"{key}.build", "Waiting for another run to build a wheel"):
         if not folder.exists():
             with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
                 built = Path(scratch, "built")

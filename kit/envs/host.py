@@ -13,7 +13,8 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from kit.envs import cache
+from kit.base import places
+from kit.base.digests import digest
 from kit.inputs.sides import name_of
 
 TORCH = ("torch", "torchvision", "torchaudio")
@@ -80,7 +81,7 @@ def closure(names: Iterable[str], installed: dict[str, Distribution]) -> set[str
 def write_stubs(names: Iterable[str], installed: dict[str, Distribution]) -> dict[str, Path]:
     """Write wheels that hold only metadata, so that uv can resolve against builds that no index has."""
     chosen = {name: installed[name] for name in sorted(names)}
-    folder = cache.folder("stubs") / cache.digest([fingerprint(dist) for dist in chosen.values()])
+    folder = places.cache_folder("stubs") / digest([fingerprint(dist) for dist in chosen.values()])
     folder.mkdir(exist_ok=True)
     stubs = {}
     for name, dist in chosen.items():

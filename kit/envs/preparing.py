@@ -8,13 +8,17 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name, parse_wheel_filename
 
+from kit.base import places
+from kit.base.digests import digest
 from kit.base.errors import InputError, suggest
+from kit.base.locks import locked
 from kit.envs import building, cache, checkouts, host, pythons, uv
 from kit.envs.resolving import Request, Resolution, resolve
 from kit.inputs import sides
-from kit.inputs.sides import Checkout, Side, Words, name_of
+from kit.inputs.sides import Checkout, Words, name_of
 from kit.model.plan import Step
 from kit.model.result import SIDES, Environment, Failure, Which
+from kit.model.side import Side
 
 _RIVAL: dict[Which, Which] = {"baseline": "candidate", "candidate": "baseline"}
 
@@ -51,7 +55,7 @@ def _blaming(which: Which) -> Iterator[None]:
 def prepare(step: Step, held: contextlib.ExitStack) -> dict[Which, Prepared]:
     """Build what is missing. `held` keeps the environments from being pruned until it closes."""
     both: dict[Which, Side] = {"baseline": step.baseline, "candidate": step.candidate}
-    held.enter_context(cache.locked(cache.use_lock("sources"), "Waiting for the cache to be pruned", shared=True))
+    held.enter_context(locked(cache.use_lock("sources"), "Waiting for the cache to be pruned", shared=True))
     words = {which: sides.parse(side.spec) for which, side in both.items()}
     requests: dict[Which, Request] = {}
     resolved: dict[Which, Resolution] = {}
@@ -177,13 +181,13 @@ def _built(side: Side, words: Words, request: Request, resolution: Resolution, h
     )
     watched = [name for name in (*named, *map(name_of, request.requirements)) if name in installed]
     modules = {module: (name, site) for name in watched for module in host.top_modules(installed[name])}
-    key = cache.digest(folder.name, named)
+    key = digest(folder.name, named)
     return Prepared(side, key, folder / "bin/python", record, words.variables, modules, [str(site)], is_new)
 
 
 def _origin(url: str) -> str:
     """A wheel in the cache is known by its name and the digest of what it was built from."""
-    return "/".join(url.split("/")[-2:]) if url.startswith(cache.root().as_uri()) else url
+    return "/".join(url.split("/")[-2:]) if url.startswith(places.cache_root().as_uri()) else url
 
 
 def _existing(side: Side, words: Words, step: Step) -> Prepared:
@@ -200,5 +204,5 @@ def _existing(side: Side, words: Words, step: Step) -> Prepared:
         packages={name: host.version(dist) for name, dist in sorted(installed.items())},
         shared=sorted(_used(step, installed)),
     )
-    key = cache.digest(record.kind, python.version, sorted(map(host.fingerprint, installed.values())))
+    key = digest(record.kind, python.version, sorted(map(host.fingerprint, installed.values())))
     return Prepared(side, key, python.path, record, words.variables, {}, python.search_path)

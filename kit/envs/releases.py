@@ -16,9 +16,10 @@ from packaging.utils import canonicalize_name, parse_sdist_filename, parse_wheel
 from packaging.version import InvalidVersion, Version
 from pypi_simple import ACCEPT_JSON_PREFERRED, PYPI_SIMPLE_ENDPOINT, ProjectPage
 
+from kit.base import places
+from kit.base.digests import digest
 from kit.base.errors import InputError, RunError
 from kit.base.files import write_text
-from kit.envs import cache
 from kit.envs.uv import Sources, certificate
 from kit.model.settings import Settings
 
@@ -63,7 +64,7 @@ def _files(page: str, sources: Sources) -> list[_File]:
         if (folder / "index.html").is_file():
             return _listed(ProjectPage.from_html("", (folder / "index.html").read_text()))
         return [(name, False, None) for name in os.listdir(folder)] if folder.is_dir() else []
-    saved = cache.folder("releases") / f"{cache.digest(page)}.json"
+    saved = places.cache_folder("releases") / f"{digest(page)}.json"
     try:
         files = _fetch(page, sources)
     except OSError:

@@ -12,10 +12,11 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 
-from kit.base import progress
+from kit.base import places, progress
+from kit.base.digests import digest
 from kit.base.errors import InputError, RunError
 from kit.base.files import write_text
-from kit.envs import cache, host, uv
+from kit.envs import host, uv
 from kit.envs.pythons import Interpreter
 from kit.envs.releases import check_exists, releases
 from kit.inputs.sides import exact_version, name_of
@@ -66,8 +67,8 @@ def resolve(request: Request, like: Resolution | None = None) -> Resolution:
         lendable = set(installed)
     liked = {name: pin for name, pin in (like.pins if like else {}).items() if name not in request.named}
     state = [host.fingerprint(installed[name]) for name in sorted(lendable)]
-    key = cache.digest(dataclasses.asdict(request), liked, state, request.sources.local_files())
-    saved = cache.folder("resolved") / f"{key}.json"
+    key = digest(dataclasses.asdict(request), liked, state, request.sources.local_files())
+    saved = places.cache_folder("resolved") / f"{key}.json"
     if saved.exists() and time.time() - saved.stat().st_mtime < _lifetime(request):
         return Resolution(**json.loads(saved.read_text()))
     progress.status(f"Resolving {' '.join(line.split(' @ ')[0] for line in request.own or request.shared)}")

@@ -8,7 +8,7 @@ from pydantic_core import PydanticSerializationError, to_jsonable_python
 from kit.base.errors import InputError, suggest
 from kit.inputs.conversion import convert
 from kit.inputs.declarations import Parameter, declared_parameters
-from kit.inputs.scripts import Workload
+from kit.model.workload import Workload
 
 
 def _signature(function: ast.FunctionDef) -> dict[str, tuple[ast.expr | None, ast.expr | None]]:

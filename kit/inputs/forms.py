@@ -5,13 +5,9 @@ from collections.abc import Iterable
 from typing import Literal
 
 from kit.base.errors import InputError
+from kit.model.workload import top_level_function
 
 _DEFINITIONS = (ast.FunctionDef, ast.ClassDef, ast.Import, ast.ImportFrom)
-
-
-def top_level_function(tree: ast.Module, name: str) -> ast.FunctionDef | None:
-    found = [node for node in tree.body if isinstance(node, ast.FunctionDef) and node.name == name]
-    return found[-1] if found else None
 
 
 def form_of(tree: ast.Module) -> Literal["setup", "work", "script"]:

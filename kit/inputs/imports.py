@@ -5,6 +5,8 @@ import builtins
 import re
 from collections.abc import Collection, Iterator
 
+from kit.model.workload import modules_of
+
 # Statements that prepare later imports, and do no harm when the fork runs them again.
 _PREPARES = re.compile(
     r"os\.environ\[.*\] = |os\.environ\.(setdefault|update|pop)\(|sys\.path\.(insert|append)\("
@@ -13,30 +15,17 @@ _PREPARES = re.compile(
 _SAFE_NAMES = {"os", "sys", "Path", "pathlib", "warnings", "__file__", *dir(builtins)}
 
 
-def imported_modules(source: str) -> set[str]:
-    try:
-        return {name for node in ast.walk(ast.parse(source)) for name in _modules(node)}
-    except SyntaxError:
-        return set()
-
-
 def candidate_modules(source: str, package: str) -> set[str]:
     """Return every dotted name that may be a module which `source`, a file of `package`, imports."""
     try:
         nodes = list(ast.walk(ast.parse(source)))
     except SyntaxError:
         return set()
-    found = {name for node in nodes if isinstance(node, ast.Import) for name in _modules(node)}
+    found = {name for node in nodes if isinstance(node, ast.Import) for name in modules_of(node)}
     for node in (node for node in nodes if isinstance(node, ast.ImportFrom)):
         above = package.split(".")[: package.count(".") + 2 - node.level] if node.level else []
         found |= {".".join(filter(None, [*above, node.module, alias.name])) for alias in node.names}
     return {name.rsplit(".", depth)[0] for name in found for depth in range(name.count(".") + 1)}
-
-
-def _modules(node: ast.AST) -> list[str]:
-    if isinstance(node, ast.Import):
-        return [alias.name for alias in node.names]
-    return [node.module] if isinstance(node, ast.ImportFrom) and node.module and not node.level else []
 
 
 def leading_imports(source: str, function: str | None, avoid: Collection[str]) -> list[tuple[int, str]]:
@@ -45,7 +34,7 @@ def leading_imports(source: str, function: str | None, avoid: Collection[str]) -
     for node in _opening_statements(ast.parse(source), function):
         text = ast.unparse(node)
         if isinstance(node, ast.Import | ast.ImportFrom):
-            if any(name.partition(".")[0] in avoid for name in _modules(node)):
+            if any(name.partition(".")[0] in avoid for name in modules_of(node)):
                 break
             found.append((node.lineno, text))
         elif _PREPARES.match(text) and _is_self_contained(node):

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from kit.base import shipped_files
+from kit.base import places
 from kit.base.errors import InputError, suggest
 from kit.base.files import read_text
 from kit.inputs import located_yaml
@@ -71,14 +71,14 @@ def _find(given: str, bases: list[Path], kind: Literal["notebooks", "params"], s
     portable = given.replace("\\", "/")
     spellings = [given, unicodedata.normalize("NFC", portable), unicodedata.normalize("NFD", portable)]
     paths = [base / os.path.expanduser(spelling) for base in bases for spelling in spellings]
-    shipped = {path.stem: path for path in shipped_files.folder(kind).glob(f"*{suffix}")}
+    shipped = {path.stem: path for path in places.shipped_folder(kind).glob(f"*{suffix}")}
     if (name := given.removesuffix(suffix)) in shipped:
         paths.append(shipped[name])
     for path in paths:
         if os.path.exists(path) and not os.path.isdir(path):
             return path
-    places = " or ".join(dict.fromkeys(str(base.resolve()) for base in bases))
-    missing = f"There is no file {given}" + ("" if os.path.isabs(given) else f" in {places}")
+    searched = " or ".join(dict.fromkeys(str(base.resolve()) for base in bases))
+    missing = f"There is no file {given}" + ("" if os.path.isabs(given) else f" in {searched}")
     what = "notebook" if kind == "notebooks" else "params file"
     raise InputError(f"{missing}, and no shipped {what} of that name. {suggest(Path(given).stem, shipped)}")
 

@@ -10,47 +10,19 @@ import textwrap
 import tokenize
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, Literal
-
-from pydantic import BaseModel, ConfigDict
+from typing import Any
 
 from kit.base.errors import InputError
 from kit.base.files import read_text
-from kit.inputs.forms import form_of, top_level_function
-from kit.inputs.imports import candidate_modules, imported_modules
+from kit.inputs.forms import form_of
+from kit.inputs.imports import candidate_modules
+from kit.model.workload import Workload
 from kit.worker.loading import find_lines
 
 MAX_SOURCE = 4 << 20
 MAX_NEIGHBOURS = 200
 
 WorkloadSource = str | os.PathLike[str] | Callable[..., Any]
-
-
-class Workload(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
-    form: Literal["setup", "work", "lines", "script"]
-    name: str
-    source: str
-    function: str = "setup"
-    lines: tuple[int, int] | None = None
-    arguments: tuple[str, ...] = ()
-    # The file as typed. A notebook's function has none.
-    path: str | None = None
-    neighbours: dict[str, str] = {}
-
-    def definition(self) -> ast.FunctionDef | None:
-        """Return the function that does the set-up, in the forms that have one."""
-        try:
-            return top_level_function(ast.parse(self.source), self.function) if self.form == "setup" else None
-        except SyntaxError:
-            # Hiding a secret in stored source can break it.
-            return None
-
-    def modules(self) -> set[str]:
-        """Return the top-level names that the workload and its neighbours import."""
-        sources = (self.source, *self.neighbours.values())
-        return {name.partition(".")[0] for source in sources for name in imported_modules(source)}
 
 
 def read(source: WorkloadSource, lines: str | None = None, arguments: Sequence[str] = ()) -> Workload:

@@ -1,15 +1,13 @@
-"""A side, and what the words in it mean."""
+"""What the words in a side mean."""
 
 import os
 import re
 import shlex
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
-from pydantic import BaseModel, ConfigDict
 
 from kit.base.errors import InputError
 
@@ -18,23 +16,6 @@ _SINGLE_EQUALS = re.compile(r"([A-Za-z0-9][\w.-]*)=(?!=)(.*)")
 _PYTHON = re.compile(r"python==(\d+\.\d+(?:\.\d+)?t?)(?:\.\*)?", re.IGNORECASE)
 _URL = re.compile(r"(git\+\w+|https?|file)://")
 ARCHIVES = (".whl", ".tar.gz", ".zip")
-
-
-class Side(BaseModel):
-    """One thing to measure: its words as on the command line, a label, and its own arguments of `setup`."""
-
-    model_config = ConfigDict(frozen=True)
-
-    spec: str
-    label: str = ""
-    params: dict[str, Any] = {}
-
-    def __init__(self, spec: str | os.PathLike[str], label: str = "", params: dict[str, Any] | None = None) -> None:
-        if not isinstance(spec, str | os.PathLike):
-            raise InputError(f"A side is text such as 'numpy==2.3.0', not {spec!r}.")
-        text = spec if isinstance(spec, str) else shlex.quote(os.fspath(spec))
-        own = " ".join(f"{name}={value}" for name, value in (params or {}).items())
-        super().__init__(spec=text, label=label or f"{text} {own}".strip(), params=params or {})
 
 
 @dataclass(frozen=True)

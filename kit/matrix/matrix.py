@@ -6,10 +6,10 @@ import shutil
 from pathlib import Path
 
 from kit.base import progress
+from kit.base.digests import digest
 from kit.base.errors import RunError
 from kit.base.files import read_text
 from kit.base.privacy import Scrubber
-from kit.envs import cache
 from kit.inputs.declarations import MAX_NOTEBOOK_BYTES
 from kit.inputs.params_file import Params
 from kit.matrix.cell_files import Cell
@@ -44,7 +44,7 @@ def run_matrix(params: Params, typed: str, out: store.Out, executor: str) -> Res
 
 def _digest(params: Params) -> str:
     cells = json.loads(read_text(params.notebook, MAX_NOTEBOOK_BYTES))["cells"]
-    return cache.digest(["".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"], params.cells)
+    return digest(["".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"], params.cells)
 
 
 class Matrix:

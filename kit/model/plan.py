@@ -5,9 +5,9 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from kit.inputs.scripts import Workload
-from kit.inputs.sides import Side
 from kit.model.settings import Settings
+from kit.model.side import Side
+from kit.model.workload import Workload
 
 # A `main` comparison answers the user's question. The other roles support the answer.
 Role = Literal["main", "scaling", "remedy", "share", "implementation", "probe"]

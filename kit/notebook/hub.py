@@ -11,9 +11,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from kit.base import progress
+from kit.base import places, progress
+from kit.base.digests import digest
 from kit.base.errors import InputError
-from kit.envs import cache
 
 ANSWER_SECONDS = 20.0
 DATASET_SECONDS = 90.0
@@ -100,7 +100,7 @@ def first_image(dataset: str) -> Fetched:
     """Load a dataset through `datasets`, and return its first image as a file."""
     folder = _local_folder(str(dataset))
     stamps = [(str(path), path.stat().st_mtime_ns) for path in sorted(folder.rglob("*"))] if folder else dataset
-    target = cache.folder("images") / f"{cache.digest(stamps)}.png"
+    target = places.cache_folder("images") / f"{digest(stamps)}.png"
     if not target.exists():
         progress.status(f"Loading {dataset}")
         draft = target.with_suffix(f".{os.getpid()}")

@@ -3,8 +3,8 @@
 import html
 import math
 
+from kit.base.figures import count, span, times
 from kit.model.result import Metric
-from kit.report.figures import count, span, times
 
 MOST_BARS = 8
 

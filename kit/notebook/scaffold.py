@@ -11,14 +11,14 @@ from pathlib import Path
 import nbformat
 from packaging.version import Version
 
-from kit.base import shipped_files
+from kit.base import places
 from kit.base.errors import InputError
 from kit.envs.releases import check_exists, ordinary, release, releases
 from kit.envs.uv import Sources
 from kit.inputs import scripts
 from kit.inputs.declarations import declared_parameters
-from kit.inputs.scripts import Workload
 from kit.model.settings import Settings
+from kit.model.workload import Workload
 
 # A script's first line may say what it is about: `# PACKAGE GOOD BAD [REQUIREMENT...]`.
 _HEADER = re.compile(r"#\s*([A-Za-z][\w.-]*)\s+(\d+\.\S+)\s+(\d+\.\S+)(.*)")
@@ -48,7 +48,7 @@ def scaffold(
     for path in paths:
         if path.exists():
             raise InputError(f"{path} already exists. Choose another name.")
-    notebook = nbformat.read(shipped_files.folder("notebooks") / "template.ipynb", as_version=4)
+    notebook = nbformat.read(places.shipped_folder("notebooks") / "template.ipynb", as_version=4)
     cells = {cell.id: cell for cell in notebook.cells}
     values = {key: each.default for key, each in declared_parameters(cells["parameters"].source).items()}
     if script:

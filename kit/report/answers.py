@@ -3,9 +3,9 @@
 import math
 from collections import Counter
 
+from kit.base.figures import METRIC_NAMES, amount, count, digits, listed, span, times
 from kit.model.findings import Bisection
 from kit.model.result import Comparison, Failure, Result, Verdict
-from kit.report.figures import METRIC_NAMES, amount, count, digits, listed, span, times
 from kit.report.naming import row_names, side_name, value_text
 
 ORDER: tuple[Verdict, ...] = ("regressed", "improved", "unchanged", "inconclusive", "failed")

@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from kit.base.figures import MARKS, METRIC_NAMES, times
 from kit.model.result import Comparison
 from kit.report.answers import state
-from kit.report.figures import MARKS, METRIC_NAMES, times
 from kit.report.naming import value_text
 
 MOST_CELLS = 12000

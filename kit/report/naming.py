@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+from kit.base.figures import count
 from kit.model.result import SIDES, Comparison, Result, Which
-from kit.report.figures import count
 
 
 def side_name(result: Result, comparison: Comparison, which: Which) -> str:

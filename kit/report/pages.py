@@ -8,9 +8,10 @@ from pathlib import Path
 
 import jinja2
 
+from kit.base import figures
 from kit.base.files import write_text
 from kit.model.result import Comparison, Result
-from kit.report import answers, downloads, figures
+from kit.report import answers, downloads
 from kit.report.summary import markdown
 from kit.report.view import Row, View
 from kit.runs.store import REPORT, SUMMARY

@@ -14,10 +14,10 @@ import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullLocator
 
+from kit.base.figures import amount, times
 from kit.model.findings import Bisection
 from kit.model.result import SIDES, Comparison, Metric, TriagedClaim
 from kit.report.answers import short_version
-from kit.report.figures import amount, times
 
 INK, FAINT, BAND = "#1c2430", "#5b6675", "#e6eaf0"
 STYLES = {

@@ -13,9 +13,9 @@ from kit.base.errors import InputError
 from kit.inputs import sides
 from kit.inputs.arguments import takes
 from kit.inputs.forms import names
-from kit.inputs.scripts import Workload
 from kit.model.plan import Step
 from kit.model.result import SIDES, Comparison, Environment, Result, Which
+from kit.model.workload import Workload
 from kit.worker.loading import find_lines, rebound_names
 
 _SCRIPT = Path(__file__).with_name("templates") / "repro.py.txt"

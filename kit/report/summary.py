@@ -2,9 +2,9 @@
 
 import re
 
+from kit.base.figures import MARKS, amount, span, times
 from kit.model.result import Result
 from kit.report.answers import what_failed
-from kit.report.figures import MARKS, amount, span, times
 from kit.report.view import View
 
 # Jira's limit is 32,767 characters, and GitHub's twice that.

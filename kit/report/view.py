@@ -5,11 +5,11 @@ import math
 import statistics
 from dataclasses import dataclass
 
-from kit.inputs.scripts import Workload
+from kit.base.figures import METRIC_NAMES, count
 from kit.model.plan import Role
 from kit.model.result import SIDES, Comparison, Environment, Metric, Result, TriagedClaim
+from kit.model.workload import Workload
 from kit.report import answers, heat, plots, repro
-from kit.report.figures import METRIC_NAMES, count
 from kit.report.naming import row_names, side_name, value_text
 
 MOST_PLOTTED = 24

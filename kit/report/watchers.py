@@ -7,9 +7,9 @@ import time
 from collections.abc import Callable, Iterator
 
 from kit.base import progress
+from kit.base.figures import count, span, times
 from kit.base.privacy import Scrubber
 from kit.model.result import Comparison
-from kit.report.figures import count, span, times
 
 PROGRESS_VARIABLE = "KIT_PROGRESS"
 LOG_EVERY = 10.0

@@ -13,8 +13,9 @@ from kit.envs.checkouts import commit_of, git
 from kit.envs.releases import check_exists, releases
 from kit.envs.uv import Sources
 from kit.inputs import sides
-from kit.inputs.sides import Checkout, Side, Words
+from kit.inputs.sides import Checkout, Words
 from kit.model.plan import Step
+from kit.model.side import Side
 
 
 @dataclass(frozen=True)

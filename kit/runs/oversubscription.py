@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 from kit.bench import machine
 from kit.bench.sampling import Settled
-from kit.inputs.sides import Side
 from kit.model.findings import Oversubscription
 from kit.model.plan import Step
 from kit.model.result import Comparison
+from kit.model.side import Side
 
 
 def check(comparison: Comparison, step: Step, measure: Callable[[Step, Settled], Comparison]) -> None:

@@ -8,7 +8,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from kit.base import progress
+from kit.base.digests import digest
 from kit.base.errors import InputError
+from kit.base.locks import locked
 from kit.bench import doubts, machine
 from kit.bench.advice import advise
 from kit.bench.bench import Bench
@@ -17,7 +19,6 @@ from kit.bench.sampling import Sampler, Settled, has_verdict
 from kit.bench.verdicts import judge
 from kit.diagnose.agreement import check_outputs, needs_witness
 from kit.diagnose.explaining import explain as explain_pairing
-from kit.envs import cache
 from kit.envs.preparing import Prepared, SideError, prepare
 from kit.model.plan import Case, Plan, Step
 from kit.model.result import Comparison, Failure, Metric, Result, Which
@@ -153,7 +154,7 @@ class Runner:
         else:
             for comparison in comparisons:
                 self._note_environments(comparison, prepared)
-            with cache.locked(_machine_lock(), "Waiting for another run on this machine to finish measuring"):
+            with locked(_machine_lock(), "Waiting for another run on this machine to finish measuring"):
                 self._measure(step, prepared, comparisons, settled, explain)
         for comparison in comparisons:
             if explain and comparison.verdict == "regressed" and comparison.pairs and len(comparisons) == 1:
@@ -166,7 +167,7 @@ class Runner:
         return [self._comparison(step, index, case, tag) for case in step.cases]
 
     def _comparison(self, step: Step, index: int, case: Case, tag: str) -> Comparison:
-        key = cache.digest(index, step.role, tag, step.baseline.label, step.candidate.label, case)
+        key = digest(index, step.role, tag, step.baseline.label, step.candidate.label, case)
         if key not in self._known:
             options = step.settings.model_dump(include={"metric", "margin", "ranks", "threads"})
             options |= {"baseline": step.baseline.label, "candidate": step.candidate.label}

@@ -12,9 +12,10 @@ from kit.envs.preparing import shared_words
 from kit.envs.uv import Sources
 from kit.inputs import scripts, sides
 from kit.inputs.arguments import Arguments
-from kit.inputs.sides import Side
 from kit.model.plan import Plan, Reported, Role, Step
 from kit.model.settings import Settings
+from kit.model.side import Side
+from kit.model.workload import Workload
 
 # Set while a login node builds the environments for jobs, whose devices it may lack.
 PLAN_ONLY_VARIABLE = "KIT_PLAN_ONLY"
@@ -24,7 +25,7 @@ Params = Mapping[str, Any]
 
 
 def plan(
-    workload: scripts.WorkloadSource | scripts.Workload,
+    workload: scripts.WorkloadSource | Workload,
     baseline: SideSource,
     *candidates: SideSource,
     params: Params | None = None,
@@ -42,7 +43,7 @@ def plan(
     if not os.environ.get(PLAN_ONLY_VARIABLE):
         machine.choose_device(settings.device)
     Sources.of(settings)
-    if not isinstance(workload, scripts.Workload):
+    if not isinstance(workload, Workload):
         workload = scripts.read(workload, settings.lines, arguments)
     if not candidates:
         raise InputError("There is no candidate. Give at least one side to compare with the baseline.")

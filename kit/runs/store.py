@@ -16,9 +16,9 @@ from pydantic import ValidationError
 
 from kit.base.errors import InputError
 from kit.base.files import read_text, write_text
+from kit.base.locks import locked
 from kit.base.privacy import Scrubber
 from kit.bench import machine
-from kit.envs import cache
 from kit.model.plan import Plan
 from kit.model.result import FORMAT, Result
 
@@ -56,7 +56,7 @@ def claim(out: Out, name: str) -> Iterator[Path]:
         (folder / ".lock").touch()
     except OSError as error:
         raise InputError(f"Cannot use {out or 'outputs'} as the output folder: {error.strerror}.") from None
-    with cache.locked(folder / ".lock", None) as held:
+    with locked(folder / ".lock", None) as held:
         if not held:
             raise InputError(f"Another run is writing to {folder}. Wait for it, or choose another --out.")
         try:

@@ -14,10 +14,10 @@ from kit.envs import host
 from kit.envs.releases import release, releases
 from kit.envs.uv import Sources
 from kit.inputs import scripts
-from kit.inputs.scripts import Workload
-from kit.inputs.sides import Side
 from kit.model.plan import Plan
 from kit.model.settings import Settings
+from kit.model.side import Side
+from kit.model.workload import Workload
 from kit.runs.steps import plan
 from kit.torchbench import grid
 from kit.torchbench.workloads.tb_catalog import MODELS

@@ -1,8 +1,7 @@
 """Numbers as a reader wants them, with only the digits that they earned."""
 
 import math
-
-from kit.model.result import Metric
+from typing import Protocol
 
 METRIC_NAMES = {
     "time": "time",
@@ -16,6 +15,12 @@ METRIC_NAMES = {
 }
 MARKS = {"regressed": "▲", "improved": "▼", "unchanged": "=", "inconclusive": "?", "failed": "✕"}
 NOTHING = "–"
+
+
+class Estimate(Protocol):
+    ratio: float | None
+    low: float | None
+    high: float | None
 
 
 def digits(value: float, count: int = 3) -> str:
@@ -40,7 +45,7 @@ def times(ratio: float | None) -> str:
     return f"{ratio:.2f}×" if 0.1 <= ratio < 2 else f"{digits(ratio, 2)}×"
 
 
-def span(metric: Metric) -> str:
+def span(metric: Estimate) -> str:
     if metric.low is None or metric.high is None:
         return NOTHING if metric.ratio is None else "too few pairs"
     low, high = times(metric.low), times(metric.high)

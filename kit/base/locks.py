@@ -1,0 +1,38 @@
+"""Locks between processes."""
+
+import contextlib
+import fcntl
+import os
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from kit.base import progress
+
+
+@contextlib.contextmanager
+def locked(path: Path, waiting: str | None, shared: bool = False) -> Iterator[bool]:
+    """Hold a lock that ends with this process. With no `waiting` message, yield False instead of waiting."""
+    # Opened without O_CREAT first: Linux refuses that flag on another user's file in /tmp.
+    try:
+        fd = os.open(path, os.O_RDWR if os.access(path, os.W_OK) else os.O_RDONLY)
+    except FileNotFoundError:
+        fd = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+    try:
+        held = _try_lock(fd, shared)
+        if not held and waiting is not None:
+            progress.status(waiting)
+            while not (held := _try_lock(fd, shared)):
+                progress.checkpoint()
+                time.sleep(0.1)
+        yield held
+    finally:
+        os.close(fd)
+
+
+def _try_lock(fd: int, shared: bool) -> bool:
+    try:
+        fcntl.flock(fd, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

@@ -1,0 +1,29 @@
+"""Where the kit keeps its files."""
+
+import os
+from pathlib import Path
+from typing import Literal
+
+import platformdirs
+
+from kit.base.errors import RunError
+
+
+def shipped_folder(kind: Literal["notebooks", "params"]) -> Path:
+    """Return where the shipped files of this kind lie, in a wheel or in a checkout."""
+    package = Path(__file__).resolve().parent.parent
+    in_wheel = package / "shipped" / kind
+    return in_wheel if in_wheel.is_dir() else package.parent / kind
+
+
+def cache_root() -> Path:
+    return Path(os.environ.get("KIT_CACHE") or platformdirs.user_cache_dir("perf-repro-kit")).absolute()
+
+
+def cache_folder(name: str) -> Path:
+    path = cache_root() / name
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise RunError(f"Cannot create {path}: {error.strerror}. Set KIT_CACHE to another folder.") from None
+    return path
