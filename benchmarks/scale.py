@@ -41,7 +41,7 @@ def _report(measured: Result, count: int, folder: Path) -> Callable[[], object]:
     cases = tuple({"model": f"model {n // 10}", "variant": n % 10} for n in range(count))
     result.plan.steps[0] = result.plan.steps[0].model_copy(update={"cases": cases})
     result.comparisons = [measured.main[0].model_copy(update={"case": case}) for case in cases]
-    return lambda: store.save(result, folder)
+    return lambda: store.publish(result, folder)
 
 
 def _matrix(measured: Result, count: int, folder: Path) -> Callable[[], object]:

@@ -16,7 +16,7 @@ from typing import Any
 import kit
 from benchmarks import peers
 from benchmarks.rows import Options, Row
-from kit.model.result import Metric
+from kit.model.comparison import Metric
 
 # These bound the comparisons that stay undecided. Too small a budget costs the kit right verdicts.
 BUDGET = 30

@@ -6,30 +6,30 @@ from typing import TYPE_CHECKING, Any
 from kit.base.errors import InputError, KitError, RegressionError, RunError
 
 if TYPE_CHECKING:
-    from kit.api import bisect, compare, run
+    from kit.api import bisect, compare, plan, run
     from kit.bench.in_process import measure
     from kit.envs.releases import release
     from kit.model.result import Result
+    from kit.model.section import Section, Table
     from kit.model.side import Side
     from kit.notebook.session import Notebook
     from kit.runs.loading import load
-    from kit.runs.steps import plan
     from kit.torchbench.triaging import triage
 
 # Imported on first use, so that `import kit` and `kit --help` stay quick.
-_HOMES = {
-    "Notebook": "kit.notebook.session",
-    "Result": "kit.model.result",
-    "Side": "kit.model.side",
-    "bisect": "kit.api",
-    "compare": "kit.api",
-    "load": "kit.runs.loading",
-    "measure": "kit.bench.in_process",
-    "plan": "kit.runs.steps",
-    "release": "kit.envs.releases",
-    "run": "kit.api",
-    "triage": "kit.torchbench.triaging",
+_NAMES_IN = {
+    "kit.api": ("bisect", "compare", "plan", "run"),
+    "kit.base.errors": ("InputError", "KitError", "RegressionError", "RunError"),
+    "kit.bench.in_process": ("measure",),
+    "kit.envs.releases": ("release",),
+    "kit.model.result": ("Result",),
+    "kit.model.section": ("Section", "Table"),
+    "kit.model.side": ("Side",),
+    "kit.notebook.session": ("Notebook",),
+    "kit.runs.loading": ("load",),
+    "kit.torchbench.triaging": ("triage",),
 }
+_HOMES = {name: module for module, names in _NAMES_IN.items() for name in names}
 __all__ = [
     "InputError",
     "KitError",
@@ -37,7 +37,9 @@ __all__ = [
     "RegressionError",
     "Result",
     "RunError",
+    "Section",
     "Side",
+    "Table",
     "bisect",
     "compare",
     "load",

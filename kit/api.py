@@ -1,55 +1,127 @@
 """The functions that users call."""
 
-import contextlib
+import inspect
 import os
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar, Unpack
 
-from kit.base import progress
-from kit.base.errors import RegressionError, RunError
+from kit.base.errors import InputError, RegressionError, RunError, suggest
+from kit.bench import machine
+from kit.envs.uv import Sources
+from kit.inputs import scripts
 from kit.inputs.scripts import WorkloadSource
-from kit.model.plan import Plan
+from kit.model import front
+from kit.model.options import OPTIONS, Options
+from kit.model.plan import Depth, Plan, Reported
 from kit.model.result import Result
-from kit.report.watchers import default_observer
+from kit.model.settings import Settings
+from kit.model.workload import Workload
+from kit.report import studies
+from kit.report.watchers import watched
 from kit.runs import runner
-from kit.runs.steps import PLAN_ONLY_VARIABLE, SideSource, plan
-from kit.runs.store import Out
+from kit.runs.steps import Params, SideSource, repeat_command, steps_for
+from kit.runs.store import PLAN_ONLY_VARIABLE, Out
+
+# A notebook's own role is measured as far as its outputs.
+ROLES: dict[str, Depth] = {"main": "cause", "remedy": "outputs", "share": "profile"}
+ROLES |= dict.fromkeys(("scaling", "implementation", "probe"), "verdict")
+
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def watched() -> contextlib.AbstractContextManager[None]:
-    """Show progress, unless a front has already arranged to."""
-    return contextlib.nullcontext() if progress.is_observed() else default_observer()
+class Inputs(Options, total=False):
+    """`params` holds the arguments of `setup`, `cases` makes a sweep of such, and `arguments` go to a script."""
+
+    params: Params | None
+    cases: Sequence[Params] | None
+    arguments: Sequence[str]
 
 
-def run(plan: Plan, out: Out = None) -> Result:
-    """Carry out a plan, and store its result and report in `out`: by default, a new folder under `outputs/`."""
+def lists_options(function: Function) -> Function:
+    """Editors complete the options from `Unpack`. A notebook's kernel reads the signature instead."""
+    signature = inspect.signature(function)
+    *own, rest = signature.parameters.values()
+    listed = [rest.replace(name=n, kind=rest.KEYWORD_ONLY, default=o.default) for n, (_, o) in OPTIONS.items()]
+    untyped = [parameter.replace(annotation=rest.empty) for parameter in (*own, *listed, rest)]
+    function.__signature__ = signature.replace(parameters=untyped)  # type: ignore[attr-defined]
+    return function
+
+
+@lists_options
+def plan(
+    workload: WorkloadSource | Workload,
+    baseline: SideSource,
+    *candidates: SideSource,
+    bisect: bool = False,
+    role: str = "main",
+    title: str = "",
+    notes: Sequence[str] = (),
+    reported: Sequence[Params] = (),
+    **options: Unpack[Inputs],
+) -> Plan:
+    """Describe a comparison without running it. Plans add up with `+`, and `kit.run` carries one out."""
+    params, cases, arguments = options.pop("params", None), options.pop("cases", None), options.pop("arguments", ())
+    settings = Settings.of(options)
+    if not os.environ.get(PLAN_ONLY_VARIABLE):
+        machine.choose_device(settings.device)
+    Sources.of(settings)
+    if not isinstance(workload, Workload):
+        workload = scripts.read(workload, settings.lines, arguments)
+    full_cases = [{**(params or {}), **case} for case in ([{}] if cases is None else cases)]
+    shared = {"settings": settings, "bisect": bisect, "role": role, "depth": ROLES.get(role, "outputs")}
+    steps = steps_for(workload, [baseline, *candidates], full_cases, **shared)
+    command = repeat_command("bisect" if bisect else "compare", steps)
+    figures = [Reported(**figure) for figure in reported]
+    return Plan(steps=steps, title=title, notes=list(notes), reported=figures, command=command, front=front.current())
+
+
+def run(plan: Plan, out: Out = None, sections: Sequence[studies.Author] = ()) -> Result:
+    """Carry out a plan, and store its result and report in `out`: by default, a new folder under `outputs/`.
+
+    Each of `sections` is a function from the result to a `kit.Section`, which the report then has.
+    """
+    for step in plan.steps:
+        if step.role not in ROLES and not sections:
+            raise InputError(f"No section would show the role {step.role}. {suggest(step.role, ROLES)}")
     with watched():
         if os.environ.get(PLAN_ONLY_VARIABLE):
             runner.build_environments(plan)
             # papermill takes this as the notebook's end.
             raise SystemExit(0)
-        return runner.run(plan, out)
+        return runner.run(plan, out, lambda result: studies.add_sections(result, sections))
 
 
+@lists_options
 def compare(
     workload: WorkloadSource,
     baseline: SideSource,
     *candidates: SideSource,
     out: Out = None,
     check: bool = False,
-    **options: Any,
+    **options: Unpack[Inputs],
 ) -> Result:
-    """Measure a workload on each candidate against the baseline.
+    """Measure a workload on each candidate against the baseline. The options are those of `kit compare`.
 
-    The options are those of `kit compare`, with underscores, `requirements` for `--with` and `explain` for
-    `--no-explain`. `params` holds the arguments of `setup`, and `cases`, a list of such, makes a sweep.
     With `check`, a regression or a failed side raises, after the report is written.
     """
-    result = run(plan(workload, baseline, *candidates, **options), out)
+    return _checked(run(plan(workload, baseline, *candidates, **options), out), check)
+
+
+@lists_options
+def bisect(
+    workload: WorkloadSource,
+    good: SideSource,
+    bad: SideSource,
+    *,
+    out: Out = None,
+    check: bool = False,
+    **options: Unpack[Inputs],
+) -> Result:
+    """Find the first bad release or commit between two sides, or the one with the fix. Options as for `compare`."""
+    return _checked(run(plan(workload, good, bad, bisect=True, **options), out), check)
+
+
+def _checked(result: Result, check: bool) -> Result:
     if check and (status := result.exit_status(check)):
         raise (RegressionError if status == 1 else RunError)(str(result))
     return result
-
-
-def bisect(workload: WorkloadSource, good: SideSource, bad: SideSource, *, out: Out = None, **options: Any) -> Result:
-    """Find the first bad release or commit between two sides, or the one with the fix. Options as for `compare`."""
-    return compare(workload, good, bad, out=out, bisect=True, **options)

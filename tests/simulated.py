@@ -3,9 +3,10 @@
 import math
 import random
 
-from kit.bench.verdicts import judge
+from kit.bench.series import Series
+from kit.model.comparison import Comparison
 from kit.model.plan import Plan, Step
-from kit.model.result import Comparison, Environment
+from kit.model.result import Environment
 from kit.model.samples import Pair, Sample
 from kit.model.side import Side
 from kit.model.workload import Workload
@@ -27,11 +28,11 @@ def pair(rng, ratio, noise=0.01, generation=0, stall=0.0, memory=(100, 100)):
 
 def decided(rng, ratio, most=40, **options):
     """Look after every pair and stop at the first verdict, as the kit does."""
-    comparison = Comparison(baseline="old", candidate="new")
-    while comparison.verdict == "inconclusive" and len(comparison.pairs) < most:
-        comparison.pairs.append(pair(rng, ratio, generation=len(comparison.pairs) // 2, **options))
-        judge(comparison)
-    return comparison
+    series = Series()
+    while series.verdict == "inconclusive" and len(series.pairs) < most:
+        series.add(pair(rng, ratio, generation=len(series.pairs) // 2, **options), "forked")
+    found = {"pairs": series.pairs, "metrics": series.metrics, "verdict": series.verdict}
+    return Comparison(baseline="old", candidate="new", **found)
 
 
 def result(cases, label="toy==2.0", source="def setup(**params):\n    return print\n"):

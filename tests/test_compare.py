@@ -42,7 +42,7 @@ def test_the_contract(house):
         (["slow.py", "toy==1.0", "2.0"], "version with no package"),
         (["slow.py", "toy==1.0", "./none.whl"], "no file or folder"),
         (["none.py", "host", "host"], "Cannot read none.py"),
-        (["slow.py", "host", "host", "--metric", "speed"], "metric cannot be 'speed'"),
+        (["slow.py", "host", "host", "--metric", "speed"], "--metric cannot be 'speed'"),
         (["slow.py", "host", "host", "--budjet", "3"], "Did you mean --budget?"),
         (["slow.py", "host", "host", "--device", "mps" if sys.platform == "linux" else "cuda"], "has none"),
         (["slow.py", "host", "host", "-p", "n", "1"], "no setup()"),
@@ -113,7 +113,7 @@ def test_a_whole_script_gets_its_arguments_and_a_warning():
 
 def test_a_call_that_cannot_be_repeated():
     script = write("pop.py", f"import os, time\nleft = [{DELAY}]\ndef work():\n    time.sleep(5 * left.pop())")
-    assert "--once" in only(kit.compare(script, *SIDES)).failure.advice
+    assert "`once=True`" in only(kit.compare(script, *SIDES)).failure.advice
     assert only(kit.compare(script, *SIDES, once=True)).verdict == "regressed"
 
 

@@ -14,7 +14,7 @@ import kit
 from kit.bench import advice, machine
 from kit.envs import cache, host, uv
 from kit.envs.preparing import prepare
-from kit.model.result import Failure
+from kit.model.comparison import Failure
 
 
 def prepared(*sides, held=None, **options):
@@ -89,8 +89,8 @@ def test_versions_that_mean_one_release(house, given, meant):
 def test_old_code_that_fails_gets_a_date():
     write("slow.py", "import packaging\nwork = list")
     step = kit.plan("slow.py", "packaging==23.0", "packaging==23.1").steps[0]
-    failure = Failure(side="baseline", kind="error", cause="", log='File "site-packages/packaging/x.py"')
-    assert "--as-of 2023-04-12" in advice.advise(failure, step, prepared("packaging==23.0", "packaging==23.1"))
+    failure = Failure(side="baseline", kind="error", cause="", in_library=True)
+    assert "as_of='2023-04-12'" in advice.advise(failure, step, prepared("packaging==23.0", "packaging==23.1"))
     assert packages(prepared("packaging", "host", as_of="2023-04-12")["baseline"]) == {"packaging": "23.1"}
 
 

@@ -118,5 +118,5 @@ def test_kernels_are_totalled_from_raw_events():
     ]
     recording = Recording(None, kernels=True)
     recording.profiler = SimpleNamespace(kineto_results=SimpleNamespace(events=lambda: events))
-    assert recording.summarize([], limit=9)["operators"] == {"gemm": [2, 2e-6]}
-    assert recording.summarize([], limit=-1)["operators_cut_short"]
+    assert recording.summarize([], limit=9).operators == [("gemm", [2, 2e-6])]
+    assert recording.summarize([], limit=-1).operators_cut_short

@@ -17,8 +17,9 @@ from helpers import ROOT, kit_command, stored, write
 import kit
 from kit.base.files import read_text
 from kit.base.privacy import Scrubber
-from kit.model.result import Failure, Result
-from kit.report import exports, repro
+from kit.model.comparison import Failure
+from kit.model.result import Result
+from kit.report import repro
 from kit.runs import store
 
 MARKUP = '<img src="x" onerror="window.hit=1"><script>window.hit=1</script>$\\frac$ [a](b) ```'
@@ -112,11 +113,11 @@ def test_two_thousand_rows_stay_usable(page, tmp_path):
     )
     result.comparisons[1].failure = Failure(kind="unsupported", cause="no such kernel")
     result.comparisons[1].verdict = "failed"
-    store.save(result, tmp_path)
+    store.publish(result, tmp_path)
     assert (tmp_path / "report.html").stat().st_size < 2 << 20
     assert len((tmp_path / "summary.md").read_text()) < 32767
     assert kit.load("report.html").model_dump() == kit.load(".").model_dump()
-    assert json.loads(exports.torchbench_metrics(result, "baseline"))["metrics"]["m0, o0, cpu, default"] > 0
+    assert json.loads(Path("metrics-baseline.json").read_text())["metrics"]["m0, o0, cpu, default"] > 0
     assert len(result.to_dataframe().query("metric == 'time'")) == 2000
     opened(page, "report.html")
     assert "regressed" in page.inner_text("#comparisons tbody tr")
@@ -150,7 +151,7 @@ def test_results_stored_by_earlier_runs_open_whole(path):
 
     result = kit.load(path)
     assert contained(embedded_result(path.read_text()), result.model_dump(mode="json"))
-    assert store.save(result, Path()).complete
+    assert store.publish(result, Path()).complete
 
 
 def test_an_unsupported_case_does_not_fail_a_sweep():
@@ -191,7 +192,7 @@ def test_a_report_walks_the_cases_no_more_often_when_there_are_more(monkeypatch)
         cases = tuple({"model": f"m{n}", "test": "eval"} for n in range(count))
         result.plan.steps[0] = result.plan.steps[0].model_copy(update={"cases": cases})
         result.comparisons = [measured.model_copy(update={"case": case}) for case in cases]
-        store.save(result, Path())
+        store.publish(result, Path())
     assert walks.count(90) == walks.count(30) > 0
 
 
@@ -207,6 +208,6 @@ def test_reading_a_small_result_takes_little_memory():
 def test_no_note_is_dropped():
     result = kit.compare(write("w.py", "work = list"), "host", "host", budget=0.1)
     result.notes = [f"Not read: line {n}." for n in range(60)]
-    store.save(result, result.folder)
+    store.publish(result, result.folder)
     shown = (result.folder / "report.html").read_text()
     assert all(note in shown for note in result.notes)

@@ -8,7 +8,7 @@ from helpers import kit_command, stored, write
 
 import kit
 from kit.envs.preparing import SideError
-from kit.model.result import Failure
+from kit.model.comparison import Failure
 from kit.runs import runner
 
 

@@ -6,9 +6,9 @@ import pytest
 import simulated
 
 from kit.bench import doubts, pace, sampling
+from kit.bench.series import Series
 from kit.bench.stats import interval
-from kit.bench.verdicts import judge
-from kit.model.result import Comparison
+from kit.model.comparison import Comparison
 
 NOISES = {
     "normal": lambda rng: rng.gauss(0, 1),
@@ -50,12 +50,10 @@ def test_a_stall_counts_though_the_median_misses_it(ratio):
 
 
 def test_a_small_change_needs_two_sets_of_parents():
-    rng, comparison = random.Random(5), Comparison(baseline="a", candidate="b")
-    comparison.pairs = [simulated.pair(rng, 1.12) for _ in range(12)]
-    judge(comparison)
+    rng = random.Random(5)
+    comparison = Series(pairs=[simulated.pair(rng, 1.12) for _ in range(12)])
     assert comparison.verdict == "inconclusive"
-    comparison.pairs.append(simulated.pair(rng, 1.12, generation=1))
-    judge(comparison)
+    comparison.add(simulated.pair(rng, 1.12, generation=1), "forked")
     assert comparison.verdict == "regressed"
 
 
@@ -79,13 +77,13 @@ def run_on_a_fake_clock(monkeypatch, ratios, budget, seed=0, noise=0.03):
     def pairing(ratio):
         def measure(allowance, thorough):
             clock.now += 1
-            return simulated.pair(rng, ratio, noise, bench.generation)
+            return simulated.pair(rng, ratio, noise, bench.generation), "forked"
 
-        return SimpleNamespace(bench=bench, comparison=Comparison(baseline="a", candidate="b"), measure=measure)
+        return type("Pairing", (), {"bench": bench, "series": Series(), "measure": staticmethod(measure)})()
 
     pairings = [pairing(ratio) for ratio in ratios]
     sampling.Sampler(pairings, budget, lambda _, measure: measure()).run()
-    return [each.comparison for each in pairings], clock.now
+    return [each.series for each in pairings], clock.now
 
 
 def test_the_budget_ends_an_undecided_comparison(monkeypatch):
@@ -110,7 +108,7 @@ def test_warnings_say_what_to_do():
         pair.candidate.turns = [[0.01 * (1 + n / 10)] for n in range(20)]
     step = simulated.result([{}]).plan.steps[0]
     text = " ".join(doubts.about_run(comparison, step, doubts.Conditions(2, 2.0, 1, 10**9), gpu_throttled=True))
-    for expected in ("machine was busy", "--threads 2", "Another process", "GPU was throttled", "calls get slower"):
+    for expected in ("machine was busy", "`threads=2`", "Another process", "GPU was throttled", "calls get slower"):
         assert expected in text
 
 
@@ -118,11 +116,9 @@ def test_screening_pairs_do_not_stand_in_for_a_second_set_of_parents():
     rng = random.Random(0)
     screened = [simulated.pair(rng, 0.7, generation=1).model_copy(update={"screening": True}) for _ in range(3)]
     lucky = [simulated.pair(rng, 1.3, generation=2) for _ in range(8)]
-    comparison = Comparison(baseline="old", candidate="new", pairs=screened + lucky)
-    judge(comparison)
+    comparison = Series(pairs=screened + lucky)
     assert comparison.verdict == "inconclusive"
-    comparison.pairs.append(simulated.pair(rng, 1.3, generation=3))
-    judge(comparison)
+    comparison.add(simulated.pair(rng, 1.3, generation=3), "forked")
     assert comparison.verdict == "regressed"
 
 

@@ -4,7 +4,8 @@ from types import SimpleNamespace
 import pytest
 from helpers import kit_command, stored, write
 
-from kit.model.result import Comparison, Metric, TriagedClaim
+from kit.model.comparison import Comparison, Metric
+from kit.model.result import TriagedClaim
 from kit.torchbench import labelling
 from kit.torchbench.claims import Claim
 

@@ -77,7 +77,7 @@ def test_a_call_that_keeps_its_result_is_warned_of():
     """
     found = measured(source, margin="30%")
     assert found.verdict != "regressed"
-    assert any("use --once" in warning for warning in found.warnings)
+    assert any("use `once=True`" in warning for warning in found.warnings)
 
 
 def test_a_header_that_extends_the_path():

@@ -21,6 +21,7 @@ class Estimate(Protocol):
     ratio: float | None
     low: float | None
     high: float | None
+    pairs: int
 
 
 def digits(value: float, count: int = 3) -> str:

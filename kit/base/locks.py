@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import os
+import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -28,6 +29,14 @@ def locked(path: Path, waiting: str | None, shared: bool = False) -> Iterator[bo
         yield held
     finally:
         os.close(fd)
+
+
+def machine() -> contextlib.AbstractContextManager[bool]:
+    """Runs on one machine take turns to measure."""
+    # Not under TMPDIR or the cache, which differ between users and jobs on one machine.
+    shared = "/tmp" if os.access("/tmp", os.W_OK) else tempfile.gettempdir()
+    path = Path(os.environ.get("KIT_LOCK") or Path(shared, "perf-repro-kit.lock"))
+    return locked(path, "Waiting for another run on this machine to finish measuring")
 
 
 def _try_lock(fd: int, shared: bool) -> bool:

@@ -93,10 +93,11 @@ class Scrubber:
             self._seen[text] = clean
         return self._seen[text]
 
-    def again(self) -> "Scrubber":
-        """Forget earlier answers, which did not know the secrets that have been met since."""
+    def whole(self, document: dict[str, Any], first: str) -> dict[str, Any]:
+        """Read the part `first` beforehand, so that a secret among its parameters is also known in the rest."""
+        self.data(document[first])
         self._seen.clear()
-        return self
+        return dict(self.data(document))
 
     def data(self, value: Any) -> Any:
         """Scrub every string in JSON-like data."""

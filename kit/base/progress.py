@@ -4,10 +4,8 @@ import contextlib
 import threading
 from collections.abc import Iterator
 from contextvars import ContextVar
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from kit.model.result import Comparison
+from kit.base.figures import Estimate
 
 
 class Observer:
@@ -19,8 +17,8 @@ class Observer:
     def status(self, text: str) -> None:
         """A new activity has begun."""
 
-    def measured(self, comparison: "Comparison") -> None:
-        """A pair has arrived."""
+    def measured(self, key: str, text: str, estimate: Estimate) -> None:
+        """A pair has arrived for the comparison with this key."""
 
 
 _current: ContextVar[Observer | None] = ContextVar("observer", default=None)

@@ -1,7 +1,6 @@
 """What to try when a side fails in its environment."""
 
 import contextlib
-import datetime
 import importlib.metadata
 
 from packaging.version import Version
@@ -10,8 +9,9 @@ from kit.base.errors import KitError
 from kit.envs.preparing import Prepared
 from kit.envs.releases import releases
 from kit.envs.uv import Sources
+from kit.model.comparison import Failure, Which
+from kit.model.front import spell
 from kit.model.plan import Step
-from kit.model.result import Failure, Which
 
 
 def advise(failure: Failure, step: Step, prepared: dict[Which, Prepared]) -> str:
@@ -21,18 +21,16 @@ def advise(failure: Failure, step: Step, prepared: dict[Which, Prepared]) -> str
     missing = failure.missing_module or ""
     if missing in step.workload.modules():
         package = importlib.metadata.packages_distributions().get(missing, [missing])[0]
-        return f"A side has only what it names. Add --with {package}."
-    in_library = "site-packages" in failure.log or failure.kind == "crash"
-    if step.settings.as_of or not in_library:
+        return f"A side has only what it names. Add {spell('requirements', [package])}."
+    if step.settings.as_of or not (failure.in_library or failure.kind == "crash"):
         return ""
     # One date serves both sides, so it cannot be before the newer of them.
     dates = [date for each in prepared.values() for date in _release_dates(each, step)]
     if not dates:
         return ""
-    date = datetime.date.fromisoformat(max(dates))
-    borrow = " --borrow torch" if "torch" in side.record.borrowed else ""
-    keep = f" Add{borrow} to keep the host's torch." if borrow else ""
-    return f"Old code can break on today's dependencies. Try --as-of {date}, when the newer side came out.{keep}"
+    as_of = spell("as_of", max(dates))
+    keep = f" Add {spell('borrow', ['torch'])} to keep the host's torch." if "torch" in side.record.borrowed else ""
+    return f"Old code can break on today's dependencies. Try {as_of}, when the newer side came out.{keep}"
 
 
 def _release_dates(side: Prepared, step: Step) -> list[str]:

@@ -4,18 +4,15 @@ import contextlib
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Literal
 
 from kit.bench.launcher import Launcher
 from kit.bench.processes import Supervisor
 from kit.bench.team import Team
 from kit.bench.watching import Family
 from kit.envs.preparing import Prepared
-from kit.model.plan import Case, Step
-from kit.model.result import SIDES, Which
-from kit.worker.channel import Message
-
-Method = Literal["forked", "fresh", "solo"]
+from kit.model.comparison import SIDES, Method, Which
+from kit.model.plan import Step
+from kit.worker.messages import Ready, SetUp
 
 
 class Bench:
@@ -26,6 +23,7 @@ class Bench:
         self.device = device
         self.owner = Supervisor()
         self.launchers = {which: Launcher(which, prepared[which], step, device, self.owner) for which in SIDES}
+        self.workload_path = self.launchers["baseline"].program.path
         self.generation = generation
         self._is_new = any(side.is_new for side in prepared.values())
         self.start_seconds = 0.0
@@ -36,6 +34,9 @@ class Bench:
         elif self.settings.metric in ("first_call", "host_memory") or step.workload.form == "script":
             # A fork starts warm and shares pages, which is just what these measure.
             self.method = "fresh"
+
+    def label(self, which: Which) -> str:
+        return self.prepared[which].side.label
 
     def take_newness(self) -> bool:
         """Return True once, if either environment has just been built."""
@@ -88,32 +89,28 @@ class Bench:
     @contextlib.contextmanager
     def teams(
         self,
-        order: Sequence[Which],
-        case: Case,
+        sides: Sequence[Which],
+        order: SetUp,
         method: Method,
         caches: Path,
-        extra: Message | None = None,
+        variables: dict[str, str] | None = None,
     ) -> Iterator[Iterator[tuple[Which, Team, Family]]]:
         """Yield an iterator that sets the sides up one at a time, each stopped once it is ready."""
         started: dict[Which, Team] = {}
 
         def set_up() -> Iterator[tuple[Which, Team, Family]]:
             if method != "forked":
-                variables = (extra or {}).get("variables")
-                for which in order:
+                for which in sides:
                     started[which] = self.launchers[which].start_fresh(self.generation, caches / which, variables)
                 for team in started.values():
-                    team.collect("the imports")
+                    team.collect(Ready, "imports")
                     team.pause()
-            for which in order:
-                request = self.launchers[which].set_up_order(case) | (extra or {})
+            for which in sides:
+                launcher = self.launchers[which]
                 if method == "forked":
-                    started[which] = self.launchers[which].fork(request, caches / which)
-                else:
-                    started[which].send(request)
+                    started[which] = launcher.fork(caches / which)
                 family = Family(started[which])
-                started[which].collect("the set-up", family)
-                started[which].pause()
+                started[which].ask(order._replace(params=launcher.params(order.params)), Ready, "set-up", family)
                 yield which, started[which], family
 
         try:

@@ -7,10 +7,13 @@ from dataclasses import dataclass
 
 from kit.bench import gpu, machine
 from kit.bench.pace import THOROUGH_CALLS
+from kit.bench.pairing import Pairing
 from kit.envs import host
 from kit.envs.preparing import Prepared
+from kit.model.comparison import SIDES, Comparison, Which
+from kit.model.front import spell
 from kit.model.plan import Step
-from kit.model.result import SIDES, Comparison, Environment, Which
+from kit.model.result import Environment
 from kit.model.samples import Sample
 
 BUSY_SHARE = 0.15
@@ -34,16 +37,18 @@ class Conditions:
         return cls(len(machine.cores()), machine.cpu_quota(), on_gpu, machine.throttle_count())
 
 
-def about_sides(step: Step, prepared: dict[Which, Prepared]) -> Iterator[str]:
+def about(comparison: Comparison, pairing: Pairing, before: Conditions) -> Iterator[str]:
+    step, prepared = pairing.bench.step, pairing.bench.prepared
+    yield from _sides(step, prepared)
+    yield from _devices(step, pairing.devices)
+    yield from _unused_packages(comparison, prepared)
+    yield from about_run(comparison, step, before, pairing.gpu_throttled)
+
+
+def _sides(step: Step, prepared: dict[Which, Prepared]) -> Iterator[str]:
     old, new = prepared["baseline"], prepared["candidate"]
-    same = (old.record.packages, old.record.sources, old.record.python, old.variables, old.side.params) == (
-        new.record.packages,
-        new.record.sources,
-        new.record.python,
-        new.variables,
-        new.side.params,
-    )
-    if same and old.side.spec != new.side.spec:
+    contents = [(s.record.packages, s.record.sources, s.record.python, s.variables, s.side.params) for s in (old, new)]
+    if contents[0] == contents[1] and old.side.spec != new.side.spec:
         yield f"{old.side.label} and {new.side.label} resolve to the same packages. Check that you meant both."
     for side in (old, new):
         for name in side.record.overridden:
@@ -62,7 +67,7 @@ def about_sides(step: Step, prepared: dict[Which, Prepared]) -> Iterator[str]:
     if step.workload.form == "script":
         yield (
             "The script was timed whole, in fresh processes, so imports and loading dilute the ratio. "
-            "Use --lines to time only the part that matters."
+            f"Use {spell('lines')} to time only the part that matters."
         )
 
 
@@ -84,18 +89,18 @@ def about_run(comparison: Comparison, step: Step, before: Conditions, gpu_thrott
         yield "Some calls take far longer than the typical one, so the ratio is of total time, not of the median."
     calls = min(max(getattr(pair, which).calls for pair in comparison.pairs) for which in SIDES)
     if comparison.metric == "time" and comparison.verdict == "unchanged" and 1 < calls < THOROUGH_CALLS:
-        yield f"No worker made more than {calls} calls, so a rarer stall would go unseen. Raise --budget to look."
+        yield f"No worker made over {calls} calls, so a rarer stall would go unseen. Raise {spell('budget')} to look."
     if comparison.metric not in comparison.metrics:
-        yield f"{comparison.metric} could not be measured, as the workload used no GPU. Choose another --metric."
+        yield f"{comparison.metric} could not be measured, as the workload used no GPU. Change {spell('metric')}."
     if step.settings.device not in ("auto", comparison.device):
         yield f"The workload never used {step.settings.device}. Give its setup() a `device` argument, and use it."
 
 
-def about_devices(step: Step, devices: dict[Which, str]) -> Iterator[str]:
+def _devices(step: Step, devices: dict[Which, str]) -> Iterator[str]:
     if len(set(devices.values())) > 1 and step.baseline.params == step.candidate.params:
         yield (
             f"The baseline ran on {devices['baseline']} and the candidate on {devices['candidate']}, so this "
-            "compares devices. Give --device cpu, or builds that both support the GPU."
+            f"compares devices. Give {spell('device', 'cpu')}, or builds that both support the GPU."
         )
 
 
@@ -105,9 +110,12 @@ def _first_calls(comparison: Comparison, step: Step) -> Iterator[str]:
     if comparison.metric == "time" and comparison.verdict != "regressed" and first and first.verdict == "regressed":
         yield (
             f"The first call is {first.ratio:.2g} times as slow, though later ones were not shown to be. If a call "
-            "changes its input or keeps its result, use --once. To judge the cold start, use --metric first_call."
+            f"changes its input or keeps its result, use {spell('once', True)}. To judge the cold start, "
+            f"use {spell('metric', 'first_call')}."
         )
-    for which in SIDES if len(step.cases) == 1 and len(comparison.pairs) >= 3 else ():
+    if len(step.cases) > 1 or len(comparison.pairs) < 3:
+        return
+    for which in SIDES:
         opening, *later = (getattr(pair, which).first_call for pair in comparison.pairs)
         if opening > max(CACHED_SECONDS, CACHED_FACTOR * max(later)):
             yield (
@@ -122,12 +130,12 @@ def _sharing(comparison: Comparison) -> Iterator[str]:
         if pair.baseline.cmem and gap > comparison.margin * pair.baseline.cmem:
             yield (
                 f"Another process shared {gap:.0f} MiB more of one side's libraries than of the other's, and cmem "
-                "leaves out what is shared. Stop whatever else has torch loaded, or use --metric host_memory."
+                f"leaves out what is shared. Stop whatever has torch loaded, or use {spell('metric', 'host_memory')}."
             )
             return
 
 
-def unused_packages(comparison: Comparison, prepared: dict[Which, Prepared]) -> Iterator[str]:
+def _unused_packages(comparison: Comparison, prepared: dict[Which, Prepared]) -> Iterator[str]:
     old, new = prepared["baseline"].record, prepared["candidate"].record
     changed = {name for name in new.named if old.packages.get(name) != new.packages[name]}
     used = {prepared["candidate"].modules[module][0] for module in comparison.imported.get("candidate", {})}
@@ -146,7 +154,7 @@ def _machine(comparison: Comparison, before: Conditions, gpu_throttled: bool) ->
     if before.quota and before.quota < threads:
         yield (
             f"The CPU quota is {before.quota:g} cores and the workload runs {threads} threads, so it is throttled. "
-            f"Use --threads {max(1, int(before.quota))}."
+            f"Use {spell('threads', max(1, int(before.quota)))}."
         )
     if machine.throttle_count() > before.throttle_count:
         yield "The CPU was throttled for heat. Let it cool, and run again."
@@ -161,10 +169,10 @@ def _workload(label: str, samples: list[Sample]) -> Iterator[str]:
     if len(trends) >= 3:
         trend = statistics.median(trends)
         if abs(trend) > math.log(DRIFT) and sum(each * trend > 0 for each in trends) >= 0.85 * len(trends):
-            advice = "If a call changes state, use --once." if trend > 0 else "Warm it up in the set-up, or use --once."
+            advice = "If a call changes state, use" if trend > 0 else "Warm it up in the set-up, or use"
             yield (
                 f"On {label}, calls get {'slower' if trend > 0 else 'faster'} as they repeat: the last take "
-                f"{math.exp(trend):.2g} times as long as the first. {advice}"
+                f"{math.exp(trend):.2g} times as long as the first. {advice} {spell('once', True)}."
             )
     for place, field in (("Host", "host_growth"), ("GPU", "gpu_growth")):
         rates = [rate for sample in samples if (rate := getattr(sample, field))]

@@ -5,15 +5,15 @@ from pathlib import Path
 from packaging.version import InvalidVersion, Version
 
 from kit.envs.preparing import Prepared, SideError
-from kit.model.result import Failure, Imported, Which
-from kit.worker.channel import Message
+from kit.model.comparison import Failure, Imported, Which
+from kit.worker.messages import State
 
 
-def check_imported(which: Which, prepared: Prepared, reported: Message) -> dict[str, Imported]:
+def check_imported(which: Which, prepared: Prepared, state: State) -> dict[str, Imported]:
     found = {}
-    for module, facts in reported.items():
+    for module, (version, path) in state.imported.items():
         package, site = prepared.modules[module]
-        file = Path(facts["file"] or site / module)
+        file = Path(path or site / module)
         if not file.is_relative_to(site):
             cause = f"{module} was imported from {file}, not from the side's {package}"
             advice = "Move the workload away from that copy, or stop it from changing sys.path."
@@ -21,11 +21,11 @@ def check_imported(which: Which, prepared: Prepared, reported: Message) -> dict[
         installed = prepared.record.packages[package]
         is_main_module = module.replace("_", "-").lower() == package and package in prepared.record.named
         # A checkout's version says little, and its files have just been checked.
-        if is_main_module and package not in prepared.record.sources and _differ(facts["version"], installed):
-            cause = f"{module} says that it is version {facts['version']}, and the side is {package} {installed}"
+        if is_main_module and package not in prepared.record.sources and _differ(version, installed):
+            cause = f"{module} says that it is version {version}, and the side is {package} {installed}"
             advice = "If the release mislabels itself, download its wheel and give that file as the side."
             raise SideError(Failure(side=which, kind="mismatch", cause=cause, advice=advice))
-        found[module] = Imported(version=facts["version"] or installed, file=file.relative_to(site).as_posix())
+        found[module] = Imported(version=version or installed, file=file.relative_to(site).as_posix())
     return found
 
 

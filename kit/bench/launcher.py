@@ -14,10 +14,10 @@ from kit.envs.preparing import Prepared, SideError
 from kit.envs.uv import COLOUR_VARIABLES
 from kit.inputs.arguments import takes
 from kit.inputs.imports import leading_imports
+from kit.model.comparison import Failure, Which
 from kit.model.plan import Case, Step
-from kit.model.result import Failure, Which
 from kit.model.workload import Workload
-from kit.worker.channel import Message
+from kit.worker.messages import Child, Fork, Program, Ready, Reap
 
 CACHE_VARIABLES = ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR")
 # A kernel or a shell sets these for itself, and they would change what the side imports or how fast.
@@ -33,7 +33,7 @@ class Launcher:
         self.owner = owner
         self.given = {"device": device} if takes(step.workload, "device") else {}
         self.folder = working_folder(step.workload)
-        self.spec: Message = _spec(step, owner.scratch) | {"device": device, "watch": sorted(prepared.modules)}
+        self.program = _program(step, owner.scratch, device, sorted(prepared.modules))
         self.variables = _variables(prepared, step, device)
         self.parent: Team | None = None
 
@@ -46,7 +46,7 @@ class Launcher:
 
     def parent_can_fork(self) -> bool:
         assert self.parent is not None
-        forkable = bool(self.parent.collect("the imports")[0]["forkable"])
+        forkable = self.parent.collect(Ready, "imports")[0].can_fork
         self.parent.pause()
         return forkable
 
@@ -56,47 +56,45 @@ class Launcher:
             self.parent = None
 
     def start_fresh(self, generation: int, caches: Path, extra: dict[str, str] | None = None) -> Team:
-        """Begin the imports in processes of their own. Collect that reply, then send `become`."""
+        """Begin the imports in processes of their own. Collect that reply, then send `SetUp`."""
         port = _free_port()
         shared = self._caches(caches) | (extra or {})
         return self._spawn([self._group(r, port) | shared for r in range(self.settings.ranks)], generation, False)
 
-    def fork(self, order: Message, caches: Path) -> Team:
-        """Fork workers, which begin their set-up at once."""
+    def fork(self, caches: Path) -> Team:
+        """Fork workers, which wait for `SetUp`."""
         parent = self.parent
         assert parent is not None
         port = _free_port()
 
-        def ask(request: Message, fds: tuple[int, ...] = ()) -> Message:
+        def ask(order: Fork | Reap, fds: tuple[int, ...] = ()) -> Child | None:
             parent.resume()
             with contextlib.suppress(OSError):
-                parent.processes[0].channel.send(request, fds)
-                return parent.processes[0].channel.receive() or {}
-            return {}
+                parent.processes[0].channel.send(order, fds)
+                return parent.processes[0].channel.receive()  # type: ignore[no-any-return]
+            return None
 
         def start(rank: int) -> Process:
-            request = order | {"do": "fork", "variables": self._group(rank, port) | self._caches(caches)}
-
             def begin(line: int, log: int) -> int:
-                if pid := ask(request, (line, log)).get("pid"):
-                    return int(pid)
+                if child := ask(Fork(self._group(rank, port) | self._caches(caches)), (line, log)):
+                    return child.pid
                 raise SideError(Failure(side=self.which, kind="crash", cause="The parent process died"))
 
-            return Process(self.owner, begin, lambda pid: int(ask({"do": "reap", "pid": pid}).get("status", 1)))
+            return Process(self.owner, begin, lambda pid: (ask(Reap(pid)) or Child(pid, status=1)).status)
 
         team = Team(self.which, [start(rank) for rank in range(self.settings.ranks)], self.settings.timeout)
         parent.pause()
         return team
 
-    def set_up_order(self, case: Case) -> Message:
-        return {"do": "become", "params": self.given | case | self.prepared.side.params}
+    def params(self, case: Case) -> Case:
+        return self.given | case | self.prepared.side.params
 
     def _spawn(self, ranks: list[dict[str, str]], generation: int, fork: bool) -> Team:
         # Both sides share a hash seed, and each generation has another.
         seeded = {"PYTHONHASHSEED": str(generation + 1)} | self.variables
         processes = [Process.spawn(self.owner, self.prepared.python, seeded | own, self.folder) for own in ranks]
         team = Team(self.which, processes, self.settings.timeout)
-        team.send(self.spec | {"fork": fork})
+        team.send(self.program._replace(will_fork=fork))
         return team
 
     def _caches(self, folder: Path) -> dict[str, str]:
@@ -147,7 +145,7 @@ def working_folder(workload: Workload) -> Path:
     return beside if only_beside and not needs_here else Path.cwd()
 
 
-def _spec(step: Step, scratch: Path) -> Message:
+def _program(step: Step, scratch: Path, device: str, watch: list[str]) -> Program:
     workload = step.workload
     # A copy under a safe name, for the processes that the workload spawns to import.
     copies = scratch / "workload"
@@ -165,10 +163,13 @@ def _spec(step: Step, scratch: Path) -> Message:
         imports = []
     elif workload.lines:
         imports = [(line, text) for line, text in imports if line < workload.lines[0]]
-    return workload.model_dump(include={"form", "source", "function", "lines", "arguments"}) | {
-        "path": str(path),
-        "module": path.stem if importable and path.stem not in workload.modules() else "kit_workload",
-        "folders": [str(path.parent), str(copies)],
-        "imports": imports,
-        "threads": step.settings.threads,
-    }
+    return Program(
+        **workload.model_dump(include={"form", "source", "function", "lines", "arguments"}),
+        path=str(path),
+        module=path.stem if importable and path.stem not in workload.modules() else "kit_workload",
+        folders=[str(path.parent), str(copies)],
+        imports=imports,
+        threads=step.settings.threads,
+        device=device,
+        watch=watch,
+    )

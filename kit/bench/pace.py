@@ -3,7 +3,8 @@
 import math
 from dataclasses import dataclass
 
-from kit.model.result import SIDES, Which
+from kit.model.comparison import SIDES, Which
+from kit.worker.messages import Turn
 
 # Shorter turns pair more closely with their neighbours, until waking up starts to count.
 TURN_SECONDS = 0.01
@@ -15,21 +16,9 @@ THOROUGH_CALLS = 40
 MAX_BLOCKS = 4
 
 
-@dataclass(frozen=True)
-class Turn:
-    """`blocks` timings of `calls` calls each."""
-
-    blocks: int = 1
-    calls: int = 1
-
-    @classmethod
-    def of(cls, total: int, ranks: int) -> "Turn":
-        blocks = 1 if ranks > 1 else min(total, MAX_BLOCKS)
-        return cls(blocks, round(total / blocks))
-
-    @property
-    def total(self) -> int:
-        return self.blocks * self.calls
+def _turn(calls: int, ranks: int) -> Turn:
+    blocks = 1 if ranks > 1 else min(calls, MAX_BLOCKS)
+    return Turn(blocks, round(calls / blocks))
 
 
 @dataclass(frozen=True)
@@ -47,7 +36,7 @@ def choose(seconds: dict[Which, float], allowance: float, ranks: int, thorough: 
     slowest, fastest = max(seconds.values()), min(seconds.values())
     alike = alike or slowest < 2 * fastest
     counts = {which: max(1, round(length / max(slowest if alike else seconds[which], 2e-8))) for which in SIDES}
-    turn = {which: Turn.of(counts[which], ranks) for which in SIDES}
+    turn = {which: _turn(counts[which], ranks) for which in SIDES}
     round_seconds = sum(turn[which].total * seconds[which] for which in SIDES)
     wanted = max(USUAL_TURNS, math.ceil(THOROUGH_CALLS / min(counts.values())) if thorough else 0)
     if slowest > 1.5 * fastest:

@@ -5,37 +5,41 @@ import random
 import shutil
 import statistics
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 import psutil
 
 from kit.bench import gpu, machine, pace, watching
-from kit.bench.bench import Bench, Method
+from kit.bench.bench import Bench
 from kit.bench.imported import check_imported
 from kit.bench.recorder import Recorder
+from kit.bench.series import Series
 from kit.bench.verdicts import total_log_ratio, typical_log_ratio
 from kit.envs.preparing import SideError
-from kit.model.result import SIDES, Comparison, Failure, Which
+from kit.model.comparison import SIDES, Failure, Imported, Method, Which
 from kit.model.samples import Pair
+from kit.worker.messages import SetUp, Turn
 
 KEPT_OUTPUTS = 3
 
 
 class Pairing:
-    def __init__(self, bench: Bench, comparison: Comparison) -> None:
+    def __init__(self, bench: Bench, series: Series) -> None:
         self.bench = bench
-        self.comparison = comparison
+        self.series = series
         self.once = bench.settings.once or bench.step.workload.form == "script"
-        self.method: Method | None = comparison.method
+        self.method: Method | None = series.method
         self.seconds: dict[Which, float] = {}
         self.warm_up: dict[Which, int] = {}
         self.gpu_throttled = False
         self.baseline_ran = False
+        self.imported: dict[Which, dict[str, Imported]] = {}
         self.devices: dict[Which, str] = {}
         self._rival_waits = False
         self.folder = bench.owner.new_path("case")
 
-    def measure(self, allowance: float, thorough: bool = True) -> Pair:
+    def measure(self, allowance: float, thorough: bool = True) -> tuple[Pair, Method]:
         """Return one more pair. A failure that sharing a parent or the machine could explain is tried without."""
         while True:
             method = self.bench.resolve_method(self.method)
@@ -45,18 +49,15 @@ class Pairing:
                     method = self.bench.resolve_method(self.method)
                 pair = self._pair(method, allowance, thorough)
             except SideError as error:
-                self.method = _safer(method, error.failure, self._rival_waits and not self.comparison.pairs)
+                self.method = _safer(method, error.failure, self._rival_waits and not self.series.pairs)
                 if self.method is None:
-                    error.failure.baseline_ran = self.baseline_ran or bool(self.comparison.pairs)
+                    error.failure.baseline_ran = self.baseline_ran or bool(self.series.pairs)
                     raise
                 continue
             except _Crowded:
                 self.method = "solo"
                 continue
-            if self.comparison.method not in (None, method):
-                self.comparison.pairs.clear()
-            self.comparison.method = method
-            return pair
+            return pair, method
 
     def _needs_rehearsal(self) -> bool:
         """A new environment compiles its modules on first use, which would count against a cold figure."""
@@ -72,13 +73,13 @@ class Pairing:
             shutil.rmtree(caches, ignore_errors=True)
         cold = not any(path.is_file() for path in caches.rglob("*"))
         # The baseline goes first at first, so that a fault of the workload's is not put down to the candidate.
-        order = random.sample(SIDES, 2) if self.comparison.pairs else list(SIDES)
+        order = random.sample(SIDES, 2) if self.series.pairs else list(SIDES)
         recorders: dict[Which, Recorder] = {}
         load, self._rival_waits = None, False
         # Both sides get the same shuffle, so that it adds no noise where their heaps are alike.
-        heap = {} if self.bench.settings.judges_memory else {"heap": random.randrange(1, 2**32)}
-        for group in [[which] for which in order] if method == "solo" else [order]:
-            with self.bench.teams(group, self.comparison.case, method, caches, heap) as teams:
+        set_up = SetUp(self.series.case, None if self.bench.settings.judges_memory else random.randrange(1, 2**32))
+        for group in together(order, method):
+            with self.bench.teams(group, set_up, method, caches) as teams:
                 for which, team, family in teams:
                     recorders[which] = Recorder(team, family, self.bench.settings.judges_memory)
                     self._begin(which, recorders[which])
@@ -116,17 +117,14 @@ class Pairing:
 
     def _begin(self, which: Which, recorder: Recorder) -> None:
         recorder.first_call(self.output_path(which))
-        described = recorder.first[0]
-        self.comparison.imported[which] = check_imported(which, self.bench.prepared[which], described["imported"])
-        self.devices[which] = described["device"]
-        if which == "candidate":
-            self.comparison.device = described["device"]
+        self.imported[which] = check_imported(which, self.bench.prepared[which], recorder.first[0])
+        self.devices[which] = recorder.first[0].device
         if self.once:
             return
         if which not in self.warm_up:
             self.seconds[which], self.warm_up[which] = recorder.calibrate()
         elif calls := self._warm_up_calls(which):
-            recorder.run(pace.Turn(1, calls))
+            recorder.run(Turn(1, calls))
 
     def _warm_up_calls(self, which: Which) -> int:
         # The same on both sides where that is cheap, so that they are in the same state when timed.
@@ -155,16 +153,16 @@ class Pairing:
         for which, recorder in recorders.items():
             behind = most - recorder.calls
             if behind and behind * self.seconds[which] < 20 * pace.TURN_SECONDS:
-                recorder.run(pace.Turn(1, behind))
+                recorder.run(Turn(1, behind))
 
     def _may_hide_stalls(self) -> bool:
         """The first pair shows whether to look: not if the typical call is beyond the margin and the totals agree."""
-        pairs = self.comparison.pairs
+        pairs = self.series.pairs
         if not pairs:
             return False
         typical = statistics.median(map(typical_log_ratio, pairs))
         total = statistics.median(map(total_log_ratio, pairs))
-        return typical <= math.log1p(self.comparison.margin) or abs(total - typical) >= 0.1
+        return typical <= math.log1p(self.series.margin) or abs(total - typical) >= 0.1
 
     def _others_cpu(self, recorders: dict[Which, Recorder]) -> float:
         ours = time.process_time() + sum(watching.cpu_seconds(recorder.team) for recorder in recorders.values())
@@ -172,11 +170,16 @@ class Pairing:
 
     def _end(self, which: Which, recorder: Recorder) -> None:
         recorder.describe()
-        device = gpu.find(recorder.last[0]["gpu"])
+        device = gpu.find(recorder.last[0].gpu)
         self.gpu_throttled |= device is not None and device.is_throttled()
         whole_device = self.bench.settings.metric in ("cmem", "gmem")
-        if whole_device or (not self.comparison.pairs and len(self.bench.step.cases) == 1):
+        if whole_device or (not self.series.pairs and len(self.bench.step.cases) == 1):
             recorder.observe(self.seconds[which], whole_device)
+
+
+def together(sides: Sequence[Which], method: Method) -> list[list[Which]]:
+    """Group the sides that are alive at the same time."""
+    return [[which] for which in sides] if method == "solo" else [list(sides)]
 
 
 class _Crowded(Exception):
@@ -184,7 +187,7 @@ class _Crowded(Exception):
 
 
 def _check_room(recorder: Recorder) -> None:
-    if sum(reply["peak"] - reply["unmapped"] for reply in recorder.first) > psutil.virtual_memory().available:
+    if sum(reply.peak - reply.unmapped for reply in recorder.first) > psutil.virtual_memory().available:
         raise _Crowded
 
 
@@ -192,5 +195,5 @@ def _safer(method: Method, failure: Failure, rival_waits: bool) -> Method | None
     # The stopped rival may hold a port or a lock that this side needs.
     if failure.kind == "memory" or (rival_waits and failure.kind in ("error", "timeout")):
         return "solo" if method != "solo" else None
-    blames_fork = failure.kind in ("crash", "timeout") or "fork" in failure.cause.lower()
+    blames_fork = failure.kind in ("crash", "timeout") or failure.blames_fork
     return "fresh" if method == "forked" and blames_fork else None

@@ -3,15 +3,15 @@
 import itertools
 import math
 import statistics
+from collections.abc import Iterable
 from pathlib import Path
 
 from kit.bench import gpu
-from kit.bench.failures import LATER_CALL
-from kit.bench.pace import TURN_SECONDS, Turn
+from kit.bench.pace import TURN_SECONDS
 from kit.bench.team import Team
 from kit.bench.watching import UTILIZATION_LAG, Family, Steady
 from kit.model.samples import MIB, Sample
-from kit.worker.channel import Message
+from kit.worker.messages import Call, Describe, State, Timings, Turn
 
 MAX_WARM_UP_TURNS = 8
 SLOW_CALL = 0.1
@@ -25,35 +25,32 @@ class Recorder:
         # Watching takes a little CPU, so timed turns go without unless memory is what is judged.
         self.watch = family if watch_turns else None
         self.ranks = len(team.processes)
-        self.first: list[Message] = []
-        self.last: list[Message] = []
+        self.first: list[State] = []
+        self.last: list[State] = []
         self.family_after_first = 0
-        self.turns: list[list[Message]] = []
+        self.turns: list[list[Timings]] = []
         self.turn_calls = 1
         self.calls = 1
         self.steady: Steady | None = None
 
     def first_call(self, output: Path | None) -> None:
-        self.first = self.last = self.team.ask(
-            {"do": "first", "output": output and str(output)}, "the first call", self.family
-        )
+        self.first = self.last = self.team.ask(Call(str(output) if output else None), State, "first call", self.family)
         self.family_after_first = self.family.peak
 
     @property
     def first_seconds(self) -> float:
-        return float(max(reply["seconds"] for reply in self.first))
+        return max(state.first_call for state in self.first)
 
-    def run(self, turn: Turn, core: int | None = None) -> list[Message]:
-        order = {"do": "turn", "blocks": turn.blocks, "calls": turn.calls}
+    def run(self, turn: Turn, core: int | None = None) -> list[Timings]:
         self.calls += turn.total
-        placed = order if core is None or self.ranks > 1 else order | {"core": core}
-        return self.team.ask(placed, LATER_CALL, self.watch, extra_time=5 * (turn.total > 1))
+        placed = turn._replace(core=core if self.ranks == 1 else None)
+        return self.team.ask(placed, Timings, "later call", self.watch, extra_time=5 if turn.total > 1 else 0)
 
     def calibrate(self) -> tuple[float, int]:
         """Call until the time stops falling. Return it, and the calls that a later fork needs to get there."""
         before, calls, spent = self.first_seconds, 1, 0
         for attempt in range(MAX_WARM_UP_TURNS):
-            seconds = _slowest(self.run(Turn(1, calls)))[0]
+            seconds = max(reply.seconds[0] for reply in self.run(Turn(1, calls)))
             steady = 0.7 * before < seconds < 1.5 * before
             if steady and seconds > SLOW_CALL:
                 # The call before this one was already as fast, so it need not be thrown away.
@@ -70,30 +67,31 @@ class Recorder:
 
     def describe(self) -> None:
         self.family()
-        self.last = self.team.ask({"do": "describe"}, LATER_CALL)
+        self.last = self.team.ask(Describe(), State, "later call")
 
     def observe(self, seconds: float, whole_device: bool) -> None:
         """Run one long untimed turn, for what cannot be read during a short one."""
-        device = gpu.find(self.last[0]["gpu"])
+        device = gpu.find(self.last[0].gpu)
         if device or whole_device:
             self.steady = Steady(self.team if whole_device else None, device)
             length = 2 * UTILIZATION_LAG if device else 0.2
-            order = {"do": "turn", "blocks": 1, "calls": max(1 + whole_device, math.ceil(length / seconds))}
-            self.team.ask(order, LATER_CALL, self.steady, extra_time=self.team.timeout)
+            turn = Turn(1, max(2 if whole_device else 1, math.ceil(length / seconds)))
+            self.team.ask(turn, Timings, "later call", self.steady, extra_time=self.team.timeout)
 
     def sample(self, cold: bool, same_calls: bool) -> Sample:
         """With unequal numbers of calls, a leak common to both sides would skew the peaks at the end."""
         described = self.last if same_calls else self.first
         family = self.family.peak if same_calls else self.family_after_first
-        family += sum(reply["unmapped"] for reply in described) if family else 0
+        family += sum(reply.unmapped for reply in described) if family else 0
+        turns = [[float(f"{s:.5g}") for s in _slowest(reply.seconds for reply in turn)] for turn in self.turns]
         sample = Sample(
             first_call=self.first_seconds,
             cold=cold,
-            turns=[[float(f"{s:.5g}") for s in _slowest(turn)] for turn in self.turns] or [[self.first_seconds]],
+            turns=turns or [[self.first_seconds]],
             calls=self.calls,
-            threads=self.last[0]["threads"],
-            host_memory=_mib(max(family, sum(reply["peak"] for reply in described))),
-            gpu_memory=_mib(_total(described, "gpu_peak")),
+            threads=self.last[0].threads,
+            host_memory=_mib(max(family, sum(reply.peak for reply in described))),
+            gpu_memory=_mib(_total(reply.gpu_peak for reply in described)),
         )
         if self.steady:
             sample.gpu_utilization = self.steady.utilization
@@ -105,24 +103,24 @@ class Recorder:
 
     def _add_turn_figures(self, sample: Sample) -> None:
         calls = self.turn_calls * len(self.turns)
-        events = [event for turn in self.turns for event in _slowest(turn, "events")]
+        events = [event for turn in self.turns for event in _slowest(reply.events for reply in turn)]
         sample.event_time = statistics.median(events) if events else None
-        sample.cpu_time = sum(_total(turn, "cpu") or 0 for turn in self.turns) / calls
-        sample.switches = sum(_total(turn, "switches") or 0 for turn in self.turns) / calls
-        sample.host_growth = _growth([_total(turn, "resident") for turn in self.turns], self.turn_calls)
-        sample.gpu_growth = _growth([_total(turn, "gpu_allocated") for turn in self.turns], self.turn_calls)
+        sample.cpu_time = sum(reply.cpu for turn in self.turns for reply in turn) / calls
+        sample.switches = sum(reply.switches for turn in self.turns for reply in turn) / calls
+        sample.host_growth = _growth([_total(r.resident for r in turn) for turn in self.turns], self.turn_calls)
+        sample.gpu_growth = _growth([_total(r.gpu_allocated for r in turn) for turn in self.turns], self.turn_calls)
         if self.ranks > 1:
             by_rank = zip(*self.turns, strict=True)
-            sample.rank_times = [statistics.fmean(s for reply in rank for s in reply["seconds"]) for rank in by_rank]
+            sample.rank_times = [statistics.fmean(s for reply in rank for s in reply.seconds) for rank in by_rank]
 
 
-def _slowest(replies: list[Message], figure: str = "seconds") -> list[float]:
-    return [max(block) for block in zip(*(reply[figure] for reply in replies), strict=False)]
+def _slowest(ranks: Iterable[list[float]]) -> list[float]:
+    return [max(block) for block in zip(*ranks, strict=False)]
 
 
-def _total(replies: list[Message], figure: str) -> float | None:
-    values = [reply[figure] for reply in replies if reply[figure] is not None]
-    return float(sum(values)) if values else None
+def _total(figures: Iterable[int | None]) -> float | None:
+    known = [figure for figure in figures if figure is not None]
+    return sum(known) if known else None
 
 
 def _mib(size: float | None) -> float | None:

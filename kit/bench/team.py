@@ -5,17 +5,21 @@ import select
 import signal
 import time
 from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 from kit.base import progress
 from kit.bench import failures, machine
 from kit.bench.processes import Process
 from kit.envs.preparing import SideError
-from kit.model.result import Failure, Which
-from kit.worker.channel import Message
+from kit.model.comparison import Failure, Phase, Which
+from kit.worker.messages import Call, Turn
 
 POLL_SECONDS = 0.1
 WATCH_SECONDS = 0.005
 GOODBYE_SECONDS = 1.0
+
+Reply = TypeVar("Reply")
+Watch = Callable[[], None] | None
 
 
 class Team:
@@ -34,26 +38,29 @@ class Team:
         for process in self.processes:
             process.signal(signal.SIGCONT)
 
-    def send(self, order: Message) -> None:
+    def send(self, order: tuple[Any, ...]) -> None:
         self.resume()
-        if len(self.processes) > 1:
-            order = order | {"start": time.clock_gettime(time.CLOCK_MONOTONIC) + 0.002 * len(self.processes)}
-        for rank, process in enumerate(self.processes):
+        if len(self.processes) > 1 and isinstance(order, Call | Turn):
+            order = order._replace(start_at=time.clock_gettime(time.CLOCK_MONOTONIC) + 0.002 * len(self.processes))
+        for process in self.processes:
             with contextlib.suppress(OSError):
-                process.channel.send(order if rank == 0 else order | {"output": None})
+                process.channel.send(order)
+            if isinstance(order, Call):
+                # The first rank's output stands for the side.
+                order = order._replace(save_output_to=None)
 
     def ask(
-        self, order: Message, doing: str, watch: Callable[[], None] | None = None, extra_time: float = 0
-    ) -> list[Message]:
+        self, order: tuple[Any, ...], kind: type[Reply], phase: Phase, watch: Watch = None, extra_time: float = 0
+    ) -> list[Reply]:
         """Run one order, with the team stopped again afterwards."""
         self.send(order)
-        replies = self.collect(doing, watch, extra_time)
+        replies = self.collect(kind, phase, watch, extra_time)
         self.pause()
         return replies
 
-    def collect(self, doing: str, watch: Callable[[], None] | None = None, extra_time: float = 0) -> list[Message]:
+    def collect(self, kind: type[Reply], phase: Phase, watch: Watch = None, extra_time: float = 0) -> list[Reply]:
         """Wait for every rank's reply, calling `watch` meanwhile. One rank's failure ends them all."""
-        replies: dict[int, Message] = {}
+        replies: dict[int, Reply] = {}
         deadline = time.monotonic() + self.timeout + extra_time
         wait = WATCH_SECONDS if watch else POLL_SECONDS
         checked = time.monotonic()
@@ -63,48 +70,48 @@ class Team:
             for fd in waiting:
                 poll.register(fd, select.POLLIN)
             for fd, _ in poll.poll(wait * 1000):
-                replies[waiting[fd]] = self._receive(waiting[fd], doing)
+                replies[waiting[fd]] = self._receive(waiting[fd], kind, phase)
             now = time.monotonic()
             if watch:
                 watch()
                 wait = min(POLL_SECONDS, max(WATCH_SECONDS, 10 * (time.monotonic() - now)))
             if now - checked >= POLL_SECONDS:
                 checked = now
-                self._check([rank for rank in waiting.values() if rank not in replies], doing, now > deadline)
+                self._check([rank for rank in waiting.values() if rank not in replies], phase, now > deadline)
         progress.checkpoint()
         for process in self.processes:
             process.trim_log()
         return [replies[rank] for rank in range(len(self.processes))]
 
-    def _receive(self, rank: int, doing: str) -> Message:
+    def _receive(self, rank: int, kind: type[Reply], phase: Phase) -> Reply:
         reply = self.processes[rank].channel.receive()
         if reply is None:
-            raise self._died(rank, doing)
-        if "error" not in reply:
+            raise self._died(rank, phase)
+        if isinstance(reply, kind):
             return reply
         # When a rank dies the others complain of a lost connection, and its death is the cause.
         for other, process in enumerate(self.processes):
             if other != rank and not process.is_alive() and not _has_reply(process):
-                raise self._died(other, doing)
-        raise self._failed(rank, failures.from_error(reply, doing))
+                raise self._died(other, phase)
+        raise self._failed(rank, failures.from_error(reply, phase))
 
-    def _check(self, ranks: list[int], doing: str, overdue: bool) -> None:
+    def _check(self, ranks: list[int], phase: Phase, overdue: bool) -> None:
         progress.checkpoint()
         for rank in ranks:
             self.processes[rank].trim_log()
             if not self.processes[rank].is_alive() and not _has_reply(self.processes[rank]):
-                raise self._died(rank, doing)
+                raise self._died(rank, phase)
         if overdue and ranks:
             # faulthandler then writes where each one hangs.
             for rank in ranks:
                 self.processes[rank].dump_stack()
             time.sleep(0.2)
-            raise self._failed(ranks[0], failures.from_timeout(self.timeout, doing), others=ranks[1:])
+            raise self._failed(ranks[0], failures.from_timeout(self.timeout, phase), others=ranks[1:])
 
-    def _died(self, rank: int, doing: str) -> SideError:
+    def _died(self, rank: int, phase: Phase) -> SideError:
         self._let_exit([self.processes[rank]])
         status = self.processes[rank].end()
-        return self._failed(rank, failures.from_exit(status, doing, machine.oom_kills() > self.oom_kills))
+        return self._failed(rank, failures.from_exit(status, phase, machine.oom_kills() > self.oom_kills))
 
     def _failed(self, rank: int, failure: Failure, others: Sequence[int] = ()) -> SideError:
         failure.side = self.which

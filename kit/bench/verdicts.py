@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from kit.bench.stats import Interval, interval
-from kit.model.result import Comparison, Metric, Verdict
+from kit.model.comparison import Metric, Verdict
 from kit.model.samples import Pair
 
 # Total time is too noisy to hold to the margin, but it must stay within this to be `unchanged`.
@@ -27,34 +27,27 @@ UNITS = {
 _SMALLEST = {"s": 1e-9, "MiB": 1.0, "%": 1.0}
 
 
-def judge(comparison: Comparison) -> None:
-    """Bring a comparison's metrics and verdict up to date with its pairs."""
-    counted = [pair for pair in comparison.pairs if not pair.screening]
-    pairs = counted or comparison.pairs
+def judge(pairs: Sequence[Pair], margin: float, alpha: float) -> dict[str, Metric]:
+    """Return every metric that these pairs have figures for."""
+    counted = [pair for pair in pairs if not pair.screening]
     if not pairs:
-        return
-    margin, alpha = math.log1p(comparison.margin), comparison.alpha
-    metrics = {"time": _time(pairs, margin, alpha)}
+        return {}
+    metrics = {"time": _time(counted or pairs, math.log1p(margin), alpha)}
     for name in UNITS:
-        if metric := _single(name, pairs, margin, alpha):
+        if metric := _single(name, counted or pairs, math.log1p(margin), alpha):
             metrics[name] = metric
-    for metric in metrics.values():
-        if not counted:
+    if not counted:
+        for metric in metrics.values():
             metric.verdict, metric.low, metric.high = "inconclusive", None, None
-    comparison.metrics = metrics
-    if needs_new_parents(comparison):
+    if needs_new_parents(counted, metrics["time"], margin):
         metrics["time"].verdict = "inconclusive"
-    comparison.verdict = metrics[comparison.metric].verdict if comparison.metric in metrics else "inconclusive"
+    return metrics
 
 
-def needs_new_parents(comparison: Comparison) -> bool:
+def needs_new_parents(pairs: Sequence[Pair], time: Metric, margin: float) -> bool:
     """A small effect counts only once separately started interpreters have shown it."""
-    time = comparison.metrics.get("time")
-    return (
-        time is not None
-        and abs(math.log(time.ratio or 1)) < LUCK + math.log1p(comparison.margin) - math.log(1.05)
-        and len({pair.generation for pair in comparison.pairs if not pair.screening}) < 2
-    )
+    is_small = abs(math.log(time.ratio or 1)) < LUCK + math.log1p(margin) - math.log(1.05)
+    return is_small and len({pair.generation for pair in pairs}) < 2
 
 
 def _beyond(found: Interval, margin: float) -> Verdict:

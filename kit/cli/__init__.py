@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from kit.base.errors import KitError
 from kit.cli.arguments import parse
+from kit.model import front
 
 
 def main(words: Sequence[str] | None = None) -> int:
@@ -18,7 +19,8 @@ def main(words: Sequence[str] | None = None) -> int:
         for number in (signal.SIGTERM, signal.SIGHUP):
             if signal.getsignal(number) != signal.SIG_IGN:
                 signal.signal(number, signal.default_int_handler)
-        return int(getattr(commands, command)(**options))
+        with front.using(front.Front("command", tuple(options))):
+            return int(getattr(commands, command)(**options))
     except KitError as error:
         print(f"kit: {error}", file=sys.stderr)
         return error.exit_status

@@ -1,10 +1,11 @@
 """The command line's grammar."""
 
 import argparse
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NoReturn
 
 from kit.base.errors import InputError, suggest
+from kit.model.options import OPTIONS, as_typed, flag_of
 
 
 class _Parser(argparse.ArgumentParser):
@@ -16,56 +17,30 @@ Add = Callable[..., Any]
 
 
 def _out(add: Add) -> None:
-    add(
-        "--out",
-        metavar="DIR",
-        help="where results go; the same folder resumes (default: a new one in outputs/)",
-    )
+    add("--out", metavar="DIR", help="where results go; the same folder resumes (default: a new one in outputs/)")
     add("--check", action="store_true", help="exit with status 1 on a regression")
 
 
-def _shared(add: Add) -> None:
-    add("--margin", help="the smallest change that counts (default 5%%)")
-    add("--with", dest="requirements", action="append", metavar="REQUIREMENT", help="install on every side")
-    add("--borrow", action="append", metavar="PACKAGE", help="put the host's own build on every side")
-    add("--as-of", metavar="DATE", help="resolve packages as of that day")
-    add("--index", metavar="URL", help="a further package index, such as one of nightly builds")
-    add("--wheelhouse", metavar="DIR", help="install from this folder only, with no network")
-    add("--device", help="cpu, cuda, mps or xpu (default: the GPU if there is one)")
-    add("--threads", metavar="N", help="threads per process (default: left alone)")
-    add("--budget", metavar="SECONDS", help="measuring time, installs aside")
-    add("--timeout", metavar="SECONDS", help="the limit on one set-up or one call (default 600)")
-    _out(add)
+def _options(add: Add, names: Iterable[str]) -> None:
+    for name in names:
+        option = OPTIONS[name][1]
+        if isinstance(option.default, bool):
+            add(flag_of(name), dest=name, action="store_const", const=not option.default, help=option.help)
+            continue
+        text = f"{option.help} (default: {as_typed(name, option.default)})" if option.default else option.help
+        action = "append" if option.default == () else "store"
+        add(flag_of(name), dest=name, action=action, metavar=option.metavar, help=text.replace("%", "%%"))
 
 
 def _workload(add: Add) -> None:
-    add("--metric", help="what decides: time (default), first_call, host_memory, gpu_memory, cmem or gmem")
-    add(
-        "-p",
-        dest="params",
-        nargs=2,
-        action="append",
-        metavar=("NAME", "VALUE"),
-        help="an argument of setup()",
-    )
-    add("--ranks", metavar="N", help="processes per side (default 1)")
-    add("--lines", metavar="A-B", help="the lines of a flat script to time")
-    add("--once", action="store_true", help="one timed call per set-up, for calls that change state")
-    add("--no-explain", dest="explain", action="store_false", help="skip the diagnosis")
-    _shared(add)
+    add("-p", dest="params", nargs=2, action="append", metavar=("NAME", "VALUE"), help="an argument of setup()")
+    _options(add, OPTIONS)
+    _out(add)
 
 
 def _compare(add: Add) -> None:
-    add(
-        "file",
-        metavar="FILE",
-        help="defines work() or setup(), or is a flat script; its arguments go after --",
-    )
-    add(
-        "baseline",
-        metavar="BASELINE",
-        help="a side: requirements, a wheel, a checkout, host, NAME=value, ...",
-    )
+    add("file", metavar="FILE", help="defines work() or setup(), or is a flat script; its arguments go after --")
+    add("baseline", metavar="BASELINE", help="a side: requirements, a wheel, a checkout, host, NAME=value, ...")
     add("candidates", metavar="CANDIDATE", nargs="+", help="sides to compare with it")
     _workload(add)
 
@@ -91,16 +66,12 @@ def _triage(add: Add) -> None:
     add("--baseline", metavar="VERSION", help="the torch release to compare with")
     add("--version", metavar="VERSION", help="the torch release under test")
     add("--python", metavar="X.Y", help="the Python of both sides")
-    add(
-        "--only",
-        action="append",
-        metavar="TEXT",
-        help="only tests with all these words; repeat for alternatives",
-    )
+    add("--only", action="append", metavar="TEXT", help="only tests with all these words; repeat for alternatives")
     add("--skip", action="append", metavar="TEXT", help="leave out tests with all these words")
     add("--min-delta", metavar="PERCENT", help="leave out smaller claims")
     add("--batch-size", type=int, metavar="N", help="for model tests (default: TorchBench's, or 2 on a CPU)")
-    _shared(add)
+    _options(add, (name for name in OPTIONS if name not in ("metric", "ranks", "lines", "once", "explain")))
+    _out(add)
 
 
 def _report(add: Add) -> None:
@@ -114,19 +85,12 @@ def _new(add: Add) -> None:
     add("--package", help="the package under test (default: from the script's imports)")
     add("--baseline", metavar="VERSION", help="its good release (default: the one before --version)")
     add("--version", metavar="VERSION", help="its suspect release (default: the newest)")
-    add("--with", dest="requirements", action="append", metavar="REQUIREMENT", help="install on every side")
-    add("--lines", metavar="A-B", help="the lines of a flat script to time")
+    _options(add, ("requirements", "lines"))
 
 
 def _envs(add: Add) -> None:
     add("action", choices=["list", "prune"])
-    add(
-        "--unused-days",
-        type=float,
-        default=0,
-        metavar="N",
-        help="prune only what was last used N days ago or more",
-    )
+    add("--unused-days", type=float, default=0, metavar="N", help="prune only what was last used N days ago or more")
 
 
 _COMMANDS = {

@@ -10,14 +10,18 @@ from typing import Any
 from kit import api
 from kit.base import places
 from kit.base.errors import InputError
+from kit.base.figures import count
 from kit.base.files import write_text
+from kit.model.front import spell
 from kit.model.result import Result
+from kit.report.pages import REPORT, write_report
 from kit.report.text import columns, printable
+from kit.report.watchers import watched
 from kit.runs import store
 
 
 def _finish(result: Result, check: bool) -> int:
-    print(f"{result}\n\nReport: {Path(result.folder or '', store.REPORT)}")
+    print(f"{result}\n\nReport: {Path(result.folder or '', REPORT)}")
     return result.exit_status(check)
 
 
@@ -27,13 +31,14 @@ def compare(
     candidates: list[str],
     params: list[list[str]] | None,
     check: bool,
+    out: str | None,
     **options: Any,
 ) -> int:
     for name, times in Counter(name for name, _ in params or []).items():
         if times > 1:
             raise InputError(f"-p {name} is given {times} times. Give it once.")
     values = {name: value for name, value in params or []}
-    return _finish(api.compare(file, baseline, *candidates, params=values, **options), check)
+    return _finish(api.run(api.plan(file, baseline, *candidates, params=values, **options), out), check)
 
 
 def bisect(**options: Any) -> int:
@@ -46,11 +51,11 @@ def run(params: str, dry_run: bool, executor: str, out: str | None, check: bool)
 
     checked = read_params(params)
     if dry_run:
-        print(f"{checked.notebook.name}, {len(checked.cells)} cell{'s' * (len(checked.cells) > 1)}:")
+        print(f"{checked.notebook.name}, {count(len(checked.cells), 'cell')}:")
         for number, cell in enumerate(checked.cells, 1):
             print(f"{number:4}  {json.dumps(cell, ensure_ascii=False)}")
         return 0
-    with api.watched():
+    with watched():
         result = run_matrix(checked, params, out, executor)
     return _finish(result, check)
 
@@ -78,7 +83,6 @@ def triage(signal: list[str], only_list: bool, as_json: bool, check: bool, **opt
 
 
 def report(source: str, out: str | None) -> int:
-    from kit.report.pages import write_report
     from kit.runs.loading import load
 
     result = load(source)
@@ -90,8 +94,8 @@ def report(source: str, out: str | None) -> int:
     with store.claim(out, Path(source).stem) as folder:
         stored = store.earlier(folder, result, same_machine=False)
         if stored and stored.started != result.started:
-            raise InputError(f"{folder} holds another run of the same plan. Choose another --out.")
-        result = store.save(stored or result, folder)
+            raise InputError(f"{folder} holds another run of the same plan. Change {spell('out')}.")
+        result = store.publish(stored or result, folder)
     _finish(result, check=False)
     return 0
 
@@ -122,7 +126,7 @@ def envs(action: str, unused_days: float) -> int:
     ]
     if rows:
         print(printable("\n".join(columns([["Key", "Size", "Last used", "Built for"], *rows]))))
-    total = f"{len(entries)} environment{'s' * (len(entries) != 1)}, {sum(e.size for e in entries) / 2**20:,.0f} MiB"
+    total = f"{count(len(entries), 'environment')}, {sum(e.size for e in entries) / 2**20:,.0f} MiB"
     if action == "list":
         print(f"{total}, in {places.cache_root()}")
     else:

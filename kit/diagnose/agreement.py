@@ -1,26 +1,37 @@
 """Decide whether the sides' outputs differ, and not merely from one run to the next."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 from kit.base import progress
-from kit.bench.pairing import Pairing
+from kit.bench.pairing import Pairing, together
 from kit.bench.team import Team
 from kit.diagnose.outputs import compare_saved, note_in
 from kit.envs.preparing import SideError
-from kit.model.result import SIDES, Which
+from kit.model.comparison import SIDES, Outputs, Which
+from kit.worker.messages import Call, SetUp, State
 
 
-def check_outputs(pairing: Pairing, may_restart: bool) -> None:
+class Agreement(NamedTuple):
+    outputs: Outputs
+    detail: str
+    notes: dict[Which, str]
+
+
+def check_outputs(pairing: Pairing, may_restart: bool) -> Agreement | None:
+    """Return None if the sides have saved no outputs to compare."""
     try:
-        # A resumed run starts with no outputs, so it may need both a first and a witness.
-        for _ in range(2 * may_restart):
-            if not _matched(pairing) or needs_witness(pairing):
-                _save_again(pairing)
+        if may_restart and not _matched(pairing):
+            # A resumed run starts with none.
+            _save_again(pairing)
+        if may_restart and needs_witness(pairing):
+            _save_again(pairing)
     except SideError as error:
-        pairing.comparison.outputs_detail = f"The run that checks the outputs failed. {error}."
-        return
-    if _matched(pairing):
-        _decide(pairing)
+        return Agreement("unknown", f"The run that checks the outputs failed. {error}.", {})
+    if not (matched := _matched(pairing)):
+        return None
+    notes = {which: note for which, path in zip(SIDES, matched[0], strict=True) if (note := note_in(path))}
+    return Agreement(*_decide(pairing), notes)
 
 
 def _matched(pairing: Pairing) -> list[tuple[Path, Path]]:
@@ -35,40 +46,33 @@ def needs_witness(pairing: Pairing) -> bool:
     return alone and any(compare_saved(*paths).differences for paths in _matched(pairing))
 
 
-def _decide(pairing: Pairing) -> None:
-    comparison, matched = pairing.comparison, _matched(pairing)
-    comparison.notes = {which: note for which, path in zip(SIDES, matched[0], strict=True) if (note := note_in(path))}
+def _decide(pairing: Pairing) -> tuple[Outputs, str]:
     if needs_witness(pairing):
-        comparison.outputs_detail = "They differed, but each side was not checked against itself."
-        return
-    each = [compare_saved(*paths) for paths in matched]
+        return "unknown", "They differed, but each side was not checked against itself."
+    each = [compare_saved(*paths) for paths in _matched(pairing)]
     found = next((one for one in each if one.differences), each[0])
-    for which in SIDES if found.differences else ():
+    if not found.differences and found.unknown:
+        return "unknown", f"They cannot be compared: {found.unknown[0]}."
+    if not found.differences:
+        return "same", "identical." if found.exact else "equal to within rounding."
+    for which in SIDES:
         first, *later = pairing.outputs(which).values()
         if own := [text for path in later for text in compare_saved(first, path).differences]:
-            comparison.outputs_detail = f"{comparison.label(which)} differs from itself: {own[0]}."
-            return
-    if found.differences:
-        more = len(found.differences) - 1
-        comparison.outputs = "different"
-        comparison.outputs_detail = found.differences[0] + (f". Other places that differ: {more}." if more else ".")
-    elif found.unknown:
-        comparison.outputs_detail = f"They cannot be compared: {found.unknown[0]}."
-    else:
-        comparison.outputs = "same"
-        comparison.outputs_detail = "identical." if found.exact else "equal to within rounding."
+            return "unknown", f"{pairing.bench.label(which)} differs from itself: {own[0]}."
+    more = len(found.differences) - 1
+    return "different", found.differences[0] + (f". Other places that differ: {more}." if more else ".")
 
 
 def make_first_call(pairing: Pairing, which: Which, team: Team) -> None:
     path = pairing.output_path(which)
-    team.ask({"do": "first", "output": path and str(path)}, "the first call")
+    team.ask(Call(str(path) if path else None), State, "first call")
 
 
 def _save_again(pairing: Pairing) -> None:
     progress.status("Checking that each side agrees with itself")
     bench = pairing.bench
-    method = bench.resolve_method("solo" if pairing.comparison.method == "solo" else "fresh")
-    for group in [[which] for which in SIDES] if method == "solo" else [list(SIDES)]:
-        with bench.teams(group, pairing.comparison.case, method, pairing.folder / "caches") as teams:
+    method = bench.resolve_method("solo" if pairing.series.method == "solo" else "fresh")
+    for group in together(SIDES, method):
+        with bench.teams(group, SetUp(pairing.series.case), method, pairing.folder / "caches") as teams:
             for which, team, _ in teams:
                 make_first_call(pairing, which, team)

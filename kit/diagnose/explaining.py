@@ -12,8 +12,8 @@ from kit.diagnose.matching import Matching
 from kit.diagnose.profiles import Profile, profile
 from kit.diagnose.sources import Function
 from kit.envs import host
-from kit.model.findings import Explanation, HotSpot, LineShare
-from kit.model.result import SIDES
+from kit.model.comparison import SIDES
+from kit.model.findings import Explanation, HotSpot, LineShare, Suspect
 
 MOST_PER_KIND = 4
 LEAST_SHARE = 0.03
@@ -24,24 +24,24 @@ Kind = Literal["function", "built-in", "operator", "kernel"]
 Cost = tuple[int | None, float]
 
 
-def explain(pairing: Pairing) -> None:
-    comparison = pairing.comparison
-    progress.status(f"Profiling {comparison.baseline} and {comparison.candidate}")
+def explain(pairing: Pairing) -> tuple[list[Suspect], Explanation]:
+    bench = pairing.bench
+    progress.status(f"Profiling {bench.label('baseline')} and {bench.label('candidate')}")
     try:
         old, new = (profile(pairing, which) for which in SIDES)
         matching = Matching(old, new)
-        comparison.suspects, convincing = suspects.rank(old, new, matching)
+        found, convincing = suspects.rank(old, new, matching)
         spots = list(_hot_spots(old, new, matching))
-        comparison.explanation = Explanation(
-            summary=_summary(pairing, spots, convincing),
-            unit="MiB" if pairing.bench.settings.judges_memory else "s",
+        return found, Explanation(
+            summary=_summary(pairing, spots, found, convincing),
+            unit="MiB" if bench.settings.judges_memory else "s",
             hot_spots=spots,
-            lines=_lines(pairing.bench.step.workload.source, old, new),
+            lines=_lines(bench.step.workload.source, old, new),
             notes=list(dict.fromkeys(old.notes + new.notes)),
         )
     except Exception as error:
         # The verdict stands without an explanation, whatever went wrong with it.
-        comparison.explanation = Explanation(summary=f"The cause could not be profiled. {str(error) or repr(error)}.")
+        return [], Explanation(summary=f"The cause could not be profiled. {str(error) or repr(error)}.")
 
 
 def _lines(source: str, old: Profile, new: Profile) -> list[LineShare]:
@@ -100,11 +100,10 @@ def _spot(kind: Kind, name: str, where: str, old: Cost | None, new: Cost) -> Hot
     return spot
 
 
-def _summary(pairing: Pairing, spots: list[HotSpot], convincing: bool) -> str:
+def _summary(pairing: Pairing, spots: list[HotSpot], found: list[Suspect], convincing: bool) -> str:
     what = "memory" if pairing.bench.settings.judges_memory else "time"
     inner = [spot for kind in ("operator", "built-in") for spot in spots if spot.kind == kind and spot.mark]
     top = next((spot for spot in spots if spot.kind == "function"), None)
-    found = pairing.comparison.suspects
     detail = ""
     if inner and top and inner[0].candidate - inner[0].baseline > (top.candidate - top.baseline) / 3:
         how = "is new" if inner[0].mark == "new" else "is called far more often"
@@ -121,7 +120,8 @@ def _summary(pairing: Pairing, spots: list[HotSpot], convincing: bool) -> str:
 def _elsewhere(pairing: Pairing, top: HotSpot, spots: list[HotSpot]) -> str:
     old, new = (pairing.bench.prepared[which] for which in SIDES)
     was, now = old.record.packages, new.record.packages
-    differing = [name for name in now if was.get(name) != now[name] or _rebuilt(name, old.record, new.record)]
+    rebuilt = {name for name in now if old.record.sources.get(name) != new.record.sources.get(name)}
+    differing = [name for name in now if was.get(name) != now[name] or name in rebuilt]
     installed = host.distributions(new.search_path)
     used = {top.where.partition("/")[0].removesuffix(".py")}
     used |= {"torch"} if any(spot.kind in ("operator", "kernel") for spot in spots) else set()
@@ -133,7 +133,3 @@ def _elsewhere(pairing: Pairing, top: HotSpot, spots: list[HotSpot]) -> str:
     if not changes:
         return "The sides have the same packages, so look at their variables and parameters."
     return f"The cause is likely in compiled code, or in a choice made before the call, in {changes}."
-
-
-def _rebuilt(name: str, old: Any, new: Any) -> bool:
-    return bool(old.sources.get(name) != new.sources.get(name))

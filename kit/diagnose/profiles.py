@@ -5,16 +5,15 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
-from kit.bench.bench import Method
 from kit.bench.pace import THOROUGH_CALLS
 from kit.bench.pairing import Pairing
-from kit.bench.team import Team
 from kit.diagnose.agreement import make_first_call
-from kit.diagnose.sources import Function, Sources
+from kit.diagnose.sources import Function, SourceFiles
 from kit.envs.preparing import SideError
-from kit.model.result import Which
+from kit.model.comparison import Which
 from kit.model.samples import MIB
-from kit.worker.channel import Message
+from kit.worker import messages
+from kit.worker.messages import Costs, SetUp, Tool
 
 SAMPLE_SECONDS = 1.0
 # How long a pass may spend beyond the call itself. After that it reports what it has.
@@ -30,7 +29,7 @@ Path = tuple[tuple[Function, int], ...]
 class Profile:
     """Costs are per call of the workload."""
 
-    sources: Sources
+    sources: SourceFiles
     paths: list[tuple[Path, float]] = field(default_factory=list)
     # Empty when the tracer was cut short, since partial counts would mislead.
     calls: Counter[Function] = field(default_factory=Counter)
@@ -51,70 +50,69 @@ class Profile:
 
 
 def profile(pairing: Pairing, which: Which) -> Profile:
-    found = Profile(Sources(pairing.bench.prepared[which].search_path))
-    replies = _run_passes(pairing, which, found.notes)
-    trace = replies.get("trace", {})
-    if trace and not trace["cut_short"]:
-        for *where, count in trace["calls"]:
-            function = found.sources.at(*where)
-            found.calls[function] += count if function.short_name == where[1] else 0
+    found = Profile(SourceFiles(pairing.bench.prepared[which].search_path))
+    costs = _run_tools(pairing, which, found.notes)
+    trace = costs.get("tracer", Costs())
+    if not trace.cut_short:
+        for file, name, line, count in trace.calls:
+            function = found.sources.at(file, name, line)
+            found.calls[function] += count if function.short_name == name else 0
     if pairing.bench.settings.judges_memory:
-        found.paths = _paths(found.sources, trace["stacks"], 1 / MIB)
-        if trace["cut_short"]:
+        found.paths = _paths(found.sources, trace.stacks, 1 / MIB)
+        if trace.cut_short:
             found.notes.append("Tracing ran out of time, so later allocations are missing.")
         return found
-    seconds = getattr(pairing.comparison.deciding, which)
-    found.lines = _line_shares(replies["sample"]["stacks"], pairing.bench.launchers[which].spec["path"])
-    stacks = _with_backward(_best_stacks(replies["sample"], trace), trace)
+    seconds = getattr(pairing.series.deciding, which)
+    found.lines = _line_shares(costs["sampler"].stacks, pairing.bench.workload_path)
+    stacks = _with_backward(_best_stacks(costs["sampler"], trace), trace.backward)
     # The profile says where the time goes, and the pairs say how much there is.
     found.paths = _paths(found.sources, stacks, seconds / (sum(weight for _, weight in stacks) or 1))
-    scale = min(1, seconds / trace["seconds"]) if trace else 1
-    for *where, name, count, spent in trace.get("builtins", []):
+    scale = seconds / max(trace.seconds, seconds)
+    for *where, name, count, spent in trace.builtins:
         key = found.sources.at(*where), name
         before = found.builtins.get(key, (0, 0.0))
         found.builtins[key] = before[0] + count, before[1] + spent * scale
-    found.operators = {name: (n, spent * scale) for name, (n, spent) in trace.get("operators", {}).items()}
-    found.kernels = {name: (n, spent) for name, (n, spent) in replies.get("kernels", {}).get("operators", {}).items()}
-    if any(reply.get("operators_cut_short") for reply in replies.values()):
+    found.operators = {name: (n, spent * scale) for name, (n, spent) in trace.operators}
+    found.kernels = {name: (n, spent) for name, (n, spent) in costs.get("kernels", Costs()).operators}
+    if any(each.operators_cut_short for each in costs.values()):
         found.notes.append("There were too many operators or kernels to read in time, so their totals are partial.")
     return found
 
 
-def _run_passes(pairing: Pairing, which: Which, notes: list[str]) -> dict[str, Message]:
-    bench, comparison = pairing.bench, pairing.comparison
-    on_gpu = comparison.device == "cuda"
+def _run_tools(pairing: Pairing, which: Which, notes: list[str]) -> dict[Tool, Costs]:
+    bench, series = pairing.bench, pairing.series
+    on_gpu = pairing.devices.get("candidate") == "cuda"
+    tools: list[Tool] = ["sampler", "tracer", "kernels"] if on_gpu else ["sampler", "tracer"]
     # Otherwise GPU time is charged to whichever line next waits for it.
-    extra: Message = {"variables": {"CUDA_LAUNCH_BLOCKING": "1"}} if on_gpu else {}
-    passes = ["sample", "trace", *["kernels"] * on_gpu]
+    variables = {"CUDA_LAUNCH_BLOCKING": "1"} if on_gpu else {}
+    set_up = SetUp(series.case)
     if bench.settings.judges_memory:
-        passes, extra = ["trace"], {"trace": comparison.metric, "limit": 3 * PASS_LIMIT}
-    cold = pairing.once or comparison.metric != "time"
-    seconds = max(getattr(comparison.metrics["first_call" if cold else "time"], which), 1e-7)
-    calls = 1 if cold else math.ceil(SAMPLE_SECONDS * (3 if comparison.ranks > 1 else 1) / seconds)
-    if comparison.deciding.basis == "mean":
+        tools, variables, set_up = ["tracer"], {}, SetUp(series.case, trace=series.metric, trace_seconds=3 * PASS_LIMIT)
+    cold = pairing.once or series.metric != "time"
+    seconds = max(getattr(series.metrics["first_call" if cold else "time"], which), 1e-7)
+    calls = 1 if cold else math.ceil(SAMPLE_SECONDS * (3 if bench.settings.ranks > 1 else 1) / seconds)
+    if series.deciding.basis == "mean":
         calls = max(calls, min(THOROUGH_CALLS, int(PASS_LIMIT / seconds)))
-    replies: dict[str, Message] = {}
+    # A cold call can be made only once in a worker.
+    groups = [[tool] for tool in tools] if cold else [tools]
+    costs: dict[Tool, Costs] = {}
     try:
-        for group in [[name] for name in passes] if cold else [passes]:
-            method: Method = bench.resolve_method("fresh" if on_gpu else comparison.method)
+        for group in groups:
+            method = bench.resolve_method("fresh" if on_gpu else series.method)
             caches = bench.owner.new_path("cache") if cold else pairing.folder / "caches"
-            with bench.teams([which], comparison.case, method, caches, extra) as teams:
+            with bench.teams([which], set_up, method, caches, variables) as teams:
                 _, team, _ = next(teams)
                 if not cold:
                     make_first_call(pairing, which, team)
-                for name in group:
-                    replies[name] = _run_pass(team, name, calls, seconds)
+                team.timeout = 4 * PASS_LIMIT + 4 * seconds * calls
+                for tool in group:
+                    ranks = team.ask(messages.Profile(tool, calls, PASS_LIMIT + 1.5 * seconds), Costs, "profile")
+                    costs[tool] = max(ranks, key=lambda rank: rank.seconds)
     except SideError as error:
-        if not replies:
+        if not costs:
             raise
-        notes.append(f"Part of the profile of {comparison.label(which)} is missing. {error}.")
-    return replies
-
-
-def _run_pass(team: Team, name: str, calls: int, seconds: float) -> Message:
-    team.timeout = 4 * PASS_LIMIT + 4 * seconds * calls
-    order = {"do": "profile", "pass": name, "calls": calls, "limit": PASS_LIMIT + 1.5 * seconds}
-    return max(team.ask(order, "the profile"), key=lambda reply: reply.get("seconds", 0))
+        notes.append(f"Part of the profile of {bench.label(which)} is missing. {error}.")
+    return costs
 
 
 def _line_shares(stacks: list[Any], workload_file: str) -> dict[int, float]:
@@ -126,16 +124,15 @@ def _line_shares(stacks: list[Any], workload_file: str) -> dict[int, float]:
     return shares
 
 
-def _best_stacks(sample: Message, trace: Message) -> list[Any]:
+def _best_stacks(sample: Costs, trace: Costs) -> list[Any]:
     # One traced call is too little to go on when calls are short, or when only some of them stall.
-    whole = trace and not trace["cut_short"] and sample["threaded"] < 0.1 and sample["seconds"] > 0.005
-    alike = whole and 1 / TRUSTED_OVERHEAD < trace["seconds"] / sample["seconds"] < TRUSTED_OVERHEAD
-    return list((trace if alike else sample)["stacks"])
+    whole = not trace.cut_short and sample.threaded < 0.1 and sample.seconds > 0.005
+    alike = whole and 1 / TRUSTED_OVERHEAD < trace.seconds / sample.seconds < TRUSTED_OVERHEAD
+    return list((trace if alike else sample).stacks)
 
 
-def _with_backward(stacks: list[Any], trace: Message) -> list[Any]:
+def _with_backward(stacks: list[Any], backward: list[Any]) -> list[Any]:
     """Move the time of the backward pass onto the forward code that caused it."""
-    backward = trace.get("backward")
     inside = [any(frame[0].endswith("torch/autograd/__init__.py") for frame in stack) for stack, _ in stacks]
     spent = sum(weight for (_, weight), is_inside in zip(stacks, inside, strict=True) if is_inside)
     if not backward or not spent:
@@ -146,5 +143,5 @@ def _with_backward(stacks: list[Any], trace: Message) -> list[Any]:
     return kept + [(stack, weight * moved / known) for stack, weight in backward]
 
 
-def _paths(sources: Sources, stacks: list[Any], scale: float) -> list[tuple[Path, float]]:
+def _paths(sources: SourceFiles, stacks: list[Any], scale: float) -> list[tuple[Path, float]]:
     return [(tuple((sources.at(*frame[:3]), frame[3]) for frame in stack), w * scale) for stack, w in stacks]

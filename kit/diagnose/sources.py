@@ -84,7 +84,7 @@ class Function:
         return [ast.unparse(node).partition("\n")[0] for node in around[1:]]
 
 
-class Sources:
+class SourceFiles:
     def __init__(self, roots: Iterable[str]) -> None:
         self.roots = dict.fromkeys(map(Path, roots))
         self._files: dict[Path, list[Function]] = {}

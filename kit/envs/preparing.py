@@ -16,8 +16,9 @@ from kit.envs import building, cache, checkouts, host, pythons, uv
 from kit.envs.resolving import Request, Resolution, resolve
 from kit.inputs import sides
 from kit.inputs.sides import Checkout, Words, name_of
+from kit.model.comparison import SIDES, Failure, Which
 from kit.model.plan import Step
-from kit.model.result import SIDES, Environment, Failure, Which
+from kit.model.result import Environment
 from kit.model.side import Side
 
 _RIVAL: dict[Which, Which] = {"baseline": "candidate", "candidate": "baseline"}

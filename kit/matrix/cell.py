@@ -18,9 +18,10 @@ from kit.base.files import write_text
 from kit.base.privacy import Scrubber
 from kit.bench import machine
 from kit.matrix.cell_files import HTML, NOTEBOOK, ORDER, OUTCOME, PROGRESS, Outcome
+from kit.report.pages import REPORT, SUMMARY
 from kit.report.watchers import PROGRESS_VARIABLE
 from kit.runs import store
-from kit.runs.steps import PLAN_ONLY_VARIABLE
+from kit.runs.store import PLAN_ONLY_VARIABLE
 
 KERNEL = "perf-repro-kit"
 # nbconvert's own template fetches these scripts from the web.
@@ -62,7 +63,7 @@ def _set_aside_other_machines(folder: Path) -> None:
     for path in folder.rglob(store.RESULT):
         if store.read(path).machine.identity != machine.describe().identity:
             path.rename(path.with_name(f"other-machine-{time.time():.0f}.json"))
-            for name in (store.REPORT, store.SUMMARY):
+            for name in (REPORT, SUMMARY):
                 path.with_name(name).unlink(missing_ok=True)
 
 
@@ -81,9 +82,7 @@ def _publish(notebook: Any, folder: Path) -> None:
     notebook.metadata.pop("widgets", None)
     notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3", "language": "python"}
     notebook.metadata.papermill.update(input_path=NOTEBOOK, output_path=NOTEBOOK)
-    scrubber = Scrubber()
-    scrubber.data(notebook.metadata)
-    clean = nbformat.from_dict(scrubber.again().data(notebook))
+    clean = nbformat.from_dict(Scrubber().whole(notebook, first="metadata"))
     write_text(folder / NOTEBOOK, nbformat.writes(clean))
     exporter = HTMLExporter(extra_loaders=[DictLoader({"offline": _OFFLINE})], template_file="offline")
     write_text(folder / HTML, exporter.from_notebook_node(clean, {"metadata": {"name": folder.name}})[0])

@@ -15,13 +15,15 @@ from kit.inputs.params_file import Params
 from kit.matrix.cell_files import Cell
 from kit.matrix.local import run_here
 from kit.matrix.staleness import refuse_stale
-from kit.model.merging import merge
+from kit.model import front
+from kit.model.comparison import Comparison, Failure
 from kit.model.plan import Plan
-from kit.model.result import CellRecord, Comparison, Failure, Metric, Result
+from kit.model.result import CellRecord, Result
 from kit.report.naming import value_text
 from kit.runs import store
+from kit.runs.merging import merge
 from kit.runs.runner import Interrupted
-from kit.runs.steps import PLAN_ONLY_VARIABLE
+from kit.runs.store import PLAN_ONLY_VARIABLE
 
 
 def cell_name(params: Params, parameters: dict[str, object]) -> str:
@@ -55,7 +57,7 @@ class Matrix:
         scrub = Scrubber().data
         names = [cell_name(params, scrub({"parameters": each})["parameters"]) for each in params.cells]
         self.cells = [Cell.at(folder, n, *cell) for n, cell in enumerate(zip(names, params.cells, strict=True), 1)]
-        self.result = store.new_result(Plan(command=command), _digest(params))
+        self.result = store.new_result(Plan(command=command, front=front.current()), _digest(params))
         self.records = {cell.folder: CellRecord(name=cell.name, parameters=cell.parameters) for cell in self.cells}
         self.result.cells = list(self.records.values())
         self.save = store.Saver(self.result, folder)
@@ -125,8 +127,7 @@ class Matrix:
                 unfinished = [Comparison(baseline=baseline, candidate=cell.name, step=-1, cell=cell.name)]
                 self.result.comparisons += unfinished
             for comparison in unfinished:
-                comparison.failure, comparison.verdict = failure, "failed"
-                comparison.metrics = {comparison.metric: Metric(verdict="failed")}
+                comparison.fail(failure)
         record.status = "failed" if error or explained else "done"
         cell.tidy()
 
@@ -140,4 +141,4 @@ class Matrix:
         order = {cell.name: place for place, cell in enumerate(self.cells)}
         self.result.comparisons.sort(key=lambda comparison: order[comparison.cell or ""])
         self.result.complete = all(record.status != "waiting" for record in self.result.cells)
-        return store.save(self.result, self.folder)
+        return store.publish(self.result, self.folder)

@@ -7,6 +7,7 @@ from kit.base.errors import InputError
 from kit.base.privacy import Scrubber
 from kit.envs import host
 from kit.inputs import scripts
+from kit.model.front import spell
 from kit.model.result import Result
 
 
@@ -17,7 +18,7 @@ def refuse_stale(results: Iterable[Result], folder: Path) -> None:
         for changed in (*_files(result, scrubber), *_host_packages(result, versions)):
             raise InputError(
                 f"{changed} has changed since the run in {folder} began, and cells from before and after "
-                "cannot be mixed. Choose another --out."
+                f"cannot be mixed. Change {spell('out')}."
             )
 
 

@@ -5,13 +5,20 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
+from kit.model.front import Front
 from kit.model.settings import Settings
 from kit.model.side import Side
 from kit.model.workload import Workload
 
-# A `main` comparison answers the user's question. The other roles support the answer.
-Role = Literal["main", "scaling", "remedy", "share", "implementation", "probe"]
+# How far a step goes: one pair and a profile; a verdict; the outputs too; and a regression's cause too.
+Depth = Literal["profile", "verdict", "outputs", "cause"]
 Case = dict[str, Any]
+
+
+class LocalCopy(str):
+    """A parameter that is a path on this machine. A standalone script is given `elsewhere` in its place."""
+
+    elsewhere = ""
 
 
 class Step(BaseModel):
@@ -25,7 +32,11 @@ class Step(BaseModel):
     cases: tuple[Case, ...] = ({},)
     settings: Settings = Settings()
     bisect: bool = False
-    role: Role = "main"
+    # A `main` comparison answers the user's question. Any other role supports the answer.
+    role: str = "main"
+    depth: Depth = "cause"
+    # For each parameter that names a local copy, what stands for it on another machine.
+    elsewhere: dict[str, str] = {}
 
 
 class Reported(BaseModel):
@@ -45,6 +56,7 @@ class Plan(BaseModel):
     notes: list[str] = []
     reported: list[Reported] = []
     command: str = ""
+    front: Front = Front()
 
     def __add__(self, other: "Plan") -> "Plan":
         return Plan(
@@ -53,10 +65,12 @@ class Plan(BaseModel):
             notes=list(dict.fromkeys(self.notes + other.notes)),
             reported=self.reported + [figure for figure in other.reported if figure not in self.reported],
             command=self.command or other.command,
+            front=other.front,
         )
 
     def digest(self) -> str:
         """Identify what is measured. More time, or another spelling of the path, is still the same run."""
-        aside = {"settings": {"budget", "timeout", "explain"}, "workload": {"path"}}
+        aside: Any = {"settings": {"budget", "timeout", "explain"}, "workload": {"path"}}
+        aside |= {"depth": True, "elsewhere": True}
         steps = "".join(step.model_dump_json(exclude=aside) for step in self.steps)
         return hashlib.sha256(steps.encode()).hexdigest()[:16]

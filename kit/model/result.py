@@ -4,10 +4,11 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import BaseModel, PrivateAttr
 
-from kit.model.findings import Bisection, Explanation, Oversubscription, Suspect
-from kit.model.plan import Case, Plan, Role, Step
-from kit.model.samples import Pair
-from kit.model.settings import ALPHA
+from kit.base.privacy import Scrubber
+from kit.model.comparison import Comparison, Metric, Verdict
+from kit.model.findings import Bisection
+from kit.model.plan import Plan, Step
+from kit.model.section import Section
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -15,35 +16,8 @@ if TYPE_CHECKING:
     import pandas
 
 FORMAT = 1
-MIME_TYPE = "application/vnd.perf-repro-kit.model.result+json"
-
-Verdict = Literal["regressed", "improved", "unchanged", "inconclusive", "failed"]
-Which = Literal["baseline", "candidate"]
-SIDES: tuple[Which, Which] = ("baseline", "candidate")
-
-
-class Metric(BaseModel):
-    verdict: Verdict
-    ratio: float | None = None
-    low: float | None = None
-    high: float | None = None
-    pairs: int = 0
-    baseline: float | None = None
-    candidate: float | None = None
-    unit: str = "s"
-    # For time: whether the figures are of the typical call or of all calls.
-    basis: Literal["median", "mean"] | None = None
-
-
-class Failure(BaseModel):
-    side: Which | None = None
-    kind: Literal["install", "error", "crash", "timeout", "memory", "unsupported", "mismatch"]
-    cause: str
-    advice: str = ""
-    missing_module: str | None = None
-    # Whether the baseline, run alone, got through what the candidate did not.
-    baseline_ran: bool = False
-    log: str = ""
+MIME_TYPE = "application/vnd.perf-repro-kit.result+json"
+Label = Literal["confirmed", "contradicted", "not reproduced", "inconclusive", "not run"]
 
 
 class Environment(BaseModel):
@@ -60,56 +34,6 @@ class Environment(BaseModel):
     borrowed: list[str] = []
     overridden: list[str] = []
     yanked: list[str] = []
-
-
-class Imported(BaseModel):
-    version: str | None = None
-    file: str | None = None
-
-
-class Comparison(BaseModel):
-    case: Case = {}
-    baseline: str
-    candidate: str
-    verdict: Verdict = "inconclusive"
-    metrics: dict[str, Metric] = {}
-    outputs: Literal["same", "different", "unknown"] = "unknown"
-    outputs_detail: str = ""
-    # What the workload returned as `kit_note` on each side.
-    notes: dict[Which, str] = {}
-    suspects: list[Suspect] = []
-    explanation: Explanation | None = None
-    oversubscription: Oversubscription | None = None
-    failure: Failure | None = None
-    warnings: list[str] = []
-
-    # Finds this comparison again when a run is resumed.
-    key: str = ""
-    step: int = 0
-    role: Role = "main"
-    cell: str | None = None
-    metric: str = "time"
-    margin: float = 0.05
-    alpha: float = ALPHA
-    ranks: int = 1
-    threads: int | None = None
-    device: str = "cpu"
-    method: Literal["forked", "fresh", "solo"] | None = None
-    environments: dict[Which, str] = {}
-    imported: dict[Which, dict[str, Imported]] = {}
-    done: bool = False
-    pairs: list[Pair] = []
-
-    @property
-    def deciding(self) -> Metric:
-        return self.metrics.get(self.metric) or Metric(verdict=self.verdict)
-
-    @property
-    def ratio(self) -> float | None:
-        return self.deciding.ratio
-
-    def label(self, side: Which) -> str:
-        return self.baseline if side == "baseline" else self.candidate
 
 
 class Machine(BaseModel):
@@ -135,7 +59,7 @@ class CellRecord(BaseModel):
 class TriagedClaim(BaseModel):
     test: str
     delta: float | None
-    label: Literal["confirmed", "contradicted", "not reproduced", "inconclusive", "not run"]
+    label: Label
     reason: str = ""
     metric: str | None = None
     measured: Metric | None = None
@@ -148,6 +72,8 @@ class Result(BaseModel):
     bisect: Bisection | None = None
     claims: list[TriagedClaim] = []
     cells: list[CellRecord] = []
+    # A notebook's own sections, by name.
+    sections: dict[str, list[Section]] = {}
     notes: list[str] = []
     plan: Plan
     environments: dict[str, Environment] = {}
@@ -167,7 +93,7 @@ class Result(BaseModel):
     def main(self) -> list[Comparison]:
         return self.having("main")
 
-    def having(self, role: Role) -> list[Comparison]:
+    def having(self, role: str) -> list[Comparison]:
         return [comparison for comparison in self.comparisons if comparison.role == role]
 
     @property
@@ -176,6 +102,10 @@ class Result(BaseModel):
         found = {comparison.verdict for comparison in self.main if not self._is_excused(comparison)}
         order: tuple[Verdict, ...] = ("regressed", "failed", "inconclusive", "improved", "unchanged")
         return next((verdict for verdict in order if verdict in found), "inconclusive")
+
+    @property
+    def is_sweep(self) -> bool:
+        return bool(self.claims) or any(len(step.cases) > 1 for step in self.plan.steps if step.role == "main")
 
     def _is_excused(self, comparison: Comparison) -> bool:
         """That a combination is unsupported is one of a sweep's answers."""
@@ -189,6 +119,10 @@ class Result(BaseModel):
         if (failed and not searched) or any(cell.status == "failed" for cell in self.cells):
             return 3
         return int(check and (self.verdict == "regressed" or failed))
+
+    def public(self) -> dict[str, Any]:
+        """Return the data that may be published."""
+        return Scrubber().whole(self.model_dump(mode="json"), first="plan")
 
     def step_of(self, comparison: Comparison) -> Step | None:
         """Return None for a matrix cell that failed before it had a plan."""

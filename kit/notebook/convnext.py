@@ -21,8 +21,9 @@ SIZES = {
 
 def inputs(model: str, dataset: str) -> tuple[dict[str, Any], list[str]]:
     """Return the workload's arguments, and the notes that the report must carry about them."""
-    weights = hub.model_files(model, ["*.json", "*.safetensors"], needs=["*.safetensors", "pytorch_model.bin"])
-    if not weights.path and weights.reason.startswith("it has no"):
+    needs = ["*.safetensors", "pytorch_model.bin"]
+    weights = hub.model_files(model, ["*.json", "*.safetensors"], needs)
+    if not weights.path and weights.reason == hub.lacking(needs):
         weights = hub.model_files(model, ["*.json", "pytorch_model.bin"], needs=["pytorch_model.bin"])
     params: dict[str, Any] = {"weights": weights.path}
     notes = [f"The model is {model}, with its own weights."]

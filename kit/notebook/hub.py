@@ -14,6 +14,7 @@ from typing import NamedTuple
 from kit.base import places, progress
 from kit.base.digests import digest
 from kit.base.errors import InputError
+from kit.model.plan import LocalCopy
 
 ANSWER_SECONDS = 20.0
 DATASET_SECONDS = 90.0
@@ -75,6 +76,16 @@ def _local_folder(name: str) -> Path | None:
     return None
 
 
+def _copy(path: str, elsewhere: str) -> Fetched:
+    local = LocalCopy(path)
+    local.elsewhere = elsewhere
+    return Fetched(local)
+
+
+def lacking(needs: Sequence[str]) -> str:
+    return f"it has no {' or '.join(needs)}"
+
+
 def model_files(model: str, patterns: Sequence[str], needs: Sequence[str]) -> Fetched:
     """Return a folder with the files that match `patterns`, among which one must match any of `needs`."""
 
@@ -88,12 +99,12 @@ def model_files(model: str, patterns: Sequence[str], needs: Sequence[str]) -> Fe
         return Fetched(str(folder))
     progress.status(f"Looking for {name}")
     if is_whole((found := _python(_SNAPSHOT, [name, "cached", *patterns], ANSWER_SECONDS)).path):
-        return found
+        return _copy(found.path, name)
     if not (found := _python(_SNAPSHOT, [name, "fetch", "config.json"], ANSWER_SECONDS)).path:
         return found
     progress.status(f"Downloading {name}")
     found = _python(_SNAPSHOT, [name, "fetch", *patterns], DOWNLOAD_SECONDS)
-    return found if is_whole(found.path) else Fetched("", found.reason or f"it has no {' or '.join(needs)}")
+    return _copy(found.path, name) if is_whole(found.path) else Fetched("", found.reason or lacking(needs))
 
 
 def first_image(dataset: str) -> Fetched:
@@ -110,4 +121,4 @@ def first_image(dataset: str) -> Fetched:
         if not found.path:
             return found
         draft.replace(target)
-    return Fetched(str(target))
+    return _copy(str(target), "")

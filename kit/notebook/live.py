@@ -3,13 +3,12 @@
 import html
 import math
 
-from kit.base.figures import count, span, times
-from kit.model.result import Metric
+from kit.base.figures import Estimate, count, span, times
 
 MOST_BARS = 8
 
 
-def narrowing(history: list[Metric]) -> str:
+def narrowing(history: list[Estimate]) -> str:
     shown = [metric for metric in history if metric.ratio][-MOST_BARS:]
     if not shown:
         return ""

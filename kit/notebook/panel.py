@@ -12,26 +12,26 @@ from IPython import get_ipython
 
 from kit.base import progress
 from kit.base.errors import KitError
+from kit.base.figures import Estimate
 from kit.base.privacy import Scrubber
-from kit.model.result import Comparison, Metric, Result
+from kit.model.result import Result
 from kit.notebook import controls, live
 from kit.report.downloads import Download
-from kit.report.pages import fragment
+from kit.report.pages import REPORT, fragment
 from kit.report.view import matching
 from kit.report.watchers import Lines
-from kit.runs import store
 
 
 class _Watcher(Lines):
     def __init__(self, status: widgets.HTML, bars: widgets.HTML) -> None:
         super().__init__(lambda text: setattr(status, "value", html.escape(text)))
         self.bars = bars
-        self.history: dict[str, list[Metric]] = {}
+        self.history: dict[str, list[Estimate]] = {}
 
-    def measured(self, comparison: Comparison) -> None:
-        super().measured(comparison)
-        self.history.setdefault(comparison.key, []).append(comparison.deciding)
-        self.bars.value = live.narrowing(self.history[comparison.key])
+    def measured(self, key: str, text: str, estimate: Estimate) -> None:
+        super().measured(key, text, estimate)
+        self.history.setdefault(key, []).append(estimate)
+        self.bars.value = live.narrowing(self.history[key])
 
 
 class Panel:
@@ -115,7 +115,7 @@ class Panel:
                 self.result = self.carry_out(values)
             ending = "Done." if self.result.complete else "Stopped."
             watcher.show(watcher.scrubber.text(f"{ending} What was measured is in {self.result.folder}."))
-            self._offer_report(Path(self.result.folder or "", store.REPORT))
+            self._offer_report(Path(self.result.folder or "", REPORT))
             self._show_cases()
         except KeyboardInterrupt:
             watcher.show("Stopped before anything was measured.")
@@ -129,7 +129,7 @@ class Panel:
     def _offer_report(self, path: Path) -> None:
         self.save.value = (
             '<a class="jupyter-button widget-button" style="display:inline-block;text-align:center;margin:0" '
-            f'download="{store.REPORT}" href="{Download(store.REPORT, path.read_bytes()).uri}">Save report</a>'
+            f'download="{REPORT}" href="{Download(REPORT, path.read_bytes()).uri}">Save report</a>'
         )
 
     def _show_cases(self) -> None:

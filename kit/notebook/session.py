@@ -1,6 +1,7 @@
 """One notebook, two ways to run: from its panel in JupyterLab, or straight through under papermill."""
 
 import inspect
+import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -10,12 +11,14 @@ from IPython.display import display
 from kit import api
 from kit.base.errors import InputError, RunError, suggest
 from kit.base.privacy import Scrubber
+from kit.model import front
 from kit.model.plan import Plan
 from kit.model.result import Result
 from kit.notebook.injected import papermill_command, read_history
 from kit.report import display as outputs
-from kit.report.pages import SECTIONS, fragment
-from kit.report.watchers import is_unattended
+from kit.report import studies
+from kit.report.pages import EVIDENCE, FINDINGS, REPORT, fragment
+from kit.report.watchers import is_unattended, watched
 from kit.runs import store
 from kit.runs.runner import Interrupted
 
@@ -31,6 +34,7 @@ class Notebook:
         self._names = shell.user_ns
         self._declared = read_history(self._names["In"][:-1], self._names)
         self._shown: list[tuple[Any, Sequence[str], str]] = []
+        self._authors: Sequence[studies.Author] = ()
         self._verdict: Any = None
         self.result: Result | None = None
 
@@ -39,12 +43,14 @@ class Notebook:
         make_plan: Callable[..., Plan],
         package: str | None = None,
         choices: Mapping[str, Sequence[Any]] | None = None,
+        sections: Sequence[studies.Author] = (),
     ) -> None:
         """Run the plan that `make_plan` returns. Its arguments are the notebook's parameters of those names.
 
         In JupyterLab this shows a panel and waits for Run. The panel offers the releases of `package` for
-        `version` and `baseline`, and `choices` for any other parameter.
+        `version` and `baseline`, and `choices` for any other parameter. `sections` are as for `kit.run`.
         """
+        self._authors = sections
         values = {}
         for name in inspect.signature(make_plan).parameters:
             if name not in self._names:
@@ -61,9 +67,10 @@ class Notebook:
 
     def show(self, *sections: str, otherwise: str = "This run has nothing to show here.") -> None:
         """Show sections of the report. They are filled in again after each run from the panel."""
+        known = {*FINDINGS, *EVIDENCE, *(author.__name__ for author in (*studies.authors(), *self._authors))}
         for name in sections:
-            if name not in SECTIONS:
-                raise InputError(f"A report has no section {name}. {suggest(name, SECTIONS)}")
+            if name not in known:
+                raise InputError(f"A report has no section {name}. {suggest(name, known)}")
         handle = display(self._sections(sections, otherwise), raw=True, display_id=True)
         self._shown.append((handle, sections, otherwise))
 
@@ -79,19 +86,20 @@ class Notebook:
     def _run_through(self, make_plan: Callable[..., Plan], values: dict[str, Any]) -> None:
         result = self._carry_out(make_plan, values, self._names.get("out") if "out" in self._declared else None)
         display(outputs.bundle(result, outputs.OPENING), raw=True)
-        print(Scrubber().text(f"Report: {result.folder}/{store.REPORT}"))
+        print(Scrubber().text(f"Report: {result.folder}/{REPORT}"))
         if not result.complete:
             raise KeyboardInterrupt
         if result.exit_status():
             raise RunError("Something could not be run. The cause is shown above.")
 
     def _carry_out(self, make_plan: Callable[..., Plan], values: Mapping[str, Any], out: store.Out) -> Result:
-        with api.watched():
+        kind: Any = "params file" if os.environ.get(store.CELL_VARIABLE) else "notebook"
+        with watched(), front.using(front.Front(kind, tuple(self._declared))):
             plan = make_plan(**values)
             if not isinstance(plan, Plan):
                 raise InputError(f"{make_plan.__name__} must return kit.plan(...), not {type(plan).__name__}.")
             try:
-                self.result = api.run(plan.model_copy(update={"command": self._command(values)}), out)
+                self.result = api.run(plan.model_copy(update={"command": self._command(values)}), out, self._authors)
             except Interrupted as stop:
                 self.result = stop.result
         if self._verdict is not None:

@@ -1,18 +1,14 @@
 """The sentences of a report. Each is derived from the result alone."""
 
-import math
 from collections import Counter
 
 from kit.base.figures import METRIC_NAMES, amount, count, digits, listed, span, times
+from kit.model.comparison import Comparison, Failure, Verdict
 from kit.model.findings import Bisection
-from kit.model.result import Comparison, Failure, Result, Verdict
+from kit.model.result import Result
 from kit.report.naming import row_names, side_name, value_text
 
 ORDER: tuple[Verdict, ...] = ("regressed", "improved", "unchanged", "inconclusive", "failed")
-
-
-def is_sweep(result: Result) -> bool:
-    return bool(result.claims) or any(len(step.cases) > 1 for step in result.plan.steps if step.role == "main")
 
 
 def focus(result: Result) -> Comparison | None:
@@ -55,11 +51,6 @@ def sentence(result: Result, comparison: Comparison) -> str:
 
 def headline(result: Result) -> str:
     main = result.main
-    if result.claims:
-        labels: Counter[str] = Counter(claim.label for claim in result.claims)
-        order = ("confirmed", "contradicted", "not reproduced", "inconclusive", "not run")
-        parts = [f"{labels[label]:,} {label}" for label in order if labels[label] or label == "confirmed"]
-        return f"Of {count(len(result.claims), 'claim')}: {listed(parts, 5)}."
     if not main:
         return "Nothing has been measured yet."
     if len(main) == 1 or (result.bisect and len(result.cells) <= 1):
@@ -70,21 +61,23 @@ def headline(result: Result) -> str:
     names = dict(zip(map(id, main), row_names(result, main), strict=True))
     baselines = {side_name(result, c, "baseline") for c in main if c.step >= 0}
     against = f"Against {baselines.pop()}, " if len(baselines) == 1 else ""
-    if is_sweep(result) or len(main) > 12:
+    if result.is_sweep or len(main) > 12:
         candidates = {side_name(result, c, "candidate") for c in main}
         states = Counter(state(comparison) for comparison in main)
         parts = [f"{n:,} {word}" for word in (*ORDER, "unsupported", "not measured") if (n := states[word])]
         where = f"on {candidates.pop()} " if len(candidates) == 1 else ""
         return f"Of {count(len(main), 'comparison')} {where}{against.lower()[:1]}{against[1:-2]}: {listed(parts, 7)}."
-    clauses = []
-    for verdict in ORDER:
-        if group := [comparison for comparison in main if comparison.verdict == verdict]:
-            be = "" if verdict in ("regressed", "improved", "failed") else "are " if len(group) > 1 else "is "
-            ratios = sorted(c.ratio for c in group if c.ratio and verdict in ("regressed", "improved"))
-            size = " to ".join(dict.fromkeys(times(ratio) for ratio in (*ratios[:1], *ratios[-1:])))
-            size = f" ({size} the {METRIC_NAMES[group[0].metric]})" if size else ""
-            clauses.append(f"{listed(_shortened([names[id(c)] for c in group]))} {be}{verdict}{size}")
-    return f"{against}{'; '.join(clauses)}."
+    groups = [[comparison for comparison in main if comparison.verdict == verdict] for verdict in ORDER]
+    return against + "; ".join(_clause(group, [names[id(c)] for c in group]) for group in groups if group) + "."
+
+
+def _clause(group: list[Comparison], names: list[str]) -> str:
+    subject, verdict = listed(_shortened(names)), group[0].verdict
+    if verdict in ("unchanged", "inconclusive"):
+        return f"{subject} {'are' if len(group) > 1 else 'is'} {verdict}"
+    ratios = sorted(comparison.ratio for comparison in group if comparison.ratio)
+    size = " to ".join(dict.fromkeys(times(ratio) for ratio in (*ratios[:1], *ratios[-1:])))
+    return f"{subject} {verdict} ({size} the {METRIC_NAMES[group[0].metric]})" if size else f"{subject} {verdict}"
 
 
 def _shortened(names: list[str]) -> list[str]:
@@ -102,7 +95,7 @@ def state(comparison: Comparison) -> str:
 def answers(result: Result) -> list[tuple[str, str]]:
     """Return each of the five questions that the result can answer, with its answer."""
     comparison = focus(result)
-    if comparison is None or is_sweep(result):
+    if comparison is None or result.is_sweep:
         return []
     found = []
     metric = comparison.deciding
@@ -113,7 +106,11 @@ def answers(result: Result) -> list[tuple[str, str]]:
         interval = f"95% interval {span(metric)}" if metric.low else "no interval yet"
         figures = f"{amount(metric.baseline, metric.unit)} → {amount(metric.candidate, metric.unit)}"
         size = f"{figures}, {times(metric.ratio)} ({interval}, {count(metric.pairs, 'pair')})."
-        more = " A larger --budget may settle it." if comparison.verdict == "inconclusive" else ""
+        more = (
+            f" Raising {result.plan.front.spell('budget')} may settle it."
+            if comparison.verdict == "inconclusive"
+            else ""
+        )
         found.append(("How large", subject + size + more))
     if result.bisect:
         found.append(("Since when", since(result.bisect)))
@@ -121,8 +118,6 @@ def answers(result: Result) -> list[tuple[str, str]]:
         found.append(("Why", why))
     if comparison.outputs_detail:
         found.append(("Results", outputs(comparison)))
-    if remedy := recommendation(result):
-        found.append(("What to do", remedy))
     return found
 
 
@@ -176,48 +171,16 @@ def since(found: Bisection) -> str:
     return " ".join(filter(None, [text, found.note, where]))
 
 
-def recommendation(result: Result) -> str:
-    """Recommend the fastest remedy that removes the slowdown, preferring one that keeps the outputs."""
-    main = focus(result)
-    remedies = [c for c in result.having("remedy") if main and c.cell == main.cell and c.ratio]
-    if main is None or main.verdict != "regressed" or not remedies:
-        return ""
-    limit = math.sqrt(main.ratio or 1)
-    working = [c for c in remedies if c.verdict != "regressed" and (c.deciding.high or math.inf) < limit]
-    working.sort(key=lambda comparison: comparison.ratio or 0)
-    if not working:
-        return "None of the remedies was shown to remove the slowdown."
-    best = working[0]
-    text = f"The fastest remedy is “{best.candidate}”, at {times(best.ratio)} the baseline's time"
-    if best.outputs == "same":
-        return f"{text}, with the same outputs."
-    text += f", but its outputs are {best.outputs}."
-    safe = next((comparison for comparison in working if comparison.outputs == "same"), None)
-    return text + (f" To keep the baseline's outputs, use “{safe.candidate}” ({times(safe.ratio)})." if safe else "")
-
-
-def fastest(comparisons: list[Comparison]) -> str:
-    """Name the fastest implementation only if its interval is clear of the others'."""
-    measured = [c for c in comparisons if c.ratio]
-    if not measured:
-        return ""
-    entries = [(1.0, 1.0, 1.0, measured[0].baseline)]
-    entries += [(c.ratio or 1, c.deciding.low or 0, c.deciding.high or math.inf, c.candidate) for c in measured]
-    entries.sort()
-    tied = [name for _, low, _, name in entries if low <= entries[0][2]]
-    return f"The fastest is {tied[0]}." if len(tied) == 1 else f"The run could not separate {listed(tied)} as fastest."
-
-
 def warnings(result: Result) -> list[str]:
     """Return each warning once. Those that differ only in their figures are one warning."""
     found: dict[str, tuple[str, list[str]]] = {}
-    sweep = is_sweep(result)
+    sweep = result.is_sweep
     for comparison in result.main:
         for warning in comparison.warnings:
             is_about_side = comparison.baseline in warning or comparison.candidate in warning
             shape = warning if is_about_side and not sweep else "".join(filter(str.isalpha, warning))
             found.setdefault(shape, (warning, []))[1].append(", ".join(map(value_text, comparison.case.values())))
-    return [warning + _seen_in(cases) * sweep for warning, cases in list(found.values())[:12]]
+    return [warning + _seen_in(cases) if sweep else warning for warning, cases in list(found.values())[:12]]
 
 
 def _seen_in(cases: list[str]) -> str:

@@ -7,8 +7,9 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from kit.model.result import SIDES, Result
-from kit.report import answers, exports, repro
+from kit.model.comparison import SIDES
+from kit.model.result import Result
+from kit.report import answers, exports, repro, studies
 
 # Above this the result is compressed, and above the second its raw samples are left to `result.json`.
 PLAIN_BYTES = 400 << 10
@@ -53,15 +54,7 @@ def embedded_result(html: str) -> Any:
 
 def tables(result: Result) -> dict[str, str]:
     """Return a sweep's exports by file name."""
-    if not answers.is_sweep(result):
-        return {}
-    files = {"results.csv": exports.as_csv(exports.rows(result))}
-    if result.claims:
-        files["claims.csv"] = exports.as_csv(exports.claim_rows(result))
-    for which in SIDES:
-        if text := exports.torchbench_metrics(result, which):
-            files[f"metrics-{which}.json"] = text
-    return files
+    return {"results.csv": exports.as_csv(exports.rows(result)), **studies.files(result)} if result.is_sweep else {}
 
 
 def other_files(result: Result) -> list[Download]:

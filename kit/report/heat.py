@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kit.base.figures import MARKS, METRIC_NAMES, times
-from kit.model.result import Comparison
+from kit.model.comparison import Comparison
 from kit.report.answers import state
 from kit.report.naming import value_text
 
@@ -33,11 +33,13 @@ def heat_maps(comparisons: Sequence[Comparison]) -> list[HeatMap]:
         if comparison.case and (comparison.pairs or comparison.failure):
             # Cells that differ outside the case, say in threads, would land on the same square.
             repeats = seen[repr((comparison.metric, comparison.candidate, comparison.case))] > 1
-            side = comparison.candidate + f" ({comparison.cell})" * (repeats and comparison.cell is not None)
+            side = (
+                f"{comparison.candidate} ({comparison.cell})" if repeats and comparison.cell else comparison.candidate
+            )
             groups.setdefault((comparison.metric, side, tuple(comparison.case)), []).append(comparison)
     several = len({candidate for _, candidate, _ in groups}) > 1
     maps = [
-        _heat_map(METRIC_NAMES[metric] + f" on {candidate}" * several, group)
+        _heat_map(f"{METRIC_NAMES[metric]} on {candidate}" if several else METRIC_NAMES[metric], group)
         for (metric, candidate, _), group in list(groups.items())[:8]
     ]
     return [each for each in maps if len(each.rows) * len(each.columns) <= MOST_CELLS]

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from kit.base.figures import count
-from kit.model.result import SIDES, Comparison, Result, Which
+from kit.model.comparison import SIDES, Comparison, Which
+from kit.model.result import Result
 
 
 def side_name(result: Result, comparison: Comparison, which: Which) -> str:
@@ -33,8 +34,8 @@ def _varying(cases: Sequence[dict[str, Any]]) -> list[str]:
 
 def row_names(result: Result, comparisons: Sequence[Comparison]) -> list[str]:
     """Name each comparison by what sets it apart from the others."""
-    keys = _varying([comparison.case for comparison in comparisons if comparison.step >= 0])
     planned = [comparison for comparison in comparisons if comparison.step >= 0]
+    keys = _varying([comparison.case for comparison in planned])
     varies = {
         field: len({getattr(comparison, field) for comparison in planned}) > 1
         for field in ("baseline", "candidate", "ranks", "metric")
@@ -42,11 +43,14 @@ def row_names(result: Result, comparisons: Sequence[Comparison]) -> list[str]:
     names = []
     for comparison in comparisons:
         parts = [_case_part(key, comparison.case[key]) for key in keys if key in comparison.case]
-        parts += [count(comparison.ranks, "rank")] * varies["ranks"] + [comparison.metric] * varies["metric"]
+        if varies["ranks"]:
+            parts.append(count(comparison.ranks, "rank"))
+        if varies["metric"]:
+            parts.append(comparison.metric)
         if varies["candidate"] or varies["baseline"] or not parts or comparison.step < 0:
             old, new = (side_name(result, comparison, which) for which in SIDES)
-            against = f" against {old.removeprefix(new.partition(' ')[0] + ' ')}" * varies["baseline"]
-            parts = [new + against, *parts * (comparison.step >= 0)]
+            name = f"{new} against {old.removeprefix(new.partition(' ')[0] + ' ')}" if varies["baseline"] else new
+            parts = [name, *parts] if comparison.step >= 0 else [name]
         names.append(", ".join(parts))
     repeats = Counter(names)
     return [

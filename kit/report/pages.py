@@ -5,44 +5,38 @@ import functools
 import hashlib
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import jinja2
 
 from kit.base import figures
 from kit.base.files import write_text
-from kit.model.result import Comparison, Result
+from kit.model.comparison import Comparison
+from kit.model.result import Result
 from kit.report import answers, downloads
 from kit.report.summary import markdown
-from kit.report.view import Row, View
-from kit.runs.store import REPORT, SUMMARY
+from kit.report.view import Row, View, line_table, named_rows
 
 TEMPLATES = Path(__file__).with_name("templates")
-SECTIONS = (
-    "verdict",
-    "sweep",
-    "failures",
-    "since",
-    "cause",
-    "ranks",
-    "remedies",
-    "implementations",
-    "outputs",
-    "figures",
-    "code",
-    "environment",
-)
+REPORT, SUMMARY = "report.html", "summary.md"
+# Sections of studies go between these two, or just before the one whose name they share.
+FINDINGS = ("verdict", "sweep", "failures", "since", "cause")
+EVIDENCE = ("outputs", "figures", "code", "environment")
+# A first call this long, and this many times a later one, has compiled or loaded something.
+COLD_SECONDS, COLD_FACTOR = 1, 50
 
 
 def _extra_metrics(rows: Sequence[Row]) -> dict[str, str]:
-    """Return the further columns that TorchBench's cases need."""
+    """Return the further columns that these rows need."""
     present = {name for row in rows for name in row.comparison.metrics if _is_extra(row.comparison, name)}
     titles = {"first_call": "Compile or cold start", "gmem": "gmem", "gpu_memory": "Allocator peak"}
     return {name: title for name, title in titles.items() if name in present}
 
 
 def _is_extra(comparison: Comparison, name: str) -> bool:
-    compiles = "(pt2)" in str(comparison.case.get("flags", "")) or comparison.candidate == "compiled"
-    return comparison.metric in ("cmem", "gmem") or (compiles and name == "first_call")
+    cold, warm = comparison.metrics[name].candidate or 0, comparison.deciding.candidate or 0
+    compiles = name == "first_call" and cold > max(COLD_SECONDS, COLD_FACTOR * warm)
+    return compiles or comparison.metric in ("cmem", "gmem")
 
 
 def _extra_figures(comparison: Comparison, name: str) -> str:
@@ -60,7 +54,6 @@ def _templates() -> jinja2.Environment:
     templates.globals.update(
         MARKS=figures.MARKS,
         METRIC_NAMES=figures.METRIC_NAMES,
-        SECTIONS=SECTIONS,
         amount=figures.amount,
         times=figures.times,
         span=figures.span,
@@ -69,7 +62,8 @@ def _templates() -> jinja2.Environment:
         since_when=answers.since,
         short_version=answers.short_version,
         outputs_sentence=answers.outputs,
-        recommendation=answers.recommendation,
+        named_rows=named_rows,
+        line_table=line_table,
         extra_metrics=_extra_metrics,
         extra_figures=_extra_figures,
     )
@@ -77,31 +71,37 @@ def _templates() -> jinja2.Environment:
 
 
 def page(result: Result) -> str:
-    script = (TEMPLATES / "filter.js").read_text()
-    return (
+    view, script = View(result), (TEMPLATES / "filter.js").read_text()
+    added = [name for name in view.sections if name not in FINDINGS + EVIDENCE]
+    html = (
         _templates()
         .get_template("page.html")
         .render(
-            view=View(result),
+            view=view,
+            body=_body(view, [*FINDINGS, *added, *EVIDENCE]),
             data=downloads.result_file(result),
             files=downloads.other_files(result),
             script=script,
             script_digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         )
-        .lstrip()
     )
+    return html.lstrip()
 
 
 def fragment(result: Result, sections: Sequence[str]) -> str:
     """Return some sections for a notebook, or nothing if the result has nothing to say in them."""
-    macros, view = _templates().get_template("sections.html").module, View(result)
-    body = "".join(str(getattr(macros, name)(view)) for name in sections).strip()
-    return body and styled(body)
+    body, style = _body(View(result), sections), (TEMPLATES / "style.css").read_text()
+    return body and f'<style>{style}</style><div class="kit tex2jax_ignore mathjax_ignore">{body}</div>'
 
 
-def styled(body: str) -> str:
-    style = (TEMPLATES / "style.css").read_text()
-    return f'<style>{style}</style><div class="kit tex2jax_ignore mathjax_ignore">{body}</div>'
+def _body(view: View, names: Sequence[str]) -> str:
+    macros: Any = _templates().get_template("sections.html").module
+    parts = []
+    for name in names:
+        parts += [macros.of_study(view, each) for each in view.sections.get(name, []) if each is not view.lead]
+        if name in FINDINGS + EVIDENCE:
+            parts.append(getattr(macros, name)(view))
+    return "".join(parts).strip()
 
 
 def write_report(result: Result, folder: Path) -> None:

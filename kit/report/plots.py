@@ -15,8 +15,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullLocator
 
 from kit.base.figures import amount, times
+from kit.model.comparison import Metric
 from kit.model.findings import Bisection
-from kit.model.result import SIDES, Comparison, Metric, TriagedClaim
+from kit.model.section import Plot
 from kit.report.answers import short_version
 
 INK, FAINT, BAND = "#1c2430", "#5b6675", "#e6eaf0"
@@ -150,40 +151,22 @@ def search(found: Bisection, margin: float) -> Picture:
     return _picture(draw, (2.8, 3.0), "Every point that the search measured")
 
 
-def scaling(comparisons: Sequence[Comparison], names: Sequence[tuple[str, str]]) -> Picture:
-    lines: dict[str, dict[int, float]] = {}
-    for comparison, pair in zip(comparisons, names, strict=True):
-        for which, name in zip(SIDES, pair, strict=True):
-            if seconds := getattr(comparison.deciding, which):
-                lines.setdefault(name, {}).setdefault(comparison.ranks, seconds)
+def of_study(plot: Plot, margin: float) -> Picture | None:
+    points = [point for series in plot.series.values() for point in series]
 
     def draw(axes: Any, narrow: bool) -> None:
-        styles = itertools.cycle([("o--", FAINT), ("^-", "#b42318"), ("s-", "#0b6bcb"), ("D-", "#1d7044")])
-        for (name, points), (style, colour) in zip(lines.items(), styles, strict=False):
-            axes.plot(*zip(*sorted(points.items()), strict=True), style, color=colour, label=_label(name, False))
-        axes.set_xticks(sorted({comparison.ranks for comparison in comparisons}))
-        axes.set(xlabel="ranks", ylabel="time per call, slowest rank", ylim=(0, None))
-        axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: amount(value, "s")))
-        axes.legend(frameon=False)
+        for (name, series), (colour, marker) in zip(plot.series.items(), itertools.cycle(STYLES.values())):
+            if series:
+                style = marker + "-" if plot.kind == "times" else marker
+                axes.plot(*zip(*series, strict=True), style, color=colour, label=_label(name, False))
+        if plot.kind == "times":
+            axes.set(xticks=sorted({x for x, _ in points}), ylim=(0, None))
+            axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: amount(value, "s")))
+        else:
+            _ratio_axis(axes, "x", [x for x, _ in points], margin, 5 if narrow else 8)
+            _ratio_axis(axes, "y", [y for _, y in points], margin, 5 if narrow else 8)
+            axes.plot([1e-3, 1e3], [1e-3, 1e3], ":", color=FAINT, linewidth=1)
+        axes.set(xlabel=plot.x, ylabel=plot.y)
+        axes.figure.legend(frameon=False, loc="outside upper center", ncols=2 if narrow else 4)
 
-    return _picture(draw, (3.0, 3.0), "Time per call against ranks, for each side")
-
-
-def claimed_against_measured(claims: Sequence[TriagedClaim], margin: float) -> Picture:
-    styles = {"confirmed": "regressed", "contradicted": "improved", "not reproduced": "unchanged"}
-    markers = {"confirmed": "*", "contradicted": "X", "not reproduced": "s", "inconclusive": "o"}
-    points = [(max(0.01, 1 + (c.delta or 0)), c.measured.ratio, c.label) for c in claims if c.measured]
-
-    def draw(axes: Any, narrow: bool) -> None:
-        for name, column in (("x", 0), ("y", 1)):
-            _ratio_axis(axes, name, [point[column] for point in points], margin, 5 if narrow else 8)  # type: ignore[misc]
-        axes.plot([1e-3, 1e3], [1e-3, 1e3], ":", color=FAINT, linewidth=1, label="as claimed")
-        for label, marker in markers.items():
-            if own := [point[:2] for point in points if point[2] == label]:
-                colour = STYLES[styles.get(label, "inconclusive")][0]
-                face = "none" if label == "inconclusive" else colour
-                axes.scatter(*zip(*own, strict=True), marker=marker, edgecolors=colour, facecolors=face, label=label)
-        axes.set(xlabel="claimed", ylabel="measured")
-        axes.figure.legend(frameon=False, loc="outside upper center", ncols=2 if narrow else 5)
-
-    return _picture(draw, (3.8, 4.0), "Each claim against what was measured")
+    return _picture(draw, (3.6, 3.8), f"{plot.y} against {plot.x}") if points else None

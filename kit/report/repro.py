@@ -3,7 +3,6 @@
 import ast
 import json
 import pprint
-import re
 import shlex
 from pathlib import Path
 
@@ -13,8 +12,9 @@ from kit.base.errors import InputError
 from kit.inputs import sides
 from kit.inputs.arguments import takes
 from kit.inputs.forms import names
+from kit.model.comparison import SIDES, Comparison, Which
 from kit.model.plan import Step
-from kit.model.result import SIDES, Comparison, Environment, Result, Which
+from kit.model.result import Environment, Result
 from kit.model.workload import Workload
 from kit.worker.loading import find_lines, rebound_names
 
@@ -78,7 +78,7 @@ def script(result: Result, comparison: Comparison, step: Step) -> str:
     values = {
         "FORM": workload.form,
         "FUNCTION": workload.function,
-        "PARAMS": {name: _portable(value) for name, value in params.items()},
+        "PARAMS": params | step.elsewhere,
         "DEVICE": comparison.device,
         "ARGUMENTS": list(workload.arguments),
         "ONCE": step.settings.once or workload.form == "script",
@@ -90,13 +90,6 @@ def script(result: Result, comparison: Comparison, step: Step) -> str:
     before, _, after = _SCRIPT.read_text().partition("@SETTINGS@\n")
     opening = "# Times the workload with nothing but Python. Run each side, and compare what they print:\n#\n"
     return f"{opening}{header}{before}{settings}FILES = {{\n{files}}}\n{after}"
-
-
-def _portable(value: object) -> object:
-    """A download is known elsewhere by its hub id. The kit's own copy of an image is not known at all."""
-    if isinstance(value, str) and (hub := re.search(r"/models--([^/]+?)--([^/]+)/snapshots/\w+$", value)):
-        return f"{hub[1]}/{hub[2]}"
-    return "" if isinstance(value, str) and value.startswith("<cache>/images/") else value
 
 
 def _literal(source: str) -> str:
@@ -120,5 +113,5 @@ def _timed_source(workload: Workload) -> str:
     again = [name for name in rebound_names(block[start:stop]) if name in names(block[start:stop], ast.Load)]
     restore = [f"if {name!r} in _inputs: {name} = _inputs[{name!r}]" for name in again]
     loop.body = ast.parse("\n".join(restore)).body + block[start:stop]
-    block[start:stop] = [*ast.parse("_inputs = dict(locals())" * bool(again)).body, loop]
+    block[start:stop] = [*ast.parse("_inputs = dict(locals())" if again else "").body, loop]
     return ast.unparse(tree) + "\n"

@@ -32,25 +32,10 @@ def _table(head: list[str], rows: list[list[str]]) -> str:
 
 
 def table(view: View) -> tuple[list[str], list[list[str]]]:
-    if view.result.claims:
-        return ["Test", "Label", "Claimed", "Measured"], [
-            [
-                c.test,
-                c.label,
-                times(None if c.delta is None else 1 + c.delta),
-                times(c.measured.ratio if c.measured else None),
-            ]
-            for c in view.claims()
-        ]
-    return [
-        "Case" if view.is_sweep else "Candidate",
-        "Verdict",
-        "Ratio",
-        "Interval",
-        "Before",
-        "After",
-        "Outputs",
-    ], [
+    if view.lead and (own := next((each.table for each in view.sections["sweep"] if each.table), None)):
+        return list(own.columns), [[cell.partition("\n")[0] for cell in row] for row in own.rows]
+    head = ["Case" if view.is_sweep else "Candidate", "Verdict", "Ratio", "Interval", "Before", "After", "Outputs"]
+    return head, [
         [
             row.name,
             f"{MARKS.get(row.state, '')} {row.state}".strip(),
@@ -66,7 +51,7 @@ def table(view: View) -> tuple[list[str], list[list[str]]]:
 
 def markdown(result: Result) -> str:
     view = View(result)
-    lead = ("" if result.complete else "Partial run. ") + ("" if result.claims else f"{result.verdict.capitalize()}: ")
+    lead = ("" if result.complete else "Partial run. ") + ("" if view.lead else f"{result.verdict.capitalize()}: ")
     parts = [f"**{lead}{_text(view.headline)}**"]
     parts.append("\n".join(f"- **{question}:** {_text(answer)}" for question, answer in view.answers))
     parts.append(_table(*table(view)))

@@ -18,7 +18,7 @@ def columns(rows: list[list[str]]) -> list[str]:
 
 def plain_text(result: Result) -> str:
     view = View(result)
-    lead = ("" if result.complete else "Partial run. ") + ("" if result.claims else f"{result.verdict}: ")
+    lead = ("" if result.complete else "Partial run. ") + ("" if view.lead else f"{result.verdict}: ")
     lines = [lead + view.headline, *(f"  {question}: {answer}" for question, answer in view.answers)]
     head, rows = table(view)
     if len(rows) > 1:

@@ -2,14 +2,15 @@
 
 import functools
 import math
-import statistics
 from dataclasses import dataclass
 
 from kit.base.figures import METRIC_NAMES, count
-from kit.model.plan import Role
-from kit.model.result import SIDES, Comparison, Environment, Metric, Result, TriagedClaim
+from kit.model.comparison import SIDES, Comparison, Metric, Which
+from kit.model.findings import Explanation
+from kit.model.result import Environment, Result
+from kit.model.section import Plot, Table
 from kit.model.workload import Workload
-from kit.report import answers, heat, plots, repro
+from kit.report import answers, heat, plots, repro, studies
 from kit.report.naming import row_names, side_name, value_text
 
 MOST_PLOTTED = 24
@@ -40,19 +41,22 @@ class Row:
 class View:
     def __init__(self, result: Result) -> None:
         self.result = result
-        self.is_sweep = answers.is_sweep(result)
+        self.is_sweep = result.is_sweep
         self.focus = answers.focus(result)
-        self.headline = answers.headline(result)
-        self.answers = answers.answers(result)
+        self.sections = studies.sections(result)
+        every = [section for sections in self.sections.values() for section in sections]
+        # A study's own headline stands in for the verdict.
+        self.lead = next((section for section in every if section.headline), None)
+        self.headline = self.lead.headline if self.lead else answers.headline(result)
+        self.answers = answers.answers(result) + [("What to do", each.advice) for each in every if each.advice]
         self.warnings = answers.warnings(result)
         notes = list(dict.fromkeys(result.notes + result.plan.notes))
-        self.more_notes = notes[MOST_NOTES:MOST_ROWS]
-        self.notes = notes[:MOST_NOTES] + [f"{len(notes) - MOST_NOTES:,} more notes are in the report."] * (
-            len(notes) > MOST_NOTES
-        )
+        self.notes, self.more_notes = notes[:MOST_NOTES], notes[MOST_NOTES:MOST_ROWS]
+        if self.more_notes:
+            self.notes.append(f"{len(notes) - MOST_NOTES:,} more notes are in the report.")
         self.margin = self.focus.margin if self.focus else 0.05
 
-    def rows(self, role: Role = "main") -> list[Row]:
+    def rows(self, role: str = "main") -> list[Row]:
         comparisons = self.result.having(role)
         return [Row(*each) for each in zip(row_names(self.result, comparisons), comparisons, strict=True)]
 
@@ -84,37 +88,22 @@ class View:
         found = self.result.bisect
         return plots.search(found, self.margin) if found and found.points else None
 
-    def scaling(self) -> list[Comparison]:
-        found = [c for c in (*self.result.having("scaling"), *self.result.main) if c.ratio]
-        return sorted(found, key=lambda c: c.ranks) if len({c.ranks for c in found}) > 1 else []
-
-    def scaling_plot(self) -> plots.Picture:
-        names = [(self.side(c, "baseline"), self.side(c, "candidate")) for c in self.scaling()]
-        return plots.scaling(self.scaling(), names)
-
-    def claims_plot(self) -> plots.Picture | None:
-        measured = [claim for claim in self.result.claims if claim.measured and claim.measured.ratio]
-        return plots.claimed_against_measured(measured[:3000], self.margin) if measured else None
-
-    def claims(self) -> list[TriagedClaim]:
-        order = ["confirmed", "contradicted", "not reproduced", "inconclusive", "not run"]
-        return sorted(self.result.claims, key=lambda c: (order.index(c.label), -abs(c.delta or 0)))[:MOST_ROWS]
+    def study_plot(self, plot: Plot | None) -> plots.Picture | None:
+        return plots.of_study(plot, self.margin) if plot else None
 
     def heat_maps(self) -> list[heat.HeatMap]:
         return heat.heat_maps(self.result.main) if self.is_sweep else []
 
-    def side(self, comparison: Comparison, which: str) -> str:
-        return side_name(self.result, comparison, "baseline" if which == "baseline" else "candidate")
+    def side(self, comparison: Comparison, which: Which) -> str:
+        return side_name(self.result, comparison, which)
 
     def explained(self) -> list[Row]:
         return [row for row in self.main if row.comparison.explanation][:MOST_DETAILED]
 
     def failed(self) -> list[Row]:
-        rows = [row for role in ("main", "scaling", "remedy", "share") for row in self.rows(role)]  # type: ignore[arg-type]
-        return [row for row in rows if (row.comparison.failure and row.state != "unsupported") or self._alone(row)][:30]
-
-    def _alone(self, row: Row) -> bool:
-        return row.state == "unsupported" and not self.is_sweep
+        roles = dict.fromkeys(["main", *(c.role for c in self.result.comparisons if c.role != "probe")])
+        rows = [row for role in roles for row in self.rows(role) if row.comparison.failure]
+        return [row for row in rows if row.state != "unsupported" or not self.is_sweep][:30]
 
     def detailed(self) -> list[Row]:
         return [] if self.is_sweep else [row for row in self.main if row.metric.ratio][:MOST_DETAILED]
@@ -156,15 +145,11 @@ class View:
                 side = result.environments[comparison.environments[which]]
                 names = [name for name in side.packages if name in (*side.named, *side.shared, "torch", "numpy")]
                 lent = set(side.borrowed) & set(side.shared + side.named)
-                words = [f"{n} {side.packages[n]}{' (the host’s build)' * (n in lent)}" for n in names]
+                words = [f"{n} {side.packages[n]}" + (" (the host’s build)" if n in lent else "") for n in names]
                 found.append((which.capitalize(), ", ".join([f"Python {side.python}", *words])))
-            threads = getattr(comparison.pairs[-1].candidate, "threads", None)
-            how = [
-                comparison.device.upper(),
-                count(comparison.ranks, "rank"),
-                count(threads or 0, "thread") * bool(threads),
-            ]
-            found.append(("Ran on", ", ".join(filter(None, how))))
+            how = f"{comparison.device.upper()}, {count(comparison.ranks, 'rank')}"
+            threads = comparison.pairs[-1].candidate.threads
+            found.append(("Ran on", f"{how}, {count(threads, 'thread')}" if threads else how))
             methods = dict.fromkeys(METHODS[c.method] for c in result.main if c.method)
             found.append(("Method", f"{'; '.join(methods)}; margin {100 * comparison.margin:g}%"))
         return [*found, ("Kit", f"perf-repro-kit {result.kit_version}, {result.started[:10]}")]
@@ -173,45 +158,21 @@ class View:
         step = self.result.step_of(self.focus) if self.focus and self.focus.environments else None
         return [repro.uv_line(self.result, self.focus, step, w) for w in SIDES] if step and self.focus else []
 
-    def ranks(self, comparison: Comparison) -> list[tuple[str, list[float], float, float, int | None]]:
-        """For each side: each rank's time, CPU time and involuntary switches per call, and threads."""
-        found = []
-        for which in SIDES:
-            samples = [s for pair in comparison.pairs if (s := getattr(pair, which)).cpu_time is not None]
-            if samples:
-                each = [
-                    statistics.fmean(rank) for rank in zip(*(s.rank_times or [s.mean] for s in samples), strict=True)
-                ]
-                cpu, switches = (statistics.fmean(getattr(s, f) for s in samples) for f in ("cpu_time", "switches"))
-                found.append((self.side(comparison, which), each, cpu, switches, samples[-1].threads))
-        return found
 
-    def implementations(self) -> list[tuple[str, str, list[Row]]]:
-        groups: dict[tuple[str | None, str], list[Comparison]] = {}
-        for comparison in self.result.having("implementation"):
-            groups.setdefault((comparison.cell, ", ".join(map(str, comparison.case.values()))), []).append(comparison)
-        return [
-            (name, answers.fastest(group), [Row(c.candidate, c) for c in group])
-            for (_, name), group in list(groups.items())[:MOST_DETAILED]
-        ]
+def named_rows(comparisons: dict[str, Comparison]) -> list[Row]:
+    return [Row(name, comparison) for name, comparison in comparisons.items()]
 
-    def remedies(self) -> list[Row]:
-        """Return the remedies of the cell in focus, after the side that they are meant to cure."""
-        focus = self.focus
-        found = [Row(c.candidate, c) for c in self.result.having("remedy") if focus and c.cell == focus.cell]
-        return [Row(f"{self.side(focus, 'candidate')} as it is", focus), *found] if focus and found else []
+
+def line_table(explanation: Explanation) -> Table:
+    rows = [[f"{s.line}: {s.code}", f"{s.baseline:.0%}", f"{s.candidate:.0%}"] for s in explanation.lines]
+    return Table(columns={"Line of the workload": "text", "Baseline": "figure", "Candidate": "figure"}, rows=rows)
 
 
 def matching(result: Result, words: str) -> Result:
     """Keep the main comparisons whose case, sides or verdict have all these words."""
 
     def text(comparison: Comparison) -> str:
-        parts = [
-            *comparison.case.values(),
-            comparison.candidate,
-            comparison.metric,
-            answers.state(comparison),
-        ]
+        parts = [*comparison.case.values(), comparison.candidate, comparison.metric, answers.state(comparison)]
         return " ".join(map(value_text, parts)).lower()
 
     wanted = words.lower().split()

@@ -7,19 +7,11 @@ import time
 from collections.abc import Callable, Iterator
 
 from kit.base import progress
-from kit.base.figures import count, span, times
+from kit.base.figures import Estimate
 from kit.base.privacy import Scrubber
-from kit.model.result import Comparison
 
 PROGRESS_VARIABLE = "KIT_PROGRESS"
 LOG_EVERY = 10.0
-
-
-def progress_line(comparison: Comparison) -> str:
-    metric = comparison.deciding
-    case = ", ".join(value[-40:] for value in comparison.case.values() if value and isinstance(value, str))
-    state = f"{count(metric.pairs, 'pair')}, {times(metric.ratio)} ({span(metric)})"
-    return f"{comparison.candidate}{f' [{case}]' if case else ''}: {'failed' if comparison.failure else state}"
 
 
 class Lines(progress.Observer):
@@ -36,9 +28,9 @@ class Lines(progress.Observer):
         self.shown = time.monotonic()
         self.show("".join(filter(str.isprintable, self.scrubber.text(text))))
 
-    def measured(self, comparison: Comparison) -> None:
+    def measured(self, key: str, text: str, estimate: Estimate) -> None:
         if time.monotonic() - self.shown >= self.every:
-            self.status(progress_line(comparison))
+            self.status(text)
 
 
 def in_kernel() -> bool:
@@ -47,7 +39,11 @@ def in_kernel() -> bool:
 
 
 @contextlib.contextmanager
-def default_observer() -> Iterator[None]:
+def watched() -> Iterator[None]:
+    """Show progress, unless a front has already arranged to."""
+    if progress.is_observed():
+        yield
+        return
     with contextlib.ExitStack() as stack:
         if path := os.environ.get(PROGRESS_VARIABLE):
             file = stack.enter_context(open(path, "a", buffering=1, encoding="utf-8"))

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from kit.base.errors import InputError
 from kit.base.files import read_text
-from kit.model.merging import merge
 from kit.model.result import MIME_TYPE, Result
 from kit.report.downloads import embedded_result
 from kit.runs import store
+from kit.runs.merging import merge
 
 
 def load(source: str | os.PathLike[str]) -> Result:

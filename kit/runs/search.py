@@ -1,19 +1,18 @@
 """Search a history for the place where a regression begins or ends."""
 
 import math
-from typing import TYPE_CHECKING
+from collections.abc import Callable
 
 from kit.base.errors import InputError
+from kit.bench.series import Series
 from kit.bench.stats import interval
 from kit.bench.verdicts import total_log_ratio
+from kit.envs.preparing import Prepared
+from kit.model.comparison import Comparison, Which
 from kit.model.findings import Bisection, Point
-from kit.model.plan import Role, Step
-from kit.model.result import Comparison
+from kit.model.plan import Depth, Step
 from kit.model.settings import ALPHA
 from kit.runs.history import History, Stop
-
-if TYPE_CHECKING:
-    from kit.runs.runner import Runner
 
 # With a bad end that ran out of time or memory there is no midpoint, so this much more of it is bad.
 OPEN_MIDDLE = 2.0
@@ -26,16 +25,23 @@ def _gives_out(comparison: Comparison) -> bool:
 
 
 class Search:
-    def __init__(self, runner: "Runner", step: Step, index: int, history: History) -> None:
-        self.runner = runner
+    """`compare` measures a step, and `prepared` gives its environments."""
+
+    def __init__(
+        self,
+        step: Step,
+        history: History,
+        compare: Callable[..., Comparison],
+        prepared: Callable[[Step], dict[Which, Prepared]],
+    ) -> None:
         self.step = step
-        self.index = index
+        self.compare = compare
+        self.prepared = prepared
         self.history = history
         self.stops = history.stops
         self.found = Bisection(package=history.package, fixed=history.backwards)
 
     def run(self) -> None:
-        self.runner.result.bisect = self.found
         self.ends = self._compare_ends()
         if self.ends.verdict != "regressed" and not _gives_out(self.ends):
             self.found.note = {
@@ -58,24 +64,23 @@ class Search:
                 good, bad = (good, position) if is_bad else (position, bad)
         self._conclude(good, bad)
 
-    def _step(self, good: Stop, bad: Stop, role: Role) -> Step:
-        return self.step.model_copy(update={"baseline": good.side, "candidate": bad.side, "role": role})
+    def _step(self, good: Stop, bad: Stop, role: str, depth: Depth = "verdict") -> Step:
+        return self.step.model_copy(update={"baseline": good.side, "candidate": bad.side, "role": role, "depth": depth})
 
     def _compare_ends(self) -> Comparison:
-        [ends] = self.runner.compare(self._step(self.stops[0], self.stops[-1], "main"), self.index, explain=False)
+        ends = self.compare(self._step(self.stops[0], self.stops[-1], "main", "outputs"))
         if ends.verdict != "improved":
             return ends
         # The end that was called bad is the faster one, so the two have changed places.
         self.stops = self.stops[::-1]
         self.found.fixed = not self.found.fixed
-        [ends] = self.runner.compare(self._step(self.stops[0], self.stops[-1], "probe"), self.index)
-        return ends
+        return self.compare(self._step(self.stops[0], self.stops[-1], "probe"))
 
     def _probe(self, position: int) -> bool | None:
         """Return whether this stop is bad, or None if it must be skipped."""
         step = self._step(self.stops[0], self.stops[position], "probe")
         try:
-            [probe] = self.runner.compare(step, self.index, settled=lambda each: self._place(each)[1])
+            probe = self.compare(step, settled=lambda each: self._place(each)[1])
         except InputError as error:
             self._skip(position, str(error))
             return None
@@ -86,7 +91,7 @@ class Search:
         self._record(position, probe, is_bad)
         return is_bad
 
-    def _place(self, probe: Comparison) -> tuple[bool, bool]:
+    def _place(self, probe: Comparison | Series) -> tuple[bool, bool]:
         """Return whether it lies beyond the ends' geometric midpoint, and whether that is certain."""
         metric = probe.deciding
         if not probe.pairs or metric.ratio is None:
@@ -121,8 +126,8 @@ class Search:
 
     def _conclude(self, good: int, bad: int) -> None:
         found = self.found
-        step = self._step(self.stops[good], self.stops[bad], "main")
-        [pair] = self.runner.compare(step, self.index, tag="neighbours")
+        step = self._step(self.stops[good], self.stops[bad], "main", "cause")
+        pair = self.compare(step, tag="neighbours")
         found.last_good, found.first_bad = self.stops[good].version, self.stops[bad].version
         found.hidden = [stop.version for stop in self.stops[good + 1 : bad]]
         found.confirmed = pair.verdict == "regressed" or _gives_out(pair)
@@ -130,7 +135,7 @@ class Search:
             found.share = round(math.log(pair.ratio) / math.log(self.ends.ratio), 3)
         if not found.confirmed:
             found.note = "Fresh pairs did not confirm a regression between these two. The change may be gradual."
-        prepared = self.runner.prepared(step)
+        prepared = self.prepared(step)
         for version, side in zip((found.last_good, found.first_bad), prepared.values(), strict=True):
             if commit := self.history.commit(version, side.search_path):
                 found.commits[version] = commit

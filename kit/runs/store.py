@@ -17,15 +17,18 @@ from pydantic import ValidationError
 from kit.base.errors import InputError
 from kit.base.files import read_text, write_text
 from kit.base.locks import locked
-from kit.base.privacy import Scrubber
 from kit.bench import machine
+from kit.model.front import spell
 from kit.model.plan import Plan
 from kit.model.result import FORMAT, Result
+from kit.report.pages import REPORT, SUMMARY, write_report
 
-RESULT, REPORT, SUMMARY = "result.json", "report.html", "summary.md"
+RESULT = "result.json"
 MAX_RESULT_BYTES = 1 << 30
 # `kit run` sets this to the folder of the cell that a notebook is being run for.
 CELL_VARIABLE = "KIT_CELL"
+# Set while a login node builds the environments for jobs, whose devices it may lack.
+PLAN_ONLY_VARIABLE = "KIT_PLAN_ONLY"
 _runs_in_cell = itertools.count(1)
 Out = str | os.PathLike[str] | None
 
@@ -58,7 +61,7 @@ def claim(out: Out, name: str) -> Iterator[Path]:
         raise InputError(f"Cannot use {out or 'outputs'} as the output folder: {error.strerror}.") from None
     with locked(folder / ".lock", None) as held:
         if not held:
-            raise InputError(f"Another run is writing to {folder}. Wait for it, or choose another --out.")
+            raise InputError(f"Another run is writing to {folder}. Wait for it, or change {spell('out')}.")
         try:
             yield folder
         finally:
@@ -82,17 +85,17 @@ def earlier(folder: Path, fresh: Result, same_machine: bool = True) -> Result | 
     if not (folder / RESULT).exists():
         for name in (REPORT, SUMMARY):
             if (folder / name).exists():
-                raise InputError(f"{folder} already has a {name}. Choose another --out.")
+                raise InputError(f"{folder} already has a {name}. Change {spell('out')}.")
         return None
     stored = read(folder / RESULT)
     if stored.digest != fresh.digest:
         raise InputError(
-            f"{folder} holds a different run: its workload, sides or options differ. Choose another --out."
+            f"{folder} holds a different run: its workload, sides or options differ. Change {spell('out')}."
         )
     if same_machine and stored.machine.identity != fresh.machine.identity:
         raise InputError(
             f"{folder} holds a run from another machine, or with other cores or thread settings, "
-            "and samples from the two cannot be mixed. Choose another --out."
+            f"and samples from the two cannot be mixed. Change {spell('out')}."
         )
     return stored
 
@@ -121,19 +124,13 @@ def read(path: Path) -> Result:
     return result
 
 
-def public(result: Result) -> dict[str, Any]:
-    """Return the data that may be published."""
-    scrubber, data = Scrubber(), result.model_dump(mode="json")
-    # The plan comes first, so that a secret among its parameters is also known in the logs.
-    scrubber.data(data["plan"])
-    return dict(scrubber.again().data(data))
+def save(result: Result, folder: Path) -> None:
+    write_text(folder / RESULT, json.dumps(result.public()))
 
 
-def save(result: Result, folder: Path) -> Result:
-    """Write the result and its report, and return the result as it was stored."""
-    from kit.report.pages import write_report
-
-    write_text(folder / RESULT, json.dumps(public(result)))
+def publish(result: Result, folder: Path) -> Result:
+    """Save the result, render its report from what was saved, and return that."""
+    save(result, folder)
     stored = read(folder / RESULT)
     write_report(stored, folder)
     return stored
@@ -150,5 +147,5 @@ class Saver:
     def __call__(self) -> None:
         began = time.monotonic()
         if began >= self.due:
-            write_text(self.folder / RESULT, json.dumps(public(self.result)))
+            save(self.result, self.folder)
             self.due = began + 20 * (time.monotonic() - began)

@@ -1,12 +1,11 @@
 """Set what a signal claims against what was measured."""
 
-import os
-import shlex
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from kit.model.result import Comparison, Result, TriagedClaim
+from kit.model.comparison import Comparison
+from kit.model.result import Result, TriagedClaim
 from kit.torchbench.claims import Claim, Signal
 
 # The deciding metric and the case that test a claim, or the reason why nothing does.
@@ -74,12 +73,3 @@ def common_shifts(changes: Sequence[tuple[Claim, float]], source: str) -> list[s
                     "everywhere suggests the environment (a driver, a CUDA release, the machine) and not the code."
                 )
     return notes
-
-
-def command(signal: Sequence[str | os.PathLike[str]], options: Mapping[str, Any]) -> str:
-    words = ["kit", "triage", *(os.fspath(path) for path in signal)]
-    for name, value in options.items():
-        flag = "--with" if name == "requirements" else "--" + name.replace("_", "-")
-        for item in value if isinstance(value, list | tuple) else [] if value is None else [value]:
-            words += [flag, str(item)]
-    return shlex.join(words)

@@ -9,6 +9,7 @@ from typing import Any
 
 from packaging.version import Version
 
+from kit.api import plan
 from kit.base.errors import InputError, RunError, suggest
 from kit.envs import host
 from kit.envs.releases import release, releases
@@ -18,7 +19,6 @@ from kit.model.plan import Plan
 from kit.model.settings import Settings
 from kit.model.side import Side
 from kit.model.workload import Workload
-from kit.runs.steps import plan
 from kit.torchbench import grid
 from kit.torchbench.workloads.tb_catalog import MODELS
 

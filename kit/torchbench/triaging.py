@@ -2,17 +2,22 @@
 
 import os
 import re
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from kit import api
 from kit.base.errors import InputError
 from kit.bench import machine
+from kit.model import front
+from kit.model.front import spell
+from kit.model.options import Options, fraction
 from kit.model.plan import Plan
 from kit.model.result import Result
 from kit.model.settings import Settings
+from kit.report.watchers import watched
 from kit.runs import runner, store
 from kit.torchbench import grid, labelling, sweeps
 from kit.torchbench.claims import Claim, Signal
@@ -35,9 +40,9 @@ class Filter:
     @classmethod
     def of(cls, only: Sequence[str] | None, skip: Sequence[str] | None, min_delta: str | float | None) -> "Filter":
         try:
-            least = Settings.of({"margin": min_delta}).margin if min_delta else 0
-        except InputError:
-            raise InputError(f"min_delta cannot be {min_delta!r}. Write it like 30%.") from None
+            least = fraction(min_delta or 0)
+        except ValueError:
+            raise InputError(f"{spell('min_delta')} cannot be {min_delta!r}. Write it like 30%.") from None
         only, skip = ([each] if isinstance(each, str) else each or () for each in (only, skip))
         return cls(only, skip, least)
 
@@ -58,6 +63,7 @@ def about_signal(signal: Signal) -> list[str]:
     return [*shifts, *signal.notes, *(f"Not read: {line}" for line in signal.unread)]
 
 
+@api.lists_options
 def triage(
     *signal: str | os.PathLike[str],
     baseline: str | None = None,
@@ -68,13 +74,15 @@ def triage(
     min_delta: str | float | None = None,
     batch_size: int | None = None,
     out: store.Out = None,
-    **options: Any,
+    **options: Unpack[Options],
 ) -> Result:
     """Label every claim of a TorchBench signal by measuring it on two torch releases. Options as for `compare`."""
     found = read_signal([Path(path) for path in signal])
     if not (baseline and version):
         own = f" The signal's own are {found.baseline_version} and {found.version}." if found.version else ""
-        raise InputError(f"Give the torch releases to measure on, with --baseline and --version.{own}")
+        raise InputError(
+            f"Give the torch releases to measure on, with {spell('baseline')} and {spell('version')}.{own}"
+        )
     settings = Settings.of(options)
     device = machine.choose_device(settings.device)
     wanted = Filter.of(only, skip, min_delta)
@@ -85,20 +93,21 @@ def triage(
         if not isinstance(route, str) and route[1] not in groups.setdefault((claim.kind, route[0]), []):
             groups[claim.kind, route[0]].append(route[1])
     budget = settings.budget or DEFAULT_BUDGET
-    plan = Plan(title="Triage of " + " and ".join(Path(path).name for path in signal))
+    plan = Plan(title="Triage of " + " and ".join(Path(path).name for path in signal), front=front.current())
     for (kind, metric), cases in sorted(groups.items(), reverse=True):
         share: dict[str, Any] = {"budget": budget / len(groups), "metric": metric, "explain": False}
         share["timeout"] = options.get("timeout") or max(60, budget / 5)
         sweep = sweeps.optimizer_sweep if kind == "optimizer" else sweeps.model_sweep
-        plan += sweep(baseline, version, cases, python or "", **(options | share))
-    given = {"baseline": baseline, "version": version, "python": python, "only": only, "skip": skip}
-    plan.command = labelling.command(signal, given | {"min_delta": min_delta, "batch_size": batch_size} | options)
+        plan += sweep(baseline, version, cases, python or "", **{**options, **share})
+    given: dict[str, Any] = {"baseline": baseline, "version": version, "python": python, "only": only, "skip": skip}
+    given |= {"min_delta": min_delta, "batch_size": batch_size, **settings.model_dump(exclude_defaults=True)}
+    plan.command = shlex.join(["kit", "triage", *map(str, signal), *front.flags(given)])
 
     def finish(result: Result) -> None:
         labelling.label_claims(result, found, routes, device)
         result.notes = _caveats(found, device, baseline, version) + result.notes + about_signal(found)
 
-    with api.watched():
+    with watched():
         return runner.run(plan, out, finish)
 
 

@@ -9,53 +9,53 @@ import types
 from typing import Any, Callable, NoReturn
 
 from . import seeding
-from .channel import Message
+from .messages import Program
 
 Work = Callable[[], Any]
 Serve = Callable[[Work], NoReturn]
 
 
-def prepare(spec: Message) -> None:
+def prepare(program: Program) -> None:
     """Look like `python FILE ARGUMENTS`, and run the leading imports."""
-    sys.argv = [spec["path"], *spec["arguments"]]
-    sys.path[:0] = spec["folders"]
-    lines = spec["source"].splitlines(keepends=True)
-    linecache.cache[spec["path"]] = (len(spec["source"]), None, lines, spec["path"])
-    names = {"__file__": spec["path"], "__name__": "_kit_imports"}
-    for line, statement in spec["imports"]:
-        code = compile("\n" * (line - 1) + statement, spec["path"], "exec", dont_inherit=True)
+    sys.argv = [program.path, *program.arguments]
+    sys.path[:0] = program.folders
+    lines = program.source.splitlines(keepends=True)
+    linecache.cache[program.path] = (len(program.source), None, lines, program.path)
+    names = {"__file__": program.path, "__name__": "_kit_imports"}
+    for line, statement in program.imports:
+        code = compile("\n" * (line - 1) + statement, program.path, "exec", dont_inherit=True)
         exec(code, names)
 
 
-def run(spec: Message, params: Message, serve: Serve) -> NoReturn:
+def run(program: Program, params: dict[str, Any], serve: Serve) -> NoReturn:
     """Call `serve` from inside the workload, so that the `with` blocks around timed lines stay open."""
-    form = spec["form"]
-    module = types.ModuleType("__main__" if form in ("lines", "script") else spec["module"])
-    module.__file__ = spec["path"]
+    form = program.form
+    module = types.ModuleType("__main__" if form in ("lines", "script") else program.module)
+    module.__file__ = program.path
     sys.modules[module.__name__] = module
-    tree = ast.parse(spec["source"], spec["path"])
-    seeding.begin(spec["device"])
+    tree = ast.parse(program.source, program.path)
+    seeding.begin(program.device)
     if form == "script":
-        code = _compile(tree, spec)
+        code = _compile(tree, program)
         serve(lambda: _run_script(code, module))
     if form == "lines":
-        _run_to_lines(tree, spec, module, serve)
-    exec(_compile(tree, spec), module.__dict__)
+        _run_to_lines(tree, program, module, serve)
+    exec(_compile(tree, program), module.__dict__)
     if form == "work":
         if not callable(module.work):
             kind = type(module.work).__name__
-            raise TypeError(f"work is a {kind}, not the function to time. Rename it, or time the script with --lines")
+            raise TypeError(f"work is a {kind}, not the function to time. Rename it, or name the lines to time")
         serve(module.work)
-    work = getattr(module, spec["function"])(**params)
+    work = getattr(module, program.function)(**params)
     if work is None and callable(getattr(module, "work", None)):
         work = module.work
     if not callable(work):
-        raise TypeError(f"{spec['function']}() returned {type(work).__name__}, not the function to time")
+        raise TypeError(f"{program.function}() returned {type(work).__name__}, not the function to time")
     serve(work)
 
 
-def _compile(tree: ast.Module, spec: Message) -> types.CodeType:
-    return compile(tree, spec["path"], "exec", dont_inherit=True)
+def _compile(tree: ast.Module, program: Program) -> types.CodeType:
+    return compile(tree, program.path, "exec", dont_inherit=True)
 
 
 def _run_script(code: types.CodeType, module: types.ModuleType) -> None:
@@ -85,8 +85,9 @@ def rebound_names(timed: list[ast.stmt]) -> list[str]:
     return sorted({node.id for node in names if not isinstance(node.ctx, ast.Load)})
 
 
-def _run_to_lines(tree: ast.Module, spec: Message, module: types.ModuleType, serve: Serve) -> NoReturn:
-    found = find_lines(tree, *spec["lines"])
+def _run_to_lines(tree: ast.Module, program: Program, module: types.ModuleType, serve: Serve) -> NoReturn:
+    assert program.lines is not None
+    found = find_lines(tree, *program.lines)
     assert found is not None
     block, start, stop = found
     timed = block[start:stop]
@@ -95,16 +96,16 @@ def _run_to_lines(tree: ast.Module, spec: Message, module: types.ModuleType, ser
         ast.copy_location(node, timed[0])
     # The timed lines stay behind the hook, unreached, so that a closure still captures what they name.
     block.insert(start, hook)
-    whole = _compile(tree, spec)
+    whole = _compile(tree, program)
     changed = rebound_names(timed)
     last = timed[-1]
     if isinstance(last, (ast.Expr, ast.Return)) and last.value is not None:
         last = timed[-1] = ast.copy_location(ast.Assign(targets=[], value=last.value), last)
     if isinstance(last, ast.Assign):
         last.targets.insert(0, ast.Name("__kit_output__", ast.Store()))
-    code = _compile(ast.fix_missing_locations(ast.Module(timed, [])), spec)
+    code = _compile(ast.fix_missing_locations(ast.Module(timed, [])), program)
 
-    def serve_lines(outer: Message, inner: Message) -> NoReturn:
+    def serve_lines(outer: dict[str, Any], inner: dict[str, Any]) -> NoReturn:
         names = outer if inner is outer else {**outer, **inner}
         inputs = {name: names[name] for name in changed if name in names}
 
@@ -117,4 +118,4 @@ def _run_to_lines(tree: ast.Module, spec: Message, module: types.ModuleType, ser
 
     module.__dict__["__kit_serve__"] = serve_lines
     exec(whole, module.__dict__)
-    raise RuntimeError("the script ended without reaching lines {}-{}".format(*spec["lines"]))
+    raise RuntimeError("the script ended without reaching lines {}-{}".format(*program.lines))

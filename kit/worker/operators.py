@@ -7,7 +7,7 @@ import time
 from collections import defaultdict
 from typing import Any
 
-from .channel import Message
+from .messages import Costs
 from .stacks import Stack, listed
 
 BACKWARD = "autograd::engine::evaluate_function"
@@ -29,10 +29,10 @@ class Recording:
         if self.profiler is not None:
             self.profiler.__exit__(*error)
 
-    def summarize(self, sequence: list[tuple[int, Stack]], limit: float) -> Message:
+    def summarize(self, sequence: list[tuple[int, Stack]], limit: float) -> Costs:
         """Return each operator's own time and count, and backward time by the forward code behind it."""
         if self.profiler is None:
-            return {}
+            return Costs()
         deadline = time.perf_counter() + limit
         events = self.profiler.kineto_results.events()
         spans = []
@@ -47,11 +47,8 @@ class Recording:
             place = bisect.bisect_right(numbers, number)
             if name.startswith(BACKWARD) and number >= 0 and place < len(sequence):
                 backward[sequence[place][1]] += seconds
-        return {
-            "operators": _totals(spans, nested=not self.kernels),
-            "backward": listed(backward),
-            "operators_cut_short": time.perf_counter() > deadline,
-        }
+        totals = list(_totals(spans, nested=not self.kernels).items())
+        return Costs(operators=totals, backward=listed(backward), operators_cut_short=time.perf_counter() > deadline)
 
 
 def _profiler(torch: Any, kernels: bool) -> Any:

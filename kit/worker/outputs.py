@@ -15,8 +15,6 @@ from collections import deque
 from collections.abc import Mapping, Set
 from typing import Any, BinaryIO
 
-from .channel import Message
-
 MAX_BYTES = 256 << 20
 MAX_ITEMS = 1_000_000
 MAX_DEPTH = 40
@@ -98,7 +96,7 @@ class _Encoder:
                 break
         return encoded
 
-    def _mapping(self, value: Mapping[Any, Any], depth: int) -> Message:
+    def _mapping(self, value: Mapping[Any, Any], depth: int) -> dict[str, Any]:
         keys = [repr(key.item() if _is(key, "numpy", "generic") else key) for key in value]
         return {"kind": "mapping", "items": dict(zip(keys, self._items(value.values(), depth)))}
 
@@ -111,7 +109,7 @@ class _Encoder:
             return self.encode(value.tolist(), depth)
         return self._bytes(value.tobytes(), value.dtype.name, value.dtype.str, list(value.shape))
 
-    def _tensor(self, value: Any) -> Message:
+    def _tensor(self, value: Any) -> dict[str, Any]:
         dtype = str(value.dtype).removeprefix("torch.")
         value = value.detach().cpu()
         value = value.dequantize() if value.is_quantized else value
@@ -122,8 +120,8 @@ class _Encoder:
         data = ctypes.string_at(value.data_ptr(), value.numel() * value.element_size())
         return self._bytes(data, dtype, str(value.dtype).removeprefix("torch."), list(value.shape))
 
-    def _bytes(self, data: bytes, dtype: str, stored: str, shape: list[int]) -> Message:
-        array: Message = {"kind": "array", "dtype": dtype, "stored": stored, "shape": shape}
+    def _bytes(self, data: bytes, dtype: str, stored: str, shape: list[int]) -> dict[str, Any]:
+        array: dict[str, Any] = {"kind": "array", "dtype": dtype, "stored": stored, "shape": shape}
         if self.blob.tell() + len(data) > MAX_BYTES:
             return {**array, "digest": hashlib.sha256(data).hexdigest()}
         array["offset"] = self.blob.tell()

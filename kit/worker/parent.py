@@ -15,7 +15,8 @@ import weakref
 from typing import NoReturn
 
 from . import loading, memory, serving
-from .channel import Channel, Message
+from .channel import Channel
+from .messages import Child, Fork, Program, Ready, SetUp
 
 PROBE_SECONDS = 5.0
 
@@ -24,21 +25,21 @@ def main(fd: int) -> NoReturn:
     faulthandler.enable()
     faulthandler.register(signal.SIGUSR2)
     channel = Channel(fd)
-    spec = channel.receive()
-    if spec is None:
+    program = channel.receive()
+    if program is None:
         os._exit(0)
     try:
-        loading.prepare(spec)
+        loading.prepare(program)
     except BaseException as error:
         serving.fail(channel, error)
-    channel.send({"forkable": spec["fork"] and _fork_is_safe(spec["device"])})
+    channel.send(Ready(can_fork=program.will_fork and _fork_is_safe(program.device)))
     while (order := channel.receive()) is not None:
-        if order["do"] == "become":
-            serving.serve(channel, spec, order, memory.Inherited())
-        elif order["do"] == "fork":
-            channel.send({"pid": _fork_worker(channel, spec, order)})
+        if isinstance(order, SetUp):
+            serving.serve(channel, program, order, memory.Inherited())
+        elif isinstance(order, Fork):
+            channel.send(Child(_fork_worker(channel, program, order)))
         else:
-            channel.send({"status": os.waitstatus_to_exitcode(os.waitpid(order["pid"], 0)[1])})
+            channel.send(Child(order.pid, os.waitstatus_to_exitcode(os.waitpid(order.pid, 0)[1])))
     serving.leave()
 
 
@@ -50,7 +51,7 @@ def _fork() -> int:
         return os.fork()
 
 
-def _fork_worker(channel: Channel, spec: Message, order: Message) -> int:
+def _fork_worker(channel: Channel, program: Program, order: Fork) -> int:
     line, log = channel.fds
     inherited = memory.Inherited.of_this_process()
     pid = _fork()
@@ -67,8 +68,9 @@ def _fork_worker(channel: Channel, spec: Message, order: Message) -> int:
     os.dup2(log, 2)
     os.close(log)
     _forget_exit_handlers()
-    os.environ.update(order["variables"])
-    serving.serve(Channel(line), spec, order, inherited.after_fork())
+    os.environ.update(order.variables)
+    own = Channel(line)
+    serving.serve(own, program, own.receive(), inherited.after_fork())
 
 
 def _forget_exit_handlers() -> None:

@@ -10,7 +10,7 @@ from collections import defaultdict
 from typing import Any, Callable
 
 from . import operators, timing
-from .channel import Message
+from .messages import Costs, Profile
 from .stacks import Stack, listed, stack_of
 from .tracing import Tracer
 
@@ -56,28 +56,24 @@ class _Sampler(threading.Thread):
         return False
 
 
-def sample(work: Callable[[], Any], order: Message) -> Message:
+def sample(work: Callable[[], Any], order: Profile) -> Costs:
     sampler = _Sampler()
     interval = sys.getswitchinterval()
     sys.setswitchinterval(SAMPLE_EVERY / 2)
     sampler.start()
     try:
-        seconds, _ = timing.time_block(work, order["calls"])
+        seconds, _ = timing.time_block(work, order.calls)
     finally:
         sampler.done = True
         sampler.join()
         sys.setswitchinterval(interval)
-    return {
-        "stacks": listed(sampler.weights, order["calls"]),
-        "seconds": seconds,
-        "threaded": sampler.threaded / order["calls"] / seconds,
-    }
+    return Costs(seconds, listed(sampler.weights, order.calls), threaded=sampler.threaded / order.calls / seconds)
 
 
-def trace(work: Callable[[], Any], order: Message) -> Message:
+def trace(work: Callable[[], Any], order: Profile) -> Costs:
     """Count the calls of one call, and record torch's operators if it uses any."""
     torch = sys.modules.get("torch")
-    tracer = Tracer(time.perf_counter, order["limit"])
+    tracer = Tracer(time.perf_counter, order.limit)
     with operators.Recording(torch, kernels=False) as recording:
         start = time.perf_counter()
         tracer.start(getattr(getattr(torch, "autograd", None), "_get_sequence_nr", None))
@@ -86,13 +82,13 @@ def trace(work: Callable[[], Any], order: Message) -> Message:
         finally:
             sys.setprofile(None)
         seconds = time.perf_counter() - start
-    return {**tracer.finish(), **recording.summarize(tracer.sequence, order["limit"]), "seconds": seconds}
+    return tracer.finish(recording.summarize(tracer.sequence, order.limit))._replace(seconds=seconds)
 
 
-def kernels(work: Callable[[], Any], order: Message) -> Message:
+def kernels(work: Callable[[], Any], order: Profile) -> Costs:
     with operators.Recording(sys.modules.get("torch"), kernels=True) as recording:
         timing.time_once(work)
-    return recording.summarize([], order["limit"])
+    return recording.summarize([], order.limit)
 
 
-PASSES = {"sample": sample, "trace": trace, "kernels": kernels}
+TOOLS = {"sampler": sample, "tracer": trace, "kernels": kernels}

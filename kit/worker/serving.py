@@ -8,19 +8,22 @@ import os
 import resource
 import sys
 import time
+import traceback
 import types
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from . import heap, loading, memory, outputs, profiling, seeding, timing, tracing
-from .channel import Channel, Message
+from .channel import Channel
+from .messages import Call, Costs, Describe, Profile, Program, Raised, Ready, SetUp, State, Timings, Turn
+from .stacks import is_ours
 
 
-def serve(channel: Channel, spec: Message, order: Message, inherited: memory.Inherited) -> NoReturn:
+def serve(channel: Channel, program: Program, order: SetUp, inherited: memory.Inherited) -> NoReturn:
     try:
-        if order.get("heap"):
-            heap.shuffle(order["heap"])
-        allocations = tracing.trace_memory(order["trace"], order["limit"]) if order.get("trace") else None
-        loading.run(spec, order["params"], lambda work: _Server(channel, spec, work, inherited, allocations).answer())
+        if order.heap_seed:
+            heap.shuffle(order.heap_seed)
+        allocations = tracing.trace_memory(order.trace, order.trace_seconds) if order.trace else None
+        loading.run(program, order.params, lambda work: _Server(program, work, inherited, allocations).answer(channel))
     except BaseException as error:
         fail(channel, error)
 
@@ -29,8 +32,26 @@ def fail(channel: Channel, error: BaseException) -> NoReturn:
     sys.setprofile(None)
     _flush()
     with contextlib.suppress(OSError):
-        channel.send_error(error)
+        channel.send(_described(error))
     leave()
+
+
+def _described(error: BaseException) -> Raised:
+    described = traceback.TracebackException.from_exception(error)
+    described.stack[:] = [frame for frame in described.stack if not is_ours(frame.filename)]
+    causes: list[str] = []
+    cause = error.__cause__
+    while cause is not None and len(causes) < 10:
+        causes.append(f"{type(cause).__name__}: {str(cause)[:500]}")
+        cause = cause.__cause__
+    return Raised(
+        error=type(error).__name__,
+        text=str(error)[:2000],
+        causes=causes,
+        missing_module=error.name if isinstance(error, ModuleNotFoundError) else None,
+        in_library=any("-packages" in frame.filename for frame in described.stack[-1:]),
+        traceback="".join(described.format())[-8000:],
+    )
 
 
 def leave() -> NoReturn:
@@ -49,108 +70,101 @@ def _flush() -> None:
 
 class _Server:
     def __init__(
-        self,
-        channel: Channel,
-        spec: Message,
-        work: loading.Work,
-        inherited: memory.Inherited,
-        allocations: tracing.Tracer | None,
+        self, program: Program, work: loading.Work, inherited: memory.Inherited, allocations: tracing.Tracer | None
     ) -> None:
-        self.channel = channel
-        self.spec = spec
+        self.program = program
         self.work = timing.finishing(work)
         self.inherited = inherited
         self.allocations = allocations
+        self.first_call = 0.0
 
-    def answer(self) -> NoReturn:
+    def answer(self, channel: Channel) -> NoReturn:
+        handlers: Any = {Call: self.call, Turn: self.turn, Describe: lambda _: self.state(), Profile: self.profile}
         # Errors are sent from here, where a script's own `except` around the timed lines cannot swallow them.
         try:
-            if self.spec["threads"] and hasattr(sys.modules.get("torch"), "set_num_threads"):
-                sys.modules["torch"].set_num_threads(self.spec["threads"])
+            if self.program.threads and hasattr(sys.modules.get("torch"), "set_num_threads"):
+                sys.modules["torch"].set_num_threads(self.program.threads)
             timing.synchronize()
-            self.channel.send({})
-            while (order := self.channel.receive()) is not None:
-                self.channel.send(getattr(self, order["do"])(order))
+            channel.send(Ready())
+            while (order := channel.receive()) is not None:
+                channel.send(handlers[type(order)](order))
         except BaseException as error:
-            fail(self.channel, error)
+            fail(channel, error)
         leave()
 
-    def first(self, order: Message) -> Message:
+    def call(self, order: Call) -> State:
         seeding.seed()
-        late = _wait_for_start(order)
+        late = _wait_until(order.start_at)
         seconds, output = timing.time_once(self.work)
-        if self.spec["form"] != "lines" and isinstance(output, (types.GeneratorType, types.CoroutineType)):
+        if self.program.form != "lines" and isinstance(output, (types.GeneratorType, types.CoroutineType)):
             kind = type(output).__name__
             raise TypeError(f"the timed function returned a {kind}, which has done no work yet. Run it to its end")
-        reply = {"seconds": seconds + late, **self.describe(order)}
-        if order.get("output"):
-            outputs.save(output, order["output"])
+        self.first_call = seconds + late
+        state = self.state()
+        if order.save_output_to:
+            outputs.save(output, order.save_output_to)
             # Saving takes memory that is not the workload's.
-            self.inherited = self.inherited._replace(peak=reply["peak"])
+            self.inherited = self.inherited._replace(peak=state.peak)
             memory.reset_peak()
-        return reply
+        return state
 
-    def turn(self, order: Message) -> Message:
-        late = _wait_for_start(order)
+    def turn(self, order: Turn) -> Timings:
+        _move_to(order.core)
+        late = _wait_until(order.start_at)
         before = resource.getrusage(resource.RUSAGE_SELF)
-        blocks = [timing.time_block(self.work, order["calls"]) for _ in range(order["blocks"])]
+        blocks = [timing.time_block(self.work, order.calls) for _ in range(order.blocks)]
         after = resource.getrusage(resource.RUSAGE_SELF)
-        return {
-            "seconds": [wall + late / order["calls"] / order["blocks"] for wall, _ in blocks],
-            "events": [event for _, event in blocks if event is not None],
-            "cpu": after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime,
-            "switches": after.ru_nivcsw - before.ru_nivcsw,
-            "resident": memory.resident(),
-            "gpu_allocated": timing.gpu_bytes("memory_allocated"),
-        }
+        return Timings(
+            seconds=[wall + late / order.total for wall, _ in blocks],
+            events=[event for _, event in blocks if event is not None],
+            cpu=after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime,
+            switches=after.ru_nivcsw - before.ru_nivcsw,
+            resident=memory.resident(),
+            gpu_allocated=timing.gpu_bytes("memory_allocated"),
+        )
 
-    def describe(self, order: Message) -> Message:
-        peak = self.inherited.total_peak()
-        torch = sys.modules.get("torch")
+    def state(self) -> State:
         found = timing.accelerator()
-        return {
-            "peak": peak,
-            "unmapped": self.inherited.unmapped,
-            "gpu_peak": timing.gpu_bytes("max_memory_allocated"),
-            "device": found[0] if found else "cpu",
-            "gpu": timing.gpu_identity(),
-            "threads": getattr(torch, "get_num_threads", _native_threads)(),
-            "imported": _imported(self.spec["watch"]),
-        }
+        return State(
+            first_call=self.first_call,
+            peak=self.inherited.total_peak(),
+            unmapped=self.inherited.unmapped,
+            gpu_peak=timing.gpu_bytes("max_memory_allocated"),
+            device=found[0] if found else "cpu",
+            gpu=timing.gpu_identity(),
+            threads=getattr(sys.modules.get("torch"), "get_num_threads", _native_threads)(),
+            imported={name: _origin(sys.modules[name]) for name in self.program.watch if sys.modules.get(name)},
+        )
 
-    def profile(self, order: Message) -> Message:
+    def profile(self, order: Profile) -> Costs:
         seeding.seed()
         if self.allocations is not None:
             timing.time_once(self.work)
-            return self.allocations.finish()
-        return profiling.PASSES[order["pass"]](self.work, order)
+            return self.allocations.finish(Costs())
+        return profiling.TOOLS[order.tool](self.work, order)
 
 
-def _wait_for_start(order: Message) -> float:
+def _move_to(core: int | None) -> None:
+    """Cores differ in speed from moment to moment, so both sides start a turn on the same one."""
+    with contextlib.suppress(AttributeError, OSError):
+        allowed = os.sched_getaffinity(0)
+        if core in allowed:
+            os.sched_setaffinity(0, {core})
+            os.sched_setaffinity(0, allowed)
+
+
+def _wait_until(start: float | None) -> float:
     """Line up with the other ranks, and return how late this one got a core."""
-    if "core" in order:
-        # Cores differ in speed from moment to moment, so both sides start a turn on the same one.
-        with contextlib.suppress(AttributeError, OSError):
-            allowed = os.sched_getaffinity(0)
-            if order["core"] in allowed:
-                os.sched_setaffinity(0, {order["core"]})
-                os.sched_setaffinity(0, allowed)
-    if "start" not in order:
+    if start is None:
         return 0.0
-    time.sleep(max(0.0, order["start"] - time.clock_gettime(time.CLOCK_MONOTONIC)))
-    return max(0.0, float(time.clock_gettime(time.CLOCK_MONOTONIC) - order["start"]))
+    time.sleep(max(0.0, start - time.clock_gettime(time.CLOCK_MONOTONIC)))
+    return max(0.0, time.clock_gettime(time.CLOCK_MONOTONIC) - start)
 
 
 def _native_threads() -> int | None:
     return len(os.listdir("/proc/self/task")) if os.path.isdir("/proc/self/task") else None
 
 
-def _imported(names: list[str]) -> Message:
-    found = {}
-    for name in names:
-        module = sys.modules.get(name)
-        if module is not None:
-            version = getattr(module, "__version__", None)
-            file = getattr(module, "__file__", None)
-            found[name] = {"version": str(version) if isinstance(version, str) else None, "file": file}
-    return found
+def _origin(module: types.ModuleType) -> tuple[str | None, str | None]:
+    version = getattr(module, "__version__", None)
+    return str(version) if isinstance(version, str) else None, getattr(module, "__file__", None)

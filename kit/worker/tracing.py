@@ -9,7 +9,7 @@ from types import CodeType, FrameType
 from typing import Any, Callable
 
 from . import memory, timing
-from .channel import Message
+from .messages import Costs
 from .stacks import Stack, is_ours, listed, stack_of
 
 # Walking a stack costs more than a short call, so the gauge is read at most this often.
@@ -64,18 +64,15 @@ class Tracer:
         sys.setprofile(on_event)
         return self
 
-    def finish(self) -> Message:
+    def finish(self, costs: Costs) -> Costs:
         sys.setprofile(None)
-        return {
-            "stacks": listed(self.weights),
-            "calls": [[*_where(code), n] for code, n in self.calls.items() if not is_ours(code.co_filename)],
-            "builtins": [
-                [*_where(code), name, *totals]
-                for (code, name), totals in self.builtins.items()
-                if not is_ours(code.co_filename)
-            ],
-            "cut_short": self.cut_short,
-        }
+        calls = [[*_where(code), n] for code, n in self.calls.items() if not is_ours(code.co_filename)]
+        builtins = [
+            [*_where(code), name, *totals]
+            for (code, name), totals in self.builtins.items()
+            if not is_ours(code.co_filename)
+        ]
+        return costs._replace(stacks=listed(self.weights), calls=calls, builtins=builtins, cut_short=self.cut_short)
 
 
 def _where(code: CodeType) -> tuple[str, str, int]:

@@ -1,5 +1,5 @@
 for (const box of document.querySelectorAll("input[data-filters]")) {
-  const rows = [...document.getElementById(box.dataset.filters).tBodies[0].rows];
+  const rows = [...box.nextElementSibling.querySelector("tbody").rows];
   const texts = rows.map((row) => row.textContent.toLowerCase());
   box.hidden = false;
   box.addEventListener("input", () => {

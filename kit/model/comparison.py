@@ -1,0 +1,103 @@
+"""One candidate against one baseline on one case: the samples, the verdict and the findings, as stored."""
+
+from typing import Literal
+
+from pydantic import BaseModel
+
+from kit.model.findings import Explanation, Oversubscription, Suspect
+from kit.model.plan import Case
+from kit.model.samples import Pair
+from kit.model.settings import ALPHA
+
+Verdict = Literal["regressed", "improved", "unchanged", "inconclusive", "failed"]
+Which = Literal["baseline", "candidate"]
+Method = Literal["forked", "fresh", "solo"]
+Phase = Literal["imports", "set-up", "first call", "later call", "profile"]
+Outputs = Literal["same", "different", "unknown"]
+SIDES: tuple[Which, Which] = ("baseline", "candidate")
+
+
+class Metric(BaseModel):
+    verdict: Verdict
+    ratio: float | None = None
+    low: float | None = None
+    high: float | None = None
+    pairs: int = 0
+    baseline: float | None = None
+    candidate: float | None = None
+    unit: str = "s"
+    # For time: whether the figures are of the typical call or of all calls.
+    basis: Literal["median", "mean"] | None = None
+
+
+class Failure(BaseModel):
+    side: Which | None = None
+    kind: Literal["install", "error", "crash", "timeout", "memory", "unsupported", "mismatch"]
+    phase: Phase | None = None
+    cause: str
+    advice: str = ""
+    missing_module: str | None = None
+    in_library: bool = False
+    # The error says that the code cannot run in a forked process.
+    blames_fork: bool = False
+    # Whether the baseline, run alone, got through what the candidate did not.
+    baseline_ran: bool = False
+    log: str = ""
+
+
+class Imported(BaseModel):
+    version: str | None = None
+    file: str | None = None
+
+
+class Comparison(BaseModel):
+    case: Case = {}
+    baseline: str
+    candidate: str
+    verdict: Verdict = "inconclusive"
+    metrics: dict[str, Metric] = {}
+    outputs: Outputs = "unknown"
+    outputs_detail: str = ""
+    # What the workload returned as `kit_note` on each side.
+    notes: dict[Which, str] = {}
+    suspects: list[Suspect] = []
+    explanation: Explanation | None = None
+    oversubscription: Oversubscription | None = None
+    failure: Failure | None = None
+    warnings: list[str] = []
+
+    # Finds this comparison again when a run is resumed.
+    key: str = ""
+    step: int = 0
+    role: str = "main"
+    cell: str | None = None
+    metric: str = "time"
+    margin: float = 0.05
+    alpha: float = ALPHA
+    ranks: int = 1
+    threads: int | None = None
+    device: str = "cpu"
+    method: Method | None = None
+    environments: dict[Which, str] = {}
+    imported: dict[Which, dict[str, Imported]] = {}
+    done: bool = False
+    pairs: list[Pair] = []
+
+    @property
+    def deciding(self) -> Metric:
+        return self.metrics.get(self.metric) or Metric(verdict=self.verdict)
+
+    @property
+    def ratio(self) -> float | None:
+        return self.deciding.ratio
+
+    def label(self, side: Which) -> str:
+        return self.baseline if side == "baseline" else self.candidate
+
+    def fail(self, failure: Failure) -> None:
+        self.failure = failure
+        ran_out = failure.kind == "memory" and failure.side == "candidate" and failure.baseline_ran
+        self.verdict = "regressed" if ran_out else "failed"
+        units = {"time": "s", "first_call": "s", "host_memory": "MiB"}
+        self.metrics = {name: Metric(verdict="failed", unit=units.get(name, "MiB")) for name in (*units, self.metric)}
+        self.metrics[self.metric].verdict = self.verdict

@@ -1,0 +1,91 @@
+"""Every option, declared once. The flags, the Python keywords, `Settings` and repeat commands derive from this."""
+
+import datetime
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, TypedDict, get_args, get_type_hints
+
+from annotated_types import Gt, Le
+
+MetricName = Literal["time", "first_call", "host_memory", "gpu_memory", "cmem", "gmem"]
+Device = Literal["auto", "cpu", "cuda", "mps", "xpu"]
+
+
+@dataclass(frozen=True)
+class Option:
+    """`read` turns what a user typed into the value to keep, and `stored` is that value's type where it differs."""
+
+    help: str
+    metavar: str | None = None
+    default: Any = None
+    flag: str | None = None
+    stored: Any = None
+    read: Callable[[Any], Any] | None = None
+
+
+def fraction(typed: str | float) -> float:
+    """10%, 10 and 0.1 mean the same."""
+    text = str(typed).strip()
+    number = float(text.removesuffix("%"))
+    return number / 100 if text.endswith("%") or number >= 1 else number
+
+
+def words(typed: Any) -> tuple[str, ...]:
+    return tuple(map(str, typed)) if isinstance(typed, list | tuple) else (str(typed),)
+
+
+Seconds = Annotated[float, Gt(0)]
+Count = Annotated[int, Gt(0)]
+
+
+class Options(TypedDict, total=False):
+    metric: Annotated[MetricName, Option(f"what decides: {', '.join(get_args(MetricName))}", default="time")]
+    margin: Annotated[
+        float | str,
+        Option("the smallest change that counts", default=0.05, stored=Annotated[float, Gt(0)], read=fraction),
+    ]
+    requirements: Annotated[
+        Sequence[str], Option("install on every side", "REQUIREMENT", (), "--with", tuple[str, ...], words)
+    ]
+    borrow: Annotated[
+        Sequence[str], Option("put the host's build on every side", "PACKAGE", (), stored=tuple[str, ...], read=words)
+    ]
+    as_of: Annotated[
+        datetime.date | str | None, Option("resolve packages as of that day", "DATE", stored=datetime.date | None)
+    ]
+    index: Annotated[str | None, Option("a further package index, such as one of nightly builds", "URL")]
+    wheelhouse: Annotated[
+        str | os.PathLike[str] | None, Option("install from this folder only", "DIR", stored=str | None, read=str)
+    ]
+    device: Annotated[Device, Option("cpu, cuda, mps or xpu; auto takes the GPU if there is one", default="auto")]
+    threads: Annotated[Count | None, Option("threads per process (default: left alone)", "N")]
+    ranks: Annotated[Count, Le(1024), Option("processes per side", "N", 1)]
+    lines: Annotated[
+        str | tuple[int, int] | None,
+        Option("the lines of a flat script to time", "A-B", stored=str | None, read=lambda ends: "-".join(words(ends))),
+    ]
+    once: Annotated[bool, Option("one timed call per set-up, for calls that change state", default=False)]
+    budget: Annotated[Seconds | None, Option("measuring time, installs aside", "SECONDS")]
+    timeout: Annotated[Seconds, Option("the limit on one set-up or one call", "SECONDS", 600.0)]
+    explain: Annotated[bool, Option("skip the diagnosis", default=True, flag="--no-explain")]
+
+
+def declared(table: type) -> dict[str, tuple[Any, Option]]:
+    """Return the type and the declaration of each option in a table such as `Options`."""
+    return {name: (hint, hint.__metadata__[-1]) for name, hint in get_type_hints(table, include_extras=True).items()}
+
+
+OPTIONS = declared(Options)
+
+
+def flag_of(name: str) -> str:
+    own = OPTIONS[name][1].flag if name in OPTIONS else None
+    return own or "--" + name.replace("_", "-")
+
+
+def as_typed(name: str, value: Any) -> Any:
+    """Return a stored value in the form that `read` takes back unchanged."""
+    if name == "margin" and isinstance(value, float):
+        return f"{100 * value:g}%"
+    return str(value) if isinstance(value, datetime.date | os.PathLike) else value

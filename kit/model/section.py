@@ -1,0 +1,45 @@
+"""What a study adds to a report, as plain data. All its text is shown as text."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from kit.model.comparison import Comparison
+
+Columns = dict[str, Literal["text", "label", "figure", "detail"]]
+
+
+class Table(BaseModel):
+    """A cell's second line is shown as a remark. A narrow screen leaves out the `detail` columns."""
+
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+
+    columns: Columns
+    rows: list[list[str]]
+
+
+class Plot(BaseModel):
+    """`times` joins each series' points, whose y is seconds. `ratios` scatters them on log axes, with the margin."""
+
+    kind: Literal["times", "ratios"]
+    x: str
+    y: str
+    series: dict[str, list[tuple[float, float]]]
+    caption: str = ""
+
+
+class Section(BaseModel):
+    """The parts that are given are shown in this order."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    title: str = ""
+    text: str = ""
+    plot: Plot | None = None
+    # Plotted and tabulated under these names, as the main comparisons are.
+    comparisons: dict[str, Comparison] = {}
+    table: Table | None = None
+    remarks: list[str] = []
+    # For the first screen: the answer to "What to do", and a headline in place of the verdict's.
+    advice: str = ""
+    headline: str = ""

@@ -1,0 +1,114 @@
+"""Measure and diagnose one step on a bench, and write what is found into its comparisons."""
+
+import contextlib
+from collections.abc import Callable
+
+from kit.base import progress
+from kit.base.figures import count, span, times
+from kit.bench import doubts, machine
+from kit.bench.advice import advise
+from kit.bench.bench import Bench
+from kit.bench.pairing import Pairing
+from kit.bench.sampling import Sampler, Settled
+from kit.bench.series import Series
+from kit.diagnose.agreement import check_outputs, needs_witness
+from kit.diagnose.explaining import explain
+from kit.envs.preparing import Prepared, SideError
+from kit.model.comparison import Comparison, Failure, Which
+from kit.model.plan import Step
+
+EXPLAINED_PER_SWEEP = 3
+
+
+def measure(
+    step: Step,
+    prepared: dict[Which, Prepared],
+    comparisons: list[Comparison],
+    settled: Settled,
+    save: Callable[[], None],
+) -> None:
+    conditions = doubts.Conditions.now()
+    generation = max((pair.generation for each in comparisons for pair in each.pairs), default=0)
+    bench = Bench(step, prepared, machine.choose_device(step.settings.device), generation)
+    with contextlib.closing(bench):
+        cases = {Pairing(bench, _series(comparison)): comparison for comparison in comparisons}
+
+        def take(pairing: Pairing, measure_pair: Callable[[], None]) -> None:
+            try:
+                measure_pair()
+            except SideError as error:
+                error.failure.advice = error.failure.advice or advise(error.failure, step, prepared)
+                _fail(cases, pairing, error.failure)
+            else:
+                _record(cases[pairing], pairing)
+            progress.observer().measured(cases[pairing].key, _progress_line(cases[pairing]), cases[pairing].deciding)
+            save()
+
+        if step.depth == "profile":
+            settled = _has_pair
+        progress.status(_announcement(step))
+        Sampler(list(cases), step.settings.budget, take, settled).run()
+        pending = {pairing: comparison for pairing, comparison in cases.items() if not comparison.done}
+        for pairing, comparison in pending.items():
+            if not comparison.failure:
+                _record(comparison, pairing)
+            comparison.warnings = list(doubts.about(comparison, pairing, conditions))
+        _diagnose(step, pending)
+
+
+def _has_pair(series: Series) -> bool:
+    """One pair is enough to size a profile."""
+    return bool(series.pairs)
+
+
+def _series(comparison: Comparison) -> Series:
+    kept = {name: getattr(comparison, name) for name in ("case", "metric", "margin", "alpha", "method")}
+    return Series(**kept, pairs=list(comparison.pairs), closed=comparison.done)
+
+
+def _record(comparison: Comparison, pairing: Pairing) -> None:
+    series = pairing.series
+    comparison.pairs, comparison.method, comparison.alpha = list(series.pairs), series.method, series.alpha
+    comparison.metrics, comparison.verdict = series.metrics, series.verdict
+    comparison.imported |= pairing.imported
+    comparison.device = pairing.devices.get("candidate", comparison.device)
+
+
+def _fail(cases: dict[Pairing, Comparison], pairing: Pairing, failure: Failure) -> None:
+    # Every case has the same imports.
+    affected = list(cases) if failure.phase == "imports" else [pairing]
+    for each in affected:
+        each.series.closed = True
+        if not cases[each].done:
+            cases[each].fail(failure)
+
+
+def _diagnose(step: Step, cases: dict[Pairing, Comparison]) -> None:
+    is_alone = len(step.cases) == 1
+    measured = {pairing: each for pairing, each in cases.items() if each.pairs and not each.failure}
+    to_explain = list(measured) if step.depth == "profile" else []
+    if step.depth == "cause" and step.settings.explain:
+        regressed = [pairing for pairing in measured if pairing.series.verdict == "regressed"]
+        to_explain = sorted(regressed, key=lambda pairing: -(pairing.series.ratio or 0))
+    for pairing in to_explain[:EXPLAINED_PER_SWEEP]:
+        if is_alone and needs_witness(pairing):
+            # The profile's warm-up call then doubles as the check in a new interpreter.
+            pairing.bench.retire_parents()
+        measured[pairing].suspects, measured[pairing].explanation = explain(pairing)
+    if step.depth in ("cause", "outputs"):
+        for pairing, comparison in measured.items():
+            if agreement := check_outputs(pairing, may_restart=is_alone):
+                comparison.outputs, comparison.outputs_detail, comparison.notes = agreement
+
+
+def _announcement(step: Step) -> str:
+    what = f"{len(step.cases)} cases of " if len(step.cases) > 1 else ""
+    ranks = f" at {step.settings.ranks} ranks" if step.settings.ranks > 1 else ""
+    return f"Measuring {what}{step.candidate.label} against {step.baseline.label}{ranks}"
+
+
+def _progress_line(comparison: Comparison) -> str:
+    metric = comparison.deciding
+    case = ", ".join(value[-40:] for value in comparison.case.values() if value and isinstance(value, str))
+    state = f"{count(metric.pairs, 'pair')}, {times(metric.ratio)} ({span(metric)})"
+    return f"{comparison.candidate}{f' [{case}]' if case else ''}: {'failed' if comparison.failure else state}"

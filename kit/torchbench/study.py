@@ -1,0 +1,121 @@
+"""What TorchBench adds to a report: a triage's claims, an optimizer's implementations, and its metrics files."""
+
+import json
+import math
+from collections import Counter
+from collections.abc import Iterator
+from typing import get_args
+
+from kit.base.figures import count, listed, span, times
+from kit.model.comparison import SIDES, Comparison, Metric, Which
+from kit.model.result import Label, Result
+from kit.model.section import Columns, Plot, Section, Table
+from kit.report.exports import as_csv
+from kit.report.view import MOST_DETAILED, MOST_ROWS
+
+LABELS = get_args(Label)
+COLUMNS: Columns = {"Test": "text", "Label": "label", "Claimed": "figure", "Measured": "figure", "Interval": "detail"}
+MOST_PLOTTED = 3000
+_UNMEASURED = Metric(verdict="inconclusive")
+
+
+def verdict(result: Result) -> Section | None:
+    if not result.claims:
+        return None
+    counts = Counter(claim.label for claim in result.claims)
+    parts = [f"{counts[label]:,} {label}" for label in LABELS if counts[label] or label == "confirmed"]
+    points: dict[str, list[tuple[float, float]]] = {label: [] for label in LABELS}
+    for claim in result.claims[:MOST_PLOTTED]:
+        if claim.measured and claim.measured.ratio:
+            points[claim.label].append((max(0.01, 1 + (claim.delta or 0)), claim.measured.ratio))
+    caption = "A claim that holds lies on the dotted line. The grey bands are the margin."
+    plot = Plot(kind="ratios", x="claimed", y="measured", series=points, caption=caption)
+    return Section(headline=f"Of {count(len(result.claims), 'claim')}: {listed(parts, 5)}.", plot=plot)
+
+
+def sweep(result: Result) -> Section | None:
+    rows = []
+    for claim in sorted(result.claims, key=lambda c: (LABELS.index(c.label), -abs(c.delta or 0)))[:MOST_ROWS]:
+        claimed, measured = None if claim.delta is None else 1 + claim.delta, claim.measured or _UNMEASURED
+        name = f"{claim.test:.200}\n{claim.reason:.200}"
+        rows.append([name, claim.label, times(claimed), times(measured.ratio), span(measured)])
+    return Section(title="Every claim", table=Table(columns=COLUMNS, rows=rows)) if rows else None
+
+
+def implementations(result: Result) -> Iterator[Section]:
+    groups: dict[tuple[str | None, str], list[Comparison]] = {}
+    for comparison in result.having("implementation"):
+        groups.setdefault((comparison.cell, ", ".join(map(str, comparison.case.values()))), []).append(comparison)
+    for (_, name), group in list(groups.items())[:MOST_DETAILED]:
+        yield Section(
+            title=f"Implementations within one release: {name}",
+            text=f"Each is measured against {group[0].baseline}. {_fastest(group)}",
+            comparisons={comparison.candidate: comparison for comparison in group},
+        )
+
+
+def _fastest(comparisons: list[Comparison]) -> str:
+    """Name the fastest implementation only if its interval is clear of the others'."""
+    measured = [c for c in comparisons if c.ratio]
+    if not measured:
+        return ""
+    entries = [(1.0, 1.0, 1.0, measured[0].baseline)]
+    entries += [(c.ratio or 1, c.deciding.low or 0, c.deciding.high or math.inf, c.candidate) for c in measured]
+    entries.sort()
+    tied = [name for _, low, _, name in entries if low <= entries[0][2]]
+    return f"The fastest is {tied[0]}." if len(tied) == 1 else f"The run could not separate {listed(tied)} as fastest."
+
+
+SECTIONS = [verdict, sweep, implementations]
+
+
+def files(result: Result) -> dict[str, str]:
+    found = {f"metrics-{which}.json": _metrics_file(result, which) for which in SIDES}
+    figures = {"ratio", "low", "high", "pairs"}
+    claims = [
+        claim.model_dump(exclude={"measured"}) | (claim.measured or _UNMEASURED).model_dump(include=figures)
+        for claim in result.claims
+    ]
+    found["claims.csv"] = as_csv(claims) if claims else None
+    return {name: text for name, text in found.items() if text}
+
+
+def _metrics_file(result: Result, which: Which) -> str | None:
+    """Return one side's figures under TorchBench's keys and units, if these are its cases.
+
+    Where cells of a matrix share a key, there is no one figure for it, and each cell's own file must serve.
+    """
+    metrics: dict[str, float] = {}
+    cells: dict[str, str | None] = {}
+    version = None
+    every = result.main
+    main = [comparison for comparison in every if comparison.label(which) == every[0].label(which)]
+    for comparison in main:
+        for key, name, scale in _keys(comparison):
+            if name in comparison.metrics and (value := getattr(comparison.metrics[name], which)) is not None:
+                if cells.setdefault(key, comparison.cell) != comparison.cell:
+                    return None
+                metrics[key] = value * scale
+                version = result.environments[comparison.environments[which]].packages.get("torch")
+    if not metrics:
+        return None
+    name = "optim" if "optimizer" in main[0].case else "torch-nightly"
+    device = result.machine.gpus[0] if main[0].device == "cuda" and result.machine.gpus else "cpu"
+    return json.dumps(
+        {"name": name, "environ": {"pytorch_version": version, "device": device}, "metrics": metrics},
+        indent=2,
+    )
+
+
+def _keys(comparison: Comparison) -> list[tuple[str, str, float]]:
+    case, device = comparison.case, comparison.device
+    if {"model", "optimizer", "flags"} <= case.keys():
+        key = f"{case['model']}, {case['optimizer']}, {device}, {case['flags']}"
+        compiling = [(f"compile_time, {key}", "first_call", 1)] if "(pt2)" in str(case["flags"]) else []
+        return [(key, "time", 1), *compiling]
+    if {"model", "test"} <= case.keys():
+        key = f"test_{case['test']}[{case['model']}-{device}-eager]"
+        if comparison.metric == "time":
+            return [(f"{key}_latency", "time", 1000)]
+        return [(f"{key}_{name}", name, 1 / 1024) for name in ("cmem", "gmem")]
+    return []

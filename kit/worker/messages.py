@@ -1,0 +1,135 @@
+"""What the kit and its workers say to each other. Times are seconds and sizes are bytes."""
+
+from __future__ import annotations
+
+from typing import Any, Literal, NamedTuple
+
+Tool = Literal["sampler", "tracer", "kernels"]
+
+
+class Program(NamedTuple):
+    """The first order to a new process: run these imports. The reply is `Ready`."""
+
+    form: str
+    source: str
+    function: str
+    lines: tuple[int, int] | None
+    arguments: tuple[str, ...]
+    path: str
+    module: str
+    folders: list[str]
+    imports: list[tuple[int, str]]
+    threads: int | None
+    device: str
+    # The modules whose file and version the worker reports.
+    watch: list[str]
+    will_fork: bool = False
+
+
+class Ready(NamedTuple):
+    can_fork: bool = False
+
+
+class Fork(NamedTuple):
+    """Comes with the new worker's socket and log. The reply is `Child`."""
+
+    variables: dict[str, str]
+
+
+class Reap(NamedTuple):
+    pid: int
+
+
+class Child(NamedTuple):
+    pid: int
+    status: int = 0
+
+
+class SetUp(NamedTuple):
+    """The reply is `Ready`."""
+
+    params: dict[str, Any]
+    heap_seed: int | None = None
+    # The memory metric to trace from the set-up on, and for how long.
+    trace: str | None = None
+    trace_seconds: float = 0
+
+
+class Call(NamedTuple):
+    """Make one call from freshly seeded random numbers. The reply is `State`."""
+
+    save_output_to: str | None
+    start_at: float | None = None
+
+
+class Describe(NamedTuple):
+    """The reply is `State`."""
+
+
+class State(NamedTuple):
+    first_call: float
+    peak: int
+    unmapped: int
+    gpu_peak: int | None
+    device: str
+    gpu: str | None
+    threads: int | None
+    # Each watched module's version and file.
+    imported: dict[str, tuple[str | None, str | None]]
+
+
+class Turn(NamedTuple):
+    """Time `blocks` runs of `calls` calls each. The reply is `Timings`."""
+
+    blocks: int = 1
+    calls: int = 1
+    core: int | None = None
+    start_at: float | None = None
+
+    @property
+    def total(self) -> int:
+        return self.blocks * self.calls
+
+
+class Timings(NamedTuple):
+    # Wall time and CUDA event time per call, for each block.
+    seconds: list[float]
+    events: list[float]
+    cpu: float
+    switches: int
+    resident: int | None
+    gpu_allocated: int | None
+
+
+class Profile(NamedTuple):
+    """The reply is `Costs`."""
+
+    tool: Tool
+    calls: int
+    limit: float
+
+
+class Costs(NamedTuple):
+    """Each tool fills in what it can see."""
+
+    seconds: float = 0
+    stacks: Any = ()
+    # The share of the time in which other Python threads were busy.
+    threaded: float = 0
+    calls: Any = ()
+    builtins: Any = ()
+    cut_short: bool = False
+    operators: Any = ()
+    backward: Any = ()
+    operators_cut_short: bool = False
+
+
+class Raised(NamedTuple):
+    """The reply to any order, if the workload raised."""
+
+    error: str
+    text: str
+    causes: list[str]
+    missing_module: str | None
+    in_library: bool
+    traceback: str
