@@ -1,69 +1,35 @@
-"""Read TorchBench's regression YAML.
-
-It is read as nodes and never built into objects. That keeps line numbers and repeated keys, leaves
-versions and hashes as they were typed, and expands no alias.
-"""
+"""Read TorchBench's regression YAML."""
 
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-import yaml
-
 from kit.base.errors import InputError
+from kit.inputs.located_yaml import Node, parse_generated
 from kit.torchbench.claims import Claim, Signal, unread_line
 from kit.torchbench.keys import read_claim
 from kit.torchbench.metrics import ONLY_CONTROL, ONLY_TREATMENT, change, number
 
-_DEEPEST = 20
-_MOST_ALIASES = 100
-_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _ONE_SIDED = {
     "control_only_metrics": ONLY_CONTROL,
     "no_longer_run_in_treatment": ONLY_CONTROL,
     "treatment_only_metrics": ONLY_TREATMENT,
     "newly_run_in_treatment": ONLY_TREATMENT,
 }
-_NULL = ("", "null", "~")
 
 
 def read_regression(path: Path, text: str) -> Signal:
     """Return the signal in a regression file."""
-    root, unread = _compose(path, _unpasted(text))
-    sections = {_text(key): value for key, value in _items(root)}
+    root, unread = _parse(path, _unpasted(text))
+    sections = {_text(key): value for key, value in root.pairs()}
     if "details" not in sections:
         raise InputError(f"{path} has no `details`, which holds the tests of a regression file.")
-    claims: list[Claim] = []
-    seen = set()
-    for name, section in _items(root):
-        title = _text(name) or ""
-        if title != "details" and title not in _ONE_SIDED:
-            if read_claim(title).kind != "unknown":
-                unread.append(_unread(name, "this test is not indented under `details`"))
-            continue
-        if id(section) in seen:
-            unread.append(_unread(name, "this is an alias of a section that was already read"))
-        elif isinstance(section, yaml.MappingNode):
-            seen.add(id(section))
-            for key, value in _items(section):
-                entry = _detail(key, value) if title == "details" else _one_sided(key, title)
-                if isinstance(entry, Claim):
-                    claims.append(entry)
-                else:
-                    unread.append(entry)
-        elif isinstance(section, yaml.SequenceNode) and title in _ONE_SIDED:
-            seen.add(id(section))
-            for item in section.value:
-                if test := _text(item):
-                    claims.append(read_claim(test, note=_ONE_SIDED[title]))
-                else:
-                    unread.append(_unread(item, f"an item of {title} is not the name of a test"))
-        elif section.value and section.value not in _NULL:
-            unread.append(_unread(name, "this should map each test to its values"))
+    entries = list(_entries(root))
     old, new = _fields(sections.get("control_env")), _fields(sections.get("treatment_env"))
     return Signal(
-        tuple(claims),
-        tuple(unread),
+        tuple(entry for entry in entries if isinstance(entry, Claim)),
+        (*unread, *(entry for entry in entries if isinstance(entry, str))),
         baseline_version=old.get("pytorch_version"),
         version=new.get("pytorch_version"),
         baseline_commit=old.get("pytorch_git_version"),
@@ -71,14 +37,37 @@ def read_regression(path: Path, text: str) -> Signal:
     )
 
 
-def _one_sided(key: yaml.Node, title: str) -> Claim | str:
-    test = _text(key)
-    return read_claim(test, note=_ONE_SIDED[title]) if test else _unread(key, "this names no test")
+def _entries(root: Node) -> Iterator[Claim | str]:
+    """Yield each test's claim, or the entry of `Signal.unread` that says why there is none."""
+    seen = set()
+    for name, section in root.pairs():
+        title = _text(name) or ""
+        if title != "details" and title not in _ONE_SIDED:
+            if read_claim(title).kind != "unknown":
+                yield _unread(name, "this test is not indented under `details`")
+        elif id(section) in seen:
+            yield _unread(name, "this is an alias of a section that was already read")
+        elif isinstance(section.value, tuple):
+            seen.add(id(section))
+            for key, value in section.pairs():
+                yield _detail(key, value) if title == "details" else _one_sided(key, title)
+        elif isinstance(section.value, list) and title in _ONE_SIDED:
+            seen.add(id(section))
+            for item in section.items():
+                yield _one_sided(item, title)
+        elif section.value:
+            yield _unread(name, "this should map each test to its values")
 
 
-def _detail(key: yaml.Node, value: yaml.Node) -> Claim | str:
+def _one_sided(name: Node, title: str) -> Claim | str:
+    if test := _text(name):
+        return read_claim(test, note=_ONE_SIDED[title])
+    return _unread(name, f"an item of {title} is not the name of a test")
+
+
+def _detail(key: Node, value: Node) -> Claim | str:
     test, fields = _text(key), _fields(value)
-    names = [_text(name) for name, _ in _items(value)]
+    names = [_text(name) for name, _ in value.pairs()]
     if not test or names.count("delta") != 1:
         return _unread(key, "a test needs a name and exactly one `delta`")
     written = fields.get("delta", "").replace("\N{MINUS SIGN}", "-")
@@ -101,45 +90,27 @@ def _unpasted(text: str) -> str:
     return re.sub(r"^```.*", "", text, flags=re.MULTILINE)
 
 
-def _compose(path: Path, text: str) -> tuple[yaml.Node | None, list[str]]:
+def _parse(path: Path, text: str) -> tuple[Node, list[str]]:
+    """Return the document, and the last line as unread if only that line is broken."""
     try:
-        return _bounded(path, text), []
-    except (yaml.YAMLError, UnicodeError) as error:
-        mark = getattr(error, "problem_mark", None)
-        where = f"{path}, line {mark.line + 1}" if mark else str(path)
-        problem = getattr(error, "problem", None) or "it holds a control character"
-    head, _, last = text.rstrip().rpartition("\n")
-    with suppress(yaml.YAMLError, UnicodeError):
-        if root := _bounded(path, head):
-            return root, [unread_line(head.count("\n") + 2, last, "the file ends part way")]
-    raise InputError(f"{where}: this is not valid YAML ({problem}).")
+        return parse_generated(text, str(path)), []
+    except InputError:
+        head, _, last = text.rstrip().rpartition("\n")
+        with suppress(InputError):
+            root = parse_generated(head, str(path))
+            if root.value is not None:
+                return root, [unread_line(head.count("\n") + 2, last, "the file ends part way")]
+        raise
 
 
-def _bounded(path: Path, text: str) -> yaml.Node | None:
-    depth = aliases = 0
-    for event in yaml.parse(text, _LOADER):
-        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-        aliases += isinstance(event, yaml.AliasEvent)
-        if depth > _DEEPEST or aliases > _MOST_ALIASES:
-            raise InputError(
-                f"{path} has more than {_DEEPEST} levels or {_MOST_ALIASES} aliases, "
-                "which no regression file needs. Write the values out."
-            )
-    root: yaml.Node | None = yaml.compose(text, _LOADER)
-    return root
+def _text(node: Node) -> str | None:
+    return node.value.strip() if isinstance(node.value, str) else None
 
 
-def _items(node: yaml.Node | None) -> list[tuple[yaml.Node, yaml.Node]]:
-    return list(node.value) if isinstance(node, yaml.MappingNode) else []
+def _fields(node: Node | None) -> dict[str, str]:
+    pairs = node.pairs() if node else ()
+    return {name: text for key, value in pairs if (name := _text(key)) and (text := _text(value))}
 
 
-def _text(node: yaml.Node) -> str | None:
-    return str(node.value).strip() if isinstance(node, yaml.ScalarNode) and node.value not in _NULL else None
-
-
-def _fields(node: yaml.Node | None) -> dict[str, str]:
-    return {name: text for key, value in _items(node) if (name := _text(key)) and (text := _text(value))}
-
-
-def _unread(node: yaml.Node, reason: str) -> str:
-    return unread_line(node.start_mark.line + 1, _text(node) or "(not text)", reason)
+def _unread(node: Node, reason: str) -> str:
+    return unread_line(node.line, _text(node) or "(not text)", reason)
