@@ -12,8 +12,11 @@ from hypothesis import strategies as st
 
 from kit.base import places
 from kit.base.errors import InputError
+from kit.inputs.conversion import convert
+from kit.inputs.declarations import declared_parameters, notebook_parameters
 from kit.inputs.expansion import expand
-from kit.inputs.params_file import SlurmOptions, convert, declared_parameters, notebook_parameters, read_params
+from kit.inputs.params_file import read_params
+from kit.inputs.slurm_options import SlurmOptions
 
 SOURCE = """\
 %load_ext autoreload

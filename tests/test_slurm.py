@@ -10,7 +10,7 @@ import pytest
 from slurm_cluster import REASON, available, running_cluster
 
 from kit.base.errors import RunError
-from kit.inputs.params_file import SlurmOptions
+from kit.inputs.slurm_options import SlurmOptions
 from kit.matrix.slurm import run_on_slurm
 
 SHARED = SlurmOptions(exclusive=False)

@@ -7,7 +7,7 @@ from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from kit.base.errors import InputError, suggest
 from kit.inputs.conversion import convert
-from kit.inputs.declarations import Parameter, declared_parameters
+from kit.inputs.declarations import Parameter, parameter_of
 from kit.model.workload import Workload
 
 
@@ -32,12 +32,7 @@ class Arguments:
         signature = _signature(self.function) if self.function else {}
         # The kit supplies `device` itself.
         self.required = {name for name, (_, default) in signature.items() if default is None} - {"device"}
-        self.declared = declared_parameters(
-            "\n".join(
-                f"{name}: {ast.unparse(kind) if kind else 'object'}" + (f" = {ast.unparse(value)}" if value else "")
-                for name, (kind, value) in signature.items()
-            )
-        )
+        self.declared = {name: parameter_of(annotation, default) for name, (annotation, default) in signature.items()}
 
     def convert(self, params: dict[str, Any]) -> dict[str, Any]:
         """Convert text by annotation or default, and refuse what could not reach another interpreter."""
@@ -58,5 +53,6 @@ class Arguments:
         return converted
 
     def check_complete(self, params: dict[str, Any]) -> None:
-        for name in sorted(self.required - params.keys()):
+        if missing := self.required - params.keys():
+            name = min(missing)
             raise InputError(f"{self.name} needs a value for {name}. Give one with -p {name} VALUE.")

@@ -1,16 +1,29 @@
 """Turn a value, as it was typed or as papermill guessed it, into the type that its parameter declares."""
 
-import math
 import re
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, FiniteFloat, TypeAdapter, ValidationError
 
 from kit.base.errors import InputError
 from kit.inputs import located_yaml
 from kit.inputs.declarations import Parameter
 
+
+def _without_thousands(value: Any) -> Any:
+    if re.search(r"\.\d{3}", str(value)):
+        raise ValueError("1.000 is one to some people and a thousand to others")
+    return value
+
+
+Whole = Annotated[int, BeforeValidator(_without_thousands)]
+
 _VERSION_NAMES = ("version", "baseline")
-_TRUTH = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
-_WHOLE = re.compile(r"([+-]?[0-9]{1,30}(?:_[0-9]{3})*)(?:\.0{1,2})?")
+_SCALARS: dict[type, tuple[TypeAdapter[Any], str]] = {
+    bool: (TypeAdapter(bool), "true or false"),
+    int: (TypeAdapter(Whole), "a whole number in plain digits, such as 1000"),
+    float: (TypeAdapter(FiniteFloat), "a number with no unit, such as 0.05"),
+}
 _PREFIXED_VERSION = re.compile(r"[vV]([0-9]+(?:\.\S+)?)")
 _SEVERAL_VERSIONS = re.compile(r"[vV]?[0-9][\w.*+]*[\s,;]+[vV]?[0-9].*")
 # The commas in `numpy>=1,<2` and `datasets[audio,vision]` belong to one item.
@@ -33,11 +46,14 @@ def convert(name: str, value: Any, parameter: Parameter) -> Any:
         raise InputError(f"{name} takes one value, not a list. To try several, list them under `matrix`.")
     if isinstance(value, dict):
         raise InputError(f"{name} takes a plain value, not `key: value`. If that is text, put it in quotes.")
-    if parameter.kind is bool:
-        return _truth(name, value)
-    if parameter.kind is int:
-        return _whole(name, value)
-    return _number(name, value) if parameter.kind is float else _text(name, value)
+    if parameter.kind not in _SCALARS:
+        return _text(name, value)
+    adapter, expected = _SCALARS[parameter.kind]
+    try:
+        # As text, since pydantic would take True for the number 1.
+        return adapter.validate_python(str(value).strip())
+    except ValidationError:
+        raise InputError(f"{name} must be {expected}, not {value!r}.") from None
 
 
 def _items(name: str, value: Any) -> list[Any]:
@@ -61,28 +77,3 @@ def _text(name: str, value: Any) -> Any:
         )
     prefixed = _PREFIXED_VERSION.fullmatch(value)
     return prefixed[1] if prefixed else value
-
-
-def _truth(name: str, value: Any) -> bool:
-    truth = _TRUTH.get(str(value).strip().lower())
-    if truth is None:
-        raise InputError(f"{name} must be true or false, not {value!r}.")
-    return truth
-
-
-def _whole(name: str, value: Any) -> int:
-    if isinstance(value, float) and value.is_integer():
-        return int(value)
-    if whole := _WHOLE.fullmatch(str(value).strip()):
-        return int(whole[1])
-    raise InputError(f"{name} must be a whole number in plain digits, such as 1000, not {value!r}.")
-
-
-def _number(name: str, value: Any) -> float:
-    try:
-        number = float(str(value))
-    except ValueError:
-        number = math.nan
-    if not math.isfinite(number):
-        raise InputError(f"{name} must be a number with no unit, such as 0.05, not {value!r}.")
-    return number

@@ -58,11 +58,12 @@ def declared_parameters(source: str) -> dict[str, Parameter]:
             continue
         for target in targets:
             if isinstance(target, ast.Name):
-                parameters[target.id] = _parameter(annotation, statement.value)
+                parameters[target.id] = parameter_of(annotation, statement.value)
     return parameters
 
 
-def _parameter(annotation: ast.expr | None, value: ast.expr | None) -> Parameter:
+def parameter_of(annotation: ast.expr | None, value: ast.expr | None) -> Parameter:
+    """Return the parameter that an annotation and a default value declare. Either may be missing."""
     try:
         default = ast.literal_eval(value) if value else None
     except (ValueError, TypeError):
@@ -75,10 +76,7 @@ def _parameter(annotation: ast.expr | None, value: ast.expr | None) -> Parameter
 
 def _from_default(default: Any) -> Parameter:
     if isinstance(default, list | tuple):
-        items = {_from_default(item) for item in default}
-        if items == {Parameter(kind=int), Parameter(kind=float)}:
-            items = {Parameter(kind=float)}
-        return Parameter(kind=list, item=items.pop() if len(items) == 1 else None)
+        return Parameter(kind=list, item=_union([_from_default(item) for item in default]))
     return Parameter(kind=type(default) if type(default) in _SCALARS.values() else None)
 
 

@@ -14,20 +14,10 @@ from kit.base.errors import InputError, suggest
 from kit.base.files import read_text
 from kit.inputs import located_yaml
 from kit.inputs.conversion import convert
-from kit.inputs.declarations import Parameter, declared_parameters, notebook_parameters
+from kit.inputs.declarations import Parameter, notebook_parameters
 from kit.inputs.expansion import expand, identity
 from kit.inputs.located_yaml import Node
 from kit.inputs.slurm_options import SlurmOptions, read_slurm_options
-
-__all__ = [
-    "Parameter",
-    "Params",
-    "SlurmOptions",
-    "convert",
-    "declared_parameters",
-    "notebook_parameters",
-    "read_params",
-]
 
 MAX_BYTES = 2**20
 MAX_CELLS = 10_000
