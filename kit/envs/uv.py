@@ -1,10 +1,8 @@
 """Run uv against the same indexes that the user's pip would use."""
 
 import configparser
-import functools
 import os
 import re
-import signal
 import subprocess
 import sys
 import tomllib
@@ -15,7 +13,7 @@ from pathlib import Path
 import platformdirs
 from uv import find_uv_bin
 
-from kit.base import progress
+from kit.base import commands
 from kit.base.errors import InputError, RunError
 from kit.model.settings import Settings
 
@@ -116,43 +114,15 @@ def _uv_indexes(default: bool) -> list[str]:
     return urls
 
 
-@functools.cache
-def _binary() -> str:
-    return find_uv_bin()
-
-
 def run(arguments: Sequence[str | Path]) -> subprocess.CompletedProcess[str]:
     """Run uv, and raise its own explanation if it fails."""
     variables = {name: value for name, value in os.environ.items() if name not in COLOUR_VARIABLES}
     if bundle := certificate():
         variables.setdefault("SSL_CERT_FILE", bundle)
-    command = [_binary(), "--color=never", "--no-progress", *map(str, arguments)]
-    pipe = subprocess.PIPE
-    with subprocess.Popen(
-        command,
-        stdin=subprocess.DEVNULL,
-        stdout=pipe,
-        stderr=pipe,
-        env=variables,
-        text=True,
-        errors="replace",
-    ) as process:
-        try:
-            output, log = _communicate(process)
-        except BaseException:
-            process.send_signal(signal.SIGTERM)
-            raise
-    if process.returncode:
-        raise InstallError(_reason(log), log[-8000:])
-    return subprocess.CompletedProcess(command, 0, output, log)
-
-
-def _communicate(process: "subprocess.Popen[str]") -> tuple[str, str]:
-    while True:
-        try:
-            return process.communicate(timeout=0.2)
-        except subprocess.TimeoutExpired:
-            progress.checkpoint()
+    done = commands.run([find_uv_bin(), "--color=never", "--no-progress", *map(str, arguments)], variables)
+    if done.returncode:
+        raise InstallError(_reason(done.stderr), done.stderr[-8000:])
+    return done
 
 
 def _reason(log: str) -> str:

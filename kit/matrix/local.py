@@ -5,7 +5,7 @@ import os
 import subprocess
 from collections.abc import Mapping
 
-from kit.base import progress
+from kit.base import commands, progress
 from kit.bench.processes import Supervisor
 from kit.matrix.cell_files import PROGRESS, Cell
 
@@ -26,11 +26,13 @@ def run_here(cell: Cell, command: list[str], prefix: str, variables: Mapping[str
                 start_new_session=True,
             )
         owner.tell(f"+{process.pid}")
+
+        def pass_on_progress() -> None:
+            if latest := lines.readlines():
+                progress.status(f"{prefix}: {latest[-1].strip()}")
+
         try:
-            while _is_running(process):
-                if latest := lines.readlines():
-                    progress.status(f"{prefix}: {latest[-1].strip()}")
-                progress.checkpoint()
+            commands.wait_for(process, meanwhile=pass_on_progress)
         finally:
             process.kill()
             process.wait()
@@ -39,11 +41,3 @@ def run_here(cell: Cell, command: list[str], prefix: str, variables: Mapping[str
             return None
         last = log.read_text(errors="replace").strip().rpartition("\n")[2]
         return f"The cell's process ended with status {process.returncode}. {last}".strip()
-
-
-def _is_running(process: "subprocess.Popen[bytes]") -> bool:
-    try:
-        process.wait(0.5)
-    except subprocess.TimeoutExpired:
-        return True
-    return False

@@ -6,12 +6,11 @@ The fetching runs in a process of its own: it can then be ended, and the kernel 
 import os
 import subprocess
 import sys
-import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from kit.base import places, progress
+from kit.base import commands, places, progress
 from kit.base.digests import digest
 from kit.base.errors import InputError
 from kit.model.plan import LocalCopy
@@ -42,22 +41,13 @@ class Fetched(NamedTuple):
 def _python(code: str, arguments: Sequence[str], limit: float) -> Fetched:
     # These end a connection that has stalled, whatever the user's own settings allow.
     variables = os.environ | {"HF_HUB_ETAG_TIMEOUT": "10", "HF_HUB_DOWNLOAD_TIMEOUT": "30", "NO_COLOR": "1"}
-    command, pipe = [sys.executable, "-P", "-c", code, *arguments], subprocess.PIPE
-    deadline = time.monotonic() + limit
-    with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe, env=variables) as process:
-        try:
-            while time.monotonic() < deadline:
-                try:
-                    output, log = (each.decode(errors="replace") for each in process.communicate(timeout=0.2))
-                except subprocess.TimeoutExpired:
-                    progress.checkpoint()
-                    continue
-                if process.returncode == 0:
-                    return Fetched(output.strip().rpartition("\n")[2] or "done")
-                return Fetched("", _reason(log))
-        finally:
-            process.kill()
-    return Fetched("", f"no answer in {limit:g} s")
+    try:
+        done = commands.run([sys.executable, "-P", "-c", code, *arguments], variables, limit)
+    except subprocess.TimeoutExpired:
+        return Fetched("", f"no answer in {limit:g} s")
+    if done.returncode:
+        return Fetched("", _reason(done.stderr))
+    return Fetched(done.stdout.strip().rpartition("\n")[2] or "done")
 
 
 def _reason(log: str) -> str:
