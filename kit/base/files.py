@@ -1,18 +1,11 @@
 """Read text as people save it, and write files so that a crash never leaves half of one."""
 
-import codecs
+import json
 import os
 import uuid
 from pathlib import Path
 
 from kit.base.errors import InputError, RunError
-
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 
 
 def read_text(path: Path, limit: int) -> str:
@@ -36,9 +29,10 @@ def read_text(path: Path, limit: int) -> str:
 
 
 def _encoding(data: bytearray) -> str:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return encoding
+    # Only json's reading of a byte-order mark is sure. Without one it goes by the first character alone,
+    # and statistical detectors take short files for Chinese.
+    if (marked := json.detect_encoding(data)) in ("utf-16", "utf-32"):
+        return marked
     # UTF-16 without a mark: every other byte of mostly ASCII text is zero.
     head = data[:400]
     if head[1::2].count(0) > len(head) / 4:
