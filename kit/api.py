@@ -7,7 +7,7 @@ from typing import Any, TypeVar, Unpack
 
 from kit.base.errors import InputError, RegressionError, RunError, suggest
 from kit.bench import machine
-from kit.envs.uv import Sources
+from kit.envs.uv import Indexes
 from kit.inputs import scripts
 from kit.inputs.scripts import WorkloadSource
 from kit.model import front
@@ -64,7 +64,7 @@ def plan(
     settings = Settings.of(options)
     if not os.environ.get(PLAN_ONLY_VARIABLE):
         machine.choose_device(settings.device)
-    Sources.of(settings)
+    Indexes.of(settings)
     if not isinstance(workload, Workload):
         workload = scripts.read(workload, settings.lines, arguments)
     full_cases = [{**(params or {}), **case} for case in ([{}] if cases is None else cases)]

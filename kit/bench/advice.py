@@ -8,7 +8,7 @@ from packaging.version import Version
 from kit.base.errors import KitError
 from kit.envs.preparing import Prepared
 from kit.envs.releases import releases
-from kit.envs.uv import Sources
+from kit.envs.uv import Indexes
 from kit.model.comparison import Failure, Which
 from kit.model.front import spell
 from kit.model.plan import Step
@@ -38,5 +38,5 @@ def _release_dates(side: Prepared, step: Step) -> list[str]:
     for name in set(side.record.named) - side.record.sources.keys():
         with contextlib.suppress(KitError):
             wanted = Version(side.record.packages[name])
-            dates += [r.date for r in releases(name, Sources.of(step.settings)) if r.version == wanted and r.date]
+            dates += [r.date for r in releases(name, Indexes.of(step.settings)) if r.version == wanted and r.date]
     return dates

@@ -41,7 +41,7 @@ def commit_of(checkout: Checkout) -> str:
         raise InputError(f"{checkout.path} has no revision {checkout.revision}.") from None
 
 
-def wheel_from(source: Checkout | Path, python: Interpreter, sources: uv.Sources) -> Path:
+def wheel_from(source: Checkout | Path, python: Interpreter, sources: uv.Indexes) -> Path:
     """Return a cached wheel. A wheel is copied too, into a folder named for its contents."""
     if isinstance(source, Path):
         state: object = file_digest(source)
@@ -61,7 +61,7 @@ def wheel_from(source: Checkout | Path, python: Interpreter, sources: uv.Sources
     return next(folder.glob("*.whl"))
 
 
-def _build(source: Checkout | Path, copy: Path, built: Path, python: Interpreter, sources: uv.Sources) -> None:
+def _build(source: Checkout | Path, copy: Path, built: Path, python: Interpreter, sources: uv.Indexes) -> None:
     if isinstance(source, Path) and source.suffix == ".whl":
         built.mkdir()
         shutil.copy(source, built)

@@ -117,7 +117,7 @@ def _request(words: Words, rival: Words, step: Step) -> Request | None:
         return None
     if words.host and not (words.installs or mirrors) and _satisfies(installed, shared):
         return None
-    sources = uv.Sources.of(settings)
+    sources = uv.Indexes.of(settings)
     python = pythons.find(words.python or shared.python)
     same_python = python.version.split(".")[:2] == [str(part) for part in sys.version_info[:2]]
     demanded = tuple(canonicalize_name(name) for name in settings.borrow)
@@ -153,7 +153,7 @@ def _satisfies(installed: dict[str, host.Distribution], wanted: Words) -> bool:
     )
 
 
-def _lines(words: Words, python: pythons.Interpreter, sources: uv.Sources) -> tuple[str, ...]:
+def _lines(words: Words, python: pythons.Interpreter, sources: uv.Indexes) -> tuple[str, ...]:
     local: list[Checkout | Path] = [*words.archives, *words.checkouts]
     wheels = [checkouts.wheel_from(source, python, sources) for source in local]
     try:

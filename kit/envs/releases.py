@@ -20,7 +20,7 @@ from kit.base import places
 from kit.base.digests import digest
 from kit.base.errors import InputError, RunError
 from kit.base.files import write_text
-from kit.envs.uv import Sources, certificate
+from kit.envs.uv import Indexes, certificate
 from kit.model.settings import Settings
 
 TIMEOUT = 15
@@ -35,7 +35,7 @@ class Release:
     date: str | None
 
 
-def releases(package: str, sources: Sources) -> list[Release]:
+def releases(package: str, sources: Indexes) -> list[Release]:
     """Return every release, oldest first. An index that cannot be reached is read from its last answer."""
     name = canonicalize_name(package)
     indexes = () if sources.offline else (*sources.indexes, sources.default or PYPI_SIMPLE_ENDPOINT)
@@ -58,7 +58,7 @@ def releases(package: str, sources: Sources) -> list[Release]:
     return [release for release in found if not (sources.as_of and (release.date or "") > sources.as_of)]
 
 
-def _files(page: str, sources: Sources) -> list[_File]:
+def _files(page: str, sources: Indexes) -> list[_File]:
     if "://" not in page or page.startswith("file:"):
         folder = Path(urllib.request.url2pathname(urllib.parse.urlsplit(page).path) if "://" in page else page)
         if (folder / "index.html").is_file():
@@ -75,7 +75,7 @@ def _files(page: str, sources: Sources) -> list[_File]:
     return files
 
 
-def _fetch(page: str, sources: Sources) -> list[_File]:
+def _fetch(page: str, sources: Indexes) -> list[_File]:
     verify = urllib.parse.urlsplit(page).hostname not in sources.trusted and (certificate() or True)
     response = requests.get(page, headers={"Accept": ACCEPT_JSON_PREFERRED}, timeout=TIMEOUT, verify=verify)
     # Indexes kept in object stores answer 403 for a package that they lack.
@@ -119,7 +119,7 @@ def check_exists(package: str, wanted: str, found: list[Release]) -> None:
     raise InputError(f"{package} has no release {wanted}.{offer}")
 
 
-def release(package: str, version: str | float, sources: Sources | None = None) -> str:
+def release(package: str, version: str | float, sources: Indexes | None = None) -> str:
     """Turn a notebook's parameter into a version: text as typed, `latest`, or a number that can mean only one."""
     text = str(version).strip()
     if isinstance(version, str) and text not in ("latest", "newest"):
@@ -128,7 +128,7 @@ def release(package: str, version: str | float, sources: Sources | None = None) 
         except InvalidVersion:
             raise InputError(f"{text!r} is not a version of {package}. Write one like 1.2.3, or latest.") from None
         return text.removeprefix("v")
-    found = releases(package, sources or Sources.of(Settings()))
+    found = releases(package, sources or Indexes.of(Settings()))
     if isinstance(version, str):
         check_exists(package, str(max(ordinary(found), default=0)), found)
         return str(ordinary(found)[-1])

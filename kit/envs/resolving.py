@@ -31,7 +31,7 @@ class Request:
     own: tuple[str, ...]
     shared: tuple[str, ...]
     python: Interpreter
-    sources: uv.Sources
+    sources: uv.Indexes
     # Host packages that are used if anything needs them, those that must be, and whether all may be.
     offered: tuple[str, ...] = ()
     demanded: tuple[str, ...] = ()

@@ -27,7 +27,7 @@ class InstallError(RunError):
 
 
 @dataclass(frozen=True)
-class Sources:
+class Indexes:
     """Where packages come from."""
 
     default: str | None = None
@@ -38,7 +38,7 @@ class Sources:
     as_of: str | None = None
 
     @classmethod
-    def of(cls, settings: Settings) -> "Sources":
+    def of(cls, settings: Settings) -> "Indexes":
         if settings.wheelhouse:
             folder = Path(settings.wheelhouse).expanduser().absolute()
             if not folder.is_dir():

@@ -9,7 +9,7 @@ import ipywidgets as widgets
 from kit.base.errors import KitError
 from kit.bench import gpu
 from kit.envs.releases import ordinary, releases
-from kit.envs.uv import Sources
+from kit.envs.uv import Indexes
 from kit.model.settings import Settings
 
 VERSIONS = ("version", "baseline")
@@ -36,6 +36,6 @@ def control(name: str, value: Any, choices: Sequence[Any] | None) -> widgets.Wid
 def offer_releases(package: str, boxes: Sequence[widgets.Combobox]) -> None:
     """With no index at hand, a version can still be typed."""
     with contextlib.suppress(KitError):
-        versions = [str(version) for version in reversed(ordinary(releases(package, Sources.of(Settings()))))]
+        versions = [str(version) for version in reversed(ordinary(releases(package, Indexes.of(Settings()))))]
         for box in boxes:
             box.options = versions

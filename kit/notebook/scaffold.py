@@ -14,7 +14,7 @@ from packaging.version import Version
 from kit.base import places
 from kit.base.errors import InputError
 from kit.envs.releases import check_exists, ordinary, release, releases
-from kit.envs.uv import Sources
+from kit.envs.uv import Indexes
 from kit.inputs import scripts
 from kit.inputs.declarations import declared_parameters
 from kit.model.settings import Settings
@@ -102,7 +102,7 @@ def _versions(package: str, baseline: str | None, version: str | None) -> tuple[
     version = release(package, version or "latest")
     if baseline:
         return release(package, baseline), version
-    found = releases(package, Sources.of(Settings()))
+    found = releases(package, Indexes.of(Settings()))
     check_exists(package, version, found)
     earlier = [each for each in ordinary(found) if each < Version(version.removesuffix(".*"))]
     if not earlier:

@@ -11,7 +11,7 @@ from packaging.version import Version
 from kit.base.errors import InputError
 from kit.envs.checkouts import commit_of, git
 from kit.envs.releases import check_exists, releases
-from kit.envs.uv import Sources
+from kit.envs.uv import Indexes
 from kit.inputs import sides
 from kit.inputs.sides import Checkout, Words
 from kit.model.plan import Step
@@ -82,7 +82,7 @@ def between(step: Step) -> History:
 
 
 def _releases(package: str, good: str, bad: str, step: Step) -> list[tuple[Version, bool]]:
-    found = releases(package, Sources.of(step.settings))
+    found = releases(package, Indexes.of(step.settings))
     # torch has a build for each accelerator, and the search keeps to the one that was typed.
     local = good.partition("+")[2]
     yanked: dict[Version, bool] = {}

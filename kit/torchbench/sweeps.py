@@ -13,7 +13,7 @@ from kit.api import plan
 from kit.base.errors import InputError, RunError, suggest
 from kit.envs import host
 from kit.envs.releases import release, releases
-from kit.envs.uv import Sources
+from kit.envs.uv import Indexes
 from kit.inputs import scripts
 from kit.model.plan import Plan
 from kit.model.settings import Settings
@@ -88,7 +88,7 @@ def _period(versions: list[str]) -> datetime.date | None:
     if installed and Version(host.version(installed)).public in wanted:
         return None
     with contextlib.suppress(RunError):
-        dates = [r.date for r in releases("torch", Sources.of(Settings())) if r.date and r.version.public in wanted]
+        dates = [r.date for r in releases("torch", Indexes.of(Settings())) if r.date and r.version.public in wanted]
         newest = datetime.date.fromisoformat(max(dates)) if dates else datetime.date.today()
         if datetime.date.today() - newest > OLD_AFTER:
             return newest + datetime.timedelta(days=14)
