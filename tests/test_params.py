@@ -150,6 +150,7 @@ def test_other_ways_to_declare_a_type(source):
         ("parameters:\n\tbatch: 1", 3, "a tab"),
         ("parameters:\n\u00a0\u00a0batch: 1", 3, "U+00A0"),
         ("parameters:\n  label: \u201ca\u201d", 3, "curly quotes"),
+        ("parameters:\n  label: \u00e9\x07", 3, "U+0007"),
         ("parameters:\n  batch:1", 3, "a space after each colon"),
         ("parameters:\n  out: here", 3, "--out"),
         ("parameters:\n  batch: 1.5", 3, "whole number"),

@@ -8,8 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kit.base.errors import InputError
+from kit.torchbench.claims import Claim
 from kit.torchbench.grid import OPTIMIZERS, implementation
-from kit.torchbench.signals import SIZE_LIMIT, Claim, read_signal
+from kit.torchbench.signals import SIZE_LIMIT, read_signal
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=150)
 
@@ -201,6 +202,12 @@ def test_regression_yaml_that_ends_part_way():
     signal = read(REGRESSION[: REGRESSION.index("treatment: failed")])
     assert deltas(signal) == [0.5]
     assert signal.unread[0].startswith("line 5: ")
+
+
+def test_regression_yaml_may_repeat_a_test_and_carry_tags():
+    signal = read(f"details:\n  {LATENCY}: !!python/object:Detail {{delta: 0.5}}\n  {LATENCY}: {{delta: 0.25}}\n")
+    assert deltas(signal) == [0.5, 0.25]
+    assert "more than once" in signal.notes[0]
 
 
 def test_two_metrics_files():

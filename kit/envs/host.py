@@ -142,8 +142,9 @@ def link(dist: Distribution, site: Path) -> None:
 def _link(source: Path, target: Path, files: list[tuple[str, ...]]) -> None:
     children: dict[str, list[tuple[str, ...]]] = defaultdict(list)
     for path in files:
-        children[path[0]] += [path[1:]] if path[1:] else []
-    for name, below in children.items():
+        children[path[0]].append(path[1:])
+    for name, rests in children.items():
+        below = [rest for rest in rests if rest]
         origin, place = source / name, target / name
         whole = not below or (("__init__.py",) in below and name != "nvidia") or name.endswith("-info")
         if place.is_symlink() or not origin.exists():

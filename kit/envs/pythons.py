@@ -48,8 +48,8 @@ def find(version: str | None) -> Interpreter:
     _check_age(version)
     # uv gives up at a pyenv shim that is not selected, so pyenv's own folder is searched first.
     pyenv = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv") / "versions"
-    for path in sorted([*pyenv.glob(f"{version}/bin/python"), *pyenv.glob(f"{version}.*/bin/python")])[::-1]:
-        return inspect(path)
+    if paths := [*pyenv.glob(f"{version}/bin/python"), *pyenv.glob(f"{version}.*/bin/python")]:
+        return inspect(max(paths))
     search = ["python", "find", "--no-project", "--system", version]
     try:
         found = uv.run(search)

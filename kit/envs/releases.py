@@ -6,7 +6,6 @@ import os
 import re
 import urllib.parse
 import urllib.request
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -134,7 +133,9 @@ def release(package: str, version: str | float, sources: Indexes | None = None) 
         return str(ordinary(found)[-1])
     if not re.fullmatch(r"\d+(\.\d+)?", text):
         raise InputError(f"{text} is not a version of {package}. Pass it as text, with papermill's -r.")
-    meant = sorted({Version(r.version.public) for r in found} & set(_readings(text)))
+    # As a number, 4.50 has lost its last zero.
+    readings = [text, f"{text}0", f"{text}00"] if "." in text else [text]
+    meant = sorted({Version(r.version.public) for r in found} & set(map(Version, readings)))
     if len(meant) > 1:
         raise InputError(
             f"The version arrived as the number {text}, which could be {package} "
@@ -143,10 +144,6 @@ def release(package: str, version: str | float, sources: Indexes | None = None) 
         )
     check_exists(package, str(meant[0]) if meant else text, found)
     return _in_full(meant[0])
-
-
-def _readings(number: str) -> Iterator[Version]:
-    yield from (Version(number + "0" * zeros) for zeros in range(3 if "." in number else 1))
 
 
 def _in_full(version: Version) -> str:

@@ -135,7 +135,8 @@ class _Resolver:
         loose = list(self.request.demanded)
         choices = [self.roots] if self.roots == loose else [self.roots, loose]
         errors: list[uv.InstallError] = []
-        for overrides in ([], pins) if pins else ([],):
+        attempts = [[], pins] if pins else [[]]
+        for overrides in attempts:
             for roots in choices:
                 try:
                     return self._attempt(roots, overrides, errors[0].log if errors else "")

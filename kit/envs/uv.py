@@ -66,9 +66,11 @@ class Indexes:
         arguments += [f"--allow-insecure-host={host}" for host in self.trusted]
         if self.offline:
             return [*arguments, "--no-index"]
-        arguments += [f"--default-index={self.default}"] if self.default else []
+        if self.default:
+            arguments.append(f"--default-index={self.default}")
         arguments += [f"--index={url}" for url in self.indexes]
-        arguments += [f"--exclude-newer={self.as_of}"] if self.as_of else []
+        if self.as_of:
+            arguments.append(f"--exclude-newer={self.as_of}")
         # As pip does: a further index adds releases, and hides none.
         return [*arguments, "--index-strategy=unsafe-best-match"]
 

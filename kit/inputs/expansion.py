@@ -18,7 +18,9 @@ def expand(
     exclude: Sequence[Mapping[str, Any]],
 ) -> list[Combination]:
     """Return the product of the axes less `exclude`, then extended or added to by `include`."""
-    product = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values()) if axes]
+    if not axes:
+        return [Combination(dict(entry), at) for at, entry in enumerate(include)]
+    product = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
     excluded = _index(exclude, axes)
     kept = [
         values

@@ -20,8 +20,9 @@ def form_of(tree: ast.Module) -> Literal["setup", "work", "script"]:
     if has_work:
         return "work"
     # With nothing else to run, a `setup` that forgot its `return` is a mistake to report, not a script to time.
-    only_definitions = all(isinstance(node, _DEFINITIONS) for node in tree.body[bool(ast.get_docstring(tree)) :])
-    only_definitions &= any(isinstance(node, ast.FunctionDef) for node in tree.body)
+    body = tree.body[1:] if ast.get_docstring(tree) else tree.body
+    has_function = any(isinstance(node, ast.FunctionDef) for node in body)
+    only_definitions = has_function and all(isinstance(node, _DEFINITIONS) for node in body)
     if only_definitions and not setup:
         raise InputError("The workload only defines things. Name the function to time work, with no arguments.")
     return "setup" if only_definitions else "script"

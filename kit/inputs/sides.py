@@ -83,12 +83,17 @@ def add_word(words: Words, word: str) -> None:
             f"{word} has one equals sign. Write {match[1]}=={match[2]} for a release; "
             "environment variables are upper case."
         )
-    elif ("://" not in word and ("/" in word or word.startswith((".", "~")) or word.endswith(ARCHIVES))) or (
-        "://" not in word and "@" in word and Path(word.partition("@")[0]).is_dir()
-    ):
+    elif _looks_like_path(word):
         _add_path(words, word)
     else:
         words.requirements.append(_requirement(word))
+
+
+def _looks_like_path(word: str) -> bool:
+    if "://" in word:
+        return False
+    is_revision = "@" in word and Path(word.partition("@")[0]).is_dir()
+    return "/" in word or word.startswith((".", "~")) or word.endswith(ARCHIVES) or is_revision
 
 
 def _requirement(word: str) -> Requirement:

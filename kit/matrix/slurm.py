@@ -13,7 +13,7 @@ import time
 import uuid
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import submitit
@@ -69,21 +69,15 @@ def run_on_slurm(
         raise
 
 
+@dataclass
 class _Run:
-    def __init__(
-        self,
-        commands: Mapping[str, Sequence[str]],
-        options: SlurmOptions,
-        folder: Path,
-        on_change: Callable[[str, str], None],
-    ) -> None:
-        self.commands = commands
-        self.options = options
-        self.folder = folder
-        self.on_change = on_change
-        self.waiting: deque[str] = deque()
-        self.active: dict[str, _Job] = {}
-        self.outcomes: dict[str, str | None] = {}
+    commands: Mapping[str, Sequence[str]]
+    options: SlurmOptions
+    folder: Path
+    on_change: Callable[[str, str], None]
+    waiting: deque[str] = field(default_factory=deque)
+    active: dict[str, _Job] = field(default_factory=dict)
+    outcomes: dict[str, str | None] = field(default_factory=dict)
 
     def finish(self) -> dict[str, str | None]:
         self.attach()
@@ -154,7 +148,8 @@ class _Run:
         self.announce(name, job, "ended")
 
     def outcome(self, job: _Job, status: Status | None) -> str | None:
-        if status.state == "COMPLETED" if status else self.marker(job).exists():
+        completed = status.state == "COMPLETED" if status else self.marker(job).exists()
+        if completed:
             return None
         death = slurm_queue.DEATHS[status.state] if status else "left the queue before its command finished"
         log = JobPaths(self.folder, job.id).stdout

@@ -90,12 +90,8 @@ def _about(workload: Workload, package: str | None) -> dict[str, object]:
         raise InputError(f"{workload.name} imports no package to compare. Name one with --package.")
     # The likeliest subject is the library that stands on the others.
     package = package or max(used, key=lambda name: _FOUNDATIONS.index(name) if name in _FOUNDATIONS else 9)
-    return {
-        "package": package,
-        "baseline": None,
-        "version": None,
-        "requirements": [n for n in used if n != package],
-    }
+    needs = [name for name in used if name != package]
+    return {"package": package, "baseline": None, "version": None, "requirements": needs}
 
 
 def _versions(package: str, baseline: str | None, version: str | None) -> tuple[str, str]:

@@ -6,7 +6,7 @@ import re
 import warnings
 from typing import Any
 
-from kit.torchbench.claims import Claim
+from kit.torchbench.claims import Claim, Signal, unread_line
 from kit.torchbench.keys import noted, read_claim
 from kit.torchbench.metrics import compare
 
@@ -14,13 +14,14 @@ _TOKEN = re.compile(r""""(?:[^"\\\n]|\\.){0,2000}+"|'(?:[^'\\\n]|\\.){0,2000}+'|
 _DEEPEST = 20
 
 
-def read_bisection(text: str) -> tuple[list[Claim], list[str], bool]:
-    """Return the claims and notes in text that starts with the JSON, and whether any pair was found."""
-    source, whole = _closed(text)
+def read_bisection(line: int, block: str) -> Signal:
+    """Return what the JSON says in a block of an issue, which starts on `line`."""
+    start = re.search(r"[\[{]", block)
+    source, whole = _closed(block[start.start() :] if start else "")
     document = _load(source)
     pairs = document.get("result") if isinstance(document, dict) else document
     if whole and pairs == []:
-        return [], ["The bisection found no pair of commits."], True
+        return Signal(notes=("The bisection found no pair of commits.",))
     claims: list[Claim] = []
     notes = [] if whole else ["The bisection result is cut short, so tests may be missing."]
     pairs = [pair for pair in pairs if isinstance(pair, dict)] if isinstance(pairs, list) else []
@@ -34,7 +35,8 @@ def read_bisection(text: str) -> tuple[list[Claim], list[str], bool]:
         claims += [read_claim(test, note="The text ends before its second value.") for test in lost]
     if any(claim.delta is not None for claim in claims):
         notes.append("The changes are computed between the bisected commits, not the two builds at the top.")
-    return claims, notes, bool(claims)
+    unread = [] if claims else [unread_line(line, " ".join(block.split()), "cannot read the bisection result")]
+    return Signal(tuple(claims), tuple(unread), tuple(notes))
 
 
 def _values(digest: object) -> dict[str, object]:

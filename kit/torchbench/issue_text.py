@@ -58,14 +58,12 @@ def read_issue(text: str) -> Signal | None:
         return None
     claims = _rescale(claims, text, notes)
     # V1 and V2 list their tests, and their JSON only repeats them for narrower ranges of commits.
-    for number, lines in [] if claims else blocks:
-        block = "\n".join(lines)
-        start = re.search(r"[\[{]", block)
-        more, remarks, understood = read_bisection(block[start.start() :] if start else "")
-        claims += more
-        notes += remarks
-        if not understood:
-            unread.append(unread_line(number, " ".join(block.split()), "cannot read the bisection result"))
+    if not claims:
+        for number, lines in blocks:
+            bisected = read_bisection(number, "\n".join(lines))
+            claims += bisected.claims
+            unread += bisected.unread
+            notes += bisected.notes
     if section in ("affected", *_ONE_SIDED) and builds and not re.search(r"^[> ]{0,9}cc\b", text, re.M):
         notes.append("The text ends before the issue's closing lines, so tests may be missing.")
     if re.search(r"errors? log was found", text, re.I):
@@ -116,18 +114,16 @@ def _rescale(claims: list[Claim], text: str, notes: list[str]) -> list[Claim]:
             "Every change is printed below TorchBench's threshold of 7%. Issues from before 11 May 2023 "
             f"printed fractions with a percent sign, so {printed[0]:+.5f}% is read as {printed[0]:+.3%}."
         )
-        return [
-            noted(
-                replace(claim, delta=round(claim.delta * 100, 12)),
-                "The printed figure is read as a fraction.",
-            )
-            if claim.delta
-            else claim
-            for claim in claims
-        ]
+        return [_as_fraction(claim) for claim in claims]
     if small := sum(-1 < value < 7 for value in printed):
         notes.append(
             f"{small} of the changes are below TorchBench's threshold of 7%, and are read as written. Issues "
             "from before 11 May 2023 printed fractions with a percent sign; if this is one, multiply by 100."
         )
     return claims
+
+
+def _as_fraction(claim: Claim) -> Claim:
+    if not claim.delta:
+        return claim
+    return noted(replace(claim, delta=round(claim.delta * 100, 12)), "The printed figure is read as a fraction.")

@@ -29,7 +29,9 @@ def number(value: object) -> float | None:
 def change(before: object, after: object) -> float | None:
     """Return the relative change between two measurements, where there is one."""
     old, new = number(before), number(after)
-    return None if old is None or new is None or old <= 0 or new < 0 else number((new - old) / old)
+    if old is None or new is None or old <= 0 or new < 0:
+        return None
+    return number((new - old) / old)
 
 
 def compare(control: Mapping[str, object], treatment: Mapping[str, object]) -> list[Claim]:
@@ -43,7 +45,8 @@ def compare(control: Mapping[str, object], treatment: Mapping[str, object]) -> l
             claims.append(read_claim(test, note=f"No change follows from the values {values}."))
         else:
             claim = read_claim(test, delta)
-            if abs(delta) <= (threshold := THRESHOLDS.get(claim.kind, -1)):
+            threshold = THRESHOLDS.get(claim.kind)
+            if threshold and abs(delta) <= threshold:
                 claim = noted(claim, f"This is within {threshold:.0%}, so TorchBench would not report it.")
             claims.append(claim)
     return claims
@@ -73,7 +76,7 @@ def read_metrics(control: tuple[Path, str], treatment: tuple[Path, str]) -> Sign
 
 def _text(mapping: object, key: str) -> str | None:
     value = mapping.get(key) if isinstance(mapping, dict) else None
-    return value.strip() or None if isinstance(value, str) else None
+    return (value.strip() or None) if isinstance(value, str) else None
 
 
 def _document(path: Path, text: str) -> dict[str, Any]:

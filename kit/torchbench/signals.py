@@ -8,12 +8,10 @@ from pathlib import Path
 
 from kit.base.errors import InputError
 from kit.base.files import read_text
-from kit.torchbench.claims import Claim, Signal
+from kit.torchbench.claims import Signal
 from kit.torchbench.issue_text import read_issue
 from kit.torchbench.metrics import read_metrics
 from kit.torchbench.regression_yaml import read_regression
-
-__all__ = ["SIZE_LIMIT", "Claim", "Signal", "read_signal"]
 
 # Room for about 80,000 tests, several times the whole optimizer grid.
 SIZE_LIMIT = 8 * 2**20
