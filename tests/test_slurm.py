@@ -3,7 +3,6 @@ import os
 import subprocess
 import sys
 import time
-from dataclasses import replace
 
 import psutil
 import pytest
@@ -149,7 +148,7 @@ def test_ctrl_c_cancels_the_jobs_and_the_next_call_submits_again(cluster, folder
 )
 def test_a_job_that_cannot_run_is_an_error(cluster, folder, change, message):
     with pytest.raises(RunError, match=message):
-        run_on_slurm({"cell": ["true"]}, replace(SHARED, **change), folder, ignore)
+        run_on_slurm({"cell": ["true"]}, SHARED.model_copy(update=change), folder, ignore)
 
 
 def test_the_cluster_listens_on_loopback_only(cluster):
