@@ -33,11 +33,16 @@ def test_utf_8_and_files_with_a_mark_read_as_written(read, text, line_end):
 
 
 @seeded
-@given(st.sampled_from(["", "é", "•", "─", "性能", "🐢"]), ascii_text, line_ends)
+@given(st.sampled_from(["", "é"]), ascii_text, line_ends)
 @example("", "a", "\n")
 def test_mostly_ascii_utf_16_needs_no_mark(read, start, rest, line_end):
     for encoding in ("utf-16-le", "utf-16-be"):
         assert read((start + rest).replace("\n", line_end).encode(encoding)) == start + rest
+
+
+def test_utf_16_with_no_mark_and_no_latin_start_is_refused_by_name(read):
+    with pytest.raises(InputError, match="UTF-16 with no byte-order mark"):
+        read("• resnet18, SGD, cuda, default: +40%".encode("utf-16-le"))
 
 
 @seeded

@@ -56,7 +56,7 @@ def span(metric: Estimate) -> str:
 
 
 def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def listed(words: list[str], most: int = 4) -> str:

@@ -21,23 +21,13 @@ def read_text(path: Path, limit: int) -> str:
     if len(data) > limit:
         raise InputError(f"{path} is larger than the limit of {limit / 2**20:g} MiB.")
     try:
-        text = data.decode(_encoding(data))
+        text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise InputError(f"{path}, line {line}: this is not UTF-8 or UTF-16. Save it as UTF-8.") from None
+    if text.count("\0") > len(text) / 4:
+        raise InputError(f"{path} is binary, or UTF-16 with no byte-order mark. Save it as UTF-8.")
     return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-
-
-def _encoding(data: bytearray) -> str:
-    # Only json's reading of a byte-order mark is sure. Without one it goes by the first character alone,
-    # and statistical detectors take short files for Chinese.
-    if (marked := json.detect_encoding(data)) in ("utf-16", "utf-32"):
-        return marked
-    # UTF-16 without a mark: every other byte of mostly ASCII text is zero.
-    head = data[:400]
-    if head[1::2].count(0) > len(head) / 4:
-        return "utf-16-le"
-    return "utf-16-be" if head[::2].count(0) > len(head) / 4 else "utf-8"
 
 
 def write_text(path: Path, text: str) -> None:

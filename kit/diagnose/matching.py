@@ -69,5 +69,5 @@ def _likeness(was: Function, now: Function) -> float:
         return 2.0
     old, new = (re.findall(r"\w+", "\n".join(function.lines)) for function in (was, now))
     matcher = difflib.SequenceMatcher(None, old, new, autojunk=False)
-    bonus = 0.3 * (was.short_name == now.short_name)
+    bonus = 0.3 if was.short_name == now.short_name else 0
     return (matcher.ratio() if matcher.quick_ratio() + bonus >= SIMILAR else 0) + bonus

@@ -38,7 +38,8 @@ def _on_changed_lines(function: Function, new: Profile, matching: Matching) -> f
     for line, weight in weights.items():
         changed = [not {text, f"el{text}"} & old for text in function.statements_at(line)]
         # A new loop or condition around an old statement points less surely than a new statement.
-        total += weight * (1 if changed[-1:] == [True] else 0.7 * any(changed))
+        if any(changed):
+            total += weight if changed[-1] else 0.7 * weight
     return total
 
 

@@ -15,6 +15,7 @@ from uv import find_uv_bin
 
 from kit.base import commands
 from kit.base.errors import InputError, RunError
+from kit.model.front import spell
 from kit.model.settings import Settings
 
 COLOUR_VARIABLES = ("FORCE_COLOR", "CLICOLOR_FORCE", "CLICOLOR")
@@ -44,7 +45,7 @@ class Indexes:
             if not folder.is_dir():
                 raise InputError(f"The wheelhouse {settings.wheelhouse} is not a folder.")
             if settings.index or settings.as_of:
-                raise InputError("A wheelhouse is the only source of packages, so index and as_of do not apply.")
+                raise InputError(f"A wheelhouse is the only source. Leave out {spell('index')} and {spell('as_of')}.")
             return cls(links=(str(folder),), offline=True)
         pip = _pip_options()
         indexes = [*_uv_indexes(default=False), *pip.get("extra-index-url", "").split()]

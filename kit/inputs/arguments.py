@@ -8,6 +8,7 @@ from pydantic_core import PydanticSerializationError, to_jsonable_python
 from kit.base.errors import InputError, suggest
 from kit.inputs.conversion import convert
 from kit.inputs.declarations import Parameter, parameter_of
+from kit.model.front import spell
 from kit.model.workload import Workload
 
 
@@ -55,4 +56,4 @@ class Arguments:
     def check_complete(self, params: dict[str, Any]) -> None:
         if missing := self.required - params.keys():
             name = min(missing)
-            raise InputError(f"{self.name} needs a value for {name}. Give one with -p {name} VALUE.")
+            raise InputError(f"{self.name} needs a value for {name}. Give one with {spell('params', {name: 'VALUE'})}.")

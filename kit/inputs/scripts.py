@@ -16,6 +16,7 @@ from kit.base.errors import InputError
 from kit.base.files import read_text
 from kit.inputs.forms import form_of
 from kit.inputs.imports import candidate_modules
+from kit.model.front import spell
 from kit.model.workload import Workload
 from kit.worker.loading import find_lines
 
@@ -28,7 +29,7 @@ WorkloadSource = str | os.PathLike[str] | Callable[..., Any]
 def read(source: WorkloadSource, lines: str | None = None, arguments: Sequence[str] = ()) -> Workload:
     if callable(source):
         if lines:
-            raise InputError("lines applies to a script, and this workload is a function.")
+            raise InputError(f"{spell('lines')} applies to a script, and this workload is a function.")
         return _from_function(source)
     path = Path(source)
     text = _read_source(path)
@@ -68,7 +69,7 @@ def _line_range(lines: str, tree: ast.Module, path: Path) -> tuple[int, int]:
     match = re.fullmatch(r"\s*(\d+)(?:\s*[-–:]\s*(\d+))?\s*", lines)
     first, last = (int(match[1]), int(match[2] or match[1])) if match else (0, 0)
     if not 0 < first <= last:
-        raise InputError(f"lines cannot be {lines!r}. Write the first and last line, as in 12-18.")
+        raise InputError(f"{spell('lines')} cannot be {lines!r}. Write the first and last line, as in 12-18.")
     end = tree.body[-1].end_lineno or 0
     if first > end:
         raise InputError(f"{path} ends at line {end}, before lines {lines}.")

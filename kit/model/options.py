@@ -67,7 +67,7 @@ class Options(TypedDict, total=False):
     ]
     once: Annotated[bool, Option("one timed call per set-up, for calls that change state", default=False)]
     budget: Annotated[Seconds | None, Option("measuring time, installs aside", "SECONDS")]
-    timeout: Annotated[Seconds, Option("the limit on one set-up or one call", "SECONDS", 600.0)]
+    timeout: Annotated[Seconds, Option("the limit on one set-up or one call", "SECONDS", 600)]
     explain: Annotated[bool, Option("skip the diagnosis", default=True, flag="--no-explain")]
 
 

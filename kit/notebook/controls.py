@@ -18,7 +18,7 @@ VERSIONS = ("version", "baseline")
 def control(name: str, value: Any, choices: Sequence[Any] | None) -> widgets.Widget:
     looks = {"description": name, "style": {"description_width": "124px"}, "layout": {"width": "372px"}}
     if name == "device" and choices is None:
-        choices = ["auto", "cpu", *["cuda"] * bool(gpu.visible())]
+        choices = ["auto", "cpu", "cuda"] if gpu.visible() else ["auto", "cpu"]
     if isinstance(value, list):
         options = list(dict.fromkeys([*value, *(choices or ())]))
         return widgets.SelectMultiple(options=options, value=value, rows=min(6, len(options)), **looks)

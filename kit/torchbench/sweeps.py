@@ -62,9 +62,10 @@ def torch_sides(
 ) -> tuple[list[Side], dict[str, Any]]:
     """Return the two sides, and the options that give each the libraries that fit its torch."""
     versions = [_torch(each) for each in (baseline, version)]
+    interpreter = [f"python=={python}"] if python else []
     sides = [
         Side(
-            shlex.join([f"torch=={each}", *[f"python=={python}"] * bool(python), *shlex.split(words)]),
+            shlex.join([f"torch=={each}", *interpreter, *shlex.split(words)]),
             f"torch=={each} {words}".strip(),
         )
         for each, words in zip(versions, variables, strict=True)
