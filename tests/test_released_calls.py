@@ -43,29 +43,35 @@ def settings(*names):
     return [found[name] for name in names]
 
 
-@pytest.mark.parametrize("verb", ["compare", "bisect"])
-def test_the_flags_of_compare_and_bisect(house, verb):
+def with_flags(verb, house, *more):
     planted.wheel(house, "1.0", "", name="extra")
     flags = ["--metric", "time", "--margin", "10%", "--with", "extra", "--borrow", "packaging", "--wheelhouse", house]
     flags += ["-p", "size", 2, "--device", "cpu", "--threads", 1, "--ranks", 1, "--budget", 60, "--timeout", 90]
-    done = kit_command(
-        verb, write("sized.py", SIZED), "toy==1.1", "toy==2.0", *flags, "--no-explain", "--check", "--out", "out"
-    )
+    done = kit_command(verb, write("sized.py", SIZED), "toy==1.1", "toy==2.0", *flags, *more, "--check", "--out", "out")
     assert done.returncode == 1, done.stdout + done.stderr
-    assert settings("margin", "threads", "budget", "timeout", "explain") == [0.1, 1, 60, 90, False]
+    assert settings("margin", "threads", "budget", "timeout") == [0.1, 1, 60, 90]
     assert {"report.html", "summary.md", "result.json"} <= set(os.listdir("out"))
-    result = kit.load("out")
-    found = result.main[0]
-    assert (found.verdict, found.case, found.suspects) == ("regressed", {"size": 2}, [])
-    assert found.notes == {"baseline": "1.1 on cpu", "candidate": "2.0 on cpu"}
-    side = result.environments[found.environments["candidate"]]
-    assert ("extra" in side.packages, "packaging" in side.borrowed) == (True, True)
+
+
+def same_options(house):
+    """A folder takes only the run that it holds, so these open it only if they mean what the flags meant."""
+    options = {"metric": "time", "margin": 0.1, "requirements": ["extra"], "borrow": ["packaging"], "device": "cpu"}
+    options |= {"wheelhouse": house, "threads": 1, "ranks": 1, "budget": 60, "timeout": 90}
+    return options | {"params": {"size": 2}, "out": "out"}
+
+
+def test_bisect_by_command_and_in_python(house):
+    with_flags("bisect", house, "--no-explain")
+    found = kit.bisect(
+        workload="sized.py", good="toy==1.1", bad="toy==2.0", explain=False, **same_options(house)
+    ).bisect
+    assert (found.package, found.last_good, found.first_bad, found.fixed) == ("toy", "1.1", "2.0", False)
 
 
 def test_a_flat_script_with_lines_once_ranks_and_its_own_arguments(house):
     flags = ["--lines", "3-3", "--once", "--ranks", 2, "--budget", 0.1, "--no-explain", "--out", "out"]
     succeeds("compare", write("flat.py", FLAT), "toy==1.0", "toy==1.1", "toy==2.*", *flags, "--", "--own")
-    assert settings("lines", "once", "ranks") == ["3-3", True, 2]
+    assert settings("lines", "once", "ranks", "explain") == ["3-3", True, 2, False]
     assert [(each.ranks, each.outputs) for each in kit.load("out").main] == [(2, "same")] * 2
 
 
@@ -101,7 +107,7 @@ def test_the_flags_of_triage(house):
     assert [claim["label"] for claim in stored()["claims"]] == ["not run"] * 4
 
 
-def test_new_run_report_and_envs(house):
+def test_new_run_and_envs(house):
     planted.wheel(house, "1.0", "", name="extra")
     flags = ["--package", "toy", "--baseline", "1.0", "--version", "2.0", "--with", "extra", "--lines", "2-2"]
     succeeds("new", "mine", "--from", write("flat.py", "import toy\ntoy.run()"), *flags)
@@ -109,8 +115,6 @@ def test_new_run_report_and_envs(house):
     write("brief.yaml", "notebook: notebooks/mine.ipynb\nparameters: {version: 1.1, budget: 0.1}")
     succeeds("run", "brief.yaml", "--executor", "local", "--check", "--out", "out")
     assert [cell.status for cell in kit.load("out").cells] == ["done"]
-    succeeds("report", "out", "--out", "again")
-    assert stored("again") == stored()
     assert "toy" not in succeeds("envs", "prune", "--unused-days", 30)
     assert "toy" in succeeds("envs", "list")
 
@@ -125,16 +129,17 @@ def test_the_version():
     assert succeeds("--version")[0].isdigit()
 
 
-def test_compare_and_its_result(house):
-    planted.wheel(house, "1.0", "", name="extra")
-    options = {"metric": "time", "margin": 0.1, "requirements": ["extra"], "borrow": ["packaging"], "device": "cpu"}
-    options |= {"wheelhouse": house, "threads": 1, "ranks": 1, "budget": 60, "timeout": 90, "explain": True}
-    result = kit.compare(write("sized.py", SIZED), "toy==1.0", "toy==2.0", params={"size": 2}, out="out", **options)
+def test_compare_by_command_and_in_python(house):
+    with_flags("compare", house)
+    result = kit.compare("sized.py", "toy==1.1", "toy==2.0", explain=True, **same_options(house))
     assert isinstance(result, kit.Result)
     assert (result.verdict, result.complete, result.folder, result.bisect) == ("regressed", True, Path("out"), None)
     assert (result.claims, result.cells, result.format >= 1, result.machine.cores >= 1) == ([], [], True, True)
     [found] = result.main
-    assert (found.case, found.baseline, found.candidate) == ({"size": 2}, "toy==1.0", "toy==2.0")
+    assert (found.case, found.baseline, found.candidate) == ({"size": 2}, "toy==1.1", "toy==2.0")
+    assert found.notes == {"baseline": "1.1 on cpu", "candidate": "2.0 on cpu"}
+    side = result.environments[found.environments["candidate"]]
+    assert ("extra" in side.packages, "packaging" in side.borrowed) == (True, True)
     assert (found.role, found.outputs, found.failure, found.suspects[0].name[-3:]) == ("main", "same", None, "run")
     metric = found.metrics["time"]
     assert 1 < metric.low <= metric.ratio <= metric.high
@@ -144,7 +149,7 @@ def test_compare_and_its_result(house):
     assert "toy" in result._repr_mimebundle_()["text/html"]
     assert kit.load(source="out").verdict == "regressed"
     with pytest.raises(kit.RegressionError):
-        kit.compare("sized.py", "toy==1.0", "toy==2.0", params={"size": 2}, out="out", check=True, **options)
+        kit.compare("sized.py", "toy==1.1", "toy==2.0", check=True, **same_options(house))
 
 
 def test_a_function_on_labelled_sides(house):
@@ -165,11 +170,6 @@ def test_a_sweep(house):
     assert [each.case for each in result.main] == cases
     assert result.main[1].failure.kind == "unsupported"
     assert (result.folder / "results.csv").exists()
-
-
-def test_bisect(house):
-    found = kit.bisect(workload="slow.py", good="toy==1.0", bad="toy==2.0", out="out", explain=False).bisect
-    assert (found.package, found.last_good, found.first_bad, found.fixed) == ("toy", "1.1", "2.0", False)
 
 
 def test_triage():

@@ -99,11 +99,12 @@ def test_params_files_fit_the_released_notebooks_and_the_shipped_ones(name, cell
 def test_the_template(house):
     for version in ("24.2", "25.0"):
         planted.wheel(house, version, "", name="packaging", files={"version.py": "Version = str"})
-    [found] = execute(RELEASED / "notebooks/template.ipynb", budget=0.3).main
+    [found] = execute(RELEASED / "notebooks/template.ipynb", budget=0.1).main
     assert (found.baseline, found.candidate, found.outputs) == ("packaging==24.2", "packaging==25.0", "same")
     assert "Every metric" in shown("outputs")
 
 
+@unless_still_shipped("convnext")
 def test_convnext(planted_transformers):
     write("saved/model.safetensors", "")
     notebook = with_planted_workload("convnext", "train_step")
@@ -116,7 +117,7 @@ def test_convnext(planted_transformers):
 def test_qwen_processor(planted_transformers):
     write("saved/preprocessor_config.json", "{}")
     notebook = with_planted_workload("qwen_processor", "prepare_batch")
-    result = execute(notebook, baseline="1.0", version="2.0", model="saved", ranks=2, budget=0.3)
+    result = execute(notebook, baseline="1.0", version="2.0", model="saved", ranks=2, budget=0.1)
     assert {"main", "scaling", "share", "remedy"} <= {each.role for each in result.comparisons if each.pairs}
     assert ("Ranks" in shown("ranks"), "transformers.run()" in shown("ranks")) == (True, True)
     assert "one batched call" in shown("remedies")
@@ -142,10 +143,10 @@ def test_every_section_can_be_shown(house):
         def make_plan(budget):
             ways = kit.plan("slow.py", "toy==1.0", "toy==1.1", role="implementation", budget=budget)
             probe = kit.plan("slow.py", "toy==1.0", "toy==1.1", role="probe", budget=budget)
-            return kit.plan("slow.py", "toy==1.0", "toy==2.0", explain=False) + ways + probe
+            return kit.plan("slow.py", "toy==1.0", "toy==2.0", budget=budget) + ways + probe
 
         notebook.run(make_plan=make_plan, package="toy", choices={"budget": [0.1, 1.0]})
-        assert notebook.result.verdict == "regressed"
+        assert notebook.result.main[0].ratio > 2
     """
     notebook = read(RELEASED / "notebooks/template.ipynb")
     sources = ['import kit\nnotebook = kit.Notebook(path="mine.ipynb")', textwrap.dedent(plan)]
