@@ -1,4 +1,4 @@
-"""Ask pyperf, asv and TorchBench's method for a verdict on one workload, each at its defaults.
+"""Ask pyperf, asv and TorchBench's method for a verdict on one workload, each near its defaults.
 
 A workload is a file with top-level set-up and `work()`. pyperf and asv must be installed in the
 interpreter that runs this. The two measured interpreters get them through links in `scratch`.
@@ -22,6 +22,16 @@ from typing import Literal
 Verdict = Literal["regressed", "improved", "unchanged"]
 
 TORCHBENCH_THRESHOLD = 0.10
+# pyperf is given the kit's margin. By default it has none.
+MARGIN = 0.05
+
+# asv interleaves its rounds by default, but not in existing environments, where it cannot install each commit.
+# Nothing is installed here, so that check is switched off. A failed run still shows, as a missing verdict.
+_ASV_INTERLEAVED = """
+import asv.commands.run, asv.main
+asv.commands.run.any = lambda found: False
+asv.main.main()
+"""
 
 _LOADER = """\
 import functools, runpy, sys
@@ -91,7 +101,7 @@ def pyperf_compare(
     start = time.perf_counter()
     for python, result in zip((baseline_python, candidate_python), results, strict=True):
         _run([python.absolute(), script, *options, "--output", result], env=env)
-    answer = _run([sys.executable, "-m", "pyperf", "compare_to", *results])
+    answer = _run([sys.executable, "-m", "pyperf", "compare_to", f"--min-speed={100 * MARGIN:g}", *results])
     seconds = time.perf_counter() - start
 
     before, after = (pyperf.Benchmark.load(str(result)).mean() for result in results)
@@ -110,11 +120,11 @@ def asv_compare(workload: Path, baseline_python: Path, candidate_python: Path, s
     def asv(*arguments: str) -> str:
         # asv keeps its description of the machine in the home folder.
         env = os.environ | {"HOME": str(folder)}
-        return _run([sys.executable, "-m", "asv", *arguments], env=env, cwd=folder)
+        return _run([sys.executable, "-c", _ASV_INTERLEAVED, *arguments], env=env, cwd=folder)
 
     asv("machine", "--yes")
     start = time.perf_counter()
-    asv("run", *environments, "--show-stderr", "--set-commit-hash", commits[0])
+    asv("run", *environments, "--interleave-rounds", "--show-stderr", "--set-commit-hash", commits[0])
     before, after = _file_as_two_commits(folder / "results", commits[1])
     answer = asv("compare", *commits)
     seconds = time.perf_counter() - start

@@ -1,8 +1,11 @@
 """What every benchmark takes, and what it gives."""
 
+import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
+
+KIT = Path(sys.executable).with_name("kit")
 
 
 @dataclass(frozen=True)

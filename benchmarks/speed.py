@@ -11,11 +11,13 @@ from pathlib import Path
 
 import kit
 from benchmarks import peers
-from benchmarks.rows import Options, Row
+from benchmarks.rows import KIT, Options, Row
+from benchmarks.verdicts import Tally
 from kit.base import places
 from kit.envs.preparing import prepare
+from kit.notebook.convnext import SIZES
 
-KIT = Path(sys.executable).with_name("kit")
+NEEDS = ["torch", "matplotlib"]
 SIDES = ("transformers==4.50.3", "transformers==4.51.3")
 
 
@@ -31,33 +33,35 @@ def start(options: Options) -> Iterator[Row]:
         yield Row(f"`{name}`", "under 0.3 s", f"{seconds:.3f} s", seconds < 0.3)
 
 
-def _atto(options: Options) -> Path:
+def _convnext(options: Options, size: str) -> Path:
     """Write the notebook's own workload as a file, with its imports on top, where asv's fork server shares them."""
     cells = json.loads((places.shipped_folder("notebooks") / "convnext.ipynb").read_text())["cells"]
     source = "".join(next(cell["source"] for cell in cells if cell["id"] == "workload"))
     imports = [line.strip() for line in source.splitlines() if line.startswith(("    import", "    from"))]
-    path = options.folder() / "atto.py"
-    path.write_text("\n".join([*imports, source, 'work = train_step("", "", "cpu", 1, [2, 2, 6, 2], 40)\n']))
+    path = options.folder() / f"{size}.py"
+    path.write_text("\n".join([*imports, source, f'work = train_step("", "", "cpu", 1, *{SIZES[size]})\n']))
     return path
 
 
 def convnext(options: Options) -> Iterator[Row]:
-    workload = _atto(options)
+    workload = _convnext(options, "atto")
     with contextlib.ExitStack() as held:
-        plan = kit.plan(workload, *SIDES, requirements=["torch", "matplotlib"])
+        plan = kit.plan(workload, *SIDES, requirements=NEEDS)
         pythons = [side.python for side in prepare(plan.steps[0], held).values()]
         for python in pythons:
             _seconds(python, workload)
         outs = [options.folder() for _ in range(max(3, options.peers))]
         command = [KIT, "compare", workload, *SIDES, "--with", "torch", "--with", "matplotlib", "--no-explain"]
-        rivals = (("asv", peers.asv_compare, 1.5), ("pyperf", peers.pyperf_compare, 10))
+        rivals = (("asv", peers.asv_compare, 1.5), ("pyperf", peers.pyperf_compare, 15))
         seconds: list[float] = []
         found: dict[str, list[peers.PeerVerdict]] = {name: [] for name, _, _ in rivals}
         # The three take turns, since the machine's speed drifts from minute to minute.
         for turn, out in enumerate(outs):
             seconds.append(_seconds(*command, "--out", out))
-            for name, method, _ in rivals if turn < options.peers else ():
-                found[name].append(method(workload, *pythons, options.folder()))
+            for name, method, _ in rivals:
+                # One run of pyperf takes minutes, and is itself the sum of 40 processes.
+                if turn < options.peers and (name != "pyperf" or turn == options.peers // 2):
+                    found[name].append(method(workload, *pythons, options.folder()))
         ours = statistics.median(seconds)
         verdicts = [kit.load(out).verdict for out in outs]
         for name, _, factor in rivals:
@@ -68,6 +72,32 @@ def convnext(options: Options) -> Iterator[Row]:
                 "ConvNeXtV2 atto, environments ready",
                 f"{factor}× sooner than {name}",
                 f"{ours:.1f} s; {verdicts.count('regressed')} of {len(outs)} regressed",
-                holds if len(runs) >= 3 else None,
+                holds if options.peers >= 3 else None,
                 f"{name} {theirs:.0f} s, the median of {len(runs)}: {theirs / ours:.2g}× as long" if runs else "",
             )
+
+
+def _unchanged(options: Options, size: str, candidate: str, count: int) -> Tally:
+    workload, found = _convnext(options, size), Tally([], [])
+    plan = kit.plan(workload, SIDES[0], candidate, requirements=NEEDS, threads=2, explain=False)
+    with contextlib.ExitStack() as held:
+        for side in prepare(plan.steps[0], held).values():
+            _seconds(side.python, workload)
+    for _ in range(options.count(count)):
+        began = time.perf_counter()
+        found.metrics.append(kit.run(plan, options.folder()).main[0].deciding)
+        found.seconds.append(time.perf_counter() - began)
+    return found
+
+
+def atto(options: Options) -> Iterator[Row]:
+    found = _unchanged(options, "atto", SIDES[0], 10)
+    holds = found["unchanged"] >= 8 and not found["regressed"] + found["improved"]
+    holds &= statistics.median(found.seconds) < 90
+    yield Row("ConvNeXtV2 atto, identical", "8 unchanged; no alarm; under 90 s", str(found), options.judged(holds))
+
+
+def large(options: Options) -> Iterator[Row]:
+    found = _unchanged(options, "large", "transformers==4.52.1", 3)
+    holds = options.judged(found["unchanged"] >= 2)
+    yield Row("ConvNeXtV2 large, 4.52.1 against 4.50.3", "2 of 3 unchanged", str(found), holds)

@@ -1,6 +1,7 @@
 """How often the verdict is right, on workloads whose true ratio is known."""
 
 import contextlib
+import random
 import shlex
 import statistics
 import subprocess
@@ -15,7 +16,8 @@ from typing import Any
 
 import kit
 from benchmarks import peers
-from benchmarks.rows import Options, Row
+from benchmarks.fake_machine import sampled
+from benchmarks.rows import KIT, Options, Row
 from kit.model.comparison import Metric
 
 # These bound the comparisons that stay undecided. Too small a budget costs the kit right verdicts.
@@ -48,6 +50,18 @@ square = torch.rand(384, 384)
 def work():
     for _ in range(ROUNDS):
         square @ square
+"""
+TRAIN_STEP = """
+import os
+import torch
+
+ROUNDS = round(10 * float(os.environ["WORK"]))
+layers = [torch.nn.Sequential(torch.nn.Conv2d(32, 32, 3, padding=1), torch.nn.GELU()) for _ in range(4)]
+net, images = torch.nn.Sequential(*layers), torch.rand(8, 32, 64, 64)
+
+def work():
+    for _ in range(ROUNDS):
+        net(images).square().mean().backward()
 """
 LOAD = """
 import random, time
@@ -169,6 +183,49 @@ def inside(options: Options) -> Iterator[Row]:
             found = _tally(options, workload, "WORK=1.04", HALF, budget=INSIDE_BUDGET)
         holds = found["regressed"] <= 0.05 * len(found.metrics)
         yield Row(f"4% planted, {name}", "at most 5% regressed", str(found), options.judged(holds))
+
+
+def inside_for_long(options: Options) -> Iterator[Row]:
+    found = _tally(options, _ten_milliseconds(options), "WORK=1.04", 3)
+    yield Row("4% planted, at the default budget", "none regressed", str(found), options.judged(not found["regressed"]))
+
+
+def command(options: Options) -> Iterator[Row]:
+    workload, seconds, verdicts = _ten_milliseconds(options), [], []
+    for _ in range(options.count(10)):
+        out, began = options.folder(), time.perf_counter()
+        words = ["compare", workload, "WORK=1", "WORK=1.1", "--no-explain", "--out", out]
+        subprocess.run([KIT, *words], check=True, capture_output=True)
+        seconds.append(time.perf_counter() - began)
+        verdicts.append(kit.load(out).verdict)
+    median = statistics.median(seconds)
+    holds = options.judged(median < 5 and set(verdicts) == {"regressed"})
+    yield Row("10% planted, the whole command", "under 5 s", f"{_counted(verdicts)}; median {median:.1f} s", holds)
+
+
+def slow_step(options: Options) -> Iterator[Row]:
+    found = _tally(options, _write(options, TRAIN_STEP), "WORK=1.1", 10, threads=2)
+    step = statistics.median(metric.baseline or 0 for metric in found.metrics)
+    holds = options.judged(found["regressed"] >= 8 and found.covers(1.1) >= 9 and step >= 0.3)
+    outcome = f"{found}; {found.covers(1.1)} cover"
+    yield Row(f"A torch step of {step:.2f} s, 10% planted", "8 regressed; 9 cover 1.10", outcome, holds)
+
+
+def simulated(options: Options) -> Iterator[Row]:
+    """Pairs scatter by 3% and take 2 s, parents take 5 s to start, and the budget is the default one."""
+    rng, count = random.Random(0), options.count(2000)
+    for luck in (0, 0.02, 0.05):
+        runs = {
+            ratio: [sampled(rng, [ratio], None, luck, 0.03, 5, 2)[0][0].deciding for _ in range(count)]
+            for ratio in (1, 1.1)
+        }
+        same, slower = (Tally(metrics, []) for metrics in runs.values())
+        covered = min(same.covers(1), slower.covers(1.1)) / count
+        alarms, missed = (same["regressed"] + same["improved"]) / count, slower["unchanged"] / count
+        outcome = f"{covered:.1%} cover; {alarms:.2%} false alarms; {missed:.2%} unchanged at 10%; "
+        outcome += f"decided {same['unchanged'] / count:.0%} and {slower['regressed'] / count:.0%}"
+        holds = options.judged(covered >= 0.93 and max(alarms, missed) <= 0.005)
+        yield Row(f"Simulated, parents differ by {luck:.0%}", "93% cover; at most 0.5% of each error", outcome, holds)
 
 
 def stall(options: Options) -> Iterator[Row]:

@@ -1,4 +1,4 @@
-from .api import bisect, compare, plan, run
+from .api import bisect, compare, plan, run, verify
 from .base.errors import InputError, KitError, RegressionError, RunError
 from .bench.in_process import measure
 from .envs.releases import release
@@ -27,4 +27,5 @@ __all__ = [
     "release",
     "run",
     "triage",
+    "verify",
 ]

@@ -121,6 +121,26 @@ def bisect(
     return _checked(run(plan(workload, good, bad, bisect=True, **options), out), check)
 
 
+@lists_options
+def verify(
+    workload: WorkloadSource,
+    good: SideSource,
+    bad: SideSource,
+    *fixes: SideSource,
+    out: Out = None,
+    check: bool = False,
+    **options: Unpack[Inputs],
+) -> Result:
+    """Say whether each of `fixes` removes the slowdown of `bad`. With `check`, anything but `fixed` raises."""
+    if not fixes:
+        raise InputError("There is no fix to verify. Give the good side, the bad side, and at least one fix.")
+    whole = plan(workload, good, bad, *fixes, **options)
+    first, *rest = whole.steps
+    whole.steps = [first, *(step.model_copy(update={"fixes": first.candidate.label}) for step in rest)]
+    whole.command = repeat_command("verify", whole.steps)
+    return _checked(run(whole, out), check)
+
+
 def _checked(result: Result, check: bool) -> Result:
     if check and (status := result.exit_status(check)):
         raise (RegressionError if status == 1 else RunError)(str(result))

@@ -80,3 +80,26 @@ def test_ends_that_do_not_differ_stop_the_search(house):
 def test_the_sides_must_differ_in_one_word(house):
     with pytest.raises(kit.InputError, match="exactly one word"):
         kit.bisect("slow.py", "toy==1.0 A=1", "toy==2.0 A=2")
+
+
+@pytest.mark.parametrize("output", ["[]", "None"])
+def test_a_release_that_skips_the_work_is_not_the_last_good_one(house, output):
+    history(house, planted.FAST, f"def run():\n    return {output}", planted.SLOW)
+    result = kit.bisect("slow.py", "toy==5.0", "toy==5.2", explain=False)
+    assert (result.bisect.last_good, result.bisect.hidden) == ("5.0", ["5.1"])
+    assert result.main[-1].ratio < 10
+
+
+def test_a_real_gain_on_the_way_does_not_inflate_the_headline(house):
+    history(house, planted.FAST, "def run():\n    return [1, 2, 3]", planted.SLOW)
+    printed = str(kit.bisect("slow.py", "toy==5.0", "toy==5.2", explain=False))
+    assert printed.partition("\n")[0].endswith("slower than toy 5.0.")
+    assert "larger than the whole gap" in printed
+
+
+def test_a_probe_that_the_budget_cut_short_is_not_recorded_as_certain(house):
+    # Its imports are so slow that only the first pair fits.
+    history(house, planted.FAST, f"{planted.FAST}\n    time.sleep(9)", planted.SLOW)
+    found = kit.bisect("slow.py", "toy==5.0", "toy==5.2", explain=False, budget=8).bisect
+    assert [point.certain for point in found.points] == [True, False, True]
+    assert "The budget ended before 5.1 could be placed" in found.note

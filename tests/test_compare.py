@@ -72,7 +72,7 @@ def test_a_function_with_parameters_per_side():
         "regressed",
         "long",
         {"seconds": 0.005},
-        "forked",
+        "apart",
     )
 
 

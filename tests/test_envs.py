@@ -11,6 +11,7 @@ import pytest
 from helpers import kit_command, start_kit, stored, write
 
 import kit
+from kit.base import locks
 from kit.bench import advice, machine
 from kit.envs import cache, host, uv
 from kit.envs.preparing import prepare
@@ -166,3 +167,49 @@ def test_torch_and_torchvision_are_of_one_build(house):
     planted.wheel(house, "0.1", "", name="torchvision", requires=["torch==0.1"])
     sides = prepared("torch==0.1", "torch==0.1 torchvision==0.1")
     assert (packages(sides["baseline"])["torch"], packages(sides["candidate"])["torch"]) == ("0.1+cpu", "0.1")
+
+
+@pytest.mark.parametrize(
+    ("file", "text"),
+    [
+        ("pyproject.toml", '[tool.uv]\noverride-dependencies = ["toy==1.1"]'),
+        ("pyproject.toml", "[tool.uv.pip]\ngenerate-hashes = true"),
+        ("uv.toml", 'required-version = "==0.0.1"\nconstraint-dependencies = ["toy<2"]'),
+    ],
+)
+def test_a_projects_uv_settings_do_not_change_a_side(house, monkeypatch, file, text):
+    write(file, text)
+    monkeypatch.setenv("UV_OVERRIDE", write("overrides.txt", "toy==1.1"))
+    assert [packages(side)["toy"] for side in prepared("toy==1.0", "toy==2.0").values()] == ["1.0", "2.0"]
+
+
+@pytest.mark.parametrize("default", ["true", "false"])
+def test_a_projects_index_is_used(house, tmp_path, monkeypatch, default):
+    planted.wheel(tmp_path / "index/toy", "7.0", planted.FAST)
+    monkeypatch.delenv("PIP_NO_INDEX")
+    with planted.served_index(tmp_path / "index") as url:
+        monkeypatch.setenv("PIP_INDEX_URL", f"{url}/empty")
+        write("pyproject.toml", f'[[tool.uv.index]]\nname = "own"\nurl = "{url}"\ndefault = {default}')
+        assert kit.release("toy", "latest") == "7.0"
+        assert packages(prepared("toy==1.0", "toy==7.0")["candidate"]) == {"toy": "7.0"}
+
+
+def test_a_pin_that_the_resolver_did_not_keep_is_a_failure(house, monkeypatch):
+    monkeypatch.setattr(uv, "run", lambda _: subprocess.CompletedProcess([], 0, "toy==1.1\n", ""))
+    [found] = kit.compare("slow.py", "toy==1.0", "toy==2.0").main
+    assert (found.verdict, found.failure.cause) == ("failed", "toy==1.0 was asked for, and uv chose toy==1.1")
+
+
+def test_a_cache_path_may_be_relative(house, tmp_path, monkeypatch):
+    monkeypatch.setenv("KIT_CACHE", f"../{tmp_path.name}/cache")
+    assert kit.compare("slow.py", "toy==1.0", "toy==2.0", budget=0.1).main[0].pairs
+
+
+def test_the_machines_lock_is_open_to_other_users_under_any_umask(tmp_path, monkeypatch):
+    monkeypatch.setenv("KIT_LOCK", str(tmp_path / "lock"))
+    usual = os.umask(0o077)
+    try:
+        with locks.machine():
+            assert (tmp_path / "lock").stat().st_mode & 0o777 == 0o666
+    finally:
+        os.umask(usual)

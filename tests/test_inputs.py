@@ -60,3 +60,18 @@ def test_injected_values_are_converted():
     names = {"flag": "false", "items": "a,b"}
     read_history(["flag = True\nitems = ['x']", "# Parameters\nflag = 'false'\nitems = 'a,b'\n"], names)
     assert names == {"flag": False, "items": ["a", "b"]}
+
+
+@pytest.mark.parametrize("word", ["b.py", "missing.py", "Requirements.TXT", "notes", "project"])
+def test_a_local_file_never_goes_to_an_index(word):
+    for name in ("a.py", "b.py", "notes", "project/pyproject.toml"):
+        write(name, "work = list")
+    with pytest.raises(kit.InputError, match=f"write {word}>=0|or {word}>=0"):
+        kit.plan("a.py", word, "host", "host")
+    with pytest.raises(kit.InputError, match=word):
+        kit.plan("a.py", "host", "host", requirements=[word])
+
+
+def test_a_package_may_be_named_like_a_file_or_a_folder():
+    write("datasets/train.csv", "")
+    assert [each.name for each in sides.parse("discord.py==2.0 datasets").requirements] == ["discord.py", "datasets"]

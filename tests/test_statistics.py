@@ -1,13 +1,14 @@
+import dataclasses
 import math
 import random
-from types import SimpleNamespace
 
 import pytest
 import simulated
 
-from kit.bench import doubts, pace, sampling
+from benchmarks.fake_machine import sampled
+from kit.bench import doubts, pace, sampling, stats
 from kit.bench.series import Series
-from kit.bench.stats import interval
+from kit.bench.stats import Looks, interval
 from kit.model.comparison import Comparison
 
 NOISES = {
@@ -17,17 +18,23 @@ NOISES = {
 }
 
 
-@pytest.mark.parametrize("noise", NOISES)
-def test_interval_covers_however_often_it_is_looked_at(noise):
-    rng, misses = random.Random(1), 0
-    for _ in range(1000):
-        values = [NOISES[noise](rng) for _ in range(30)]
-        misses += any(abs((found := interval(values[:n], 0.05)).centre) > found.radius for n in range(1, 31))
-    assert misses <= 50
+@pytest.mark.parametrize(("noise", "horizon"), [("normal", 6), ("normal", 60), ("spiky", 30), ("uniform", 30)])
+def test_the_interval_covers_at_every_look_up_to_its_horizon(noise, horizon):
+    rng, misses, looks = random.Random(1), 0, Looks(0.05, horizon)
+    for _ in range(2000):
+        values = [NOISES[noise](rng) for _ in range(horizon)]
+        misses += any(abs((found := interval(values[:n], looks)).centre) > found.radius for n in range(1, horizon + 1))
+    # A flat distribution is the t interval's worst case with few samples.
+    assert misses / 2000 <= (0.075 if noise == "uniform" else 0.06)
+
+
+@pytest.mark.parametrize(("count", "quantile"), [(4, 3.182), (5, 2.776), (31, 2.042)])
+def test_a_single_look_is_the_textbook_interval(count, quantile):
+    assert stats._t_quantile(0.05, count - 1) == pytest.approx(quantile, abs=0.001)
 
 
 def test_three_pairs_never_decide():
-    assert interval([1.0, 1.0, 1.0], 0.025).radius == math.inf
+    assert interval([1.0, 1.0, 1.0], Looks(0.05, 4)).radius == math.inf
 
 
 @pytest.mark.parametrize(("ratio", "verdict"), [(1, "unchanged"), (1.1, "regressed"), (0.9, "improved")])
@@ -49,12 +56,42 @@ def test_a_stall_counts_though_the_median_misses_it(ratio):
     assert (found.verdict, found.deciding.basis) == ("regressed", "mean")
 
 
-def test_a_small_change_needs_two_sets_of_parents():
+@pytest.mark.parametrize(("ratio", "verdict"), [(1, "inconclusive"), (1.2, "inconclusive"), (3, "regressed")])
+def test_forks_of_one_parent_can_show_only_a_large_change(ratio, verdict):
     rng = random.Random(5)
-    comparison = Series(pairs=[simulated.pair(rng, 1.12) for _ in range(12)])
-    assert comparison.verdict == "inconclusive"
-    comparison.add(simulated.pair(rng, 1.12, generation=1), "forked")
-    assert comparison.verdict == "regressed"
+    assert Series(pairs=[simulated.pair(rng, ratio) for _ in range(50)]).verdict == verdict
+
+
+@pytest.mark.parametrize("luck", [0, 0.02, 0.05])
+@pytest.mark.parametrize("ratio", [1, 1.1])
+def test_the_luck_of_parents_is_in_the_interval(luck, ratio):
+    rng = random.Random(8)
+    runs = [sampled(rng, [ratio], 120, luck, start_seconds=5, pair_seconds=2)[0][0] for _ in range(150)]
+    assert sum(run.deciding.low <= ratio <= run.deciding.high for run in runs) >= 0.93 * len(runs)
+    assert {run.verdict for run in runs} <= {"unchanged" if ratio == 1 else "regressed", "inconclusive"}
+
+
+def test_a_known_end_lets_few_generations_show_unchanged():
+    rng = random.Random(9)
+    runs = [sampled(rng, [1], None, start_seconds=5, pair_seconds=20)[0][0] for _ in range(100)]
+    assert sum(run.verdict == "unchanged" for run in runs) >= 95
+    assert max(run.generations for run in runs) <= sampling.USUAL_GENERATIONS
+
+
+def test_more_time_is_no_free_second_look():
+    [first], _ = sampled(random.Random(3), [1.05], 20)
+    again = dataclasses.replace(first, extensions=1)
+    assert again.deciding.high > first.deciding.high
+    assert sum(dataclasses.replace(first, extensions=n).looks.alpha for n in range(50)) == pytest.approx(0.05)
+
+
+def test_the_advised_budget_usually_settles_it():
+    rng, settled = random.Random(10), []
+    for _ in range(100):
+        [short], _ = sampled(rng, [1], 7, noise=0.06)
+        if short.verdict == "inconclusive" and (budget := short.budget_to_settle()):
+            settled.append(sampled(rng, [1], budget, noise=0.06)[0][0].verdict == "unchanged")
+    assert sum(settled) > 0.7 * len(settled) > 50
 
 
 @pytest.mark.parametrize(("memory", "verdict"), [((12, 17), "unchanged"), ((100, 130), "regressed")])
@@ -62,38 +99,35 @@ def test_a_few_mib_are_never_a_regression(memory, verdict):
     assert simulated.decided(random.Random(6), 1, memory=memory).metrics["host_memory"].verdict == verdict
 
 
-def test_fast_calls_get_forty_and_slow_ones_a_few():
-    fast = pace.choose({"baseline": 0.01, "candidate": 0.01}, 7.5, 1, thorough=True, alike=False)
-    assert fast.turns * fast.turn["candidate"].total >= 40
-    assert pace.choose({"baseline": 0.15, "candidate": 0.5}, 7.5, 1, thorough=True, alike=False).turns == 2
+def paced(seconds, earlier=(), long=False, allowance=7.5):
+    chosen = pace.choose(dict(zip(("baseline", "candidate"), seconds, strict=True)), earlier, allowance, 1, long, False)
+    return chosen.turns * chosen.turn["candidate"].total
 
 
-def run_on_a_fake_clock(monkeypatch, ratios, budget, seed=0, noise=0.03):
-    clock, rng = SimpleNamespace(now=0.0), random.Random(seed)
-    monkeypatch.setattr(sampling, "time", SimpleNamespace(monotonic=lambda: clock.now))
-    bench = SimpleNamespace(age=1, generation=0)
-    bench.retire_parents = lambda: setattr(bench, "generation", bench.generation + 1)
-
-    def pairing(ratio):
-        def measure(allowance, thorough):
-            clock.now += 1
-            return simulated.pair(rng, ratio, noise, bench.generation), "forked"
-
-        return type("Pairing", (), {"bench": bench, "series": Series(), "measure": staticmethod(measure)})()
-
-    pairings = [pairing(ratio) for ratio in ratios]
-    sampling.Sampler(pairings, budget, lambda _, measure: measure()).run()
-    return [each.series for each in pairings], clock.now
+def test_a_long_pair_has_many_calls_and_a_large_change_few():
+    assert paced((0.002, 0.002), long=True) >= 800
+    assert paced((0.15, 0.15), long=True) == 40
+    assert paced((0.15, 0.5)) == 1
+    assert paced((3, 3), long=True) == 2
 
 
-def test_the_budget_ends_an_undecided_comparison(monkeypatch):
-    [comparison], spent = run_on_a_fake_clock(monkeypatch, [1.05], budget=10)
-    assert (comparison.verdict, spent) == ("inconclusive", 10)
+def test_a_dear_set_up_gets_more_turns():
+    def calls(set_up):
+        earlier = simulated.pair(random.Random(0), 1, noise=0.05).model_copy(update={"seconds": set_up})
+        return paced((0.01, 0.01), [earlier])
+
+    assert calls(4) == pytest.approx(4 * calls(0.25), abs=3)
+
+
+def test_the_budget_ends_an_undecided_comparison():
+    [series], spent = sampled(random.Random(0), [1.05], budget=10)
+    assert (series.verdict, 8.9 < spent <= 10) == ("inconclusive", True)
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_a_sweep_finds_what_was_planted_and_nothing_else(monkeypatch, seed):
-    found, spent = run_on_a_fake_clock(monkeypatch, [1.3] * 5 + [1] * 95, budget=400, seed=seed)
+def test_a_sweep_finds_what_was_planted_and_nothing_else(seed):
+    ratios = [1.3] * 5 + [1] * 95
+    found, spent = sampled(random.Random(seed), ratios, 400, luck=0.02, noise=0.03, start_seconds=4)
     assert [n for n, each in enumerate(found) if each.verdict in ("regressed", "improved")] == [0, 1, 2, 3, 4]
     assert spent <= 400
     assert all(each.ratio for each in found)
@@ -112,14 +146,14 @@ def test_warnings_say_what_to_do():
         assert expected in text
 
 
-def test_screening_pairs_do_not_stand_in_for_a_second_set_of_parents():
+def test_screening_pairs_do_not_count_as_generations():
     rng = random.Random(0)
-    screened = [simulated.pair(rng, 0.7, generation=1).model_copy(update={"screening": True}) for _ in range(3)]
-    lucky = [simulated.pair(rng, 1.3, generation=2) for _ in range(8)]
-    comparison = Series(pairs=screened + lucky)
-    assert comparison.verdict == "inconclusive"
-    comparison.add(simulated.pair(rng, 1.3, generation=3), "forked")
-    assert comparison.verdict == "regressed"
+    screened = [simulated.pair(rng, 1.15, generation=n).model_copy(update={"screening": True}) for n in range(3)]
+    series = Series(pairs=screened + [simulated.pair(rng, 1.15, generation=3) for _ in range(8)])
+    assert series.verdict == "inconclusive"
+    for generation in (4, 5, 6):
+        series.add(simulated.pair(rng, 1.15, generation=generation), "forked")
+    assert series.verdict == "regressed"
 
 
 @pytest.mark.parametrize(("shared", "warned"), [(12, False), (150, True)])

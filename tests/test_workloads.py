@@ -77,7 +77,7 @@ def test_a_call_that_keeps_its_result_is_warned_of():
     """
     found = measured(source, margin="30%")
     assert found.verdict != "regressed"
-    assert any("use `once=True`" in warning for warning in found.warnings)
+    assert "use `once=True`" in found.alerts[0]
 
 
 def test_a_header_that_extends_the_path():
@@ -137,13 +137,14 @@ def test_the_host_is_stripped_like_its_rival(house):
 
 def test_each_pair_has_another_heap():
     source = """
-        import ctypes, os, pandas
+        import ctypes, os, slow_to_import
         malloc = ctypes.CDLL(None).malloc
         malloc.restype = ctypes.c_void_p
         with open(f"places-{os.getppid()}", "a") as file:
             print([malloc(size) - malloc(64) for size in (3000, 20000)], file=file)
         work = list
     """
-    measured(source, "A=1", "A=2", budget=4)
+    write("slow_to_import.py", "import time\ntime.sleep(2)")
+    measured(source, "A=1", "A=2", budget=5)
     layouts = max((path.read_text().splitlines() for path in Path().glob("places-*")), key=len)
     assert len(set(layouts)) > 1

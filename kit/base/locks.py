@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from kit.base import progress
+from kit.base.errors import RunError
 
 
 @contextlib.contextmanager
@@ -19,6 +20,11 @@ def locked(path: Path, waiting: str | None, shared: bool = False) -> Iterator[bo
         fd = os.open(path, os.O_RDWR if os.access(path, os.W_OK) else os.O_RDONLY)
     except FileNotFoundError:
         fd = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+    except PermissionError:
+        raise RunError(f"Cannot open the lock {path}. Its owner can remove it, or make it readable.") from None
+    with contextlib.suppress(PermissionError):
+        # Whatever the umask, other users must be able to wait their turn.
+        os.fchmod(fd, 0o666)
     try:
         held = _try_lock(fd, shared)
         if not held and waiting is not None:

@@ -17,7 +17,9 @@ def shipped_folder(kind: Literal["notebooks", "params"]) -> Path:
 
 
 def cache_root() -> Path:
-    return Path(os.environ.get("KIT_CACHE") or platformdirs.user_cache_dir("perf-repro-kit")).absolute()
+    chosen = os.environ.get("KIT_CACHE") or platformdirs.user_cache_dir("perf-repro-kit")
+    # Workers report their files by real paths, with no `..` in them.
+    return Path(chosen).expanduser().resolve()
 
 
 def cache_folder(name: str) -> Path:

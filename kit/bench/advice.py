@@ -20,7 +20,7 @@ def advise(failure: Failure, step: Step, prepared: dict[Which, Prepared]) -> str
         return ""
     missing = failure.missing_module or ""
     if missing in step.workload.modules():
-        package = importlib.metadata.packages_distributions().get(missing, [missing])[0]
+        package = importlib.metadata.packages_distributions().get(missing, [missing])[0].replace(".", "-")
         return f"A side has only what it names. Add {spell('requirements', [package])}."
     if step.settings.as_of or not (failure.in_library or failure.kind == "crash"):
         return ""

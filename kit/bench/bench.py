@@ -1,15 +1,17 @@
 """Two sides, ready to be started on any case: by forking where that is safe, and otherwise afresh."""
 
 import contextlib
+import secrets
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from kit.bench import sharing
 from kit.bench.launcher import Launcher
 from kit.bench.processes import Supervisor
 from kit.bench.team import Team
 from kit.bench.watching import Family
-from kit.envs.preparing import Prepared
+from kit.envs.preparing import Prepared, SideError
 from kit.model.comparison import SIDES, Method, Which
 from kit.model.plan import Step
 from kit.worker.messages import Ready, SetUp
@@ -24,7 +26,13 @@ class Bench:
         self.owner = Supervisor()
         self.launchers = {which: Launcher(which, prepared[which], step, device, self.owner) for which in SIDES}
         self.workload_path = self.launchers["baseline"].program.path
+        self.folder = self.launchers["baseline"].folder
+        folders = [self.folder, Path(self.workload_path).parent]
+        self.named_paths = sharing.named_paths(sharing.texts_in(step.workload), folders)
+        self.why_apart = ""
         self.generation = generation
+        self.hash_seed = 0
+        self._unbilled = 0.0
         self._is_new = any(side.is_new for side in prepared.values())
         self.start_seconds = 0.0
         self.started_at: float | None = None
@@ -59,32 +67,54 @@ class Bench:
             launcher.end_parent()
         self.started_at = None
 
+    def take_start_seconds(self) -> float:
+        """Return the time that parents have taken to start since the last pair."""
+        seconds, self._unbilled = self._unbilled, 0.0
+        return seconds
+
+    def compile_imports(self) -> None:
+        """A new environment compiles its modules as they are first imported. That belongs to the install."""
+        if self._is_new and self.method == "forked":
+            # A failure here comes again with the first pair.
+            with contextlib.suppress(SideError):
+                self._start_parents()
+            if self.start_seconds > 1:
+                self.retire_parents()
+            self._unbilled = 0.0
+
     def resolve_method(self, wanted: Method | None) -> Method:
         """Start the parents if they are needed, and return the method that the next pair will use."""
-        method = wanted if wanted in ("fresh", "solo") and self.method != "solo" else self.method
-        if method != "forked":
-            self.retire_parents()
-            self.generation += 1
-        elif self.started_at is None:
-            self._start_parents()
-            return self.method
-        return method
+        if self.method == "forked" and wanted not in ("fresh", "solo"):
+            if self.started_at is None:
+                self._start_parents()
+            if self.method == "forked":
+                return wanted or "forked"
+        self.retire_parents()
+        self._next_generation()
+        return "solo" if self.method == "solo" or wanted in ("apart", "solo") else "fresh"
+
+    def _next_generation(self) -> None:
+        """Both sides share a hash seed, and each generation draws another."""
+        self.generation += 1
+        self.hash_seed = 1 + secrets.randbelow(2**32 - 1)
 
     def _start_parents(self) -> None:
-        self.generation += 1
-        began = time.monotonic()
+        self._next_generation()
+        began, files = time.monotonic(), sharing.Files(self.named_paths)
         try:
             for launcher in self.launchers.values():
-                launcher.start_parent(self.generation)
+                launcher.start_parent(self.hash_seed)
             forkable = [launcher.parent_can_fork() for launcher in self.launchers.values()]
         except BaseException:
             self.retire_parents()
             raise
         self.started_at = time.monotonic()
         self.start_seconds = self.started_at - began
-        if not all(forkable):
+        self._unbilled += self.start_seconds
+        if written := files.written():
+            self.method, self.why_apart = "solo", f"its imports write {min(written).name}"
+        elif not all(forkable):
             self.method = "fresh"
-            self.retire_parents()
 
     @contextlib.contextmanager
     def teams(
@@ -95,23 +125,25 @@ class Bench:
         caches: Path,
         variables: dict[str, str] | None = None,
     ) -> Iterator[Iterator[tuple[Which, Team, Family]]]:
-        """Yield an iterator that sets the sides up one at a time, each stopped once it is ready."""
+        """Yield an iterator that sets the sides up one at a time, each stopped before the next begins."""
         started: dict[Which, Team] = {}
 
         def set_up() -> Iterator[tuple[Which, Team, Family]]:
-            if method != "forked":
+            if method in ("fresh", "solo"):
                 for which in sides:
-                    started[which] = self.launchers[which].start_fresh(self.generation, caches / which, variables)
+                    started[which] = self.launchers[which].start_fresh(self.hash_seed, caches / which, variables)
                 for team in started.values():
                     team.collect(Ready, "imports")
                     team.pause()
             for which in sides:
                 launcher = self.launchers[which]
-                if method == "forked":
+                if which not in started:
                     started[which] = launcher.fork(caches / which)
                 family = Family(started[which])
                 started[which].ask(order._replace(params=launcher.params(order.params)), Ready, "set-up", family)
                 yield which, started[which], family
+                if len(sides) > 1:
+                    started[which].pause()
 
         try:
             yield set_up()

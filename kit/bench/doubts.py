@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from kit.bench import gpu, machine
+from kit.bench import alerts, gpu, machine
 from kit.bench.pace import THOROUGH_CALLS
 from kit.bench.pairing import Pairing
 from kit.envs import host
@@ -18,8 +18,6 @@ from kit.model.samples import Sample
 
 BUSY_SHARE = 0.15
 DRIFT = 1.2
-CACHED_FACTOR = 10
-CACHED_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
@@ -42,6 +40,7 @@ def about(comparison: Comparison, pairing: Pairing, before: Conditions) -> Itera
     yield from _sides(step, prepared)
     yield from _devices(step, pairing.devices)
     yield from _unused_packages(comparison, prepared)
+    yield from _files(pairing)
     yield from about_run(comparison, step, before, pairing.gpu_throttled)
 
 
@@ -105,23 +104,28 @@ def _devices(step: Step, devices: dict[Which, str]) -> Iterator[str]:
 
 
 def _first_calls(comparison: Comparison, step: Step) -> Iterator[str]:
-    """A call that stores its result, or changes its input, does its real work only once."""
     first = comparison.metrics.get("first_call")
-    if comparison.metric == "time" and comparison.verdict != "regressed" and first and first.verdict == "regressed":
+    is_hidden = comparison.metric == "time" and comparison.verdict != "regressed" and not comparison.alerts
+    if is_hidden and first and first.verdict == "regressed":
         yield (
-            f"The first call is {first.ratio:.2g} times as slow, though later ones were not shown to be. If a call "
-            f"changes its input or keeps its result, use {spell('once', True)}. To judge the cold start, "
-            f"use {spell('metric', 'first_call')}."
+            f"The first call is {first.ratio:.2g} times as slow, though later ones were not shown to be. "
+            f"To judge the cold start, use {spell('metric', 'first_call')}."
         )
-    if len(step.cases) > 1 or len(comparison.pairs) < 3:
-        return
     for which in SIDES:
-        opening, *later = (getattr(pair, which).first_call for pair in comparison.pairs)
-        if opening > max(CACHED_SECONDS, CACHED_FACTOR * max(later)):
+        if len(step.cases) == 1 and (seconds := alerts.filled_a_cache(comparison, which)):
             yield (
-                f"On {comparison.label(which)}, the very first call took {opening:.2g} s, and no later process came "
+                f"On {comparison.label(which)}, the very first call took {seconds:.2g} s, and no later process came "
                 "near that. If it filled a cache on disk, the rest timed the cache: turn that off."
             )
+
+
+def _files(pairing: Pairing) -> Iterator[str]:
+    """The first side to run may leave a file that spares the second from making its own."""
+    if len(pairing.written) == len(SIDES) and not pairing.written["candidate"] and pairing.written["baseline"]:
+        yield (
+            f"The baseline wrote {min(pairing.written['baseline']).name}, and the candidate wrote nothing. If both "
+            "read that file, both used the baseline's. Have the set-up write it every time."
+        )
 
 
 def _sharing(comparison: Comparison) -> Iterator[str]:

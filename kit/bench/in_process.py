@@ -68,26 +68,26 @@ def measure(fn: Callable[[], Any], budget: float = 1.0) -> Measurement:
     calls = 1
     warm_until = time.perf_counter() + budget / 10
     while True:
-        calls = max(1, int(BLOCK_SECONDS / max(timing.time_block(fn, calls)[0], 1e-8)))
+        calls = max(1, int(BLOCK_SECONDS / max(timing.time_block(fn, calls).seconds, 1e-8)))
         if time.perf_counter() > warm_until:
             break
     steady = Steady(None, gpu.find(timing.gpu_identity()))
     blocks = _time_blocks(fn, calls, max(budget, 2 * UTILIZATION_LAG) if steady.gpu else budget, steady)
-    events = [event for _, event in blocks if event is not None]
+    events = [event for block in blocks if (event := block.event_seconds) is not None]
     on_gpu = timing.gpu_bytes("max_memory_allocated")
     return Measurement(
-        time=statistics.median(wall for wall, _ in blocks),
+        time=statistics.median(block.seconds for block in blocks),
         first_call=first,
         event_time=statistics.median(events) if events else None,
         host_memory=memory.peak() / MIB,
         gpu_memory=None if on_gpu is None else on_gpu / MIB,
         gpu_utilization=steady.utilization,
         calls=calls * len(blocks),
-        samples=tuple(wall for wall, _ in blocks),
+        samples=tuple(block.seconds for block in blocks),
     )
 
 
-def _time_blocks(fn: Callable[[], Any], calls: int, seconds: float, steady: Steady) -> list[tuple[float, float | None]]:
+def _time_blocks(fn: Callable[[], Any], calls: int, seconds: float, steady: Steady) -> list[timing.Block]:
     done = threading.Event()
 
     def watch() -> None:
@@ -95,7 +95,7 @@ def _time_blocks(fn: Callable[[], Any], calls: int, seconds: float, steady: Stea
             steady()
 
     threading.Thread(target=watch, daemon=True).start()
-    blocks: list[tuple[float, float | None]] = []
+    blocks: list[timing.Block] = []
     deadline = time.perf_counter() + seconds
     try:
         while len(blocks) < FEWEST_BLOCKS or time.perf_counter() < deadline:

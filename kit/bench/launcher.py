@@ -1,12 +1,12 @@
 """Start one side's workers: forks of a parent that has done the imports, or fresh processes."""
 
-import ast
 import contextlib
 import os
 import socket
 import sys
 from pathlib import Path
 
+from kit.bench import sharing
 from kit.bench.machine import THREAD_VARIABLES
 from kit.bench.processes import Process, Supervisor
 from kit.bench.team import Team
@@ -36,18 +36,20 @@ class Launcher:
         self.program = _program(step, owner.scratch, device, sorted(prepared.modules))
         self.variables = _variables(prepared, step, device)
         self.parent: Team | None = None
+        self.import_traceback = ""
 
-    def start_parent(self, generation: int) -> None:
+    def start_parent(self, hash_seed: int) -> None:
         """Begin the imports. The other side can do its own meanwhile."""
         self.end_parent()
         caches = self._caches(self.owner.new_path("cache"))
         variables = self._group(0, _free_port()) | caches
-        self.parent = self._spawn([variables], generation, fork=True)
+        self.parent = self._spawn([variables], hash_seed, fork=True)
 
     def parent_can_fork(self) -> bool:
         assert self.parent is not None
         forkable = self.parent.collect(Ready, "imports")[0].can_fork
         self.parent.pause()
+        self.import_traceback = self.parent.traceback()
         return forkable
 
     def end_parent(self) -> None:
@@ -55,11 +57,11 @@ class Launcher:
             self.parent.dismiss()
             self.parent = None
 
-    def start_fresh(self, generation: int, caches: Path, extra: dict[str, str] | None = None) -> Team:
+    def start_fresh(self, hash_seed: int, caches: Path, extra: dict[str, str] | None = None) -> Team:
         """Begin the imports in processes of their own. Collect that reply, then send `SetUp`."""
         port = _free_port()
         shared = self._caches(caches) | (extra or {})
-        return self._spawn([self._group(r, port) | shared for r in range(self.settings.ranks)], generation, False)
+        return self._spawn([self._group(r, port) | shared for r in range(self.settings.ranks)], hash_seed, False)
 
     def fork(self, caches: Path) -> Team:
         """Fork workers, which wait for `SetUp`."""
@@ -89,9 +91,8 @@ class Launcher:
     def params(self, case: Case) -> Case:
         return self.given | case | self.prepared.side.params
 
-    def _spawn(self, ranks: list[dict[str, str]], generation: int, fork: bool) -> Team:
-        # Both sides share a hash seed, and each generation has another.
-        seeded = {"PYTHONHASHSEED": str(generation + 1)} | self.variables
+    def _spawn(self, ranks: list[dict[str, str]], hash_seed: int, fork: bool) -> Team:
+        seeded = {"PYTHONHASHSEED": str(hash_seed)} | self.variables
         processes = [Process.spawn(self.owner, self.prepared.python, seeded | own, self.folder) for own in ranks]
         team = Team(self.which, processes, self.settings.timeout)
         team.send(self.program._replace(will_fork=fork))
@@ -138,8 +139,7 @@ def working_folder(workload: Workload) -> Path:
     if workload.path is None:
         return Path.cwd()
     beside = Path(workload.path).resolve().parent
-    texts = [node.value for node in ast.walk(ast.parse(workload.source)) if isinstance(node, ast.Constant)]
-    names = [text for text in texts if isinstance(text, str) and text.strip("./") and "\0" not in text]
+    names = sharing.texts_in(workload.model_copy(update={"neighbours": {}}))
     only_beside = any(os.path.exists(beside / name) and not os.path.exists(name) for name in names)
     needs_here = any(os.path.exists(word) and not os.path.exists(beside / word) for word in workload.arguments)
     return beside if only_beside and not needs_here else Path.cwd()

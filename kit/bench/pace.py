@@ -1,24 +1,28 @@
 """How many calls and turns a pair gets."""
 
 import math
+import statistics
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from kit.bench import verdicts
 from kit.model.comparison import SIDES, Which
+from kit.model.samples import Pair
 from kit.worker.messages import Turn
 
 # Shorter turns pair more closely with their neighbours, until waking up starts to count.
 TURN_SECONDS = 0.01
 # Ranks contend through the scheduler, whose time slices need a longer turn to show.
 RANK_TURN_SECONDS = 0.15
-USUAL_TURNS = 20
-# With fewer calls, a fork may never reach a stall that comes on every 20th.
-THOROUGH_CALLS = 40
 MAX_BLOCKS = 4
-
-
-def _turn(calls: int, ranks: int) -> Turn:
-    blocks = 1 if ranks > 1 else min(calls, MAX_BLOCKS)
-    return Turn(blocks, round(calls / blocks))
+FIRST_TURNS, MOST_TURNS = 12, 200
+# The scatter between pairs that no number of turns removes is taken to be at least this.
+LEAST_LUCK = 0.01
+# With fewer calls, a worker may never reach a stall that comes on every 20th.
+THOROUGH_CALLS = 40
+# One long pair looks for what only shows after many calls: this many, or this many seconds a side.
+LONG_CALLS, LONG_SECONDS = 1000, 1.6
+LARGE = 1.6
 
 
 @dataclass(frozen=True)
@@ -27,7 +31,22 @@ class Pace:
     turns: int
 
 
-def choose(seconds: dict[Which, float], allowance: float, ranks: int, thorough: bool, alike: bool) -> Pace:
+def is_large(ratio: float | None) -> bool:
+    """A large change needs more pairs, not sharper ones."""
+    return ratio is not None and not 1 / LARGE < ratio < LARGE
+
+
+def needs_long_pair(pairs: Sequence[Pair], margin: float) -> bool:
+    """Unless a slowdown already shows, one pair goes on for longer. What that one finds late is checked once more."""
+    if not pairs or statistics.median(map(verdicts.typical_log_ratio, pairs)) > math.log1p(margin):
+        return False
+    long = [pair for pair in pairs if pair.long]
+    return not long or (len(long) == 1 and verdicts.changes_late(long[0], margin))
+
+
+def choose(
+    seconds: dict[Which, float], earlier: Sequence[Pair], allowance: float, ranks: int, long: bool, alike: bool
+) -> Pace:
     """Fit a pair's turns into about `allowance` seconds, given each side's time per call.
 
     `alike` gives both sides the same number of calls, however far apart their times are.
@@ -37,10 +56,42 @@ def choose(seconds: dict[Which, float], allowance: float, ranks: int, thorough: 
     alike = alike or slowest < 2 * fastest
     counts = {which: max(1, round(length / max(slowest if alike else seconds[which], 2e-8))) for which in SIDES}
     turn = {which: _turn(counts[which], ranks) for which in SIDES}
-    round_seconds = sum(turn[which].total * seconds[which] for which in SIDES)
-    wanted = max(USUAL_TURNS, math.ceil(THOROUGH_CALLS / min(counts.values())) if thorough else 0)
-    if slowest > 1.5 * fastest:
-        # A large change needs more pairs, not sharper ones.
-        allowance = min(allowance, 2.0 if ranks > 1 else 1.0)
-    fewest = 1 if round_seconds > 4 else 2
-    return Pace(turn, max(fewest, min(wanted, int(allowance / max(round_seconds, 1e-9)))))
+    round_seconds = max(sum(turn[which].total * seconds[which] for which in SIDES), 1e-9)
+    least_calls = _calls_to_meet_stalls(earlier)
+    if long:
+        least_calls = max(least_calls, THOROUGH_CALLS, min(LONG_CALLS, LONG_SECONDS / max(fastest, 1e-9)))
+        allowance *= 2
+    elif is_large(slowest / max(fastest, 1e-9)) and not least_calls:
+        allowance = min(allowance, 2.0 if ranks > 1 else 0.5)
+    wanted = max(_best_turns(earlier, round_seconds), math.ceil(least_calls / min(counts.values())))
+    return Pace(turn, max(1, min(wanted, int(allowance / round_seconds))))
+
+
+def _turn(calls: int, ranks: int) -> Turn:
+    blocks = 1 if ranks > 1 else min(calls, MAX_BLOCKS)
+    return Turn(blocks, round(calls / blocks))
+
+
+def _best_turns(earlier: Sequence[Pair], round_seconds: float) -> int:
+    """More turns average out a turn's noise, and more pairs a pair's luck. The balance is Kalibera and Jones's."""
+    ratios = [turns for turns in map(verdicts.turn_log_ratios, earlier) if len(turns) > 1]
+    if not ratios:
+        return FIRST_TURNS
+    noise = statistics.median(statistics.pvariance(turns) * len(turns) / (len(turns) - 1) for turns in ratios)
+    luck = LEAST_LUCK**2
+    if len(ratios) > 2:
+        between = statistics.variance(map(statistics.median, ratios))
+        luck = max(luck, between - noise / statistics.median(map(len, ratios)))
+    set_up = statistics.median(pair.seconds - pair.timed_seconds for pair in earlier)
+    best = math.sqrt(max(set_up, 0) / round_seconds * noise / luck)
+    return round(min(MOST_TURNS, max(FIRST_TURNS, best)))
+
+
+def _calls_to_meet_stalls(earlier: Sequence[Pair]) -> float:
+    """Return enough calls for two of the stalls that the longest pair met, or 0 if it met none."""
+    longest = max(earlier, key=lambda pair: (pair.long, pair.calls), default=None)
+    if longest is None or not verdicts.has_stalls(longest):
+        return 0
+    typical = verdicts.typical_log_ratio(longest)
+    stalls = sum(abs(ratio - typical) > math.log(2) for ratio in verdicts.turn_log_ratios(longest))
+    return max(THOROUGH_CALLS, 2 * longest.calls / stalls if stalls else 0)

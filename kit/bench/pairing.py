@@ -1,27 +1,37 @@
-"""Measure one case, a pair at a time."""
+"""Measure one case, a pair at a time, in the quickest way that does not distort it."""
 
-import math
 import random
 import shutil
-import statistics
 import time
 from collections.abc import Sequence
 from pathlib import Path
 
 import psutil
 
-from kit.bench import gpu, machine, pace, watching
+from kit.bench import gpu, sharing
 from kit.bench.bench import Bench
 from kit.bench.imported import check_imported
 from kit.bench.recorder import Recorder
 from kit.bench.series import Series
-from kit.bench.verdicts import total_log_ratio, typical_log_ratio
+from kit.bench.turns import Turns
 from kit.envs.preparing import SideError
 from kit.model.comparison import SIDES, Failure, Imported, Method, Which
 from kit.model.samples import Pair
-from kit.worker.messages import SetUp, Turn
+from kit.worker.messages import SetUp
 
 KEPT_OUTPUTS = 3
+# Reading a worker's activity takes time between turns, so only the first pairs do.
+PROBED_PAIRS = 2
+# Not the module's own generator, which a notebook may have seeded.
+_random = random.Random()
+
+
+class _Unsuited(Exception):
+    """The sides cannot both be alive, for this reason."""
+
+    def __init__(self, reason: str, method: Method = "apart") -> None:
+        super().__init__(reason)
+        self.method = method
 
 
 class Pairing:
@@ -30,78 +40,116 @@ class Pairing:
         self.series = series
         self.once = bench.settings.once or bench.step.workload.form == "script"
         self.method: Method | None = series.method
-        self.seconds: dict[Which, float] = {}
-        self.warm_up: dict[Which, int] = {}
+        self.why_apart = ""
+        self.turns = Turns(bench.settings, series)
         self.gpu_throttled = False
         self.baseline_ran = False
         self.imported: dict[Which, dict[str, Imported]] = {}
         self.devices: dict[Which, str] = {}
+        # The files that each side's first set-up wrote, and how many calls came before its late output.
+        self.written: dict[Which, set[Path]] = {}
+        self.late_calls: dict[Which, int] = {}
         self._rival_waits = False
         self.folder = bench.owner.new_path("case")
 
-    def measure(self, allowance: float, thorough: bool = True) -> tuple[Pair, Method]:
+    def measure(self, allowance: float, screening: bool = False) -> tuple[Pair, Method]:
         """Return one more pair. A failure that sharing a parent or the machine could explain is tried without."""
         while True:
             method = self.bench.resolve_method(self.method)
             try:
                 if self._needs_rehearsal():
-                    self._pair(method, 0, thorough=False)
+                    self._pair(method, 0, screening=True)
                     method = self.bench.resolve_method(self.method)
-                pair = self._pair(method, allowance, thorough)
+                return self._pair(method, allowance, screening), method
             except SideError as error:
                 self.method = _safer(method, error.failure, self._rival_waits and not self.series.pairs)
                 if self.method is None:
                     error.failure.baseline_ran = self.baseline_ran or bool(self.series.pairs)
                     raise
-                continue
-            except _Crowded:
-                self.method = "solo"
-                continue
-            return pair, method
+            except _Unsuited as unsuited:
+                self.method, self.why_apart = unsuited.method, str(unsuited)
 
     def _needs_rehearsal(self) -> bool:
         """A new environment compiles its modules on first use, which would count against a cold figure."""
         is_cold = self.once or self.bench.settings.metric != "time"
         return is_cold and self.bench.take_newness()
 
-    def _pair(self, method: Method, allowance: float, thorough: bool) -> Pair:
-        began = time.monotonic()
+    def _pair(self, method: Method, allowance: float, screening: bool) -> Pair:
+        began, bench = time.monotonic(), self.bench
         # A sweep keeps each case's compiled code, or it would spend its time compiling.
-        keep = len(self.bench.step.cases) > 1 and self.bench.settings.metric != "first_call"
+        keep = len(bench.step.cases) > 1 and bench.settings.metric != "first_call"
         caches = self.folder / "caches"
         if not keep:
             shutil.rmtree(caches, ignore_errors=True)
         cold = not any(path.is_file() for path in caches.rglob("*"))
         # The baseline goes first at first, so that a fault of the workload's is not put down to the candidate.
-        order = random.sample(SIDES, 2) if self.series.pairs else list(SIDES)
-        recorders: dict[Which, Recorder] = {}
-        load, self._rival_waits = None, False
+        order = _random.sample(SIDES, 2) if self.series.pairs else list(SIDES)
         # Both sides get the same shuffle, so that it adds no noise where their heaps are alike.
-        set_up = SetUp(self.series.case, None if self.bench.settings.judges_memory else random.randrange(1, 2**32))
+        set_up = SetUp(self.series.case, None if bench.settings.judges_memory else _random.randrange(1, 2**32))
+        self.turns.begin(allowance, screening, may_be_long=not self.once and bench.settings.metric == "time")
+        recorders: dict[Which, Recorder] = {}
         for group in together(order, method):
-            with self.bench.teams(group, set_up, method, caches) as teams:
-                for which, team, family in teams:
-                    recorders[which] = Recorder(team, family, self.bench.settings.judges_memory)
-                    self._begin(which, recorders[which])
-                    self._rival_waits = len(recorders) < len(group)
-                    if self._rival_waits:
-                        _check_room(recorders[which])
-                if not self.once:
-                    load = self._take_turns({which: recorders[which] for which in group}, allowance, thorough)
-                    for which in group:
-                        self._end(which, recorders[which])
+            recorders |= self._run(group, set_up, method, caches)
             self.baseline_ran |= "baseline" in group
         same_calls = recorders["baseline"].calls == recorders["candidate"].calls
         samples = {which: recorders[which].sample(cold, same_calls) for which in SIDES}
-        self.seconds = {which: max(samples[which].typical, 1e-9) for which in SIDES}
-        seconds = round(time.monotonic() - began, 3)
+        for which, sample in samples.items():
+            self.turns.seconds[which] = max(sample.typical, 1e-9)
+            sample.traceback = sample.traceback or bench.launchers[which].import_traceback or None
         return Pair(
             baseline=samples["baseline"],
             candidate=samples["candidate"],
-            generation=self.bench.generation,
-            seconds=seconds,
-            load=load,
+            generation=bench.generation,
+            hash_seed=bench.hash_seed,
+            screening=screening,
+            seconds=round(time.monotonic() - began, 3),
+            start_seconds=round(bench.take_start_seconds(), 3),
+            **self.turns.facts,
         )
+
+    def _run(self, group: list[Which], set_up: SetUp, method: Method, caches: Path) -> dict[Which, Recorder]:
+        recorders: dict[Which, Recorder] = {}
+        files = None if self.series.pairs or len(self.written) == len(SIDES) else self._watch_files()
+        is_shared = len(group) > 1 and not self.once
+        self._rival_waits = False
+        with self.bench.teams(group, set_up, method, caches) as teams:
+            for which, team, family in teams:
+                probes = len(self.series.pairs) < PROBED_PAIRS or self.turns.facts["long"]
+                recorder = recorders[which] = Recorder(team, family, self.bench.settings.judges_memory, probes)
+                self._first_call(which, recorder)
+                if files:
+                    self.written.setdefault(which, files.written())
+                if self.once:
+                    # It has made its one call, and its rival need not meet its files or servers.
+                    team.dismiss()
+                    continue
+                self.turns.warm_up(which, recorder)
+                if is_shared:
+                    self._rival_waits = len(recorders) < len(group)
+                    self._check_suited(recorders)
+            if not self.once:
+                self.turns.take(recorders, on_cpu=set(self.devices.values()) == {"cpu"})
+                self._rival_waits = False
+                if is_shared:
+                    self._check_suited(recorders)
+                for which, recorder in recorders.items():
+                    self._end(which, recorder)
+        return recorders
+
+    def _watch_files(self) -> sharing.Files:
+        given = [*self.series.case.values(), *self.bench.step.workload.arguments]
+        named = sharing.named_paths([text for text in given if isinstance(text, str) and text], [self.bench.folder])
+        return sharing.Files([self.bench.folder, *self.bench.named_paths, *named])
+
+    def _check_suited(self, recorders: dict[Which, Recorder]) -> None:
+        for which, recorder in recorders.items():
+            if reason := recorder.habits.against_stops(on_cpu=self.devices[which] == "cpu"):
+                raise _Unsuited(reason)
+            size = sum(state.peak - state.unmapped for state in recorder.first)
+            if self._rival_waits and size > psutil.virtual_memory().available:
+                raise _Unsuited("two of its workers do not fit in memory", "solo")
+        if len(self.written) == len(SIDES) and (shared := self.written["baseline"] & self.written["candidate"]):
+            raise _Unsuited(f"both sides write {min(shared).name}")
 
     def outputs(self, which: Which) -> dict[int, Path]:
         """Return a side's saved first-call outputs, by generation."""
@@ -115,85 +163,37 @@ class Pairing:
         (self.folder / which).mkdir(parents=True, exist_ok=True)
         return self.folder / which / f"{self.bench.generation}.json"
 
-    def _begin(self, which: Which, recorder: Recorder) -> None:
+    def late_output(self, which: Which, generation: int) -> Path:
+        return self.folder / which / f"{generation}.late"
+
+    def _first_call(self, which: Which, recorder: Recorder) -> None:
         recorder.first_call(self.output_path(which))
         self.imported[which] = check_imported(which, self.bench.prepared[which], recorder.first[0])
         self.devices[which] = recorder.first[0].device
-        if self.once:
-            return
-        if which not in self.warm_up:
-            self.seconds[which], self.warm_up[which] = recorder.calibrate()
-        elif calls := self._warm_up_calls(which):
-            recorder.run(Turn(1, calls))
-
-    def _warm_up_calls(self, which: Which) -> int:
-        # The same on both sides where that is cheap, so that they are in the same state when timed.
-        most = max(self.warm_up.values())
-        if self.bench.settings.judges_memory:
-            return min(self.warm_up.values())
-        return most if most * self.seconds[which] < 8 * pace.TURN_SECONDS else self.warm_up[which]
-
-    def _take_turns(self, recorders: dict[Which, Recorder], allowance: float, thorough: bool) -> float | None:
-        """Return how many cores other programs kept busy meanwhile."""
-        memory = self.bench.settings.judges_memory
-        seconds = {which: self.seconds.get(which) or max(self.seconds.values()) for which in SIDES}
-        thorough = thorough and not memory and self._may_hide_stalls()
-        chosen = pace.choose(seconds, allowance, self.bench.settings.ranks, thorough, alike=memory)
-        self._even_out(recorders)
-        began, others = time.monotonic(), self._others_cpu(recorders)
-        for _ in range(chosen.turns):
-            core = machine.current_core()
-            for which in random.sample(list(recorders), len(recorders)):
-                recorders[which].timed_turn(chosen.turn[which], core)
-        return round(max(0, self._others_cpu(recorders) - others) / (time.monotonic() - began), 2)
-
-    def _even_out(self, recorders: dict[Which, Recorder]) -> None:
-        """After calibration the sides have made different numbers of calls. Catch up, where that is cheap."""
-        most = max(recorder.calls for recorder in recorders.values())
-        for which, recorder in recorders.items():
-            behind = most - recorder.calls
-            if behind and behind * self.seconds[which] < 20 * pace.TURN_SECONDS:
-                recorder.run(Turn(1, behind))
-
-    def _may_hide_stalls(self) -> bool:
-        """The first pair shows whether to look: not if the typical call is beyond the margin and the totals agree."""
-        pairs = self.series.pairs
-        if not pairs:
-            return False
-        typical = statistics.median(map(typical_log_ratio, pairs))
-        total = statistics.median(map(total_log_ratio, pairs))
-        return typical <= math.log1p(self.series.margin) or abs(total - typical) >= 0.1
-
-    def _others_cpu(self, recorders: dict[Which, Recorder]) -> float:
-        ours = time.process_time() + sum(watching.cpu_seconds(recorder.team) for recorder in recorders.values())
-        return machine.busy_seconds() - ours
 
     def _end(self, which: Which, recorder: Recorder) -> None:
-        recorder.describe()
+        generation, is_first = self.bench.generation, not self.series.pairs
+        checks_late = is_first and self.bench.step.depth in ("outputs", "cause") and generation in self.outputs(which)
+        if checks_late:
+            self.late_calls[which] = recorder.calls
+        recorder.finish(self.late_output(which, generation) if checks_late else None)
         device = gpu.find(recorder.last[0].gpu)
         self.gpu_throttled |= device is not None and device.is_throttled()
         whole_device = self.bench.settings.metric in ("cmem", "gmem")
-        if whole_device or (not self.series.pairs and len(self.bench.step.cases) == 1):
-            recorder.observe(self.seconds[which], whole_device)
+        if whole_device or (is_first and len(self.bench.step.cases) == 1):
+            recorder.observe(self.turns.seconds[which], whole_device)
+        recorder.team.pause()
 
 
 def together(sides: Sequence[Which], method: Method) -> list[list[Which]]:
     """Group the sides that are alive at the same time."""
-    return [[which] for which in sides] if method == "solo" else [list(sides)]
-
-
-class _Crowded(Exception):
-    """A second worker as large as the first would not fit in memory."""
-
-
-def _check_room(recorder: Recorder) -> None:
-    if sum(reply.peak - reply.unmapped for reply in recorder.first) > psutil.virtual_memory().available:
-        raise _Crowded
+    return [[which] for which in sides] if method in ("apart", "solo") else [list(sides)]
 
 
 def _safer(method: Method, failure: Failure, rival_waits: bool) -> Method | None:
     # The stopped rival may hold a port or a lock that this side needs.
     if failure.kind == "memory" or (rival_waits and failure.kind in ("error", "timeout")):
         return "solo" if method != "solo" else None
-    blames_fork = failure.kind in ("crash", "timeout") or failure.blames_fork
-    return "fresh" if method == "forked" and blames_fork else None
+    if failure.kind in ("crash", "timeout") or failure.blames_fork:
+        return {"forked": "fresh", "apart": "solo"}.get(method)  # type: ignore[return-value]
+    return None

@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import time
 import uuid
 from collections.abc import Callable
 from pathlib import Path
@@ -57,6 +58,7 @@ class Process:
         self.owner = owner
         self.reap = reap
         self.status: int | None = None
+        self.strays: set[int] = set()
         self.log = owner.new_path("log")
         ours, theirs = socket.socketpair()
         with ours, theirs, self.log.open("ab") as log:
@@ -95,9 +97,7 @@ class Process:
 
     def is_alive(self) -> bool:
         # A child of the workload can hold the socket open after the worker itself has died.
-        with contextlib.suppress(psutil.NoSuchProcess):
-            return self.status is None and psutil.Process(self.pid).status() != psutil.STATUS_ZOMBIE
-        return False
+        return self.status is None and _is_alive(self.pid)
 
     def trim_log(self) -> None:
         if self.log.stat().st_size > MAX_LOG:
@@ -108,18 +108,33 @@ class Process:
             file.seek(max(0, self.log.stat().st_size - LOG_TAIL))
             return file.read(LOG_TAIL).decode(errors="replace").replace("\0", "")
 
+    def note_strays(self) -> None:
+        """Once it has exited, what it started can no longer be traced to it."""
+        if self.status is None:
+            self.strays.update(descendants(self.pid))
+
     def end(self) -> int:
         """Kill it and all that it started, and return its exit status."""
         if self.status is None:
-            strays = descendants(self.pid)
+            self.note_strays()
             self.signal(signal.SIGKILL)
-            for pid in (self.pid, *strays):
+            for pid in (self.pid, *self.strays):
                 with contextlib.suppress(ProcessLookupError, PermissionError):
                     os.kill(pid, signal.SIGKILL)
             self.channel.socket.close()
             self.owner.tell(f"-{self.pid}")
             self.status = self.reap(self.pid)
+            # The next side may need a port that one of these holds.
+            deadline = time.monotonic() + 1
+            while any(map(_is_alive, self.strays)) and time.monotonic() < deadline:
+                time.sleep(0.001)
         return self.status
+
+
+def _is_alive(pid: int) -> bool:
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    return False
 
 
 def descendants(pid: int) -> list[int]:

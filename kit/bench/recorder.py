@@ -7,67 +7,89 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from kit.bench import gpu
+from kit.bench.habits import Habits
 from kit.bench.pace import TURN_SECONDS
 from kit.bench.team import Team
 from kit.bench.watching import UTILIZATION_LAG, Family, Steady
 from kit.model.samples import MIB, Sample
-from kit.worker.messages import Call, Describe, State, Timings, Turn
+from kit.worker.messages import Call, Describe, Loop, Looped, State, Timings, Turn
 
 MAX_WARM_UP_TURNS = 8
 SLOW_CALL = 0.1
+# A turn that takes this long, where 10 ms were expected, is cut short.
+LONGEST_TURN = 0.25
 LEAK_FLOOR = 2 * MIB
 
 
 class Recorder:
-    def __init__(self, team: Team, family: Family, watch_turns: bool) -> None:
+    def __init__(self, team: Team, family: Family, watch_turns: bool, probes: bool) -> None:
         self.team = team
         self.family = family
         # Watching takes a little CPU, so timed turns go without unless memory is what is judged.
         self.watch = family if watch_turns else None
+        self.probes = probes
         self.ranks = len(team.processes)
+        self.habits = Habits()
         self.first: list[State] = []
         self.last: list[State] = []
         self.family_after_first = 0
         self.turns: list[list[Timings]] = []
-        self.turn_calls = 1
         self.calls = 1
         self.steady: Steady | None = None
+        self.traceback = ""
 
     def first_call(self, output: Path | None) -> None:
         self.first = self.last = self.team.ask(Call(str(output) if output else None), State, "first call", self.family)
         self.family_after_first = self.family.peak
+        self.traceback = self.team.traceback()
 
     @property
     def first_seconds(self) -> float:
         return max(state.first_call for state in self.first)
 
     def run(self, turn: Turn, core: int | None = None) -> list[Timings]:
-        self.calls += turn.total
-        placed = turn._replace(core=core if self.ranks == 1 else None)
-        return self.team.ask(placed, Timings, "later call", self.watch, extra_time=5 if turn.total > 1 else 0)
+        turn = turn._replace(probe=self.probes)
+        if self.ranks == 1:
+            # Ranks must all make the same calls, and they need every core.
+            turn = turn._replace(core=core, limit=LONGEST_TURN)
+        replies = self.team.ask(turn, Timings, "later call", self.watch, extra_time=5 if turn.total > 1 else 0)
+        self.calls += replies[0].calls
+        self.habits.add(replies, was_stopped=core is not None)
+        return replies
+
+    def loop(self, turn: Turn, count: int, limit: float) -> None:
+        """Time a plain loop, after a lead-in that uses up whatever was prefetched while the worker was idle."""
+        wanted = count + count // 2
+        if self.ranks > 1:
+            turns = [self.run(turn) for _ in range(wanted)]
+        else:
+            [reply] = self.team.ask(
+                Loop(wanted, turn.blocks, turn.calls, limit), Looped, "later call", self.watch, limit
+            )
+            turns = [[Timings(*fields)] for fields in reply.turns]
+            self.calls += sum(each.calls for [each] in turns)
+        self.turns = turns[len(turns) // 3 :]
 
     def calibrate(self) -> tuple[float, int]:
         """Call until the time stops falling. Return it, and the calls that a later fork needs to get there."""
-        before, calls, spent = self.first_seconds, 1, 0
+        before, calls = self.first_seconds, 1
         for attempt in range(MAX_WARM_UP_TURNS):
             seconds = max(reply.seconds[0] for reply in self.run(Turn(1, calls)))
             steady = 0.7 * before < seconds < 1.5 * before
             if steady and seconds > SLOW_CALL:
                 # The call before this one was already as fast, so it need not be thrown away.
-                return seconds, max(0, spent - 1)
-            spent += calls
+                return seconds, max(0, self.calls - calls - 2)
             if steady and attempt and seconds * calls > TURN_SECONDS / 2:
                 break
             before, calls = seconds, max(1, min(100 * calls, int(TURN_SECONDS / max(seconds, 1e-8))))
-        return seconds, spent
+        return seconds, self.calls - 1
 
-    def timed_turn(self, turn: Turn, core: int) -> None:
-        self.turn_calls = turn.total
-        self.turns.append(self.run(turn, core))
-
-    def describe(self) -> None:
+    def finish(self, late_output: Path | None) -> None:
         self.family()
         self.last = self.team.ask(Describe(), State, "later call")
+        if late_output:
+            self.team.ask(Call(str(late_output)), State, "later call")
+        self.traceback = self.traceback or self.team.traceback()
 
     def observe(self, seconds: float, whole_device: bool) -> None:
         """Run one long untimed turn, for what cannot be read during a short one."""
@@ -89,6 +111,8 @@ class Recorder:
             cold=cold,
             turns=turns or [[self.first_seconds]],
             calls=self.calls,
+            traceback=self.traceback or None,
+            iterator=self.first[0].iterator,
             threads=self.last[0].threads,
             host_memory=_mib(max(family, sum(reply.peak for reply in described))),
             gpu_memory=_mib(_total(reply.gpu_peak for reply in described)),
@@ -102,13 +126,15 @@ class Recorder:
         return sample
 
     def _add_turn_figures(self, sample: Sample) -> None:
-        calls = self.turn_calls * len(self.turns)
+        calls = sum(turn[0].calls for turn in self.turns)
         events = [event for turn in self.turns for event in _slowest(reply.events for reply in turn)]
         sample.event_time = statistics.median(events) if events else None
         sample.cpu_time = sum(reply.cpu for turn in self.turns for reply in turn) / calls
         sample.switches = sum(reply.switches for turn in self.turns for reply in turn) / calls
-        sample.host_growth = _growth([_total(r.resident for r in turn) for turn in self.turns], self.turn_calls)
-        sample.gpu_growth = _growth([_total(r.gpu_allocated for r in turn) for turn in self.turns], self.turn_calls)
+        sample.host_growth = _growth([_total(r.resident for r in turn) for turn in self.turns], calls / len(self.turns))
+        sample.gpu_growth = _growth(
+            [_total(r.gpu_allocated for r in turn) for turn in self.turns], calls / len(self.turns)
+        )
         if self.ranks > 1:
             by_rank = zip(*self.turns, strict=True)
             sample.rank_times = [statistics.fmean(s for reply in rank for s in reply.seconds) for rank in by_rank]
@@ -127,7 +153,7 @@ def _mib(size: float | None) -> float | None:
     return None if size is None else round(size / MIB, 2)
 
 
-def _growth(sizes: list[float | None], calls_per_turn: int) -> float | None:
+def _growth(sizes: list[float | None], calls_per_turn: float) -> float | None:
     """Return MiB per call if memory kept rising to the end. A cache that fills, or one jump, is no leak."""
     known = [size for size in sizes if size is not None]
     if len(known) < 5 or known[-1] - known[0] < LEAK_FLOOR:

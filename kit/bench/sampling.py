@@ -1,40 +1,47 @@
-"""Decide which case gets the next pair, and when to stop."""
+"""Decide which case gets the next pair, when the parents start again, and when to stop."""
 
 import math
 import time
 from collections.abc import Callable, Sequence
 
+from kit.bench import pace
 from kit.bench.pairing import Pairing
-from kit.bench.series import Series
-from kit.bench.verdicts import LUCK, needs_new_parents
+from kit.bench.series import MOST_GENERATIONS, Series
 from kit.model.settings import ALPHA
 
 DEFAULT_BUDGET = 120.0
-# With no budget given, slow workloads still get the pairs that a verdict needs, within this limit.
+# With no budget given, a slow workload still gets this many generations, within the longest default.
+USUAL_GENERATIONS = 10
 LONGEST_DEFAULT = 900.0
-FEWEST_PAIRS = 6
 # Once a change is certain, a few more pairs are spent to say how large it is.
-SHARP_RADIUS = math.log(1.4)
+SHARP_RADIUS = math.log(1.5)
 SHARPENING_PAIRS = 6
-PAIRS_BEFORE_RESTART = 3
+# A generation under this many seconds is cheap, so a verdict waits for enough hash seeds to meet an unlucky one.
+CHEAP_GENERATION = 1.5
+SEEDS_FOR = {"unchanged": 8, "regressed": 6, "improved": 6}
 
 SCREEN_ABOVE = 8
 # For each screening pair: the share of the margin that a case must have moved by, and of the budget to stop at.
 SCREENING_ROUNDS = ((0.0, 0.75), (0.6, 0.65), (1.0, 0.65))
 SCREENING_ALLOWANCE = 0.3
 SWEEP_ALLOWANCE = 1.0
+CASES_PER_VISIT = 8
 PAIRS_PER_VISIT = 12
-CASES_PER_RESTART = 5
 
 Settled = Callable[[Series], bool]
 
 
 def has_verdict(series: Series) -> bool:
     metric = series.deciding
-    if series.verdict in ("regressed", "improved") and metric.ratio and metric.high:
-        radius = math.log(metric.high / metric.ratio)
-        return radius < max(SHARP_RADIUS, abs(math.log(metric.ratio)) / 6) or metric.pairs >= SHARPENING_PAIRS
-    return series.verdict != "inconclusive"
+    if series.verdict == "inconclusive":
+        return False
+    is_cheap = max(pair.start_seconds for pair in series.pairs) + series.pairs[-1].seconds < CHEAP_GENERATION
+    if is_cheap and series.generations < SEEDS_FOR[series.verdict]:
+        return False
+    if series.verdict == "unchanged" or not (metric.ratio and metric.high):
+        return True
+    radius = math.log(metric.high / metric.ratio)
+    return radius < max(SHARP_RADIUS, abs(math.log(metric.ratio)) / 6) or metric.pairs >= SHARPENING_PAIRS
 
 
 class Sampler:
@@ -46,62 +53,82 @@ class Sampler:
         budget: float | None,
         take: Callable[[Pairing, Callable[[], None]], None],
         settled: Settled = has_verdict,
+        clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self.pairings = pairings
+        self.bench = pairings[0].bench
         self.budget = budget
         self.take = take
         self.settled = settled
-        self.began = time.monotonic() - sum(pairing.series.seconds for pairing in pairings)
+        self.clock = clock
+        self.began = clock() - sum(pairing.series.seconds for pairing in pairings)
 
     @property
     def spent(self) -> float:
-        return time.monotonic() - self.began
+        return self.clock() - self.began
 
     def run(self) -> None:
         if len(self.pairings) > SCREEN_ABOVE:
             self._sweep()
             return
-        allowance = (self.budget or DEFAULT_BUDGET) / 16 / len(self.pairings)
         for pairing in self.pairings:
             pairing.series.alpha = ALPHA / len(self.pairings)
-        while waiting := [pairing for pairing in self.pairings if self._wants(pairing) and self._affords(pairing)]:
-            self._one(min(waiting, key=lambda pairing: pairing.series.seconds), max(0.2, min(allowance, 10)))
+        allowance = (self.budget or DEFAULT_BUDGET) / 16 / len(self.pairings)
+        while self._round(self.pairings, self._deadline(), max(0.2, min(allowance, 15))):
+            pass
+
+    def _deadline(self) -> float:
+        if self.budget is not None:
+            return self.budget
+        waiting = [pairing.series for pairing in self.pairings if self._wants(pairing)]
+        if not all(series.pairs for series in waiting):
+            return LONGEST_DEFAULT
+        usual = USUAL_GENERATIONS * sum(series.generation_seconds for series in waiting)
+        return min(LONGEST_DEFAULT, max(DEFAULT_BUDGET, usual))
 
     def _wants(self, pairing: Pairing) -> bool:
         series = pairing.series
         unmeasurable = bool(series.pairs) and series.metric not in series.metrics
-        return not (series.closed or unmeasurable or self.settled(series))
+        return not (series.closed or unmeasurable or series.generations >= MOST_GENERATIONS or self.settled(series))
 
-    def _affords(self, pairing: Pairing) -> bool:
-        pairs = pairing.series.pairs
-        if not pairs:
-            return self.budget is None or self.spent < self.budget or len(self.pairings) == 1
-        end = self.spent + pairs[-1].seconds
-        if self.budget is not None:
-            return end <= self.budget
-        fewest = FEWEST_PAIRS if len(self.pairings) == 1 else FEWEST_PAIRS + 1
-        if pairing.series.verdict != "inconclusive":
-            # Past the budget, a verdict gets one more pair than the four that it needs at the least.
-            fewest -= 1
-        return end <= DEFAULT_BUDGET or (len(pairs) < fewest and end <= LONGEST_DEFAULT)
+    def _round(self, pairings: Sequence[Pairing], deadline: float, allowance: float) -> bool:
+        """Give one pair to each case that wants it and can afford it. Return whether any could."""
+        waiting = [pairing for pairing in pairings if self._wants(pairing)]
+        restarts = self._needs_new_parents([pairing.series for pairing in waiting])
+        before = self.spent
+        measured = False
+        for pairing in waiting:
+            series = pairing.series
+            cost = min((pair.seconds for pair in series.pairs[-2:]), default=0)
+            cost += self.bench.start_seconds if restarts and not measured else 0
+            is_very_first = not series.pairs and len(self.pairings) == 1
+            if self.spent + cost > deadline and not is_very_first:
+                continue
+            if restarts and not measured:
+                self.bench.retire_parents()
+            self._one(pairing, min(allowance, max(0.2, deadline - self.spent)), deadline - before)
+            measured = True
+        return measured
 
-    def _one(self, pairing: Pairing, allowance: float, screening: bool = False) -> None:
-        series, bench = pairing.series, pairing.bench
-        if not screening and bench.age and self._should_restart(pairing):
-            bench.retire_parents()
+    def _needs_new_parents(self, waiting: list[Series]) -> bool:
+        """Parents serve for as long as they took to start. A large change needs no others, unless they are cheap."""
+        is_dear = self.bench.start_seconds > CHEAP_GENERATION
+        if is_dear and all(pace.is_large(series.ratio) and len(series.pairs) < SHARPENING_PAIRS for series in waiting):
+            return False
+        return self.bench.age >= 1
+
+    def _one(self, pairing: Pairing, allowance: float, seconds_left: float, screening: bool = False) -> None:
+        series = pairing.series
 
         def measure() -> None:
-            pair, method = pairing.measure(allowance, thorough=not screening)
-            pair.screening = screening
+            pair, method = pairing.measure(allowance, screening)
             series.add(pair, method)
+            # The looks that remain depend on what a generation costs, and never on what it shows.
+            cost = max(series.generation_seconds, self.bench.start_seconds, 1e-3)
+            series.horizon = max(series.horizon, min(MOST_GENERATIONS, series.generations + int(seconds_left / cost)))
+            series.judge()
 
         self.take(pairing, measure)
-
-    def _should_restart(self, pairing: Pairing) -> bool:
-        """Near the margin, spend up to a fifth of the time on new parents, and always use at least two sets."""
-        series, bench = pairing.series, pairing.bench
-        near = abs(math.log(series.ratio or 1)) < LUCK
-        return _waits_for_parents(pairing) or (near and bench.age > (4 if len(self.pairings) == 1 else 15))
 
     def _sweep(self) -> None:
         """Screen every case, confirm the suspects on fresh pairs, then spend what is left on the rest.
@@ -122,7 +149,7 @@ class Sampler:
             for pairing in self.pairings:
                 due = len(pairing.series.pairs) == done and _is_suspect(pairing.series, bar)
                 if due and self._wants(pairing) and (self.budget is None or self.spent < self.budget * share):
-                    self._one(pairing, SCREENING_ALLOWANCE, screening=True)
+                    self._one(pairing, SCREENING_ALLOWANCE, 0, screening=True)
         suspects = {pairing for pairing in self.pairings if _is_suspect(pairing.series)}
         for pairing in self.pairings:
             series = pairing.series
@@ -131,34 +158,16 @@ class Sampler:
             for pair in series.pairs:
                 pair.screening = pairing in suspects
             series.judge()
-        self.pairings[0].bench.retire_parents()
+        self.bench.retire_parents()
 
     def _visit(self, pairings: Sequence[Pairing], deadline: float) -> bool:
-        """Stay with a few cases at a time: a little more for every case would settle none.
-
-        Each first gets what it can use from the present parents, so that one restart serves them all.
-        """
-        before = sum(len(pairing.series.pairs) for pairing in pairings)
-        for start in range(0, len(pairings), CASES_PER_RESTART):
-            for may_restart in (False, True):
-                for pairing in pairings[start : start + CASES_PER_RESTART]:
-                    self._stay(pairing, deadline, may_restart)
-        return sum(len(pairing.series.pairs) for pairing in pairings) > before
-
-    def _stay(self, pairing: Pairing, deadline: float, may_restart: bool) -> None:
-        for _ in range(PAIRS_PER_VISIT if may_restart else PAIRS_BEFORE_RESTART):
-            pairs = pairing.series.pairs
-            if not self._wants(pairing) or self.spent + (pairs[-1].seconds if pairs else 0) > deadline:
-                return
-            if _waits_for_parents(pairing) and not may_restart:
-                return
-            self._one(pairing, SWEEP_ALLOWANCE)
-
-
-def _waits_for_parents(pairing: Pairing) -> bool:
-    counted = [pair for pair in pairing.series.pairs if not pair.screening]
-    stuck = len(counted) >= PAIRS_BEFORE_RESTART and counted[-1].generation == pairing.bench.generation
-    return stuck and needs_new_parents(counted, pairing.series.metrics["time"], pairing.series.margin)
+        """Stay with a few cases at a time, which share each start: a little more for every case would settle none."""
+        waiting = [pairing for pairing in pairings if self._wants(pairing)]
+        measured = False
+        for start in range(0, len(waiting), CASES_PER_VISIT):
+            for _ in range(PAIRS_PER_VISIT):
+                measured |= self._round(waiting[start : start + CASES_PER_VISIT], deadline, SWEEP_ALLOWANCE)
+        return measured
 
 
 def _is_suspect(series: Series, bar: float = 1.0) -> bool:

@@ -1,15 +1,18 @@
-"""An interval for a mean that stays valid however often it is looked at.
+"""An interval for a mean that is looked at after every sample, up to a known last one.
 
-This is the confidence sequence of the sequential t-test with a Gaussian mixture (arXiv 2310.03722).
+Each look is Student's t interval at one stricter level, as in Pocock's group sequential design. Looks from the
+fourth sample to the Nth err about 1 + c ln(N / 4) times as often as a single look. The form of c is fitted to
+simulations, which `tests/test_statistics.py` repeats.
 """
 
+import functools
 import math
 import statistics
 from collections.abc import Sequence
 from typing import NamedTuple
 
-# The mixture's precision. Small values suit the few pairs that a large change needs.
-PRECISION = 0.25
+# With fewer, a workload that is fast or slow by luck would too often show the same luck every time.
+FEWEST = 4
 
 
 class Interval(NamedTuple):
@@ -25,13 +28,43 @@ class Interval(NamedTuple):
         return self.centre + self.radius
 
 
-def interval(values: Sequence[float], alpha: float) -> Interval:
-    n = len(values)
+class Looks(NamedTuple):
+    """The chance of any miss, over all the looks up to the sample numbered `horizon`."""
+
+    alpha: float
+    horizon: int
+
+    def share(self, part: float) -> "Looks":
+        return Looks(self.alpha * part, self.horizon)
+
+    def radius(self, deviation: float, count: int) -> float:
+        inflation = 1 - 0.85 * math.log(self.alpha) * math.log(max(self.horizon, count) / FEWEST)
+        return _t_quantile(self.alpha / inflation, count - 1) * deviation / math.sqrt(count)
+
+
+def interval(values: Sequence[float], looks: Looks) -> Interval:
     centre = statistics.fmean(values)
-    weight = n + PRECISION
-    q = (alpha**2 * PRECISION / weight) ** (1 / n)
-    divisor = q * weight - PRECISION
-    if divisor <= 0:
+    if len(values) < FEWEST:
         return Interval(centre, math.inf)
-    spread = math.sqrt(statistics.fmean((value - centre) ** 2 for value in values))
-    return Interval(centre, spread * math.sqrt(weight * (1 - q) / divisor))
+    deviation = math.sqrt(sum((value - centre) ** 2 for value in values) / (len(values) - 1))
+    return Interval(centre, looks.radius(deviation, len(values)))
+
+
+@functools.lru_cache(4096)
+def _t_quantile(alpha: float, freedom: int) -> float:
+    """Return the t that is exceeded, either way, with the chance `alpha`."""
+    low, high = 0.0, math.pi / 2
+    for _ in range(40):
+        middle = (low + high) / 2
+        low, high = (middle, high) if _t_within(middle, freedom) < 1 - alpha else (low, middle)
+    return math.tan(high) * math.sqrt(freedom)
+
+
+def _t_within(angle: float, freedom: int) -> float:
+    """The chance of |t| < tan(angle) sqrt(freedom), by the finite series for whole degrees of freedom."""
+    is_odd = freedom % 2
+    term, total = math.cos(angle) if is_odd else 1.0, 0.0
+    for power in range(is_odd, freedom - 1, 2):
+        total += term
+        term *= math.cos(angle) ** 2 * (power + 1) / (power + 2)
+    return (angle + math.sin(angle) * total) * 2 / math.pi if is_odd else math.sin(angle) * total

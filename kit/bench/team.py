@@ -1,6 +1,7 @@
 """The workers of one side, one for each rank, which take every order together."""
 
 import contextlib
+import re
 import select
 import signal
 import time
@@ -17,6 +18,7 @@ from kit.worker.messages import Call, Turn
 POLL_SECONDS = 0.1
 WATCH_SECONDS = 0.005
 GOODBYE_SECONDS = 1.0
+_TRACEBACK = re.compile(rb"Traceback \(most recent call last\):\n(?:[ \t].*\n)+(\S.*)")
 
 Reply = TypeVar("Reply")
 Watch = Callable[[], None] | None
@@ -28,15 +30,19 @@ class Team:
         self.processes = list(processes)
         self.timeout = timeout
         self.oom_kills = machine.oom_kills()
+        self.is_stopped = False
 
     def pause(self) -> None:
         # Idle OpenMP threads spin, so the waiting side would slow the running one.
         for process in self.processes:
             process.signal(signal.SIGSTOP)
+        self.is_stopped = True
 
     def resume(self) -> None:
-        for process in self.processes:
-            process.signal(signal.SIGCONT)
+        if self.is_stopped:
+            for process in self.processes:
+                process.signal(signal.SIGCONT)
+        self.is_stopped = False
 
     def send(self, order: tuple[Any, ...]) -> None:
         self.resume()
@@ -52,11 +58,8 @@ class Team:
     def ask(
         self, order: tuple[Any, ...], kind: type[Reply], phase: Phase, watch: Watch = None, extra_time: float = 0
     ) -> list[Reply]:
-        """Run one order, with the team stopped again afterwards."""
         self.send(order)
-        replies = self.collect(kind, phase, watch, extra_time)
-        self.pause()
-        return replies
+        return self.collect(kind, phase, watch, extra_time)
 
     def collect(self, kind: type[Reply], phase: Phase, watch: Watch = None, extra_time: float = 0) -> list[Reply]:
         """Wait for every rank's reply, calling `watch` meanwhile. One rank's failure ends them all."""
@@ -128,10 +131,16 @@ class Team:
         while any(process.is_alive() for process in processes) and time.monotonic() < deadline:
             time.sleep(0.001)
 
+    def traceback(self) -> str:
+        """Return the last line of a traceback that a worker has printed, or nothing."""
+        found = (_TRACEBACK.search(process.log.read_bytes()) for process in self.processes)
+        return next((match[1].decode(errors="replace")[:300] for match in found if match), "")
+
     def dismiss(self) -> None:
         """Let the workers run their exit handlers, which remove temporary files, then end them."""
         self.resume()
         for process in self.processes:
+            process.note_strays()
             process.channel.socket.close()
         self._let_exit(self.processes)
         self.end()

@@ -2,17 +2,21 @@
 
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal
 
-from kit.bench.stats import Interval, interval
-from kit.model.comparison import Metric, Verdict
+from kit.bench.stats import FEWEST, Interval, Looks, interval
+from kit.model.comparison import SIDES, Metric, Verdict
 from kit.model.samples import Pair
 
 # Total time is too noisy to hold to the margin, but it must stay within this to be `unchanged`.
 TOTAL_BOUND = math.log(1.25)
-# A parent's luck with addresses and hash seeds can fake or hide a change up to about this size.
-LUCK = math.log(1.5)
+# The median is what usually decides, so it gets most of the error rate.
+TYPICAL_SHARE = 0.8
+# Until there are enough generations to measure the parents' luck, it is taken to be up to this either way.
+ASSUMED_LUCK = math.log(1.25)
+STALL_GAP = 0.1
+LATE_CHANGE = math.log(1.15)
 MEMORY_FLOOR_MIB = 8.0
 
 UNITS = {
@@ -27,27 +31,35 @@ UNITS = {
 _SMALLEST = {"s": 1e-9, "MiB": 1.0, "%": 1.0}
 
 
-def judge(pairs: Sequence[Pair], margin: float, alpha: float) -> dict[str, Metric]:
+def judge(pairs: Sequence[Pair], margin: float, looks: Looks) -> dict[str, Metric]:
     """Return every metric that these pairs have figures for."""
-    counted = [pair for pair in pairs if not pair.screening]
     if not pairs:
         return {}
-    metrics = {"time": _time(counted or pairs, math.log1p(margin), alpha)}
+    counted = [pair for pair in pairs if not pair.screening]
+    metrics = {"time": _time(counted or pairs, math.log1p(margin), looks)}
     for name in UNITS:
-        if metric := _single(name, counted or pairs, math.log1p(margin), alpha):
+        if metric := _single(name, counted or pairs, math.log1p(margin), looks):
             metrics[name] = metric
     if not counted:
         for metric in metrics.values():
             metric.verdict, metric.low, metric.high = "inconclusive", None, None
-    if needs_new_parents(counted, metrics["time"], margin):
-        metrics["time"].verdict = "inconclusive"
     return metrics
 
 
-def needs_new_parents(pairs: Sequence[Pair], time: Metric, margin: float) -> bool:
-    """A small effect counts only once separately started interpreters have shown it."""
-    is_small = abs(math.log(time.ratio or 1)) < LUCK + math.log1p(margin) - math.log(1.05)
-    return is_small and len({pair.generation for pair in pairs}) < 2
+def by_generation(pairs: Sequence[Pair], figure: Callable[[Pair], float]) -> list[list[float]]:
+    groups: dict[int, list[float]] = {}
+    for pair in pairs:
+        groups.setdefault(pair.generation, []).append(figure(pair))
+    return list(groups.values())
+
+
+def estimate(pairs: Sequence[Pair], figure: Callable[[Pair], float], looks: Looks) -> Interval:
+    """Forks of the same parents share their luck, so a generation is one sample, however many pairs it has."""
+    groups = by_generation(pairs, figure)
+    if len(groups) >= FEWEST:
+        return interval([statistics.fmean(group) for group in groups], looks)
+    found = interval([value for group in groups for value in group], looks)
+    return Interval(found.centre, math.hypot(found.radius, ASSUMED_LUCK / math.sqrt(len(groups))))
 
 
 def _beyond(found: Interval, margin: float) -> Verdict:
@@ -58,10 +70,30 @@ def _beyond(found: Interval, margin: float) -> Verdict:
     return "unchanged" if -margin <= found.low and found.high <= margin else "inconclusive"
 
 
-def typical_log_ratio(pair: Pair) -> float:
+def turn_log_ratios(pair: Pair) -> list[float]:
     """Compare each turn with the one beside it, so that slow drift cancels."""
     turns = zip(pair.baseline.turns, pair.candidate.turns, strict=False)
-    return statistics.median(_log_ratio(statistics.median(a), statistics.median(b), "s") for a, b in turns)
+    return [_log_ratio(statistics.median(a), statistics.median(b), "s") for a, b in turns]
+
+
+def typical_log_ratio(pair: Pair) -> float:
+    return statistics.median(turn_log_ratios(pair))
+
+
+def has_stalls(pair: Pair) -> bool:
+    return abs(total_log_ratio(pair) - typical_log_ratio(pair)) >= STALL_GAP
+
+
+def late_log_ratio(pair: Pair) -> float:
+    ratios = turn_log_ratios(pair)
+    return statistics.median(ratios[-max(1, len(ratios) // 5) :])
+
+
+def changes_late(pair: Pair, margin: float) -> bool:
+    """Say whether the last turns of a pair have another ratio than its first."""
+    ratios = turn_log_ratios(pair)
+    early = statistics.median(ratios[: max(1, len(ratios) // 5)])
+    return len(ratios) >= 25 and abs(late_log_ratio(pair) - early) > max(LATE_CHANGE, math.log1p(margin))
 
 
 def total_log_ratio(pair: Pair) -> float:
@@ -72,10 +104,10 @@ def _log_ratio(baseline: float, candidate: float, unit: str) -> float:
     return math.log(max(candidate, _SMALLEST[unit]) / max(baseline, _SMALLEST[unit]))
 
 
-def _time(pairs: Sequence[Pair], margin: float, alpha: float) -> Metric:
-    """The median is sharp but blind to stalls, and the total sees them but is noisy. Each gets half of alpha."""
-    typical = interval([typical_log_ratio(pair) for pair in pairs], alpha / 2)
-    total = interval([total_log_ratio(pair) for pair in pairs], alpha / 2)
+def _time(pairs: Sequence[Pair], margin: float, looks: Looks) -> Metric:
+    """The median is sharp but blind to stalls, and the total sees them but is noisy."""
+    typical = estimate(pairs, typical_log_ratio, looks.share(TYPICAL_SHARE))
+    total = estimate(pairs, total_log_ratio, looks.share(1 - TYPICAL_SHARE))
     verdict, by_total = _beyond(typical, margin), _beyond(total, margin)
     basis: Literal["median", "mean"] = "median"
     disagree = not total.low <= typical.centre <= total.high and abs(total.centre - typical.centre) > margin
@@ -104,20 +136,19 @@ def _total_allows(verdict: Verdict, total: Interval, margin: float) -> bool:
     return abs(total.centre) <= margin and -bound < total.low and total.high < bound
 
 
-def _single(name: str, pairs: Sequence[Pair], margin: float, alpha: float) -> Metric | None:
+def _single(name: str, pairs: Sequence[Pair], margin: float, looks: Looks) -> Metric | None:
     """Judge a metric that has one value for each side of a pair."""
     unit = UNITS[name]
     usable = [p for p in pairs if name != "first_call" or (p.baseline.cold and p.candidate.cold)]
-    values = [(getattr(pair.baseline, name), getattr(pair.candidate, name)) for pair in usable]
-    values = [(a, b) for a, b in values if a is not None and b is not None]
-    if not values:
+    usable = [p for p in usable if getattr(p.baseline, name) is not None and getattr(p.candidate, name) is not None]
+    if not usable:
         return None
-    found = interval([_log_ratio(a, b, unit) for a, b in values], alpha)
-    baseline, candidate = (statistics.median(side) for side in zip(*values, strict=True))
+    found = estimate(usable, lambda p: _log_ratio(getattr(p.baseline, name), getattr(p.candidate, name), unit), looks)
+    baseline, candidate = (statistics.median(getattr(getattr(p, which), name) for p in usable) for which in SIDES)
     if unit == "MiB":
         margin = max(margin, math.log1p(MEMORY_FLOOR_MIB / max(min(baseline, candidate), 1)))
     # A busier GPU is neither better nor worse.
-    metric = _metric(_beyond(found, margin) if unit != "%" else "inconclusive", found, len(values), baseline, unit)
+    metric = _metric(_beyond(found, margin) if unit != "%" else "inconclusive", found, len(usable), baseline, unit)
     if unit != "s":
         metric.candidate = candidate
     return metric

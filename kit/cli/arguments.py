@@ -18,7 +18,7 @@ Add = Callable[..., Any]
 
 def _out(add: Add) -> None:
     add("--out", metavar="DIR", help="where results go; the same folder resumes (default: a new one in outputs/)")
-    add("--check", action="store_true", help="exit with status 1 on a regression")
+    add("--check", action="store_true", help="exit with status 1 on a regression; for verify, on anything but fixed")
 
 
 def _options(add: Add, names: Iterable[str]) -> None:
@@ -47,8 +47,16 @@ def _compare(add: Add) -> None:
 
 def _bisect(add: Add) -> None:
     add("file", metavar="FILE", help="the workload, as for compare")
-    add("baseline", metavar="GOOD", help="PACKAGE==VERSION or PATH@REVISION; may be the newer, to find a fix")
-    add("candidates", metavar="BAD", nargs=1, help="the same side with that one word changed")
+    add("good", metavar="GOOD", help="PACKAGE==VERSION or PATH@REVISION; may be the newer, to find a fix")
+    add("bad", metavar="BAD", help="the same side with that one word changed")
+    _workload(add)
+
+
+def _verify(add: Add) -> None:
+    add("file", metavar="FILE", help="the workload, as for compare")
+    add("good", metavar="GOOD", help="a side from before the slowdown")
+    add("bad", metavar="BAD", help="a side that has it")
+    add("fixes", metavar="FIX", nargs="+", help="sides that should be rid of it: releases, wheels, checkouts, ...")
     _workload(add)
 
 
@@ -96,6 +104,7 @@ def _envs(add: Add) -> None:
 _COMMANDS = {
     "compare": ("measure a workload on two or more sides", _compare),
     "bisect": ("find the first bad release or commit, or the fix", _bisect),
+    "verify": ("say whether a fix removes a slowdown", _verify),
     "run": ("run a notebook over the matrix of a params file", _run),
     "triage": ("measure the claims of a TorchBench signal again", _triage),
     "report": ("render a report again from stored results", _report),
@@ -109,7 +118,7 @@ Turn "it got slower after I upgraded" into a verdict, a cause and a report.
 {}
 
 For example: kit compare slow.py numpy==2.2.6 numpy==2.3.0
-Exit status: 0 measured, 1 regressed (with --check), 2 bad input, 3 something could not be run.
+Exit status: 0 measured, 1 regressed or not fixed (with --check), 2 bad input, 3 something could not be run.
 See kit COMMAND --help."""
 
 
@@ -126,7 +135,7 @@ def parse(words: list[str]) -> tuple[str, dict[str, Any]]:
     if command not in _COMMANDS:
         raise InputError(f"There is no command {command}. {suggest(command, _COMMANDS)}")
     extra = {}
-    if command in ("compare", "bisect") and "--" in rest:
+    if command in ("compare", "bisect", "verify") and "--" in rest:
         rest, extra = rest[: rest.index("--")], {"arguments": rest[rest.index("--") + 1 :]}
     description, define = _COMMANDS[command]
     parser = _Parser(prog=f"kit {command}", description=description.capitalize() + ".", allow_abbrev=False)

@@ -25,24 +25,23 @@ def _finish(result: Result, check: bool) -> int:
     return result.exit_status(check)
 
 
-def compare(
-    file: str,
-    baseline: str,
-    candidates: list[str],
-    params: list[list[str]] | None,
-    check: bool,
-    out: str | None,
-    **options: Any,
-) -> int:
+def compare(file: str, baseline: str, candidates: list[str], check: bool, **options: Any) -> int:
+    return _finish(api.compare(file, baseline, *candidates, **_with_params(**options)), check)
+
+
+def bisect(file: str, good: str, bad: str, check: bool, **options: Any) -> int:
+    return _finish(api.bisect(file, good, bad, **_with_params(**options)), check)
+
+
+def verify(file: str, good: str, bad: str, fixes: list[str], check: bool, **options: Any) -> int:
+    return _finish(api.verify(file, good, bad, *fixes, **_with_params(**options)), check)
+
+
+def _with_params(params: list[tuple[str, str]] | None, **options: Any) -> dict[str, Any]:
     for name, times in Counter(name for name, _ in params or []).items():
         if times > 1:
             raise InputError(f"-p {name} is given {times} times. Give it once.")
-    values = {name: value for name, value in params or []}
-    return _finish(api.run(api.plan(file, baseline, *candidates, params=values, **options), out), check)
-
-
-def bisect(**options: Any) -> int:
-    return compare(bisect=True, **options)
+    return options | {"params": dict(params or [])}
 
 
 def run(params: str, dry_run: bool, executor: str, out: str | None, check: bool) -> int:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from kit.base import progress
 from kit.bench.pairing import Pairing, together
 from kit.bench.team import Team
-from kit.diagnose.outputs import compare_saved, note_in
+from kit.diagnose.outputs import compare_saved, kind_of, note_in
 from kit.envs.preparing import SideError
 from kit.model.comparison import SIDES, Outputs, Which
 from kit.worker.messages import Call, SetUp, State
@@ -16,6 +16,8 @@ class Agreement(NamedTuple):
     outputs: Outputs
     detail: str
     notes: dict[Which, str]
+    # The side whose later calls stop returning what its first did.
+    lapses: Which | None = None
 
 
 def check_outputs(pairing: Pairing, may_restart: bool) -> Agreement | None:
@@ -31,7 +33,30 @@ def check_outputs(pairing: Pairing, may_restart: bool) -> Agreement | None:
     if not (matched := _matched(pairing)):
         return None
     notes = {which: note for which, path in zip(SIDES, matched[0], strict=True) if (note := note_in(path))}
-    return Agreement(*_decide(pairing), notes)
+    outputs, detail = _decide(pairing)
+    if outputs == "same" and (lapse := _lapse(pairing)):
+        return lapse._replace(notes=notes)
+    return Agreement(outputs, detail, notes)
+
+
+def _lapse(pairing: Pairing) -> Agreement | None:
+    """The first calls agree. See whether a late call on one side alone departs from its first."""
+    generation = min(pairing.outputs("baseline"))
+    calls = {which: (pairing.outputs(which).get(generation), pairing.late_output(which, generation)) for which in SIDES}
+    saved = {which: (first, late) for which, (first, late) in calls.items() if first and late.exists()}
+    if len(saved) < len(SIDES):
+        return None
+    changed = {which: found[0] for which in SIDES if (found := compare_saved(*saved[which]).differences)}
+    reshaped = [which for which in changed if kind_of(saved[which][0]) != kind_of(saved[which][1])]
+    # A workload that keeps state changes on both sides, and that says nothing.
+    odd = reshaped or list(changed)
+    if len(odd) != 1:
+        return None
+    [which] = odd
+    text = f"the first calls agree, but on {pairing.bench.label(which)} alone a later call's {changed[which]}."
+    if reshaped or len(set(pairing.late_calls.values())) == 1:
+        return Agreement("different", text, {}, which)
+    return Agreement("unknown", f"The sides made unequal numbers of calls, and {text}", {})
 
 
 def _matched(pairing: Pairing) -> list[tuple[Path, Path]]:
@@ -71,7 +96,7 @@ def make_first_call(pairing: Pairing, which: Which, team: Team) -> None:
 def _save_again(pairing: Pairing) -> None:
     progress.status("Checking that each side agrees with itself")
     bench = pairing.bench
-    method = bench.resolve_method("solo" if pairing.series.method == "solo" else "fresh")
+    method = bench.resolve_method("solo" if pairing.series.method in ("apart", "solo") else "fresh")
     for group in together(SIDES, method):
         with bench.teams(group, SetUp(pairing.series.case), method, pairing.folder / "caches") as teams:
             for which, team, _ in teams:

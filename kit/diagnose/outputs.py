@@ -35,6 +35,10 @@ def compare_saved(old: Path, new: Path) -> Difference:
     return walker.found
 
 
+def kind_of(saved: Path) -> str:
+    return _kind(json.loads(saved.read_text()))
+
+
 def note_in(saved: Path) -> str:
     """Return what a workload tells the report under the key `kit_note`, which is not compared."""
     tree = json.loads(saved.read_text())

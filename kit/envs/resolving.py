@@ -23,6 +23,8 @@ from kit.inputs.sides import exact_version, name_of
 
 # How long a resolution that says "the newest" is trusted before the index is asked again.
 FRESH_SECONDS = 86400
+# Resolutions saved under format 1 may have obeyed some project's overrides.
+CACHE_FORMAT = 2
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,7 @@ def resolve(request: Request, like: Resolution | None = None) -> Resolution:
         lendable = set(installed)
     liked = {name: pin for name, pin in (like.pins if like else {}).items() if name not in request.named}
     state = [host.fingerprint(installed[name]) for name in sorted(lendable)]
-    key = digest(dataclasses.asdict(request), liked, state, request.sources.local_files())
+    key = digest(CACHE_FORMAT, dataclasses.asdict(request), liked, state, request.sources.local_files())
     saved = places.cache_folder("resolved") / f"{key}.json"
     if saved.exists() and time.time() - saved.stat().st_mtime < _lifetime(request):
         return Resolution(**json.loads(saved.read_text()))
@@ -79,8 +81,21 @@ def resolve(request: Request, like: Resolution | None = None) -> Resolution:
             return Resolution(**json.loads(saved.read_text()))
         _name_missing_release(request, installed)
         raise
+    _check_pins(request, resolution)
     write_text(saved, json.dumps(dataclasses.asdict(resolution)))
     return resolution
+
+
+def _check_pins(request: Request, resolution: Resolution) -> None:
+    for wanted in request.requirements:
+        if wanted.url or (wanted.marker and not wanted.marker.evaluate()):
+            continue
+        pin = resolution.pins.get(name_of(wanted), "")
+        version = pin.rpartition("=")[2] if "==" in pin else None
+        if version and not wanted.specifier.contains(version, prereleases=True):
+            raise uv.InstallError(f"{wanted} was asked for, and uv chose {pin}")
+        if not pin and not wanted.marker:
+            raise uv.InstallError(f"{wanted} was asked for, and uv left it out")
 
 
 def _lifetime(request: Request) -> float:

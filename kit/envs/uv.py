@@ -5,7 +5,6 @@ import os
 import re
 import subprocess
 import sys
-import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +14,7 @@ from uv import find_uv_bin
 
 from kit.base import commands
 from kit.base.errors import InputError, RunError
+from kit.envs import uv_settings
 from kit.model.front import spell
 from kit.model.settings import Settings
 
@@ -48,17 +48,18 @@ class Indexes:
                 raise InputError(f"A wheelhouse is the only source. Leave out {spell('index')} and {spell('as_of')}.")
             return cls(links=(str(folder),), offline=True)
         pip = _pip_options()
-        indexes = [*_uv_indexes(default=False), *pip.get("extra-index-url", "").split()]
-        links = pip.get("find-links", "").split()
+        indexes = [*uv_settings.indexes(default=False), *pip.get("extra-index-url", "").split()]
+        links = [*uv_settings.links(), *pip.get("find-links", "").split()]
+        no_index = pip.get("no-index", "").lower() in ("1", "true", "yes", "on")
         if settings.as_of:
             # Folders have no upload times to go by.
             indexes, links = [url for url in indexes if not url.startswith("file:")], []
         return cls(
-            default=next(iter(_uv_indexes(default=True)), pip.get("index-url")),
+            default=next(iter(uv_settings.indexes(default=True)), pip.get("index-url")),
             indexes=(*([settings.index] if settings.index else []), *indexes),
             links=tuple(link for link in links if "://" in link or os.path.isdir(link)),
-            trusted=tuple(pip.get("trusted-host", "").split()),
-            offline=pip.get("no-index", "").lower() in ("1", "true", "yes", "on"),
+            trusted=(*uv_settings.listed("allow-insecure-host"), *pip.get("trusted-host", "").split()),
+            offline=no_index or any(table.get("no-index") for table in uv_settings.tables()),
             as_of=f"{settings.as_of}T23:59:59Z" if settings.as_of else None,
         )
 
@@ -68,8 +69,8 @@ class Indexes:
         if self.offline:
             return [*arguments, "--no-index"]
         if self.default:
-            arguments.append(f"--default-index={self.default}")
-        arguments += [f"--index={url}" for url in self.indexes]
+            arguments.append(f"--default-index={_named(self.default)}")
+        arguments += [f"--index={_named(url)}" for url in self.indexes]
         if self.as_of:
             arguments.append(f"--exclude-newer={self.as_of}")
         # As pip does: a further index adds releases, and hides none.
@@ -105,21 +106,14 @@ def certificate() -> str | None:
     return _pip_options().get("cert")
 
 
-def _uv_indexes(default: bool) -> list[str]:
-    """uv finds these itself, but the list of a package's releases has to come from the same place."""
-    names = ("UV_DEFAULT_INDEX", "UV_INDEX_URL") if default else ("UV_INDEX", "UV_EXTRA_INDEX_URL")
-    urls = [re.sub(r"^[\w-]+=", "", url) for name in names for url in os.environ.get(name, "").split()]
-    for folder in (Path.cwd(), *Path.cwd().parents, Path.home() / ".config/uv", Path("/etc/uv")):
-        if default and (folder / "uv.toml").is_file():
-            config = tomllib.loads((folder / "uv.toml").read_text())
-            urls += [index["url"] for index in config.get("index", []) if index.get("default")]
-            urls += [table["index-url"] for table in (config, config.get("pip", {})) if "index-url" in table]
-    return urls
+def _named(url: str) -> str:
+    name = (uv_settings.indexes(default=True) | uv_settings.indexes(default=False)).get(url)
+    return f"{name}={url}" if name else url
 
 
 def run(arguments: Sequence[str | Path]) -> subprocess.CompletedProcess[str]:
     """Run uv, and raise its own explanation if it fails."""
-    variables = {name: value for name, value in os.environ.items() if name not in COLOUR_VARIABLES}
+    variables = {name: value for name, value in uv_settings.variables().items() if name not in COLOUR_VARIABLES}
     if bundle := certificate():
         variables.setdefault("SSL_CERT_FILE", bundle)
     done = commands.run([find_uv_bin(), "--color=never", "--no-progress", *map(str, arguments)], variables)

@@ -16,6 +16,9 @@ _SINGLE_EQUALS = re.compile(r"([A-Za-z0-9][\w.-]*)=(?!=)(.*)")
 _PYTHON = re.compile(r"python==(\d+\.\d+(?:\.\d+)?t?)(?:\.\*)?", re.IGNORECASE)
 _URL = re.compile(r"(git\+\w+|https?|file)://")
 ARCHIVES = (".whl", ".tar.gz", ".zip")
+_FILE_NAME = re.compile(
+    r".*\.(py|ipynb|txt|in|lock|toml|ya?ml|json|cfg|ini|md|sh|csv|html|log|tgz|egg|so|pth?|safetensors)", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True)
@@ -103,11 +106,25 @@ def _requirement(word: str) -> Requirement:
         requirement = Requirement(word)
     except InvalidRequirement:
         raise InputError(f"{word!r} is not a requirement, a path, host or NAME=value.") from None
+    if not (requirement.specifier or requirement.url):
+        _refuse_file(word)
     if requirement.url and "://" not in requirement.url:
         raise InputError(f"There is no folder {requirement.name}. For a release, write {word.replace('@', '==')}.")
     if name_of(requirement) == "python":
         raise InputError(f"{word} does not name one Python. Write it as python==3.12.")
     return requirement
+
+
+def _refuse_file(word: str) -> None:
+    """An index may have a stranger's package under any name, and installing it runs its code."""
+    is_project = any(os.path.exists(os.path.join(word, name)) for name in ("pyproject.toml", "setup.py", "bin/python"))
+    if is_project:
+        raise InputError(f"{word} is a folder here. Write ./{word} for the folder, or {word}>=0 for the package.")
+    if os.path.isfile(word) or _FILE_NAME.fullmatch(word):
+        raise InputError(
+            f"{word} {'is' if os.path.isfile(word) else 'looks like'} a file, where a side or a requirement belongs. "
+            f"A comparison takes one workload file. If you mean a package of that name, write {word}>=0."
+        )
 
 
 def _add_path(words: Words, word: str) -> None:

@@ -20,7 +20,7 @@ from kit.model.comparison import Comparison, Failure
 from kit.model.plan import Plan
 from kit.model.result import CellRecord, Result
 from kit.report.naming import value_text
-from kit.runs import store
+from kit.runs import fixes, store
 from kit.runs.merging import merge
 from kit.runs.runner import Interrupted
 from kit.runs.store import PLAN_ONLY_VARIABLE
@@ -141,4 +141,5 @@ class Matrix:
         order = {cell.name: place for place, cell in enumerate(self.cells)}
         self.result.comparisons.sort(key=lambda comparison: order[comparison.cell or ""])
         self.result.complete = all(record.status != "waiting" for record in self.result.cells)
+        fixes.assess(self.result)
         return store.publish(self.result, self.folder)

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from kit.model.findings import Explanation, Oversubscription, Suspect
 from kit.model.plan import Case
@@ -11,7 +11,7 @@ from kit.model.settings import ALPHA
 
 Verdict = Literal["regressed", "improved", "unchanged", "inconclusive", "failed"]
 Which = Literal["baseline", "candidate"]
-Method = Literal["forked", "fresh", "solo"]
+Method = Literal["forked", "fresh", "apart", "solo"]
 Phase = Literal["imports", "set-up", "first call", "later call", "profile"]
 Outputs = Literal["same", "different", "unknown"]
 SIDES: tuple[Which, Which] = ("baseline", "candidate")
@@ -45,6 +45,14 @@ class Failure(BaseModel):
     log: str = ""
 
 
+class Fix(BaseModel):
+    """How much of the slowdown of the side `bad` is gone. `share` is of the log ratio."""
+
+    status: Literal["fixed", "partly fixed", "not fixed", "unknown"]
+    bad: str
+    share: float | None = None
+
+
 class Imported(BaseModel):
     version: str | None = None
     file: str | None = None
@@ -64,7 +72,14 @@ class Comparison(BaseModel):
     explanation: Explanation | None = None
     oversubscription: Oversubscription | None = None
     failure: Failure | None = None
+    fix: Fix | None = Field(default=None, exclude_if=lambda fix: fix is None)
+    # Doubts so grave that they stand in the headline, and lesser ones.
+    alerts: list[str] = []
     warnings: list[str] = []
+    # The verdict that the figures gave, where an alert has made it `inconclusive`.
+    withheld: Verdict | None = None
+    # For an inconclusive verdict, about the budget in seconds that would settle it.
+    budget_to_settle: float | None = None
 
     # Finds this comparison again when a run is resumed.
     key: str = ""
@@ -74,10 +89,13 @@ class Comparison(BaseModel):
     metric: str = "time"
     margin: float = 0.05
     alpha: float = ALPHA
+    horizon: int = 0
+    extensions: int = 0
     ranks: int = 1
     threads: int | None = None
     device: str = "cpu"
     method: Method | None = None
+    why_apart: str = ""
     environments: dict[Which, str] = {}
     imported: dict[Which, dict[str, Imported]] = {}
     done: bool = False

@@ -69,6 +69,8 @@ class Point(BaseModel):
     ratio: float | None = None
     low: float | None = None
     high: float | None = None
+    # False if the budget ended first, and it was placed by its estimate alone.
+    certain: bool = True
     reason: str = ""
 
 

@@ -35,6 +35,8 @@ class Step(BaseModel):
     # A `main` comparison answers the user's question. Any other role supports the answer.
     role: str = "main"
     depth: Depth = "cause"
+    # For a proposed fix, the label of the bad side.
+    fixes: str | None = None
     # For each parameter that names a local copy, what stands for it on another machine.
     elsewhere: dict[str, str] = {}
 
@@ -71,6 +73,6 @@ class Plan(BaseModel):
     def digest(self) -> str:
         """Identify what is measured. More time, or another spelling of the path, is still the same run."""
         aside: Any = {"settings": {"budget", "timeout", "explain"}, "workload": {"path"}}
-        aside |= {"depth": True, "elsewhere": True}
+        aside |= {"depth": True, "fixes": True, "elsewhere": True}
         steps = "".join(step.model_dump_json(exclude=aside) for step in self.steps)
         return hashlib.sha256(steps.encode()).hexdigest()[:16]

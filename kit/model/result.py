@@ -1,11 +1,11 @@
 """The result: all that a report needs, stored as `result.json`."""
 
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from pydantic import BaseModel, PrivateAttr
 
 from kit.base.privacy import Scrubber
-from kit.model.comparison import Comparison, Metric, Verdict
+from kit.model.comparison import SIDES, Comparison, Metric, Verdict
 from kit.model.findings import Bisection
 from kit.model.plan import Plan, Step
 from kit.model.section import Section
@@ -34,6 +34,12 @@ class Environment(BaseModel):
     borrowed: list[str] = []
     overridden: list[str] = []
     yanked: list[str] = []
+
+
+class Upgrade(NamedTuple):
+    package: str
+    old: str
+    new: str
 
 
 class Machine(BaseModel):
@@ -118,7 +124,19 @@ class Result(BaseModel):
         failed = any(each.verdict == "failed" and not self._is_excused(each) for each in self.main)
         if (failed and not searched) or any(cell.status == "failed" for cell in self.cells):
             return 3
+        if proposed := [each for each in self.main if (step := self.step_of(each)) and step.fixes]:
+            return int(check and not all(each.fix and each.fix.status == "fixed" for each in proposed))
         return int(check and (self.verdict == "regressed" or failed))
+
+    def release_of(self, comparison: Comparison) -> Upgrade | None:
+        """Return the one package whose release the sides set against each other, with its old and new version."""
+        if len(comparison.environments) < 2:
+            return None
+        old, new = (self.environments[comparison.environments[which]] for which in SIDES)
+        named = [name for name in new.named if name in old.packages and name not in new.sources]
+        upgrades = (Upgrade(name, old.packages[name], new.packages[name]) for name in named)
+        changed = [upgrade for upgrade in upgrades if upgrade.old != upgrade.new]
+        return changed[0] if len(changed) == 1 else None
 
     def public(self) -> dict[str, Any]:
         """Return the data that may be published."""

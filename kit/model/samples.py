@@ -31,6 +31,9 @@ class Sample(BaseModel):
     gmem: float | None = None
     # What cmem left out, because another process had it mapped too.
     shared_memory: float | None = None
+    # The last line of a traceback that it printed, and the type of its output if that is a lazy iterator.
+    traceback: str | None = None
+    iterator: str | None = None
 
     @property
     def typical(self) -> float:
@@ -48,6 +51,17 @@ class Pair(BaseModel):
     generation: int = 0
     # A sweep picks its suspects with these pairs, so they cannot also convict them.
     screening: bool = False
+    hash_seed: int | None = None
+    # Whether it went on for longer than usual, and whether its calls were sliced.
+    long: bool = False
+    sliced: bool = False
+    # The whole pair, its turns alone, and the start of the parents if it was their first.
     seconds: float = 0
+    timed_seconds: float = 0
+    start_seconds: float = 0
     # Cores that other programs kept busy meanwhile.
     load: float | None = None
+
+    @property
+    def calls(self) -> int:
+        return min(self.baseline.calls, self.candidate.calls)

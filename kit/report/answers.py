@@ -6,13 +6,17 @@ from kit.base.figures import METRIC_NAMES, amount, count, digits, listed, span, 
 from kit.model.comparison import Comparison, Failure, Verdict
 from kit.model.findings import Bisection
 from kit.model.result import Result
-from kit.report.naming import row_names, side_name, value_text
+from kit.report import outlook
+from kit.report.naming import row_names, shortened, side_name, value_text
 
 ORDER: tuple[Verdict, ...] = ("regressed", "improved", "unchanged", "inconclusive", "failed")
 
 
 def focus(result: Result) -> Comparison | None:
     """Return the comparison that the first screen speaks of: the gravest, and explained if any is."""
+    if result.bisect and (result.bisect.share or 0) > 1.5 and len(result.cells) <= 1:
+        # The last good stop was faster than the good end, so the neighbours overstate what was asked about.
+        return result.main[0]
     searched = result.bisect.cell if result.bisect else None
     gravest = result.verdict
     return max(
@@ -41,6 +45,8 @@ def sentence(result: Result, comparison: Comparison) -> str:
             return f"{new} runs out of memory, and {old} does not."
         name = old if failure.side == "baseline" else new
         return f"{name} could not be {'installed' if failure.kind == 'install' else 'run'}."
+    if comparison.withheld:
+        return f"No verdict on {new} against {old}{ranks}."
     if comparison.verdict in ("regressed", "improved"):
         return f"{new} {_change(comparison)} {old}{ranks}."
     margin, metric = f"{100 * comparison.margin:g}%", METRIC_NAMES[comparison.metric]
@@ -50,6 +56,15 @@ def sentence(result: Result, comparison: Comparison) -> str:
 
 
 def headline(result: Result) -> str:
+    """The verdict in a sentence, and then whatever puts it in doubt."""
+    flagged = [comparison for comparison in result.main if comparison.alerts]
+    if len(result.main) == 1 or not flagged:
+        return " ".join([_verdicts(result), *(alert for each in flagged for alert in each.alerts)])
+    names = listed(shortened(row_names(result, flagged)), 3)
+    return f"{_verdicts(result)} There is doubt about {names}. {flagged[0].alerts[0]}"
+
+
+def _verdicts(result: Result) -> str:
     main = result.main
     if not main:
         return "Nothing has been measured yet."
@@ -67,22 +82,18 @@ def headline(result: Result) -> str:
         parts = [f"{n:,} {word}" for word in (*ORDER, "unsupported", "not measured") if (n := states[word])]
         where = f"on {candidates.pop()} " if len(candidates) == 1 else ""
         return f"Of {count(len(main), 'comparison')} {where}{against.lower()[:1]}{against[1:-2]}: {listed(parts, 7)}."
-    groups = [[comparison for comparison in main if comparison.verdict == verdict] for verdict in ORDER]
+    order = ("regressed", "partly fixed", "fixed", *ORDER[1:])
+    groups = [[comparison for comparison in main if outlook.state(comparison) == word] for word in order]
     return against + "; ".join(_clause(group, [names[id(c)] for c in group]) for group in groups if group) + "."
 
 
 def _clause(group: list[Comparison], names: list[str]) -> str:
-    subject, verdict = listed(_shortened(names)), group[0].verdict
-    if verdict in ("unchanged", "inconclusive"):
+    subject, verdict = listed(shortened(names)), outlook.state(group[0])
+    if verdict in ("unchanged", "inconclusive", "fixed", "partly fixed"):
         return f"{subject} {'are' if len(group) > 1 else 'is'} {verdict}"
     ratios = sorted(comparison.ratio for comparison in group if comparison.ratio)
     size = " to ".join(dict.fromkeys(times(ratio) for ratio in (*ratios[:1], *ratios[-1:])))
     return f"{subject} {verdict} ({size} the {METRIC_NAMES[group[0].metric]})" if size else f"{subject} {verdict}"
-
-
-def _shortened(names: list[str]) -> list[str]:
-    word = names[0].partition(" ")[0] + " "
-    return [names[0], *(name.removeprefix(word) if name.count(" ") == 1 else name for name in names[1:])]
 
 
 def state(comparison: Comparison) -> str:
@@ -106,18 +117,26 @@ def answers(result: Result) -> list[tuple[str, str]]:
         interval = f"95% interval {span(metric)}" if metric.low else "no interval yet"
         figures = f"{amount(metric.baseline, metric.unit)} → {amount(metric.candidate, metric.unit)}"
         size = f"{figures}, {times(metric.ratio)} ({interval}, {count(metric.pairs, 'pair')})."
-        more = (
-            f" Raising {result.plan.front.spell('budget')} may settle it."
-            if comparison.verdict == "inconclusive"
-            else ""
-        )
-        found.append(("How large", subject + size + more))
+        found.append(("How large", subject + size))
+        if comparison.verdict == "inconclusive":
+            found.append(("What is known", outlook.undecided(result, comparison)))
+        elif comparison.verdict == "unchanged" and comparison.metric == "time" and comparison.pairs:
+            calls = count(max(pair.calls for pair in comparison.pairs), "call")
+            found.append(("What is known", f"That holds for a process's first {calls}, the most that were made."))
+    if fixed := outlook.is_it_fixed(result):
+        found.append(("Is it fixed", fixed))
+    others = [c for c in result.main if c is not comparison and c.pairs and outlook.state(c) == "inconclusive"]
+    if others:
+        found.append(("Undecided", " ".join(outlook.undecided(result, each) for each in others[:3])))
     if result.bisect:
         found.append(("Since when", since(result.bisect)))
-    if why := cause(result, comparison):
+    explained = next((c for c in reversed(result.main) if c.explanation), comparison) if result.bisect else comparison
+    if why := cause(result, explained):
         found.append(("Why", why))
     if comparison.outputs_detail:
-        found.append(("Results", outputs(comparison)))
+        found.append(("Results", subject + outputs(comparison)))
+    if pin := outlook.what_to_pin(result):
+        found.append(("What to pin", pin))
     return found
 
 
@@ -165,7 +184,9 @@ def since(found: Bisection) -> str:
         text = f"It was fixed in {found.package} {good}; the last bad {noun} is {bad}."
     else:
         text = f"The first bad {noun} of {found.package} is {bad}; the last good one is {good}."
-    if found.confirmed and found.share is not None:
+    if found.confirmed and (found.share or 0) > 1.5:
+        text += f" That step is larger than the whole gap, as {good} was faster than the good end."
+    elif found.confirmed and found.share is not None:
         text += f" That step explains {'all' if found.share > 0.95 else f'{found.share:.0%}'} of the whole gap."
     where = f"That is the search of {found.cell}; each cell's own report has its search." if found.cell else ""
     return " ".join(filter(None, [text, found.note, where]))
@@ -175,8 +196,11 @@ def warnings(result: Result) -> list[str]:
     """Return each warning once. Those that differ only in their figures are one warning."""
     found: dict[str, tuple[str, list[str]]] = {}
     sweep = result.is_sweep
-    for comparison in result.main:
-        for warning in comparison.warnings:
+    main = result.main
+    for comparison in main:
+        # With several comparisons, the headline has room for only the first alert.
+        alerts = comparison.alerts if len(main) > 1 else []
+        for warning in alerts + comparison.warnings:
             is_about_side = comparison.baseline in warning or comparison.candidate in warning
             shape = warning if is_about_side and not sweep else "".join(filter(str.isalpha, warning))
             found.setdefault(shape, (warning, []))[1].append(", ".join(map(value_text, comparison.case.values())))

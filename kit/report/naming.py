@@ -61,3 +61,8 @@ def row_names(result: Result, comparisons: Sequence[Comparison]) -> list[str]:
 
 def _case_part(key: str, value: Any) -> str:
     return value if isinstance(value, str) and value else f"{key}={value_text(value)}"
+
+
+def shortened(names: list[str]) -> list[str]:
+    word = names[0].partition(" ")[0] + " "
+    return [names[0], *(name.removeprefix(word) if name.count(" ") == 1 else name for name in names[1:])]

@@ -142,7 +142,8 @@ def search(found: Bisection, margin: float) -> Picture:
             colour, marker = STYLES[{"good": "unchanged", "bad": "regressed", "skipped": "failed"}[point.status]]
             height = point.ratio or (axes.get_ylim()[1] if point.status == "bad" else 1)
             axes.vlines(place, point.low or height, point.high or height, color=colour, linewidth=2)
-            axes.plot(place, height, marker=marker, color=colour, markersize=7, clip_on=False)
+            face = colour if point.certain else "white"
+            axes.plot(place, height, marker=marker, color=colour, markerfacecolor=face, markersize=7, clip_on=False)
         labels = [short_version(point.version) for point in points]
         slant = narrow or sum(map(len, labels)) > 70
         axes.set_xticks(range(len(points)), labels, rotation=45 * slant, ha="right" if slant else "center")

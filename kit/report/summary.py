@@ -38,7 +38,7 @@ def table(view: View) -> tuple[list[str], list[list[str]]]:
     return head, [
         [
             row.name,
-            f"{MARKS.get(row.state, '')} {row.state}".strip(),
+            ", ".join(filter(None, [f"{MARKS.get(row.state, '')} {row.state}".strip(), row.fix])),
             times(row.metric.ratio),
             span(row.metric),
             amount(row.metric.baseline, row.metric.unit),

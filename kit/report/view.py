@@ -20,6 +20,7 @@ MOST_ROWS = 10_000
 METHODS = {
     "forked": "forked workers taking short turns in random order",
     "fresh": "fresh processes taking turns in random order",
+    "apart": "forked workers in plain loops, one side after the other",
     "solo": "fresh processes, one side after the other",
 }
 
@@ -32,6 +33,11 @@ class Row:
     @property
     def state(self) -> str:
         return answers.state(self.comparison)
+
+    @property
+    def fix(self) -> str:
+        fix = self.comparison.fix
+        return fix.status if fix and fix.status != "unknown" else ""
 
     @property
     def metric(self) -> Metric:
@@ -150,13 +156,20 @@ class View:
             how = f"{comparison.device.upper()}, {count(comparison.ranks, 'rank')}"
             threads = comparison.pairs[-1].candidate.threads
             found.append(("Ran on", f"{how}, {count(threads, 'thread')}" if threads else how))
-            methods = dict.fromkeys(METHODS[c.method] for c in result.main if c.method)
+            methods = dict.fromkeys(_method(each) for each in result.main if each.method)
             found.append(("Method", f"{'; '.join(methods)}; margin {100 * comparison.margin:g}%"))
         return [*found, ("Kit", f"perf-repro-kit {result.kit_version}, {result.started[:10]}")]
 
     def uv_lines(self) -> list[str]:
         step = self.result.step_of(self.focus) if self.focus and self.focus.environments else None
         return [repro.uv_line(self.result, self.focus, step, w) for w in SIDES] if step and self.focus else []
+
+
+def _method(comparison: Comparison) -> str:
+    text = METHODS[comparison.method or "forked"]
+    if any(pair.sliced for pair in comparison.pairs):
+        return f"{text}, each call in slices, which add up to a tenth to both sides' times"
+    return f"{text}, because {comparison.why_apart}" if comparison.why_apart else text
 
 
 def named_rows(comparisons: dict[str, Comparison]) -> list[Row]:

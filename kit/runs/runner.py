@@ -15,7 +15,7 @@ from kit.model.comparison import Comparison, Which
 from kit.model.front import spell
 from kit.model.plan import Case, Plan, Step
 from kit.model.result import Result
-from kit.runs import history, oversubscription, store, trial
+from kit.runs import fixes, history, oversubscription, store, trial
 from kit.runs.search import Search
 
 
@@ -37,8 +37,10 @@ def run(plan: Plan, out: store.Out, finish: Callable[[Result], None]) -> Result:
         except KeyboardInterrupt:
             if not runner.result.comparisons:
                 raise
+            fixes.assess(runner.result)
             finish(runner.result)
             raise Interrupted(store.publish(runner.result, folder)) from None
+        fixes.assess(runner.result)
         finish(runner.result)
         return store.publish(runner.result, folder)
 
@@ -78,6 +80,9 @@ class Runner:
                 comparison.verdict, comparison.done = "inconclusive", False
             elif more_time or (now.explain and not was.explain):
                 comparison.done = False
+            if more_time and comparison.deciding.high:
+                # The looks that the first budget allowed have used up its part of the error rate.
+                comparison.extensions += 1
         progress.status(f"Carrying on from what {self.folder} already holds")
 
     def run(self) -> None:
@@ -97,7 +102,10 @@ class Runner:
                 self.result.bisect = search.found
                 search.run()
             else:
-                self.compare(index, step)
+                comparison = self.compare(index, step)
+                if step.fixes and (bad := fixes.may_be_partly_fixed(self.result, comparison)):
+                    direct = {"baseline": self.plan.steps[bad.step].candidate, "role": "probe", "depth": "verdict"}
+                    self.compare(index, step.model_copy(update=direct))
         self.result.complete = True
 
     def prepared(self, step: Step) -> dict[Which, Prepared]:

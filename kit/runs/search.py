@@ -4,18 +4,22 @@ import math
 from collections.abc import Callable
 
 from kit.base.errors import InputError
+from kit.base.figures import listed, times
 from kit.bench.series import Series
-from kit.bench.stats import interval
-from kit.bench.verdicts import total_log_ratio
+from kit.bench.stats import Looks
+from kit.bench.verdicts import estimate, total_log_ratio
 from kit.envs.preparing import Prepared
 from kit.model.comparison import Comparison, Which
 from kit.model.findings import Bisection, Point
 from kit.model.plan import Depth, Step
 from kit.model.settings import ALPHA
+from kit.report.answers import short_version
 from kit.runs.history import History, Stop
 
 # With a bad end that ran out of time or memory there is no midpoint, so this much more of it is bad.
 OPEN_MIDDLE = 2.0
+# Below this ratio to the good end, a stop with such outputs is taken to be broken.
+TOO_QUICK = {"different": 2 / 3, "unknown": 0.1}
 
 
 def _gives_out(comparison: Comparison) -> bool:
@@ -78,7 +82,7 @@ class Search:
 
     def _probe(self, position: int) -> bool | None:
         """Return whether this stop is bad, or None if it must be skipped."""
-        step = self._step(self.stops[0], self.stops[position], "probe")
+        step = self._step(self.stops[0], self.stops[position], "probe", "outputs")
         try:
             probe = self.compare(step, settled=lambda each: self._place(each)[1])
         except InputError as error:
@@ -88,8 +92,22 @@ class Search:
             self._skip(position, probe.failure.cause)
             return None
         is_bad = _gives_out(probe) or self._place(probe)[0]
-        self._record(position, probe, is_bad)
+        if not is_bad and (reason := self._reason_to_distrust(probe)):
+            self._skip(position, reason)
+            return None
+        self._record(position, probe, is_bad, certain=_gives_out(probe) or self._place(probe)[1])
         return is_bad
+
+    def _reason_to_distrust(self, probe: Comparison) -> str:
+        """A stop that is quick because it skips the work says nothing about the slowdown."""
+        if probe.withheld:
+            return probe.alerts[0]
+        is_quick = (probe.ratio or 1) < TOO_QUICK.get(probe.outputs, 0)
+        if probe.outputs == "different" and (is_quick or self.ends.outputs == "same"):
+            return f"Its outputs differ from the good end's: {probe.outputs_detail}"
+        if is_quick:
+            return f"It has {times(probe.ratio)} the good end's figure, and its outputs cannot be checked."
+        return ""
 
     def _place(self, probe: Comparison | Series) -> tuple[bool, bool]:
         """Return whether it lies beyond the ends' geometric midpoint, and whether that is certain."""
@@ -101,11 +119,11 @@ class Search:
             return False, True
         middle = math.sqrt(self.ends.ratio) if self.ends.ratio else OPEN_MIDDLE
         if self.ends.deciding.basis == "mean":
-            total = interval([total_log_ratio(pair) for pair in probe.pairs], ALPHA)
+            total = estimate(probe.pairs, total_log_ratio, Looks(ALPHA, probe.horizon))
             return total.centre > math.log(middle), not total.low <= math.log(middle) <= total.high
         return metric.ratio > middle, not (metric.low or 0) <= middle <= (metric.high or math.inf)
 
-    def _record(self, position: int, comparison: Comparison, is_bad: bool) -> None:
+    def _record(self, position: int, comparison: Comparison, is_bad: bool, certain: bool = True) -> None:
         metric = comparison.deciding
         self.found.points.append(
             Point(
@@ -113,6 +131,7 @@ class Search:
                 position=position,
                 status="bad" if is_bad else "good",
                 **metric.model_dump(include={"ratio", "low", "high"}),
+                certain=certain,
                 reason=comparison.failure.cause if comparison.failure else "",
             )
         )
@@ -133,7 +152,9 @@ class Search:
         found.confirmed = pair.verdict == "regressed" or _gives_out(pair)
         if pair.ratio and self.ends.ratio:
             found.share = round(math.log(pair.ratio) / math.log(self.ends.ratio), 3)
-        if not found.confirmed:
+        if guessed := [short_version(point.version) for point in found.points if not point.certain]:
+            found.note = f"The budget ended before {listed(guessed)} could be placed, so the estimate alone decided."
+        elif not found.confirmed:
             found.note = "Fresh pairs did not confirm a regression between these two. The change may be gradual."
         prepared = self.prepared(step)
         for version, side in zip((found.last_good, found.first_bad), prepared.values(), strict=True):

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from kit.base import progress
 from kit.base.figures import count, span, times
-from kit.bench import doubts, machine
+from kit.bench import alerts, doubts, machine
 from kit.bench.advice import advise
 from kit.bench.bench import Bench
 from kit.bench.pairing import Pairing
@@ -47,13 +47,16 @@ def measure(
         if step.depth == "profile":
             settled = _has_pair
         progress.status(_announcement(step))
+        bench.compile_imports()
         Sampler(list(cases), step.settings.budget, take, settled).run()
         pending = {pairing: comparison for pairing, comparison in cases.items() if not comparison.done}
         for pairing, comparison in pending.items():
             if not comparison.failure:
                 _record(comparison, pairing)
+        _explain(step, pending)
+        for pairing, comparison in pending.items():
+            _conclude(comparison, pairing)
             comparison.warnings = list(doubts.about(comparison, pairing, conditions))
-        _diagnose(step, pending)
 
 
 def _has_pair(series: Series) -> bool:
@@ -62,7 +65,10 @@ def _has_pair(series: Series) -> bool:
 
 
 def _series(comparison: Comparison) -> Series:
-    kept = {name: getattr(comparison, name) for name in ("case", "metric", "margin", "alpha", "method")}
+    kept = {
+        name: getattr(comparison, name)
+        for name in ("case", "metric", "margin", "alpha", "horizon", "extensions", "method")
+    }
     return Series(**kept, pairs=list(comparison.pairs), closed=comparison.done)
 
 
@@ -70,6 +76,8 @@ def _record(comparison: Comparison, pairing: Pairing) -> None:
     series = pairing.series
     comparison.pairs, comparison.method, comparison.alpha = list(series.pairs), series.method, series.alpha
     comparison.metrics, comparison.verdict = series.metrics, series.verdict
+    comparison.horizon = series.horizon
+    comparison.why_apart = pairing.why_apart or pairing.bench.why_apart or comparison.why_apart
     comparison.imported |= pairing.imported
     comparison.device = pairing.devices.get("candidate", comparison.device)
 
@@ -83,7 +91,7 @@ def _fail(cases: dict[Pairing, Comparison], pairing: Pairing, failure: Failure) 
             cases[each].fail(failure)
 
 
-def _diagnose(step: Step, cases: dict[Pairing, Comparison]) -> None:
+def _explain(step: Step, cases: dict[Pairing, Comparison]) -> None:
     is_alone = len(step.cases) == 1
     measured = {pairing: each for pairing, each in cases.items() if each.pairs and not each.failure}
     to_explain = list(measured) if step.depth == "profile" else []
@@ -95,10 +103,26 @@ def _diagnose(step: Step, cases: dict[Pairing, Comparison]) -> None:
             # The profile's warm-up call then doubles as the check in a new interpreter.
             pairing.bench.retire_parents()
         measured[pairing].suspects, measured[pairing].explanation = explain(pairing)
-    if step.depth in ("cause", "outputs"):
-        for pairing, comparison in measured.items():
-            if agreement := check_outputs(pairing, may_restart=is_alone):
-                comparison.outputs, comparison.outputs_detail, comparison.notes = agreement
+
+
+def _conclude(comparison: Comparison, pairing: Pairing) -> None:
+    """Check the outputs, and let the verdict stand unless an alert voids it."""
+    if comparison.failure or not comparison.pairs:
+        return
+    bench = pairing.bench
+    found = list(alerts.about(comparison, is_new=any(side.is_new for side in bench.prepared.values())))
+    if bench.step.depth in ("cause", "outputs") and (agreement := check_outputs(pairing, len(bench.step.cases) == 1)):
+        comparison.outputs, comparison.outputs_detail, comparison.notes, lapses = agreement
+        if lapses:
+            text = f"Later calls on {comparison.label(lapses)} do not return what its first call did."
+            found.append(alerts.skipping_work(lapses, text))
+    comparison.alerts = [alert.text for alert in found]
+    comparison.withheld = comparison.budget_to_settle = None
+    if any(comparison.verdict in alert.voids for alert in found):
+        comparison.withheld, comparison.verdict = comparison.verdict, "inconclusive"
+        comparison.deciding.verdict = "inconclusive"
+    elif comparison.verdict == "inconclusive":
+        comparison.budget_to_settle = pairing.series.budget_to_settle()
 
 
 def _announcement(step: Step) -> str:

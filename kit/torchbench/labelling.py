@@ -40,6 +40,9 @@ def _label(entry: TriagedClaim, comparison: Comparison | None) -> None:
     if comparison is not None and comparison.failure:
         entry.reason = comparison.failure.cause
         return
+    if comparison is not None and comparison.withheld:
+        entry.label, entry.reason = "inconclusive", comparison.alerts[0]
+        return
     name = _MEASURED_AS.get(entry.metric or "", entry.metric or "")
     metric = comparison.metrics.get(name) if comparison else None
     if comparison is None or metric is None:

@@ -68,6 +68,8 @@ class Describe(NamedTuple):
 
 class State(NamedTuple):
     first_call: float
+    # The type of the call's output, if that is an iterator.
+    iterator: str | None
     peak: int
     unmapped: int
     gpu_peak: int | None
@@ -84,6 +86,10 @@ class Turn(NamedTuple):
     blocks: int = 1
     calls: int = 1
     core: int | None = None
+    # A block ends early after this many seconds.
+    limit: float | None = None
+    # Whether to report the activity.
+    probe: bool = False
     start_at: float | None = None
 
     @property
@@ -95,10 +101,36 @@ class Timings(NamedTuple):
     # Wall time and CUDA event time per call, for each block.
     seconds: list[float]
     events: list[float]
+    calls: int
+    # When the turn began and ended, on the machine's monotonic clock.
+    span: tuple[float, float]
+    activity: tuple[float, float, int] | None
     cpu: float
     switches: int
     resident: int | None
     gpu_allocated: int | None
+
+
+class Loop(NamedTuple):
+    """Take turns with no gap between them, until there are enough or `limit` has passed. The reply is `Looped`."""
+
+    turns: int
+    blocks: int
+    calls: int
+    limit: float
+
+
+class Looped(NamedTuple):
+    # The fields of each turn's `Timings`.
+    turns: list[Any]
+
+
+class WatchClock(NamedTuple):
+    """Make one untimed call. The reply is `ClockUse`."""
+
+
+class ClockUse(NamedTuple):
+    spins: bool
 
 
 class Profile(NamedTuple):

@@ -18,6 +18,8 @@ from typing import Any, BinaryIO
 MAX_BYTES = 256 << 20
 MAX_ITEMS = 1_000_000
 MAX_DEPTH = 40
+# Text past this total is kept as its start and a digest.
+MAX_CHARACTERS = 8 << 20
 _PRINTED = ("datetime", "pathlib", "uuid", "fractions", "pandas._libs")
 
 
@@ -41,15 +43,25 @@ class _Encoder:
     def __init__(self, blob: BinaryIO) -> None:
         self.blob = blob
         self.items = 0
+        self.characters = 0
+        # The containers that are being encoded, outermost first.
+        self.around: list[int] = []
 
     def encode(self, value: Any, depth: int) -> Any:
         self.items += 1
         if depth > MAX_DEPTH or self.items > MAX_ITEMS:
             return {"kind": "opaque", "type": "a structure too large to compare"}
+        if value is None or type(value) in (bool, float):
+            return value
+        if id(value) in self.around:
+            return f"<the container {len(self.around) - self.around.index(id(value))} levels up>"
+        self.around.append(id(value))
         try:
             return self._encode(value, depth + 1)
         except Exception:
             return {"kind": "opaque", "type": type(value).__name__}
+        finally:
+            self.around.pop()
 
     def _encode(self, value: Any, depth: int) -> Any:
         if isinstance(value, enum.Enum):
@@ -58,7 +70,9 @@ class _Encoder:
             return self._tensor(value)
         if _is(value, "numpy", "ndarray") or _is(value, "numpy", "generic"):
             return self._array(value, depth)
-        if value is None or isinstance(value, (bool, str, float)):
+        if isinstance(value, str):
+            return self._text(value)
+        if isinstance(value, float):
             return value
         if isinstance(value, numbers.Integral):
             return int(value) if int(value).bit_length() < 4000 else hex(value)
@@ -73,6 +87,13 @@ class _Encoder:
         if isinstance(value, (list, tuple, range, deque)):
             return self._items(value, depth)
         return self._library_object(value, depth)
+
+    def _text(self, text: str) -> str:
+        self.characters += len(text)
+        if len(text) < 1000 or self.characters <= MAX_CHARACTERS:
+            return text
+        digest = hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:16]
+        return f"{text[:200]}… ({len(text):,} characters, digest {digest})"
 
     def _library_object(self, value: Any, depth: int) -> Any:
         if _is(value, "pandas", "DataFrame"):

@@ -62,7 +62,7 @@ def sample(work: Callable[[], Any], order: Profile) -> Costs:
     sys.setswitchinterval(SAMPLE_EVERY / 2)
     sampler.start()
     try:
-        seconds, _ = timing.time_block(work, order.calls)
+        seconds = timing.time_block(work, order.calls).seconds
     finally:
         sampler.done = True
         sampler.join()

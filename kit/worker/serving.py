@@ -12,14 +12,31 @@ import traceback
 import types
 from typing import Any, NoReturn
 
-from . import heap, loading, memory, outputs, profiling, seeding, timing, tracing
+from . import activity, heap, loading, memory, outputs, profiling, seeding, timing, tracing
 from .channel import Channel
-from .messages import Call, Costs, Describe, Profile, Program, Raised, Ready, SetUp, State, Timings, Turn
+from .messages import (
+    Call,
+    ClockUse,
+    Costs,
+    Describe,
+    Loop,
+    Looped,
+    Profile,
+    Program,
+    Raised,
+    Ready,
+    SetUp,
+    State,
+    Timings,
+    Turn,
+    WatchClock,
+)
 from .stacks import is_ours
 
 
 def serve(channel: Channel, program: Program, order: SetUp, inherited: memory.Inherited) -> NoReturn:
     try:
+        activity.adopt_orphans()
         if order.heap_seed:
             heap.shuffle(order.heap_seed)
         allocations = tracing.trace_memory(order.trace, order.trace_seconds) if order.trace else None
@@ -77,9 +94,17 @@ class _Server:
         self.inherited = inherited
         self.allocations = allocations
         self.first_call = 0.0
+        self.iterator: str | None = None
 
     def answer(self, channel: Channel) -> NoReturn:
-        handlers: Any = {Call: self.call, Turn: self.turn, Describe: lambda _: self.state(), Profile: self.profile}
+        handlers: Any = {
+            Call: self.call,
+            Turn: self.turn,
+            Loop: self.loop,
+            Describe: lambda _: self.state(),
+            WatchClock: lambda _: ClockUse(activity.watches_clock(self.work)),
+            Profile: self.profile,
+        }
         # Errors are sent from here, where a script's own `except` around the timed lines cannot swallow them.
         try:
             if self.program.threads and hasattr(sys.modules.get("torch"), "set_num_threads"):
@@ -100,6 +125,7 @@ class _Server:
             kind = type(output).__name__
             raise TypeError(f"the timed function returned a {kind}, which has done no work yet. Run it to its end")
         self.first_call = seconds + late
+        self.iterator = type(output).__name__ if _is_lazy(output) else None
         state = self.state()
         if order.save_output_to:
             outputs.save(output, order.save_output_to)
@@ -111,22 +137,35 @@ class _Server:
     def turn(self, order: Turn) -> Timings:
         _move_to(order.core)
         late = _wait_until(order.start_at)
-        before = resource.getrusage(resource.RUSAGE_SELF)
-        blocks = [timing.time_block(self.work, order.calls) for _ in range(order.blocks)]
-        after = resource.getrusage(resource.RUSAGE_SELF)
+        earlier = activity.now() if order.probe else None
+        before, began = resource.getrusage(resource.RUSAGE_SELF), time.clock_gettime(time.CLOCK_MONOTONIC)
+        blocks = [timing.time_block(self.work, order.calls, order.limit) for _ in range(order.blocks)]
+        ended, after = time.clock_gettime(time.CLOCK_MONOTONIC), resource.getrusage(resource.RUSAGE_SELF)
         return Timings(
-            seconds=[wall + late / order.total for wall, _ in blocks],
-            events=[event for _, event in blocks if event is not None],
+            activity=activity.now().since(earlier) if earlier else None,
+            span=(began, ended),
+            seconds=[block.seconds + late / order.total for block in blocks],
+            events=[block.event_seconds for block in blocks if block.event_seconds is not None],
+            calls=sum(block.calls for block in blocks),
             cpu=after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime,
             switches=after.ru_nivcsw - before.ru_nivcsw,
             resident=memory.resident(),
             gpu_allocated=timing.gpu_bytes("memory_allocated"),
         )
 
+    def loop(self, order: Loop) -> Looped:
+        turns, deadline = [], time.monotonic() + order.limit
+        for _ in range(order.turns):
+            turns.append(self.turn(Turn(order.blocks, order.calls, limit=order.limit / order.blocks)))
+            if time.monotonic() > deadline:
+                break
+        return Looped(turns)
+
     def state(self) -> State:
         found = timing.accelerator()
         return State(
             first_call=self.first_call,
+            iterator=self.iterator,
             peak=self.inherited.total_peak(),
             unmapped=self.inherited.unmapped,
             gpu_peak=timing.gpu_bytes("max_memory_allocated"),
@@ -142,6 +181,10 @@ class _Server:
             timing.time_once(self.work)
             return self.allocations.finish(Costs())
         return profiling.TOOLS[order.tool](self.work, order)
+
+
+def _is_lazy(output: object) -> bool:
+    return isinstance(output, (map, filter, zip, enumerate)) or type(output).__module__ == "itertools"
 
 
 def _move_to(core: int | None) -> None:

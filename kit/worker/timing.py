@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import itertools
+import math
 import sys
 import time
-from typing import Any, Callable
+from typing import Any, Callable, NamedTuple
 
 
 def accelerator() -> tuple[str, Any] | None:
@@ -84,14 +85,21 @@ def time_once(work: Callable[[], Any]) -> tuple[float, Any]:
     return time.perf_counter() - start, output
 
 
-def time_block(work: Callable[[], Any], calls: int) -> tuple[float, float | None]:
-    """Return the wall time and the CUDA event time per call, over `calls` calls in a row."""
+class Block(NamedTuple):
+    """Wall time and CUDA event time, per call."""
+
+    seconds: float
+    event_seconds: float | None
+    calls: int
+
+
+def time_block(work: Callable[[], Any], calls: int, limit: float | None = None) -> Block:
+    """Time `calls` calls in a row, or as many as fit in about `limit` seconds."""
     found = accelerator()
     if found is None:
         start = time.perf_counter()
-        for _ in itertools.repeat(None, calls):
-            work()
-        return (time.perf_counter() - start) / calls, None
+        made = _repeat(work, calls, start + (limit or math.inf))
+        return Block((time.perf_counter() - start) / made, None, made)
     name, backend = found
     events = [backend.Event(enable_timing=True) for _ in range(2)] if name == "cuda" else []
     wait = synchronize if name == "cuda" and backend.device_count() > 1 else backend.synchronize
@@ -99,10 +107,20 @@ def time_block(work: Callable[[], Any], calls: int) -> tuple[float, float | None
     if events:
         events[0].record()
     start = time.perf_counter()
-    for _ in itertools.repeat(None, calls):
-        work()
+    made = _repeat(work, calls, start + (limit or math.inf))
     if events:
         events[1].record()
     wait()
     wall = time.perf_counter() - start
-    return wall / calls, events[0].elapsed_time(events[1]) / 1000 / calls if events else None
+    return Block(wall / made, events[0].elapsed_time(events[1]) / 1000 / made if events else None, made)
+
+
+def _repeat(work: Callable[[], Any], calls: int, deadline: float) -> int:
+    # The clock is read so seldom that it adds little even to the shortest call.
+    stride, made = min(256, calls // 16 + 1), 0
+    while made < calls and (not made or time.perf_counter() < deadline):
+        count = min(stride, calls - made)
+        for _ in itertools.repeat(None, count):
+            work()
+        made += count
+    return made

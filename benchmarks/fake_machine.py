@@ -1,0 +1,65 @@
+"""The real sampler on a fake clock, with pairs drawn from a seeded model of luck and noise."""
+
+import math
+import random
+
+from kit.bench.sampling import Sampler
+from kit.bench.series import Series
+from kit.model.samples import Pair, Sample
+
+
+class Bench:
+    """Stands in for the processes, on a clock of its own. Each generation of parents has luck of its own."""
+
+    def __init__(self, rng: random.Random, start_seconds: float, luck: float) -> None:
+        self.rng, self.luck = rng, luck
+        self.start_seconds = start_seconds
+        self.now, self.generation, self.started_at, self.parents_luck = 0.0, 0, None, 0.0
+
+    @property
+    def age(self) -> float:
+        return 0 if self.started_at is None else (self.now - self.started_at) / self.start_seconds
+
+    def retire_parents(self) -> None:
+        self.started_at = None
+
+    def start(self) -> float:
+        if self.started_at is not None:
+            return 0
+        self.now += self.start_seconds
+        self.generation, self.started_at, self.parents_luck = (
+            self.generation + 1,
+            self.now,
+            self.rng.gauss(0, self.luck),
+        )
+        return self.start_seconds
+
+
+class Pairing:
+    def __init__(self, bench: Bench, ratio: float, noise: float, pair_seconds: float, series: Series) -> None:
+        self.bench, self.ratio, self.noise, self.pair_seconds, self.series = bench, ratio, noise, pair_seconds, series
+
+    def measure(self, allowance: float, screening: bool) -> tuple[Pair, str]:
+        bench = self.bench
+        started = bench.start()
+        bench.now += self.pair_seconds
+        ratio = self.ratio * math.exp(bench.parents_luck + bench.rng.gauss(0, self.noise))
+        old, new = (Sample(first_call=1, cold=False, turns=[[seconds]]) for seconds in (1, ratio))
+        costs = {"seconds": self.pair_seconds, "start_seconds": started}
+        return Pair(baseline=old, candidate=new, generation=bench.generation, screening=screening, **costs), "forked"
+
+
+def sampled(
+    rng: random.Random,
+    ratios: list[float],
+    budget: float | None,
+    luck: float = 0,
+    noise: float = 0.02,
+    start_seconds: float = 0.1,
+    pair_seconds: float = 1,
+) -> tuple[list[Series], float]:
+    """Run the real sampler on a fake clock. Return each case's series, and the time spent."""
+    bench = Bench(rng, start_seconds, luck)
+    pairings = [Pairing(bench, ratio, noise, pair_seconds, Series()) for ratio in ratios]
+    Sampler(pairings, budget, lambda _, measure: measure(), clock=lambda: bench.now).run()
+    return [each.series for each in pairings], bench.now

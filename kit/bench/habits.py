@@ -1,0 +1,56 @@
+"""Tell from a side's turns whether stopping it would change its time."""
+
+import statistics
+from dataclasses import dataclass, field
+
+from kit.worker.messages import Timings
+
+# The share of its time that a side may spend with no thread ready to run, and still count as computing.
+IDLE_SHARE = 0.1
+SLICED_IDLE_SHARE = 0.04
+# Less idle time than this may be the machine's own doing.
+LEAST_IDLE_SECONDS = 0.002
+LEAST_WAKES = 3
+RESTART_FACTOR = 1.5
+
+
+@dataclass
+class Habits:
+    calls: int = 0
+    helper_wakes: int = 0
+    # For each turn: its length, and the part of that with nothing ready to run.
+    lengths: list[float] = field(default_factory=list)
+    idle: list[float] = field(default_factory=list)
+    main_idle: float = 0
+    # For each turn after a stop: its first block's time over its other blocks'.
+    restarts: list[float] = field(default_factory=list)
+
+    def add(self, replies: list[Timings], was_stopped: bool) -> None:
+        slowest = max(replies, key=lambda reply: sum(reply.seconds))
+        if slowest.activity is None:
+            return
+        ready, main_ready, wakes = slowest.activity
+        length = slowest.span[1] - slowest.span[0]
+        self.lengths.append(length)
+        self.idle.append(max(0, length - ready))
+        self.main_idle += max(0, length - main_ready)
+        if not was_stopped:
+            # A stop wakes every helper, so they are counted only where there was none.
+            self.calls += slowest.calls
+            self.helper_wakes += wakes
+        elif len(slowest.seconds) > 1:
+            self.restarts.append(slowest.seconds[0] / max(statistics.median(slowest.seconds[1:]), 1e-9))
+
+    def against_stops(self, on_cpu: bool) -> str:
+        """Return why this side must run without stops, or nothing. A device's work ends with each turn."""
+        if self.helper_wakes >= LEAST_WAKES:
+            return "it has threads or processes that work beside its calls"
+        if on_cpu and sum(self.idle) > max(LEAST_IDLE_SECONDS, IDLE_SHARE * sum(self.lengths)):
+            return "it waits for a clock, a file or a server"
+        if len(self.restarts) >= 5 and not 1 / RESTART_FACTOR < statistics.median(self.restarts) < RESTART_FACTOR:
+            return "its first calls after a pause take another time than the rest"
+        return ""
+
+    @property
+    def computes_throughout(self) -> bool:
+        return bool(self.lengths) and self.main_idle < SLICED_IDLE_SHARE * sum(self.lengths)

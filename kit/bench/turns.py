@@ -1,0 +1,122 @@
+"""Warm up the workers of one case, and time their turns."""
+
+import random
+import time
+from typing import Any
+
+from kit.bench import machine, pace, slices, watching
+from kit.bench.recorder import Recorder
+from kit.bench.series import Series
+from kit.model.comparison import SIDES, Which
+from kit.model.settings import Settings
+from kit.worker.messages import ClockUse, Turn, WatchClock
+
+# A pair whose calls turn out slower than expected ends at this multiple of its allowance.
+OVERRUN = 1.5
+_random = random.Random()
+
+
+class Turns:
+    """Keeps what earlier pairs showed of each side: its time per call, its warm-up, and whether it may be sliced."""
+
+    def __init__(self, settings: Settings, series: Series) -> None:
+        self.settings = settings
+        self.series = series
+        self.seconds: dict[Which, float] = {}
+        self.warm_up_calls: dict[Which, int] = {}
+        self.may_slice: bool | None = None
+        self.allowance = 0.0
+        # What the present pair records about its turns.
+        self.facts: dict[str, Any] = {}
+        self._pace: pace.Pace | None = None
+
+    def begin(self, allowance: float, screening: bool, may_be_long: bool) -> None:
+        long = may_be_long and not screening and pace.needs_long_pair(self.series.pairs, self.series.margin)
+        self.allowance, self._pace = allowance, None
+        self.facts = {"long": long, "sliced": False, "load": None, "timed_seconds": 0.0}
+
+    def warm_up(self, which: Which, recorder: Recorder) -> None:
+        if which not in self.warm_up_calls:
+            self.seconds[which], self.warm_up_calls[which] = recorder.calibrate()
+            return
+        # The same on both sides where that is cheap, so that they are in the same state when timed.
+        calls = max(self.warm_up_calls.values())
+        if self.settings.judges_memory:
+            calls = min(self.warm_up_calls.values())
+        elif calls * self.seconds[which] > 8 * pace.TURN_SECONDS:
+            calls = self.warm_up_calls[which]
+        if calls:
+            recorder.run(Turn(1, calls))
+
+    def take(self, recorders: dict[Which, Recorder], on_cpu: bool) -> None:
+        """Time the turns of two sides in random order, or those of one side as a plain loop."""
+        chosen = self._choose_pace()
+        limit = OVERRUN * self.allowance * (2 if self.facts["long"] else 1)
+        if len(recorders) > 1:
+            self._even_out(recorders)
+            self.facts["sliced"] = on_cpu and self._slices(recorders)
+        began, others = time.monotonic(), _others_cpu(recorders)
+        if len(recorders) == 1:
+            [(which, recorder)] = recorders.items()
+            recorder.loop(chosen.turn[which], chosen.turns, limit)
+        else:
+            for _ in range(chosen.turns):
+                self._take_round(recorders, chosen)
+                if time.monotonic() - began > limit:
+                    break
+        elapsed = time.monotonic() - began
+        self.facts["timed_seconds"] = round(self.facts["timed_seconds"] + elapsed, 3)
+        self.facts["load"] = round(max(0, _others_cpu(recorders) - others) / elapsed, 2)
+
+    def _choose_pace(self) -> pace.Pace:
+        """Sides that run apart keep to one pace, though the first to run may not know the other's time."""
+        if self._pace is None or not self.series.pairs:
+            seconds = {which: self.seconds.get(which) or max(self.seconds.values()) for which in SIDES}
+            ranks, alike = self.settings.ranks, self.settings.judges_memory
+            self._pace = pace.choose(seconds, self.series.pairs, self.allowance, ranks, self.facts["long"], alike)
+        return self._pace
+
+    def _take_round(self, recorders: dict[Which, Recorder], chosen: pace.Pace) -> None:
+        order = _random.sample(list(recorders), len(recorders))
+        if self.facts["sliced"]:
+            for which, timings in slices.sliced_calls({w: recorders[w].team for w in order}, self.seconds).items():
+                recorders[which].turns.append([timings])
+                recorders[which].calls += 1
+            return
+        core = machine.current_core()
+        for which in order:
+            recorders[which].turns.append(recorders[which].run(chosen.turn[which], core))
+            recorders[which].team.pause()
+
+    def _even_out(self, recorders: dict[Which, Recorder]) -> None:
+        """After calibration the sides have made different numbers of calls. Catch up, where that is cheap."""
+        most = max(recorder.calls for recorder in recorders.values())
+        for which, recorder in recorders.items():
+            behind = most - recorder.calls
+            if behind and behind * self.seconds[which] < 20 * pace.TURN_SECONDS:
+                recorder.run(Turn(1, behind), machine.current_core())
+                recorder.team.pause()
+
+    def _slices(self, recorders: dict[Which, Recorder]) -> bool:
+        """Slice slow calls of similar length, if both sides compute throughout."""
+        if self.may_slice is None:
+            fastest, slowest = sorted(self.seconds.values())
+            is_worth_it = fastest > slices.SHORTEST_CALL and not pace.is_large(slowest / fastest)
+            is_possible = self.settings.ranks == 1 and self.settings.metric == "time"
+            self.may_slice = is_worth_it and is_possible and all(map(_only_computes, recorders.values()))
+        return self.may_slice
+
+
+def _only_computes(recorder: Recorder) -> bool:
+    if not recorder.habits.computes_throughout:
+        return False
+    [use] = recorder.team.ask(WatchClock(), ClockUse, "later call")
+    recorder.team.pause()
+    recorder.calls += 1
+    return not use.spins
+
+
+def _others_cpu(recorders: dict[Which, Recorder]) -> float:
+    """Return a running total of the CPU time that other programs have used."""
+    ours = time.process_time() + sum(watching.cpu_seconds(recorder.team) for recorder in recorders.values())
+    return machine.busy_seconds() - ours

@@ -1,0 +1,125 @@
+"""What a maintainer asks next: whether it is fixed, what to pin, and what an undecided run has ruled out."""
+
+import math
+
+from packaging.version import Version
+
+from kit.base.figures import METRIC_NAMES, listed, times
+from kit.model.comparison import Comparison
+from kit.model.result import Result
+from kit.report.naming import shortened, side_name
+
+
+def state(comparison: Comparison) -> str:
+    """Return the fix's status where that says more than the verdict."""
+    if comparison.fix and comparison.fix.status in ("fixed", "partly fixed") and comparison.verdict != "improved":
+        return comparison.fix.status
+    return comparison.verdict
+
+
+def bounds(comparison: Comparison) -> str:
+    """Say how much worse the candidate can be, by the interval."""
+    high = comparison.deciding.high or math.inf
+    if high <= 1:
+        return "no worse than"
+    size = f"{math.ceil(100 * (high - 1))}%" if high < 1.5 else times(high)
+    return f"at most {size} {'slower' if comparison.deciding.unit == 's' else 'larger'} than"
+
+
+def is_it_fixed(result: Result) -> str:
+    later = _by_release(result, [comparison for comparison in result.main if comparison.fix])
+    if len({repr(each.case) for each in later}) > 1 or len(later) > 12:
+        return ""
+    sentences = []
+    for place, comparison in enumerate(later):
+        earlier = [each.fix.status for each in later[:place] if each.fix and not _is_proposed(result, each)]
+        sentences.append(_fix_sentence(result, comparison, after_a_fix="fixed" in earlier))
+    return " ".join(sentences)
+
+
+def _fix_sentence(result: Result, comparison: Comparison, after_a_fix: bool) -> str:
+    assert comparison.fix is not None
+    name, good = side_name(result, comparison, "candidate"), side_name(result, comparison, "baseline")
+    good, status = shortened([name, good])[1], comparison.fix.status
+    still = f"{times(comparison.ratio)} the {METRIC_NAMES[comparison.metric]} of {good}"
+    if status == "fixed":
+        lead = f"{name} is {bounds(comparison)} {good}"
+        return (
+            f"{lead}{_outputs(result, comparison)}." if after_a_fix else f"Yes: {lead}{_outputs(result, comparison)}."
+        )
+    if comparison.verdict == "regressed" and not comparison.ratio:
+        return f"No: {name} runs out of memory."
+    if comparison.verdict == "regressed" and after_a_fix:
+        return f"{name} has a slowdown of its own: {still}."
+    if status == "partly fixed":
+        gone = f", with {comparison.fix.share:.0%} of the slowdown gone" if comparison.fix.share else ""
+        return f"Partly: {name} still has {still}{gone}{_outputs(result, comparison)}."
+    if status == "not fixed":
+        return f"No: {name} has {still}."
+    if not any(each.verdict == "regressed" for each in _bad_sides(result, comparison)):
+        return f"Unknown for {name}: {comparison.fix.bad} was not shown to be worse, so there was nothing to fix."
+    if comparison.verdict == "failed" or comparison.withheld or not comparison.deciding.high:
+        return f"Unknown for {name}."
+    return f"Unknown for {name}, which is {bounds(comparison)} {good}."
+
+
+def _bad_sides(result: Result, comparison: Comparison) -> list[Comparison]:
+    return [each for each in result.main if comparison.fix and each.candidate == comparison.fix.bad]
+
+
+def _outputs(result: Result, comparison: Comparison) -> str:
+    if comparison.outputs == "different":
+        return ", but its outputs differ"
+    were_wrong = any(each.outputs == "different" for each in _bad_sides(result, comparison))
+    return ", and its outputs are right again" if were_wrong and comparison.outputs == "same" else ""
+
+
+def _is_proposed(result: Result, comparison: Comparison) -> bool:
+    step = result.step_of(comparison)
+    return bool(step and step.fixes)
+
+
+def _version(result: Result, comparison: Comparison) -> str:
+    release = result.release_of(comparison)
+    return release.new if release else ""
+
+
+def _by_release(result: Result, comparisons: list[Comparison]) -> list[Comparison]:
+    if any(_is_proposed(result, each) or not _version(result, each) for each in comparisons):
+        return comparisons
+    return sorted(comparisons, key=lambda each: Version(_version(result, each)))
+
+
+def what_to_pin(result: Result) -> str:
+    """Recommend only a release that was measured: the newest that is sound, or else the baseline."""
+    main = [each for each in result.main if result.release_of(each)]
+    slow = _by_release(result, [each for each in main if each.verdict == "regressed"])
+    one_question = len({repr((each.case, each.metric, each.ranks, each.baseline)) for each in result.main}) == 1
+    if len(main) < 2 or not slow or not one_question or result.bisect:
+        return ""
+    sound = [c for c in main if c.fix and c.fix.status == "fixed" and c.verdict != "regressed" and not c.alerts]
+    sound = _by_release(result, [each for each in sound if each.outputs != "different"])
+    # A release that is within the margin beats a newer one that only comes close.
+    best = [each for each in sound if each.verdict in ("unchanged", "improved")] or sound
+    release = result.release_of(best[-1] if best else slow[0])
+    assert release is not None
+    if not best:
+        return f"Pin {release.package}=={release.old}: no later release measured here is shown to be sound."
+    return f"Pin {release.package}=={release.new}, and avoid {listed([_version(result, c) for c in slow], 6)}."
+
+
+def undecided(result: Result, comparison: Comparison) -> str:
+    """Say what an inconclusive comparison has ruled out, and what would settle it."""
+    name = side_name(result, comparison, "candidate")
+    if comparison.withheld:
+        return f"The verdict on {name} is withheld, and more time will not help."
+    metric, spell = comparison.deciding, result.plan.front.spell
+    ruled_out = f"Nothing is ruled out yet for {name}."
+    if metric.high and metric.low:
+        ruled_out = f"{name} is {bounds(comparison)} the baseline, and a ratio under {times(metric.low)} is ruled out."
+    if comparison.budget_to_settle:
+        seconds = 10 * math.ceil(comparison.budget_to_settle / 10)
+        return f"{ruled_out} A new run would probably settle it with {spell('budget', seconds)}."
+    if comparison.horizon:
+        return f"{ruled_out} The ratio is too near the margin for more time to settle it. Change {spell('margin')}."
+    return f"{ruled_out} Raising {spell('budget')} may settle it."

@@ -1,0 +1,84 @@
+"""Is it fixed?"""
+
+import planted
+import pytest
+from helpers import kit_command, stored, write
+
+import kit
+from kit.model.comparison import Comparison, Failure, Metric
+from kit.runs import fixes
+
+HALF = planted.FAST.replace("pause(0.004)", "pause(0.004 * 2.2)")
+WRONG = planted.SLOW.replace("[1, 2, 3]", "[1, 2, 4]")
+
+
+def measured(verdict, low, high, **more):
+    metric = Metric(verdict=verdict, ratio=(low * high) ** 0.5, low=low, high=high)
+    return Comparison(baseline="good", candidate="side", verdict=verdict, metrics={"time": metric}, **more)
+
+
+@pytest.mark.parametrize(
+    ("bad", "fix", "status"),
+    [
+        ((2.8, 3.2), ("unchanged", 0.98, 1.02), "fixed"),
+        ((2.8, 3.2), ("improved", 0.5, 0.6), "fixed"),
+        ((2.8, 3.2), ("inconclusive", 0.9, 1.24), "fixed"),
+        ((28, 32), ("inconclusive", 0.9, 1.26), "unknown"),
+        ((1.38, 1.42), ("inconclusive", 0.9, 1.08), "fixed"),
+        ((1.38, 1.42), ("inconclusive", 0.9, 1.10), "unknown"),
+        ((1.08, 1.12), ("inconclusive", 0.9, 1.049), "fixed"),
+        ((2.8, 3.2), ("regressed", 1.1, 1.2), "partly fixed"),
+        ((2.8, 3.2), ("regressed", 2.6, 3.0), "not fixed"),
+        ((2.8, 3.2), ("regressed", 4, 5), "not fixed"),
+    ],
+)
+def test_the_table(bad, fix, status):
+    assert fixes.status(measured(*fix), measured("regressed", *bad)).status == status
+
+
+def test_nothing_is_fixed_without_a_slowdown_or_with_a_withheld_verdict():
+    fine, slow = measured("unchanged", 0.99, 1.01), measured("regressed", 2.9, 3.1)
+    assert fixes.status(fine, measured("inconclusive", 0.9, 4)).status == "unknown"
+    assert fixes.status(measured("inconclusive", 0.01, 0.02, withheld="improved"), slow).status == "unknown"
+    assert fixes.status(measured("regressed", 2, 2), measured("regressed", 4, 4)).share == 0.5
+
+
+def test_running_out_of_memory_can_be_fixed():
+    bad = Comparison(baseline="good", candidate="bad")
+    bad.fail(Failure(side="candidate", kind="memory", cause="", baseline_ran=True))
+    assert fixes.status(measured("unchanged", 0.99, 1.01), bad).status == "fixed"
+    assert fixes.status(bad, bad).status == "not fixed"
+
+
+def test_verify(house):
+    for version, source in {"2.1": planted.SLOW, "2.2": HALF, "2.3": planted.FAST}.items():
+        planted.wheel(house, version, source)
+    words = ["verify", "slow.py", "toy==1.0", "toy==2.0", "--no-explain", "--margin", "20%", "--check"]
+    done = kit_command(*words, "toy==2.1", "toy==2.2", "toy==2.3", "--out", "out")
+    bad, *tried = (each for each in stored()["comparisons"] if each["role"] == "main")
+    assert "fix" not in bad
+    assert [each["fix"]["status"] for each in tried] == ["not fixed", "partly fixed", "fixed"]
+    assert {each["fix"]["bad"] for each in tried} == {"toy==2.0"}
+    assert tried[1]["fix"]["share"] == pytest.approx(0.5, abs=0.1)
+    assert (done.returncode, stored()["plan"]["command"].startswith("kit verify slow.py")) == (1, True)
+    assert kit.verify("slow.py", "toy==1.0", "toy==2.0", "toy==1.1", check=True, explain=False, margin=0.2).complete
+
+
+def test_a_matrix_opens_with_what_to_pin(house):
+    for version, source in {"2.0": WRONG, "10.0": planted.FAST, "11.0": HALF}.items():
+        planted.wheel(house, version, source)
+    assert kit_command("new", "toy", "--from", "slow.py", "--baseline", "1.0", "--version", "2.0").returncode == 0
+    write("toy.yaml", "notebook: notebooks/toy.ipynb\nmatrix:\n  version: [10.0, 11.0, 2.0]")
+    printed = kit_command("run", "toy.yaml", "--out", "out").stdout
+    assert [each.get("fix", {}).get("status") for each in stored()["comparisons"]] == ["fixed", "partly fixed", None]
+    assert "toy 10.0 is fixed" in printed.partition("\n")[0]
+    assert "its outputs are right again" in printed
+    assert "toy 11.0 has a slowdown of its own" in printed
+    assert "Pin toy==10.0, and avoid 2.0 and 11.0." in printed
+
+
+def test_an_inconclusive_run_says_what_it_knows(house):
+    printed = str(kit.compare("slow.py", "toy==1.0", "toy==1.1", margin="0.0001%", budget=6))
+    assert "What is known: toy 1.1 is " in printed
+    assert "is ruled out." in printed
+    assert "would probably settle it with `budget=" in str(kit.compare("slow.py", "toy==1.0", "toy==1.1", budget=0.1))
