@@ -36,6 +36,8 @@ class Bench:
 
 
 class Pairing:
+    outputs_differ = False
+
     def __init__(self, bench: Bench, ratio: float, noise: float, pair_seconds: float, series: Series) -> None:
         self.bench, self.ratio, self.noise, self.pair_seconds, self.series = bench, ratio, noise, pair_seconds, series
 

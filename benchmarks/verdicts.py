@@ -56,12 +56,11 @@ import os
 import torch
 
 ROUNDS = round(10 * float(os.environ["WORK"]))
-layers = [torch.nn.Sequential(torch.nn.Conv2d(32, 32, 3, padding=1), torch.nn.GELU()) for _ in range(4)]
-net, images = torch.nn.Sequential(*layers), torch.rand(8, 32, 64, 64)
+net, tokens = torch.nn.TransformerEncoderLayer(512, 8, batch_first=True), torch.rand(2, 64, 512)
 
 def work():
     for _ in range(ROUNDS):
-        net(images).square().mean().backward()
+        net(tokens).square().mean().backward()
 """
 LOAD = """
 import random, time

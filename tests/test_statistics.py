@@ -108,7 +108,7 @@ def test_a_long_pair_has_many_calls_and_a_large_change_few():
     assert paced((0.002, 0.002), long=True) >= 800
     assert paced((0.15, 0.15), long=True) == 40
     assert paced((0.15, 0.5)) == 1
-    assert paced((3, 3), long=True) == 2
+    assert paced((3, 3)) == 1
 
 
 def test_a_dear_set_up_gets_more_turns():

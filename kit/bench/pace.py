@@ -15,13 +15,14 @@ TURN_SECONDS = 0.01
 # Ranks contend through the scheduler, whose time slices need a longer turn to show.
 RANK_TURN_SECONDS = 0.15
 MAX_BLOCKS = 4
-FIRST_TURNS, MOST_TURNS = 12, 200
+USUAL_TURNS, MOST_TURNS = 8, 200
 # The scatter between pairs that no number of turns removes is taken to be at least this.
 LEAST_LUCK = 0.01
 # With fewer calls, a worker may never reach a stall that comes on every 20th.
 THOROUGH_CALLS = 40
 # One long pair looks for what only shows after many calls: this many, or this many seconds a side.
 LONG_CALLS, LONG_SECONDS = 1000, 1.6
+SLOWEST_LONG_CALL = 0.5
 LARGE = 1.6
 
 
@@ -39,6 +40,8 @@ def is_large(ratio: float | None) -> bool:
 def needs_long_pair(pairs: Sequence[Pair], margin: float) -> bool:
     """Unless a slowdown already shows, one pair goes on for longer. What that one finds late is checked once more."""
     if not pairs or statistics.median(map(verdicts.typical_log_ratio, pairs)) > math.log1p(margin):
+        return False
+    if pairs[-1].baseline.typical > SLOWEST_LONG_CALL:
         return False
     long = [pair for pair in pairs if pair.long]
     return not long or (len(long) == 1 and verdicts.changes_late(long[0], margin))
@@ -76,7 +79,7 @@ def _best_turns(earlier: Sequence[Pair], round_seconds: float) -> int:
     """More turns average out a turn's noise, and more pairs a pair's luck. The balance is Kalibera and Jones's."""
     ratios = [turns for turns in map(verdicts.turn_log_ratios, earlier) if len(turns) > 1]
     if not ratios:
-        return FIRST_TURNS
+        return USUAL_TURNS
     noise = statistics.median(statistics.pvariance(turns) * len(turns) / (len(turns) - 1) for turns in ratios)
     luck = LEAST_LUCK**2
     if len(ratios) > 2:
@@ -84,7 +87,9 @@ def _best_turns(earlier: Sequence[Pair], round_seconds: float) -> int:
         luck = max(luck, between - noise / statistics.median(map(len, ratios)))
     set_up = statistics.median(pair.seconds - pair.timed_seconds for pair in earlier)
     best = math.sqrt(max(set_up, 0) / round_seconds * noise / luck)
-    return round(min(MOST_TURNS, max(FIRST_TURNS, best)))
+    # The noise is known only roughly, so the turns get at least twice as long as the set-up, if they are few.
+    least = min(USUAL_TURNS, max(2, 2 * set_up / round_seconds))
+    return round(min(MOST_TURNS, max(least, best)))
 
 
 def _calls_to_meet_stalls(earlier: Sequence[Pair]) -> float:

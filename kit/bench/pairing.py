@@ -48,7 +48,10 @@ class Pairing:
         self.devices: dict[Which, str] = {}
         # The files that each side's first set-up wrote, and how many calls came before its late output.
         self.written: dict[Which, set[Path]] = {}
+        self.late_generation = 0
         self.late_calls: dict[Which, int] = {}
+        # None until the first outputs have been compared.
+        self.outputs_differ: bool | None = None
         self._rival_waits = False
         self.folder = bench.owner.new_path("case")
 
@@ -163,8 +166,8 @@ class Pairing:
         (self.folder / which).mkdir(parents=True, exist_ok=True)
         return self.folder / which / f"{self.bench.generation}.json"
 
-    def late_output(self, which: Which, generation: int) -> Path:
-        return self.folder / which / f"{generation}.late"
+    def late_output(self, which: Which) -> Path:
+        return self.folder / which / f"{self.late_generation}.late"
 
     def _first_call(self, which: Which, recorder: Recorder) -> None:
         recorder.first_call(self.output_path(which))
@@ -173,10 +176,11 @@ class Pairing:
 
     def _end(self, which: Which, recorder: Recorder) -> None:
         generation, is_first = self.bench.generation, not self.series.pairs
-        checks_late = is_first and self.bench.step.depth in ("outputs", "cause") and generation in self.outputs(which)
+        # Where the first calls agree, the second pair shows whether late ones do.
+        checks_late = self.outputs_differ is False and len(self.late_calls) < 2 and generation in self.outputs(which)
         if checks_late:
-            self.late_calls[which] = recorder.calls
-        recorder.finish(self.late_output(which, generation) if checks_late else None)
+            self.late_generation, self.late_calls[which] = generation, recorder.calls
+        recorder.finish(self.late_output(which) if checks_late else None)
         device = gpu.find(recorder.last[0].gpu)
         self.gpu_throttled |= device is not None and device.is_throttled()
         whole_device = self.bench.settings.metric in ("cmem", "gmem")

@@ -7,12 +7,14 @@ from collections.abc import Callable, Sequence
 from kit.bench import pace
 from kit.bench.pairing import Pairing
 from kit.bench.series import MOST_GENERATIONS, Series
+from kit.bench.stats import FEWEST
 from kit.model.settings import ALPHA
 
 DEFAULT_BUDGET = 120.0
 # With no budget given, a slow workload still gets this many generations, within the longest default.
-USUAL_GENERATIONS = 10
+USUAL_GENERATIONS = 12
 LONGEST_DEFAULT = 900.0
+LONGEST_TURNS = 20.0
 # Once a change is certain, a few more pairs are spent to say how large it is.
 SHARP_RADIUS = math.log(1.5)
 SHARPENING_PAIRS = 6
@@ -73,9 +75,14 @@ class Sampler:
             return
         for pairing in self.pairings:
             pairing.series.alpha = ALPHA / len(self.pairings)
-        allowance = (self.budget or DEFAULT_BUDGET) / 16 / len(self.pairings)
-        while self._round(self.pairings, self._deadline(), max(0.2, min(allowance, 15))):
+        while self._round(self.pairings, self._deadline, self._allowance()):
             pass
+
+    def _allowance(self) -> float:
+        """Return the most that one pair may spend on its turns."""
+        is_begun = any(pairing.series.pairs for pairing in self.pairings)
+        whole = self._deadline() if is_begun else self.budget or DEFAULT_BUDGET
+        return max(0.2, min(whole / 16 / len(self.pairings), LONGEST_TURNS))
 
     def _deadline(self) -> float:
         if self.budget is not None:
@@ -91,11 +98,11 @@ class Sampler:
         unmeasurable = bool(series.pairs) and series.metric not in series.metrics
         return not (series.closed or unmeasurable or series.generations >= MOST_GENERATIONS or self.settled(series))
 
-    def _round(self, pairings: Sequence[Pairing], deadline: float, allowance: float) -> bool:
+    def _round(self, pairings: Sequence[Pairing], end: Callable[[], float], allowance: float) -> bool:
         """Give one pair to each case that wants it and can afford it. Return whether any could."""
         waiting = [pairing for pairing in pairings if self._wants(pairing)]
-        restarts = self._needs_new_parents([pairing.series for pairing in waiting])
-        before = self.spent
+        restarts = self._needs_new_parents(waiting)
+        deadline = end()
         measured = False
         for pairing in waiting:
             series = pairing.series
@@ -106,26 +113,32 @@ class Sampler:
                 continue
             if restarts and not measured:
                 self.bench.retire_parents()
-            self._one(pairing, min(allowance, max(0.2, deadline - self.spent)), deadline - before)
+            self._one(pairing, min(allowance, max(0.2, deadline - self.spent)), end)
             measured = True
         return measured
 
-    def _needs_new_parents(self, waiting: list[Series]) -> bool:
+    def _needs_new_parents(self, waiting: list[Pairing]) -> bool:
         """Parents serve for as long as they took to start. A large change needs no others, unless they are cheap."""
-        is_dear = self.bench.start_seconds > CHEAP_GENERATION
-        if is_dear and all(pace.is_large(series.ratio) and len(series.pairs) < SHARPENING_PAIRS for series in waiting):
-            return False
-        return self.bench.age >= 1
+        every = [pairing.series for pairing in waiting]
+        is_large = all(pace.is_large(series.ratio) and len(series.pairs) < SHARPENING_PAIRS for series in every)
+        if not is_large or self.bench.start_seconds < CHEAP_GENERATION:
+            return self.bench.age >= 1
+        # Outputs that differ must be seen again in new interpreters, which may as well give the last pair.
+        return any(
+            pairing.outputs_differ and pairing.series.generations == 1 and len(pairing.series.pairs) >= FEWEST - 1
+            for pairing in waiting
+        )
 
-    def _one(self, pairing: Pairing, allowance: float, seconds_left: float, screening: bool = False) -> None:
+    def _one(self, pairing: Pairing, allowance: float, end: Callable[[], float], screening: bool = False) -> None:
         series = pairing.series
 
         def measure() -> None:
             pair, method = pairing.measure(allowance, screening)
             series.add(pair, method)
             # The looks that remain depend on what a generation costs, and never on what it shows.
+            left = max(0, end() - self.spent)
             cost = max(series.generation_seconds, self.bench.start_seconds, 1e-3)
-            series.horizon = max(series.horizon, min(MOST_GENERATIONS, series.generations + int(seconds_left / cost)))
+            series.horizon = max(series.horizon, min(MOST_GENERATIONS, series.generations + int(left / cost)))
             series.judge()
 
         self.take(pairing, measure)
@@ -149,7 +162,7 @@ class Sampler:
             for pairing in self.pairings:
                 due = len(pairing.series.pairs) == done and _is_suspect(pairing.series, bar)
                 if due and self._wants(pairing) and (self.budget is None or self.spent < self.budget * share):
-                    self._one(pairing, SCREENING_ALLOWANCE, 0, screening=True)
+                    self._one(pairing, SCREENING_ALLOWANCE, lambda: 0, screening=True)
         suspects = {pairing for pairing in self.pairings if _is_suspect(pairing.series)}
         for pairing in self.pairings:
             series = pairing.series
@@ -166,7 +179,7 @@ class Sampler:
         measured = False
         for start in range(0, len(waiting), CASES_PER_VISIT):
             for _ in range(PAIRS_PER_VISIT):
-                measured |= self._round(waiting[start : start + CASES_PER_VISIT], deadline, SWEEP_ALLOWANCE)
+                measured |= self._round(waiting[start : start + CASES_PER_VISIT], lambda: deadline, SWEEP_ALLOWANCE)
         return measured
 
 

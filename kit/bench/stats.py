@@ -1,7 +1,7 @@
 """An interval for a mean that is looked at after every sample, up to a known last one.
 
 Each look is Student's t interval at one stricter level, as in Pocock's group sequential design. Looks from the
-fourth sample to the Nth err about 1 + c ln(N / 4) times as often as a single look. The form of c is fitted to
+Mth sample to the Nth err about 1 + c ln(N / M) times as often as a single look. The form of c is fitted to
 simulations, which `tests/test_statistics.py` repeats.
 """
 
@@ -13,6 +13,8 @@ from typing import NamedTuple
 
 # With fewer, a workload that is fast or slow by luck would too often show the same luck every time.
 FEWEST = 4
+# Most verdicts come early, so the looks up to this one keep most of the error rate however far the horizon is.
+EARLY, EARLY_SHARE = 16, 0.85
 
 
 class Interval(NamedTuple):
@@ -38,8 +40,13 @@ class Looks(NamedTuple):
         return Looks(self.alpha * part, self.horizon)
 
     def radius(self, deviation: float, count: int) -> float:
-        inflation = 1 - 0.85 * math.log(self.alpha) * math.log(max(self.horizon, count) / FEWEST)
-        return _t_quantile(self.alpha / inflation, count - 1) * deviation / math.sqrt(count)
+        alpha, first, last = self.alpha, FEWEST, max(self.horizon, count)
+        if count > EARLY:
+            alpha, first = alpha * (1 - EARLY_SHARE), EARLY
+        elif last > EARLY:
+            alpha, last = alpha * EARLY_SHARE, EARLY
+        inflation = 1 - 0.85 * math.log(alpha) * math.log(last / first)
+        return _t_quantile(alpha / inflation, count - 1) * deviation / math.sqrt(count)
 
 
 def interval(values: Sequence[float], looks: Looks) -> Interval:

@@ -1,5 +1,6 @@
 """The `kit` command."""
 
+import gc
 import os
 import signal
 import sys
@@ -14,7 +15,12 @@ def main(words: Sequence[str] | None = None) -> int:
     try:
         command, options = parse(list(sys.argv[1:] if words is None else words))
         # Imported late, so that help and mistakes in the arguments answer at once.
+        gc.disable()
         from kit.cli import commands
+
+        # The modules last as long as the command, so collecting among them would only delay its start and end.
+        gc.freeze()
+        gc.enable()
 
         for number in (signal.SIGTERM, signal.SIGHUP):
             if signal.getsignal(number) != signal.SIG_IGN:

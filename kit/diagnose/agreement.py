@@ -41,8 +41,9 @@ def check_outputs(pairing: Pairing, may_restart: bool) -> Agreement | None:
 
 def _lapse(pairing: Pairing) -> Agreement | None:
     """The first calls agree. See whether a late call on one side alone departs from its first."""
-    generation = min(pairing.outputs("baseline"))
-    calls = {which: (pairing.outputs(which).get(generation), pairing.late_output(which, generation)) for which in SIDES}
+    calls = {
+        which: (pairing.outputs(which).get(pairing.late_generation), pairing.late_output(which)) for which in SIDES
+    }
     saved = {which: (first, late) for which, (first, late) in calls.items() if first and late.exists()}
     if len(saved) < len(SIDES):
         return None
@@ -68,7 +69,11 @@ def _matched(pairing: Pairing) -> list[tuple[Path, Path]]:
 def needs_witness(pairing: Pairing) -> bool:
     """A difference counts only once each side has repeated its output in a separately started interpreter."""
     alone = any(len(pairing.outputs(which)) < 2 for which in SIDES)
-    return alone and any(compare_saved(*paths).differences for paths in _matched(pairing))
+    return alone and differ(pairing)
+
+
+def differ(pairing: Pairing) -> bool:
+    return any(compare_saved(*paths).differences for paths in _matched(pairing))
 
 
 def _decide(pairing: Pairing) -> tuple[Outputs, str]:

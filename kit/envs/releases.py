@@ -8,12 +8,12 @@ import urllib.parse
 import urllib.request
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-import requests
+import lazy_loader
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name, parse_sdist_filename, parse_wheel_filename
 from packaging.version import InvalidVersion, Version
-from pypi_simple import ACCEPT_JSON_PREFERRED, PYPI_SIMPLE_ENDPOINT, ProjectPage
 
 from kit.base import places
 from kit.base.digests import digest
@@ -21,6 +21,9 @@ from kit.base.errors import InputError, RunError
 from kit.base.files import write_text
 from kit.envs.uv import Indexes, certificate
 from kit.model.settings import Settings
+
+# A run whose environments are ready asks no index, and need not wait for these imports.
+requests, pypi_simple = lazy_loader.load("requests"), lazy_loader.load("pypi_simple")
 
 TIMEOUT = 15
 # A file's name, whether it is yanked, and the day of its upload.
@@ -37,7 +40,7 @@ class Release:
 def releases(package: str, sources: Indexes) -> list[Release]:
     """Return every release, oldest first. An index that cannot be reached is read from its last answer."""
     name = canonicalize_name(package)
-    indexes = () if sources.offline else (*sources.indexes, sources.default or PYPI_SIMPLE_ENDPOINT)
+    indexes = () if sources.offline else (*sources.indexes, sources.default or pypi_simple.PYPI_SIMPLE_ENDPOINT)
     pages = [f"{index.rstrip('/')}/{name}/" for index in indexes] + list(sources.links)
     files: dict[Version, list[_File]] = {}
     unreachable = None
@@ -61,7 +64,7 @@ def _files(page: str, sources: Indexes) -> list[_File]:
     if "://" not in page or page.startswith("file:"):
         folder = Path(urllib.request.url2pathname(urllib.parse.urlsplit(page).path) if "://" in page else page)
         if (folder / "index.html").is_file():
-            return _listed(ProjectPage.from_html("", (folder / "index.html").read_text()))
+            return _listed(pypi_simple.ProjectPage.from_html("", (folder / "index.html").read_text()))
         return [(name, False, None) for name in os.listdir(folder)] if folder.is_dir() else []
     saved = places.cache_folder("releases") / f"{digest(page)}.json"
     try:
@@ -76,15 +79,15 @@ def _files(page: str, sources: Indexes) -> list[_File]:
 
 def _fetch(page: str, sources: Indexes) -> list[_File]:
     verify = urllib.parse.urlsplit(page).hostname not in sources.trusted and (certificate() or True)
-    response = requests.get(page, headers={"Accept": ACCEPT_JSON_PREFERRED}, timeout=TIMEOUT, verify=verify)
+    response = requests.get(page, headers={"Accept": pypi_simple.ACCEPT_JSON_PREFERRED}, timeout=TIMEOUT, verify=verify)
     # Indexes kept in object stores answer 403 for a package that they lack.
     if response.status_code in (403, 404):
         return []
     response.raise_for_status()
-    return _listed(ProjectPage.from_response(response, ""))
+    return _listed(pypi_simple.ProjectPage.from_response(response, ""))
 
 
-def _listed(page: ProjectPage) -> list[_File]:
+def _listed(page: Any) -> list[_File]:
     return [
         (file.filename, file.is_yanked, file.upload_time.date().isoformat() if file.upload_time else None)
         for file in page.packages

@@ -11,7 +11,7 @@ from kit.bench.bench import Bench
 from kit.bench.pairing import Pairing
 from kit.bench.sampling import Sampler, Settled
 from kit.bench.series import Series
-from kit.diagnose.agreement import check_outputs, needs_witness
+from kit.diagnose.agreement import check_outputs, differ, needs_witness
 from kit.diagnose.explaining import explain
 from kit.envs.preparing import Prepared, SideError
 from kit.model.comparison import Comparison, Failure, Which
@@ -41,6 +41,8 @@ def measure(
                 _fail(cases, pairing, error.failure)
             else:
                 _record(cases[pairing], pairing)
+                if pairing.outputs_differ is None and step.depth in ("cause", "outputs"):
+                    pairing.outputs_differ = differ(pairing)
             progress.observer().measured(cases[pairing].key, _progress_line(cases[pairing]), cases[pairing].deciding)
             save()
 
