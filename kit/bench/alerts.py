@@ -98,7 +98,7 @@ def _very_first_call(comparison: Comparison) -> Iterator[Alert]:
 
 
 def _late_calls(comparison: Comparison) -> Iterator[Alert]:
-    changing = [pair for pair in comparison.pairs if pair.long and verdicts.changes_late(pair, comparison.margin)]
+    changing = verdicts.changing_late(comparison.pairs, comparison.margin)
     late = [math.exp(verdicts.late_log_ratio(pair)) for pair in changing]
     ratio = comparison.ratio or 1
     if len(late) >= 2 and (min(late) > ratio or max(late) < ratio):

@@ -39,12 +39,11 @@ def is_large(ratio: float | None) -> bool:
 
 def needs_long_pair(pairs: Sequence[Pair], margin: float) -> bool:
     """Unless a slowdown already shows, one pair goes on for longer. What that one finds late is checked once more."""
-    if not pairs or statistics.median(map(verdicts.typical_log_ratio, pairs)) > math.log1p(margin):
+    if not pairs or pairs[-1].baseline.typical > SLOWEST_LONG_CALL:
         return False
-    if pairs[-1].baseline.typical > SLOWEST_LONG_CALL:
-        return False
-    long = [pair for pair in pairs if pair.long]
-    return not long or (len(long) == 1 and verdicts.changes_late(long[0], margin))
+    if long := [pair for pair in pairs if pair.long]:
+        return len(long) == 1 and bool(verdicts.changing_late(pairs, margin))
+    return statistics.median(map(verdicts.typical_log_ratio, pairs)) <= math.log1p(margin)
 
 
 def choose(
@@ -62,11 +61,11 @@ def choose(
     round_seconds = max(sum(turn[which].total * seconds[which] for which in SIDES), 1e-9)
     least_calls = _calls_to_meet_stalls(earlier)
     if long:
-        least_calls = max(least_calls, THOROUGH_CALLS, min(LONG_CALLS, LONG_SECONDS / max(fastest, 1e-9)))
+        least_calls = max(least_calls, THOROUGH_CALLS, min(LONG_CALLS, LONG_SECONDS / max(slowest, 1e-9)))
         allowance *= 2
     elif is_large(slowest / max(fastest, 1e-9)) and not least_calls:
-        allowance = min(allowance, 2.0 if ranks > 1 else 0.5)
-    wanted = max(_best_turns(earlier, round_seconds), math.ceil(least_calls / min(counts.values())))
+        allowance = min(allowance, 2.0 if ranks > 1 else 0.2)
+    wanted = max(_best_turns(earlier, round_seconds), math.ceil(least_calls / min(t.total for t in turn.values())))
     return Pace(turn, max(1, min(wanted, int(allowance / round_seconds))))
 
 

@@ -81,7 +81,9 @@ def typical_log_ratio(pair: Pair) -> float:
 
 
 def has_stalls(pair: Pair) -> bool:
-    return abs(total_log_ratio(pair) - typical_log_ratio(pair)) >= STALL_GAP
+    """Say whether a few slow calls move the ratio, by enough to matter beside the change itself."""
+    typical = typical_log_ratio(pair)
+    return abs(total_log_ratio(pair) - typical) >= max(STALL_GAP, abs(typical) / 2)
 
 
 def late_log_ratio(pair: Pair) -> float:
@@ -89,11 +91,14 @@ def late_log_ratio(pair: Pair) -> float:
     return statistics.median(ratios[-max(1, len(ratios) // 5) :])
 
 
-def changes_late(pair: Pair, margin: float) -> bool:
-    """Say whether the last turns of a pair have another ratio than its first."""
-    ratios = turn_log_ratios(pair)
-    early = statistics.median(ratios[: max(1, len(ratios) // 5)])
-    return len(ratios) >= 25 and abs(late_log_ratio(pair) - early) > max(LATE_CHANGE, math.log1p(margin))
+def changing_late(pairs: Sequence[Pair], margin: float) -> list[Pair]:
+    """Return the long pairs whose last turns have another ratio than the first turns of a pair usually do."""
+    long = [pair for pair in pairs if pair.long and len(pair.baseline.turns) >= 25]
+    if not long:
+        return []
+    short = [pair for pair in pairs if not pair.long]
+    early = statistics.median(ratio for pair in short or long for ratio in turn_log_ratios(pair)[:10])
+    return [pair for pair in long if abs(late_log_ratio(pair) - early) > max(LATE_CHANGE, math.log1p(margin))]
 
 
 def total_log_ratio(pair: Pair) -> float:
