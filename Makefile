@@ -14,7 +14,7 @@ test: .venv/.dev
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest -n 2 --dist worksteal -m "not slow" -rs
+	$(BIN)/pytest -n 3 --dist worksteal -m "not slow" -rs
 
 test-slow: .venv/.dev
 	$(BIN)/pytest -m slow

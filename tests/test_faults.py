@@ -67,13 +67,13 @@ def test_workers_that_do_not_fit_together_run_apart():
     script = write(
         "one.py",
         """
-        import fcntl, time
+        import fcntl
         room = open("room", "w")
         try:
             fcntl.flock(room, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except OSError:
             raise MemoryError from None
-        work = lambda: time.sleep(0.002)
+        work = list
         """,
     )
     [found] = kit.compare(script, "host", "host", budget=1).main
@@ -161,7 +161,7 @@ def test_a_full_disk_keeps_what_was_saved(house, tmp_path):
 
 
 def test_a_matrix_survives_bad_cells_a_dead_kernel_and_being_killed(house):
-    planted.wheel(house, "3.0", planted.FAST, requires=["nowhere"])
+    planted.wheel(house, "3.0", planted.SLOW, requires=["nowhere"])
     planted.wheel(house, "4.0", planted.SLOW)
     words = ["run", matrix("[2.0, 3.0, 9.9, 4.0]"), "--out", "out"]
 

@@ -1,10 +1,14 @@
 """Is it fixed?"""
 
+import random
+
 import planted
 import pytest
+import simulated
 from helpers import kit_command, stored, write
 
 import kit
+from kit.bench.series import Series
 from kit.model.comparison import Comparison, Failure, Metric
 from kit.runs import fixes
 
@@ -14,7 +18,7 @@ WRONG = planted.SLOW.replace("[1, 2, 3]", "[1, 2, 4]")
 
 def measured(verdict, low, high, **more):
     metric = Metric(verdict=verdict, ratio=(low * high) ** 0.5, low=low, high=high)
-    return Comparison(baseline="good", candidate="side", verdict=verdict, metrics={"time": metric}, **more)
+    return Comparison(baseline="good", candidate="side", verdict=verdict, metrics={"time": metric}, done=True, **more)
 
 
 @pytest.mark.parametrize(
@@ -43,8 +47,15 @@ def test_nothing_is_fixed_without_a_slowdown_or_with_a_withheld_verdict():
     assert fixes.status(measured("regressed", 2, 2), measured("regressed", 4, 4)).share == 0.5
 
 
+def test_a_fix_that_may_keep_the_stalls_is_not_fixed():
+    rng = random.Random(0)
+    pairs = [simulated.pair(rng, 1, generation=n, stall=stall) for n, stall in enumerate([0, 0.4, 0.02, 0.3, 0.01])]
+    fix = measured("inconclusive", 1, 1).model_copy(update={"metrics": Series(pairs=pairs).metrics})
+    assert fixes.status(fix, measured("regressed", 2.9, 3.1)).status == "unknown"
+
+
 def test_running_out_of_memory_can_be_fixed():
-    bad = Comparison(baseline="good", candidate="bad")
+    bad = Comparison(baseline="good", candidate="bad", done=True)
     bad.fail(Failure(side="candidate", kind="memory", cause="", baseline_ran=True))
     assert fixes.status(measured("unchanged", 0.99, 1.01), bad).status == "fixed"
     assert fixes.status(bad, bad).status == "not fixed"
@@ -71,7 +82,7 @@ def test_a_matrix_opens_with_what_to_pin(house):
     write("toy.yaml", "notebook: notebooks/toy.ipynb\nmatrix:\n  version: [10.0, 11.0, 2.0]")
     printed = kit_command("run", "toy.yaml", "--out", "out").stdout
     assert [each.get("fix", {}).get("status") for each in stored()["comparisons"]] == ["fixed", "partly fixed", None]
-    assert "toy 10.0 is fixed" in printed.partition("\n")[0]
+    assert printed.partition("\n")[0].endswith("the time); toy 10.0 is fixed.")
     assert "its outputs are right again" in printed
     assert "toy 11.0 has a slowdown of its own" in printed
     assert "Pin toy==10.0, and avoid 2.0 and 11.0." in printed

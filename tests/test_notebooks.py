@@ -39,7 +39,7 @@ def test_every_notebook_is_tested_and_stored_clean():
     assert all(read_params(str(path)).cells for path in (ROOT / "params").iterdir())
 
 
-def test_convnext_with_a_saved_model_and_a_local_dataset():
+def test_convnext_with_a_saved_model_and_a_local_dataset(monkeypatch):
     import torch
     from PIL import Image
     from transformers import ConvNextV2Config, ConvNextV2Model
@@ -51,7 +51,10 @@ def test_convnext_with_a_saved_model_and_a_local_dataset():
     net.save_pretrained("small")
     Path("photos/test").mkdir(parents=True)
     Image.radial_gradient("L").save("photos/test/a.png")
-    [found] = executed("convnext", version="4.51.3", model="small", dataset="photos", budget=5)
+    # Other tests keep the cores busy, where a pool of threads would stall.
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    [found] = executed("convnext", version="4.51.3", model="small", dataset="photos", budget=150)
+    assert (found["verdict"], found["suspects"][0]["name"]) == ("regressed", "ConvNextV2GRN.forward")
     assert [side["transformers"]["version"] for side in found["imported"].values()] == ["4.50.3", "4.51.3"]
     assert (found["case"]["weights"], found["case"]["image"][-4:], found["outputs"]) == ("./small", ".png", "different")
     assert command("jupyter", "nbconvert", "--to", "html", "out.ipynb").returncode == 0

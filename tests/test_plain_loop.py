@@ -8,11 +8,11 @@ from helpers import leftovers, wait_for, write
 
 import kit
 
-HEAD = "import os, time\nFACTOR = float(os.environ['FACTOR'])\n"
+HEAD = "import os, resource, time\nFACTOR = float(os.environ['FACTOR'])\n"
 BURN = """
 def burn(seconds):
-    until = time.thread_time() + seconds
-    while time.thread_time() < until:
+    until = sum(resource.getrusage(resource.RUSAGE_THREAD)[:2]) + seconds
+    while sum(resource.getrusage(resource.RUSAGE_THREAD)[:2]) < until:
         sum(range(20_000))
 """
 
@@ -51,6 +51,29 @@ def test_a_prefetching_loader_gains_nothing_from_the_rivals_turn():
     """
     found = only(source, factor=2)
     assert (found.verdict, found.method, found.ratio) == ("regressed", "apart", pytest.approx(2, rel=0.1))
+
+
+def test_a_full_queue_cannot_hide_a_slower_loader():
+    source = """
+        import queue, threading
+        batches = queue.Queue(8)
+
+        def load():
+            while True:
+                batches.put(time.sleep(0 if batches.unfinished_tasks < 8 else 0.11 * FACTOR))
+
+        threading.Thread(target=load, daemon=True).start()
+        work = lambda: (batches.get(), time.sleep(0.11))
+    """
+    found = only(source, factor=1.4, budget=12, margin="20%")
+    assert (found.method, found.verdict != "unchanged") == ("apart", True)
+
+
+def test_a_slow_warm_up_is_made_whole_in_every_pair():
+    source = "delays = [0.3, 0.5, 1, 2]\nwork = lambda: time.sleep(delays.pop() / 2 if delays else 0.005)"
+    found = only(source, factor=1, budget=10)
+    assert len(found.pairs) > 1
+    assert max(max(turn) for turn in found.pairs[1].candidate.turns) < 0.14
 
 
 def test_a_helper_thread_is_noticed_though_the_main_one_never_waits():
@@ -171,7 +194,7 @@ def test_a_swallowed_error_is_in_the_headline(failing, seconds, verdict):
     """
     result = compare(source)
     assert result.verdict == verdict
-    assert f"Only FACTOR={failing} printed a traceback" in headline(result)
+    assert f"Only FACTOR={failing} printed this traceback" in headline(result)
     assert "LookupError: no such backend" in headline(result)
 
 
@@ -252,7 +275,11 @@ def test_slow_calls_that_compute_are_sliced():
 
 
 @pytest.mark.parametrize(
-    "waiting", ["time.sleep(0.008)", "until = time.perf_counter() + 0.02\n    while time.perf_counter() < until: pass"]
+    "waiting",
+    [
+        "time.sleep(0.008)",
+        "until = time.perf_counter() + 0.04\n    while time.perf_counter() < until: sum(range(99_000))",
+    ],
 )
 def test_calls_that_wait_even_briefly_are_not_sliced(waiting):
     assert not only(f"def work():\n    burn(0.1)\n    {waiting}", factor=1, budget=1).pairs[0].sliced

@@ -146,7 +146,7 @@ def test_scaling_remedy_and_share_keep_their_sections():
     assert all(each["candidate"] in page["Remedies"] for each in by_role["remedy"])
     for each in by_role["scaling"] + by_role["main"]:
         assert re.search(f"{each['ranks']} {as_shown(each['baseline'])}", page["Ranks"])
-    assert "processor(text=" in page["Ranks"]
+    assert "processor(text=" in next(text for title, text in page.items() if title.startswith("Share of a whole step"))
 
 
 def test_a_triage_shows_every_claim_and_writes_its_exports():
@@ -180,5 +180,6 @@ def test_an_interrupted_run_resumes(house):
     [found] = result.comparisons
     kept = before["comparisons"][0]["pairs"]
     assert (result.complete, result.verdict, result.started) == (True, "regressed", before["started"])
-    assert kept
-    assert differences(kept, found.pairs[: len(kept)]) == []
+    assert found.key == before["comparisons"][0]["key"]
+    # This workload sleeps, so it is now measured apart. Pairs that took turns cannot be mixed with those.
+    assert (found.method, min(pair.generation for pair in found.pairs) > kept[-1]["generation"]) == ("apart", True)

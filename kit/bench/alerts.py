@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from kit.base.figures import amount, times
 from kit.bench import verdicts
+from kit.bench.pace import THOROUGH_CALLS
 from kit.bench.stats import Interval
 from kit.model.comparison import SIDES, Comparison, Verdict, Which
 from kit.model.front import spell
@@ -30,8 +31,8 @@ def skipping_work(which: Which, text: str) -> Alert:
     return Alert(text, ("unchanged", "inconclusive", "improved" if which == "candidate" else "regressed"))
 
 
-def about(comparison: Comparison, is_new: bool) -> Iterator[Alert]:
-    """`is_new` says that an environment had not run before."""
+def about(comparison: Comparison, is_new: bool, has_helpers: bool) -> Iterator[Alert]:
+    """`is_new` says that an environment had not run before, and `has_helpers` that the workload may prefetch."""
     if not comparison.pairs or comparison.failure:
         return
     yield from _tracebacks(comparison)
@@ -40,16 +41,22 @@ def about(comparison: Comparison, is_new: bool) -> Iterator[Alert]:
         yield from _first_calls(comparison)
         yield from _late_calls(comparison)
         yield from _starts(comparison)
+        if has_helpers:
+            yield from _queues(comparison)
         if not is_new:
             yield from _very_first_call(comparison)
 
 
 def _tracebacks(comparison: Comparison) -> Iterator[Alert]:
-    printed = {which: line for pair in comparison.pairs for which in SIDES if (line := getattr(pair, which).traceback)}
-    if len(printed) == 1:
-        [(which, line)] = printed.items()
-        text = f"Only {comparison.label(which)} printed a traceback, so it may not have done the work: {line}"
-        yield skipping_work(which, text.rstrip(".") + ".")
+    # The wording of one error may differ between releases, so they are matched by type.
+    printed = {
+        which: {line.partition(":")[0]: line for pair in comparison.pairs for line in getattr(pair, which).tracebacks}
+        for which in SIDES
+    }
+    for which, other in (SIDES, SIDES[::-1]):
+        if own := [line for kind, line in printed[which].items() if kind not in printed[other]]:
+            text = f"Only {comparison.label(which)} printed this traceback, so it may not have done the work: {own[0]}"
+            yield skipping_work(which, text.rstrip(".") + ".")
 
 
 def _iterators(comparison: Comparison) -> Iterator[Alert]:
@@ -83,8 +90,9 @@ def _first_calls(comparison: Comparison) -> Iterator[Alert]:
 
 def filled_a_cache(comparison: Comparison, which: Which) -> float | None:
     """Return the time of a side's very first call, if no later process came near it."""
-    opening, *later = (getattr(pair, which).first_call for pair in comparison.pairs if getattr(pair, which).cold)
-    return opening if len(later) >= 2 and opening > max(CACHED_SECONDS, CACHED_FACTOR * max(later)) else None
+    seconds = [getattr(pair, which).first_call for pair in comparison.pairs if getattr(pair, which).cold]
+    stands_out = len(seconds) >= 3 and seconds[0] > max(CACHED_SECONDS, CACHED_FACTOR * max(seconds[1:]))
+    return seconds[0] if stands_out else None
 
 
 def _very_first_call(comparison: Comparison) -> Iterator[Alert]:
@@ -108,11 +116,20 @@ def _late_calls(comparison: Comparison) -> Iterator[Alert]:
         yield Alert(f"{text} Make those calls in the set-up to measure what follows them.", voids)
 
 
+def _queues(comparison: Comparison) -> Iterator[Alert]:
+    calls = max(pair.calls for pair in comparison.pairs)
+    if comparison.verdict == "unchanged" and calls < THOROUGH_CALLS:
+        yield Alert(
+            f"Threads or processes work beside the calls, and {calls} calls may not have used up what they "
+            f"prefetched. A new run with more {spell('budget')} makes more calls.",
+            ("unchanged",),
+        )
+
+
 def _starts(comparison: Comparison) -> Iterator[Alert]:
     """Find a workload that takes another path under another hash seed."""
     pairs = [pair for pair in comparison.pairs if len(pair.baseline.turns) >= 5 and not pair.screening]
-    is_unpaired = comparison.method in ("apart", "solo") and _computes(comparison)
-    if is_unpaired or len({pair.generation for pair in pairs}) < 3:
+    if len({pair.generation for pair in pairs}) < 3 or verdicts.feels_drift(pairs[0]):
         return
     best = min(pairs, key=lambda pair: _reach(pair).high)
     worst = max(pairs, key=lambda pair: _reach(pair).low)
@@ -133,9 +150,3 @@ def _reach(pair: Pair) -> Interval:
     """Return the ratios that the scatter of a pair's own turns could explain."""
     typical = verdicts.typical_log_ratio(pair)
     return Interval(typical, 4 * statistics.median(abs(ratio - typical) for ratio in verdicts.turn_log_ratios(pair)))
-
-
-def _computes(comparison: Comparison) -> bool:
-    """The machine's own speed changes between one side's loop and the other's, which matters only to computing."""
-    sample = comparison.pairs[0].baseline
-    return (sample.cpu_time or 0) > sample.mean / 2

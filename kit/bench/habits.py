@@ -43,13 +43,17 @@ class Habits:
 
     def against_stops(self, on_cpu: bool) -> str:
         """Return why this side must run without stops, or nothing. A device's work ends with each turn."""
-        if self.helper_wakes >= LEAST_WAKES:
+        if self.has_helpers:
             return "it has threads or processes that work beside its calls"
         if on_cpu and sum(self.idle) > max(LEAST_IDLE_SECONDS, IDLE_SHARE * sum(self.lengths)):
             return "it waits for a clock, a file or a server"
         if len(self.restarts) >= 5 and not 1 / RESTART_FACTOR < statistics.median(self.restarts) < RESTART_FACTOR:
             return "its first calls after a pause take another time than the rest"
         return ""
+
+    @property
+    def has_helpers(self) -> bool:
+        return self.helper_wakes >= max(1, min(LEAST_WAKES, self.calls))
 
     @property
     def computes_throughout(self) -> bool:

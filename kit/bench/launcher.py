@@ -36,7 +36,7 @@ class Launcher:
         self.program = _program(step, owner.scratch, device, sorted(prepared.modules))
         self.variables = _variables(prepared, step, device)
         self.parent: Team | None = None
-        self.import_traceback = ""
+        self.import_tracebacks: set[str] = set()
 
     def start_parent(self, hash_seed: int) -> None:
         """Begin the imports. The other side can do its own meanwhile."""
@@ -49,7 +49,7 @@ class Launcher:
         assert self.parent is not None
         forkable = self.parent.collect(Ready, "imports")[0].can_fork
         self.parent.pause()
-        self.import_traceback = self.parent.traceback()
+        self.import_tracebacks = self.parent.tracebacks()
         return forkable
 
     def end_parent(self) -> None:

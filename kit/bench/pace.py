@@ -47,7 +47,13 @@ def needs_long_pair(pairs: Sequence[Pair], margin: float) -> bool:
 
 
 def choose(
-    seconds: dict[Which, float], earlier: Sequence[Pair], allowance: float, ranks: int, long: bool, alike: bool
+    seconds: dict[Which, float],
+    earlier: Sequence[Pair],
+    allowance: float,
+    ranks: int,
+    long: bool,
+    alike: bool,
+    may_prefetch: bool = False,
 ) -> Pace:
     """Fit a pair's turns into about `allowance` seconds, given each side's time per call.
 
@@ -60,6 +66,9 @@ def choose(
     turn = {which: _turn(counts[which], ranks) for which in SIDES}
     round_seconds = max(sum(turn[which].total * seconds[which] for which in SIDES), 1e-9)
     least_calls = _calls_to_meet_stalls(earlier)
+    if may_prefetch:
+        # A queue that was full at the start takes many calls to drain.
+        least_calls = max(least_calls, THOROUGH_CALLS)
     if long:
         least_calls = max(least_calls, THOROUGH_CALLS, min(LONG_CALLS, LONG_SECONDS / max(slowest, 1e-9)))
         allowance *= 2

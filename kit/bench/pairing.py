@@ -98,13 +98,14 @@ class Pairing:
         samples = {which: recorders[which].sample(cold, same_calls) for which in SIDES}
         for which, sample in samples.items():
             self.turns.seconds[which] = max(sample.typical, 1e-9)
-            sample.traceback = sample.traceback or bench.launchers[which].import_traceback or None
+            sample.tracebacks += sorted(bench.launchers[which].import_tracebacks)[:10]
         return Pair(
             baseline=samples["baseline"],
             candidate=samples["candidate"],
             generation=bench.generation,
             hash_seed=bench.hash_seed,
             screening=screening,
+            apart=method in ("apart", "solo"),
             seconds=round(time.monotonic() - began, 3),
             start_seconds=round(bench.take_start_seconds(), 3),
             **self.turns.facts,

@@ -36,12 +36,12 @@ class Recorder:
         self.turns: list[list[Timings]] = []
         self.calls = 1
         self.steady: Steady | None = None
-        self.traceback = ""
+        self.tracebacks: set[str] = set()
 
     def first_call(self, output: Path | None) -> None:
         self.first = self.last = self.team.ask(Call(str(output) if output else None), State, "first call", self.family)
         self.family_after_first = self.family.peak
-        self.traceback = self.team.traceback()
+        self.tracebacks |= self.team.tracebacks()
 
     @property
     def first_seconds(self) -> float:
@@ -89,7 +89,7 @@ class Recorder:
         self.last = self.team.ask(Describe(), State, "later call")
         if late_output:
             self.team.ask(Call(str(late_output)), State, "later call")
-        self.traceback = self.traceback or self.team.traceback()
+        self.tracebacks |= self.team.tracebacks()
 
     def observe(self, seconds: float, whole_device: bool) -> None:
         """Run one long untimed turn, for what cannot be read during a short one."""
@@ -111,7 +111,7 @@ class Recorder:
             cold=cold,
             turns=turns or [[self.first_seconds]],
             calls=self.calls,
-            traceback=self.traceback or None,
+            tracebacks=sorted(self.tracebacks)[:10],
             iterator=self.first[0].iterator,
             threads=self.last[0].threads,
             host_memory=_mib(max(family, sum(reply.peak for reply in described))),

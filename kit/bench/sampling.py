@@ -148,7 +148,7 @@ class Sampler:
 
         Half of alpha is shared among the suspects, and half among all cases, so the sweep as a whole keeps alpha.
         """
-        if all(pairing.series.alpha == ALPHA for pairing in self.pairings):
+        if any(pairing.series.alpha == ALPHA for pairing in self.pairings):
             self._screen()
         ranked = sorted(self.pairings, key=lambda pairing: -abs(math.log(pairing.series.ratio or 1)))
         suspects = [pairing for pairing in ranked if any(pair.screening for pair in pairing.series.pairs)]

@@ -131,10 +131,10 @@ class Team:
         while any(process.is_alive() for process in processes) and time.monotonic() < deadline:
             time.sleep(0.001)
 
-    def traceback(self) -> str:
-        """Return the last line of a traceback that a worker has printed, or nothing."""
-        found = (_TRACEBACK.search(process.log.read_bytes()) for process in self.processes)
-        return next((match[1].decode(errors="replace")[:300] for match in found if match), "")
+    def tracebacks(self) -> set[str]:
+        """Return the last line of each traceback that a worker has printed."""
+        lines = (line for process in self.processes for line in _TRACEBACK.findall(process.log.read_bytes()))
+        return {line.decode(errors="replace")[:300] for line in lines}
 
     def dismiss(self) -> None:
         """Let the workers run their exit handlers, which remove temporary files, then end them."""

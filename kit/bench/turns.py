@@ -24,6 +24,8 @@ class Turns:
         self.series = series
         self.seconds: dict[Which, float] = {}
         self.warm_up_calls: dict[Which, int] = {}
+        self.warm_up_seconds: dict[Which, float] = {}
+        self.has_helpers = False
         self.may_slice: bool | None = None
         self.allowance = 0.0
         # What the present pair records about its turns.
@@ -37,7 +39,10 @@ class Turns:
 
     def warm_up(self, which: Which, recorder: Recorder) -> None:
         if which not in self.warm_up_calls:
+            began = time.monotonic()
             self.seconds[which], self.warm_up_calls[which] = recorder.calibrate()
+            self.warm_up_seconds[which] = time.monotonic() - began
+            self.has_helpers |= recorder.habits.has_helpers
             return
         # The same on both sides where that is cheap, so that they are in the same state when timed.
         calls = max(self.warm_up_calls.values())
@@ -45,8 +50,10 @@ class Turns:
             calls = min(self.warm_up_calls.values())
         elif calls * self.seconds[which] > 8 * pace.TURN_SECONDS:
             calls = self.warm_up_calls[which]
-        if calls:
-            recorder.run(Turn(1, calls))
+        # A turn ends early when its calls are slow, as a compiler's first ones are.
+        deadline = time.monotonic() + self.warm_up_seconds[which] + self.allowance
+        while recorder.calls <= calls and time.monotonic() < deadline:
+            recorder.run(Turn(1, calls + 1 - recorder.calls))
 
     def take(self, recorders: dict[Which, Recorder], on_cpu: bool) -> None:
         """Time the turns of two sides in random order, or those of one side as a plain loop."""
@@ -73,7 +80,9 @@ class Turns:
         if self._pace is None or not self.series.pairs:
             seconds = {which: self.seconds.get(which) or max(self.seconds.values()) for which in SIDES}
             ranks, alike = self.settings.ranks, self.settings.judges_memory
-            self._pace = pace.choose(seconds, self.series.pairs, self.allowance, ranks, self.facts["long"], alike)
+            self._pace = pace.choose(
+                seconds, self.series.pairs, self.allowance, ranks, self.facts["long"], alike, self.has_helpers
+            )
         return self._pace
 
     def _take_round(self, recorders: dict[Which, Recorder], chosen: pace.Pace) -> None:
@@ -113,7 +122,7 @@ def _only_computes(recorder: Recorder) -> bool:
     [use] = recorder.team.ask(WatchClock(), ClockUse, "later call")
     recorder.team.pause()
     recorder.calls += 1
-    return not use.spins
+    return not use.watches
 
 
 def _others_cpu(recorders: dict[Which, Recorder]) -> float:

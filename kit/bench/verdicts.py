@@ -16,7 +16,7 @@ TYPICAL_SHARE = 0.8
 # Until there are enough generations to measure the parents' luck, it is taken to be up to this either way.
 ASSUMED_LUCK = math.log(1.25)
 STALL_GAP = 0.1
-LATE_CHANGE = math.log(1.15)
+LATE_CHANGE, UNPAIRED_LATE_CHANGE = math.log(1.15), math.log(1.8)
 MEMORY_FLOOR_MIB = 8.0
 
 UNITS = {
@@ -91,6 +91,11 @@ def late_log_ratio(pair: Pair) -> float:
     return statistics.median(ratios[-max(1, len(ratios) // 5) :])
 
 
+def feels_drift(pair: Pair) -> bool:
+    """The machine's speed changes between one side's loop and the other's, which matters to a side that computes."""
+    return pair.apart and any((side.cpu_time or 0) > side.mean / 2 for side in (pair.baseline, pair.candidate))
+
+
 def changing_late(pairs: Sequence[Pair], margin: float) -> list[Pair]:
     """Return the long pairs whose last turns have another ratio than the first turns of a pair usually do."""
     long = [pair for pair in pairs if pair.long and len(pair.baseline.turns) >= 25]
@@ -98,7 +103,8 @@ def changing_late(pairs: Sequence[Pair], margin: float) -> list[Pair]:
         return []
     short = [pair for pair in pairs if not pair.long]
     early = statistics.median(ratio for pair in short or long for ratio in turn_log_ratios(pair)[:10])
-    return [pair for pair in long if abs(late_log_ratio(pair) - early) > max(LATE_CHANGE, math.log1p(margin))]
+    least = max(UNPAIRED_LATE_CHANGE if feels_drift(long[0]) else LATE_CHANGE, math.log1p(margin), abs(early) / 2)
+    return [pair for pair in long if abs(late_log_ratio(pair) - early) > least]
 
 
 def total_log_ratio(pair: Pair) -> float:
@@ -116,6 +122,7 @@ def _time(pairs: Sequence[Pair], margin: float, looks: Looks) -> Metric:
     verdict, by_total = _beyond(typical, margin), _beyond(total, margin)
     basis: Literal["median", "mean"] = "median"
     disagree = not total.low <= typical.centre <= total.high and abs(total.centre - typical.centre) > margin
+    is_vetoed = verdict != "inconclusive" and not _total_allows(verdict, total, margin)
     if by_total in ("regressed", "improved"):
         # What the user waits for is the total, so it has the last word.
         basis = "mean" if by_total != verdict or disagree else "median"
@@ -128,6 +135,10 @@ def _time(pairs: Sequence[Pair], margin: float, looks: Looks) -> Metric:
     else:
         baseline = statistics.median(pair.baseline.typical for pair in pairs)
     metric = _metric(verdict, total if basis == "mean" else typical, len(pairs), baseline, "s")
+    if verdict == "inconclusive" and basis == "median" and (is_vetoed or abs(total.centre - typical.centre) > margin):
+        # What is said to be ruled out must be ruled out for the total too.
+        low, high = min(typical.low, total.low), max(typical.high, total.high)
+        metric.low, metric.high = (math.exp(low), math.exp(high)) if high - low < 100 else (None, None)
     metric.basis = basis
     return metric
 

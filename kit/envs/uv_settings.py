@@ -59,7 +59,11 @@ def listed(name: str) -> list[str]:
 
 
 def links() -> list[str]:
-    return [_located(table, link) for table in tables() for link in table.get("find-links", [])]
+    found = []
+    for table in tables():
+        flat = [index["url"] for index in table.get("index", []) if index.get("format") == "flat"]
+        found += [_located(table, link) for link in (*table.get("find-links", []), *flat)]
+    return found
 
 
 def indexes(default: bool) -> dict[str, str]:
@@ -71,7 +75,8 @@ def indexes(default: bool) -> dict[str, str]:
         found[url] = name
     for table in tables():
         for index in table.get("index", []):
-            if index.get("default", False) == default and "url" in index and not index.get("explicit"):
+            is_general = "url" in index and not index.get("explicit") and index.get("format") != "flat"
+            if is_general and index.get("default", False) == default:
                 found.setdefault(_located(table, index["url"]), index.get("name", ""))
         plain = table.get("extra-index-url", []) if not default else [table.get("index-url")]
         found |= {_located(table, url): "" for url in plain if url and url not in found}

@@ -31,8 +31,8 @@ class Sample(BaseModel):
     gmem: float | None = None
     # What cmem left out, because another process had it mapped too.
     shared_memory: float | None = None
-    # The last line of a traceback that it printed, and the type of its output if that is a lazy iterator.
-    traceback: str | None = None
+    # The last line of each traceback that it printed, and the type of its output if that is a lazy iterator.
+    tracebacks: list[str] = []
     iterator: str | None = None
 
     @property
@@ -52,9 +52,10 @@ class Pair(BaseModel):
     # A sweep picks its suspects with these pairs, so they cannot also convict them.
     screening: bool = False
     hash_seed: int | None = None
-    # Whether it went on for longer than usual, and whether its calls were sliced.
+    # Whether it went on for longer than usual, its calls were sliced, and its sides ran one after the other.
     long: bool = False
     sliced: bool = False
+    apart: bool = False
     # The whole pair, its turns alone, and the start of the parents if it was their first.
     seconds: float = 0
     timed_seconds: float = 0

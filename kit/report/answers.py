@@ -83,12 +83,16 @@ def _verdicts(result: Result) -> str:
         where = f"on {candidates.pop()} " if len(candidates) == 1 else ""
         return f"Of {count(len(main), 'comparison')} {where}{against.lower()[:1]}{against[1:-2]}: {listed(parts, 7)}."
     order = ("regressed", "partly fixed", "fixed", *ORDER[1:])
-    groups = [[comparison for comparison in main if outlook.state(comparison) == word] for word in order]
-    return against + "; ".join(_clause(group, [names[id(c)] for c in group]) for group in groups if group) + "."
+    groups = {word: [comparison for comparison in main if outlook.state(result, comparison) == word] for word in order}
+    return (
+        against
+        + "; ".join(_clause(word, group, [names[id(c)] for c in group]) for word, group in groups.items() if group)
+        + "."
+    )
 
 
-def _clause(group: list[Comparison], names: list[str]) -> str:
-    subject, verdict = listed(shortened(names)), outlook.state(group[0])
+def _clause(verdict: str, group: list[Comparison], names: list[str]) -> str:
+    subject = listed(shortened(names))
     if verdict in ("unchanged", "inconclusive", "fixed", "partly fixed"):
         return f"{subject} {'are' if len(group) > 1 else 'is'} {verdict}"
     ratios = sorted(comparison.ratio for comparison in group if comparison.ratio)
@@ -125,7 +129,7 @@ def answers(result: Result) -> list[tuple[str, str]]:
             found.append(("What is known", f"That holds for a process's first {calls}, the most that were made."))
     if fixed := outlook.is_it_fixed(result):
         found.append(("Is it fixed", fixed))
-    others = [c for c in result.main if c is not comparison and c.pairs and outlook.state(c) == "inconclusive"]
+    others = [c for c in result.main if c is not comparison and c.pairs and outlook.state(result, c) == "inconclusive"]
     if others:
         found.append(("Undecided", " ".join(outlook.undecided(result, each) for each in others[:3])))
     if result.bisect:

@@ -10,11 +10,24 @@ from kit.model.result import Result
 from kit.report.naming import shortened, side_name
 
 
-def state(comparison: Comparison) -> str:
+def fix_status(result: Result, comparison: Comparison) -> str:
+    """Return what is known of a fix. A release that is slow after another was fixed has a slowdown of its own."""
+    if comparison.fix is None or comparison.fix.status == "unknown":
+        return ""
+    return "" if comparison.verdict == "regressed" and _follows_a_fix(result, comparison) else comparison.fix.status
+
+
+def state(result: Result, comparison: Comparison) -> str:
     """Return the fix's status where that says more than the verdict."""
-    if comparison.fix and comparison.fix.status in ("fixed", "partly fixed") and comparison.verdict != "improved":
-        return comparison.fix.status
-    return comparison.verdict
+    status = fix_status(result, comparison)
+    return status if status in ("fixed", "partly fixed") and comparison.verdict != "improved" else comparison.verdict
+
+
+def _follows_a_fix(result: Result, comparison: Comparison) -> bool:
+    if _is_proposed(result, comparison) or result.is_sweep or not _version(result, comparison):
+        return False
+    fixed = (_version(result, each) for each in result.main if each.fix and each.fix.status == "fixed")
+    return any(version and Version(version) < Version(_version(result, comparison)) for version in fixed)
 
 
 def bounds(comparison: Comparison) -> str:
@@ -30,11 +43,7 @@ def is_it_fixed(result: Result) -> str:
     later = _by_release(result, [comparison for comparison in result.main if comparison.fix])
     if len({repr(each.case) for each in later}) > 1 or len(later) > 12:
         return ""
-    sentences = []
-    for place, comparison in enumerate(later):
-        earlier = [each.fix.status for each in later[:place] if each.fix and not _is_proposed(result, each)]
-        sentences.append(_fix_sentence(result, comparison, after_a_fix="fixed" in earlier))
-    return " ".join(sentences)
+    return " ".join(_fix_sentence(result, each, _follows_a_fix(result, each)) for each in later)
 
 
 def _fix_sentence(result: Result, comparison: Comparison, after_a_fix: bool) -> str:
@@ -84,6 +93,11 @@ def _version(result: Result, comparison: Comparison) -> str:
     return release.new if release else ""
 
 
+def _is_newer(result: Result, comparison: Comparison) -> bool:
+    release = result.release_of(comparison)
+    return release is not None and Version(release.new) > Version(release.old)
+
+
 def _by_release(result: Result, comparisons: list[Comparison]) -> list[Comparison]:
     if any(_is_proposed(result, each) or not _version(result, each) for each in comparisons):
         return comparisons
@@ -92,15 +106,15 @@ def _by_release(result: Result, comparisons: list[Comparison]) -> list[Compariso
 
 def what_to_pin(result: Result) -> str:
     """Recommend only a release that was measured: the newest that is sound, or else the baseline."""
-    main = [each for each in result.main if result.release_of(each)]
-    slow = _by_release(result, [each for each in main if each.verdict == "regressed"])
-    one_question = len({repr((each.case, each.metric, each.ranks, each.baseline)) for each in result.main}) == 1
-    if len(main) < 2 or not slow or not one_question or result.bisect:
+    main = _by_release(result, [each for each in result.main if result.release_of(each)])
+    slow = [each for each in main if each.verdict == "regressed"]
+    questions = {repr((c.case, c.metric, c.ranks, c.baseline, (result.release_of(c) or "")[:1])) for c in main}
+    if len(main) < 2 or not slow or len(questions) > 1 or result.bisect:
         return ""
-    sound = [c for c in main if c.fix and c.fix.status == "fixed" and c.verdict != "regressed" and not c.alerts]
-    sound = _by_release(result, [each for each in sound if each.outputs != "different"])
+    usable = [each for each in main if each.outputs != "different" and not each.alerts and _is_newer(result, each)]
     # A release that is within the margin beats a newer one that only comes close.
-    best = [each for each in sound if each.verdict in ("unchanged", "improved")] or sound
+    best = [each for each in usable if each.verdict in ("unchanged", "improved")]
+    best = best or [each for each in usable if each.fix and each.fix.status == "fixed" and each not in slow]
     release = result.release_of(best[-1] if best else slow[0])
     assert release is not None
     if not best:
@@ -112,14 +126,17 @@ def undecided(result: Result, comparison: Comparison) -> str:
     """Say what an inconclusive comparison has ruled out, and what would settle it."""
     name = side_name(result, comparison, "candidate")
     if comparison.withheld:
-        return f"The verdict on {name} is withheld, and more time will not help."
+        return f"The verdict on {name} is withheld because of the doubt about it."
     metric, spell = comparison.deciding, result.plan.front.spell
     ruled_out = f"Nothing is ruled out yet for {name}."
     if metric.high and metric.low:
         ruled_out = f"{name} is {bounds(comparison)} the baseline, and a ratio under {times(metric.low)} is ruled out."
+    if not comparison.done:
+        return ruled_out
     if comparison.budget_to_settle:
         seconds = 10 * math.ceil(comparison.budget_to_settle / 10)
         return f"{ruled_out} A new run would probably settle it with {spell('budget', seconds)}."
     if comparison.horizon:
-        return f"{ruled_out} The ratio is too near the margin for more time to settle it. Change {spell('margin')}."
+        near = "Its estimate is so near the margin that settling it may take very long."
+        return f"{ruled_out} {near} Change {spell('margin')}, or raise {spell('budget')}."
     return f"{ruled_out} Raising {spell('budget')} may settle it."

@@ -10,7 +10,7 @@ from kit.model.findings import Explanation
 from kit.model.result import Environment, Result
 from kit.model.section import Plot, Table
 from kit.model.workload import Workload
-from kit.report import answers, heat, plots, repro, studies
+from kit.report import answers, heat, outlook, plots, repro, studies
 from kit.report.naming import row_names, side_name, value_text
 
 MOST_PLOTTED = 24
@@ -29,15 +29,11 @@ METHODS = {
 class Row:
     name: str
     comparison: Comparison
+    fix: str = ""
 
     @property
     def state(self) -> str:
         return answers.state(self.comparison)
-
-    @property
-    def fix(self) -> str:
-        fix = self.comparison.fix
-        return fix.status if fix and fix.status != "unknown" else ""
 
     @property
     def metric(self) -> Metric:
@@ -64,7 +60,8 @@ class View:
 
     def rows(self, role: str = "main") -> list[Row]:
         comparisons = self.result.having(role)
-        return [Row(*each) for each in zip(row_names(self.result, comparisons), comparisons, strict=True)]
+        named = zip(row_names(self.result, comparisons), comparisons, strict=True)
+        return [Row(name, each, outlook.fix_status(self.result, each)) for name, each in named]
 
     @functools.cached_property
     def main(self) -> list[Row]:

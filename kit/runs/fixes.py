@@ -30,7 +30,7 @@ def assess(result: Result) -> None:
 def status(fix: Comparison, bad: Comparison, direct: Comparison | None = None) -> Fix:
     """Both are measured against the same good side. `direct` is the fix measured against the bad side."""
     found = Fix(status="unknown", bad=bad.candidate)
-    if bad.verdict != "regressed" or fix.verdict == "failed" or fix.withheld:
+    if bad.verdict != "regressed" or fix.verdict == "failed" or fix.withheld or not fix.done:
         return found
     # A bad side that ran out of memory has no ratio.
     slowdown = math.log(bad.ratio) if bad.ratio else math.inf
@@ -38,7 +38,8 @@ def status(fix: Comparison, bad: Comparison, direct: Comparison | None = None) -
         found.share = round(min(1, max(0, 1 - math.log(fix.ratio) / slowdown)), 2)
     allowed = max(math.log1p(fix.margin), min(LEFT_SHARE * slowdown, math.log(LEFT_MOST)))
     if fix.verdict == "regressed" and (_is_faster(fix, bad) or (direct and direct.verdict == "improved")):
-        found.status = "partly fixed"
+        # A side that may have skipped work is not known to be the faster.
+        found.status = "unknown" if fix.alerts else "partly fixed"
     elif math.log(fix.deciding.high or math.inf) <= allowed:
         found.status = "fixed"
     elif fix.verdict == "regressed":

@@ -112,7 +112,8 @@ def _conclude(comparison: Comparison, pairing: Pairing) -> None:
     if comparison.failure or not comparison.pairs:
         return
     bench = pairing.bench
-    found = list(alerts.about(comparison, is_new=any(side.is_new for side in bench.prepared.values())))
+    is_new = any(side.is_new for side in bench.prepared.values())
+    found = list(alerts.about(comparison, is_new, pairing.turns.has_helpers))
     if bench.step.depth in ("cause", "outputs") and (agreement := check_outputs(pairing, len(bench.step.cases) == 1)):
         comparison.outputs, comparison.outputs_detail, comparison.notes, lapses = agreement
         if lapses:

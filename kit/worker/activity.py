@@ -13,8 +13,8 @@ from types import FrameType
 from typing import Any, Callable, NamedTuple
 
 _PR_SET_CHILD_SUBREAPER = 36
-# A call that reads the clock this often is waiting for it.
-MANY_CLOCK_READS = 1000
+# A call that reads the clock this often may be running until a deadline.
+MANY_CLOCK_READS = 5
 
 
 class Activity(NamedTuple):
@@ -34,6 +34,8 @@ def now() -> Activity:
     reaped = resource.getrusage(resource.RUSAGE_CHILDREN)
     queued = sum(_scheduled(task)[0] for task in glob.glob("/proc/self/task/*"))
     others = [thread for thread in threading.enumerate() if thread is not threading.current_thread()]
+    # tqdm's monitor only wakes now and then to redraw a bar.
+    others = [thread for thread in others if type(thread).__name__ != "TMonitor"]
     helpers = [f"/proc/self/task/{thread.native_id}" for thread in others] + _tasks_of_children("self")
     return Activity(
         ready=time.process_time() + reaped.ru_utime + reaped.ru_stime + queued,
@@ -66,7 +68,7 @@ def adopt_orphans() -> None:
 
 
 def watches_clock(work: Callable[[], Any]) -> bool:
-    """Make one call, and say whether it spins on a clock."""
+    """Make one call, and say whether it keeps an eye on a clock."""
     reads = 0
 
     def count(frame: FrameType, event: str, function: Any) -> None:

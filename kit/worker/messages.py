@@ -130,7 +130,7 @@ class WatchClock(NamedTuple):
 
 
 class ClockUse(NamedTuple):
-    spins: bool
+    watches: bool
 
 
 class Profile(NamedTuple):
