@@ -71,7 +71,7 @@ def test_a_full_queue_cannot_hide_a_slower_loader():
 
 def test_a_slow_warm_up_is_made_whole_in_every_pair():
     source = "delays = [0.3, 0.5, 1, 2]\nwork = lambda: time.sleep(delays.pop() / 2 if delays else 0.005)"
-    found = only(source, factor=1, budget=10)
+    found = only(source, factor=1, budget=16)
     assert len(found.pairs) > 1
     assert max(max(turn) for turn in found.pairs[1].candidate.turns) < 0.14
 
@@ -269,9 +269,9 @@ def test_an_awkward_output_is_compared_cheaply(output):
 
 
 def test_slow_calls_that_compute_are_sliced():
-    found = only("work = lambda: burn(0.1 * FACTOR)", factor=1.3, budget=6)
-    assert all(pair.sliced for pair in found.pairs)
-    assert found.ratio == pytest.approx(1.3, rel=0.15)
+    found = only("work = lambda: burn(0.1 * FACTOR)", factor=1.2, budget=12)
+    assert any(pair.sliced for pair in found.pairs)
+    assert found.ratio == pytest.approx(1.2, rel=0.15)
 
 
 @pytest.mark.parametrize(

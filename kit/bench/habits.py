@@ -18,9 +18,9 @@ RESTART_FACTOR = 1.5
 class Habits:
     calls: int = 0
     helper_wakes: int = 0
-    # For each turn: its length, and the part of that with nothing ready to run.
-    lengths: list[float] = field(default_factory=list)
-    idle: list[float] = field(default_factory=list)
+    # The turns' length, and the part of that in which no thread was ready to run, or the main one was not.
+    length: float = 0
+    idle: float = 0
     main_idle: float = 0
     # For each turn after a stop: its first block's time over its other blocks'.
     restarts: list[float] = field(default_factory=list)
@@ -29,11 +29,13 @@ class Habits:
         slowest = max(replies, key=lambda reply: sum(reply.seconds))
         if slowest.activity is None:
             return
-        ready, main_ready, wakes = slowest.activity
+        ready, main_ready, wakes, sleeps = slowest.activity
         length = slowest.span[1] - slowest.span[0]
-        self.lengths.append(length)
-        self.idle.append(max(0, length - ready))
-        self.main_idle += max(0, length - main_ready)
+        self.length += length
+        # A thread that never slept lost the time to a hypervisor, and was not waiting for anything.
+        if sleeps:
+            self.idle += max(0, length - ready)
+            self.main_idle += max(0, length - main_ready)
         if not was_stopped:
             # A stop wakes every helper, so they are counted only where there was none.
             self.calls += slowest.calls
@@ -45,7 +47,7 @@ class Habits:
         """Return why this side must run without stops, or nothing. A device's work ends with each turn."""
         if self.has_helpers:
             return "it has threads or processes that work beside its calls"
-        if on_cpu and sum(self.idle) > max(LEAST_IDLE_SECONDS, IDLE_SHARE * sum(self.lengths)):
+        if on_cpu and self.idle > max(LEAST_IDLE_SECONDS, IDLE_SHARE * self.length):
             return "it waits for a clock, a file or a server"
         if len(self.restarts) >= 5 and not 1 / RESTART_FACTOR < statistics.median(self.restarts) < RESTART_FACTOR:
             return "its first calls after a pause take another time than the rest"
@@ -57,4 +59,4 @@ class Habits:
 
     @property
     def computes_throughout(self) -> bool:
-        return bool(self.lengths) and self.main_idle < SLICED_IDLE_SHARE * sum(self.lengths)
+        return self.main_idle < SLICED_IDLE_SHARE * self.length

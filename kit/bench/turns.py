@@ -26,7 +26,8 @@ class Turns:
         self.warm_up_calls: dict[Which, int] = {}
         self.warm_up_seconds: dict[Which, float] = {}
         self.has_helpers = False
-        self.may_slice: bool | None = None
+        self.never_waits = True
+        self.only_computes: bool | None = None
         self.allowance = 0.0
         # What the present pair records about its turns.
         self.facts: dict[str, Any] = {}
@@ -42,6 +43,7 @@ class Turns:
             began = time.monotonic()
             self.seconds[which], self.warm_up_calls[which] = recorder.calibrate()
             self.warm_up_seconds[which] = time.monotonic() - began
+            self.never_waits &= recorder.habits.computes_throughout
             self.has_helpers |= recorder.habits.has_helpers
             return
         # The same on both sides where that is cheap, so that they are in the same state when timed.
@@ -108,21 +110,20 @@ class Turns:
 
     def _slices(self, recorders: dict[Which, Recorder]) -> bool:
         """Slice slow calls of similar length, if both sides compute throughout."""
-        if self.may_slice is None:
-            fastest, slowest = sorted(self.seconds.values())
-            is_worth_it = fastest > slices.SHORTEST_CALL and not pace.is_large(slowest / fastest)
-            is_possible = self.settings.ranks == 1 and self.settings.metric == "time"
-            self.may_slice = is_worth_it and is_possible and all(map(_only_computes, recorders.values()))
-        return self.may_slice
+        fastest, slowest = sorted(self.seconds.values())
+        is_worth_it = fastest > slices.SHORTEST_CALL and not pace.is_large(self.series.ratio or slowest / fastest)
+        if not is_worth_it or self.settings.ranks > 1 or self.settings.metric != "time":
+            return False
+        if self.only_computes is None:
+            self.only_computes = self.never_waits and not any(map(_watches_clock, recorders.values()))
+        return self.only_computes
 
 
-def _only_computes(recorder: Recorder) -> bool:
-    if not recorder.habits.computes_throughout:
-        return False
+def _watches_clock(recorder: Recorder) -> bool:
     [use] = recorder.team.ask(WatchClock(), ClockUse, "later call")
     recorder.team.pause()
     recorder.calls += 1
-    return not use.watches
+    return use.watches
 
 
 def _others_cpu(recorders: dict[Which, Recorder]) -> float:

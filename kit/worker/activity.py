@@ -24,10 +24,11 @@ class Activity(NamedTuple):
     main_ready: float
     # How often other Python threads and child processes have been woken.
     helper_wakes: int
+    main_sleeps: int
 
     def since(self, before: Activity) -> Activity:
-        wakes = self.helper_wakes - before.helper_wakes
-        return Activity(self.ready - before.ready, self.main_ready - before.main_ready, wakes)
+        wakes, sleeps = self.helper_wakes - before.helper_wakes, self.main_sleeps - before.main_sleeps
+        return Activity(self.ready - before.ready, self.main_ready - before.main_ready, wakes, sleeps)
 
 
 def now() -> Activity:
@@ -41,6 +42,7 @@ def now() -> Activity:
         ready=time.process_time() + reaped.ru_utime + reaped.ru_stime + queued,
         main_ready=time.thread_time() + _scheduled("/proc/thread-self")[0],
         helper_wakes=sum(_scheduled(task)[1] for task in helpers),
+        main_sleeps=resource.getrusage(getattr(resource, "RUSAGE_THREAD", resource.RUSAGE_SELF)).ru_nvcsw,
     )
 
 

@@ -104,7 +104,7 @@ class Timings(NamedTuple):
     calls: int
     # When the turn began and ended, on the machine's monotonic clock.
     span: tuple[float, float]
-    activity: tuple[float, float, int] | None
+    activity: tuple[float, float, int, int] | None
     cpu: float
     switches: int
     resident: int | None
