@@ -154,9 +154,11 @@ def search(found: Bisection, margin: float) -> Picture:
 
 def of_study(plot: Plot, margin: float) -> Picture | None:
     points = [point for series in plot.series.values() for point in series]
+    # The first of several lines is the baseline, which is drawn in grey.
+    styles = [STYLES["inconclusive"], *STYLES.values()] if plot.kind == "times" else list(STYLES.values())
 
     def draw(axes: Any, narrow: bool) -> None:
-        for (name, series), (colour, marker) in zip(plot.series.items(), itertools.cycle(STYLES.values())):
+        for (name, series), (colour, marker) in zip(plot.series.items(), itertools.cycle(styles)):
             if series:
                 style = marker + "-" if plot.kind == "times" else marker
                 axes.plot(*zip(*series, strict=True), style, color=colour, label=_label(name, False))
