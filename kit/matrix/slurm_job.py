@@ -1,25 +1,23 @@
 """What runs on the compute node: one command, and the end of every process that it started."""
 
 import contextlib
-import ctypes
 import os
 import signal
 import subprocess
-import sys
 from pathlib import Path
 from types import FrameType
 
 import psutil
 
-_PR_SET_CHILD_SUBREAPER = 36
+from kit.worker.activity import adopt_orphans
+
 _GRACE_SECONDS = 3
 
 
 def run_command(command: list[str], directory: str, marker: str) -> None:
     """Run `command`, and create `marker` if it exits by itself."""
-    if sys.platform == "linux":
-        # Without cgroups, Slurm loses track of a process that has left its group and lost its parent.
-        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    # Without cgroups, Slurm loses track of a process that has left its group and lost its parent.
+    adopt_orphans()
     # submitit ignores SIGTERM, which would let a cancelled job go on.
     signal.signal(signal.SIGTERM, _leave)
     try:
