@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, Unpack
 
 from kit.base.errors import InputError, RegressionError, RunError, suggest
-from kit.bench import machine
+from kit.bench import placement
 from kit.envs.uv import Indexes
 from kit.inputs import scripts
 from kit.inputs.scripts import WorkloadSource
@@ -63,7 +63,7 @@ def plan(
     params, cases, arguments = options.pop("params", None), options.pop("cases", None), options.pop("arguments", ())
     settings = Settings.of(options)
     if not os.environ.get(PLAN_ONLY_VARIABLE):
-        machine.choose_device(settings.device)
+        placement.offered(settings.device)
     Indexes.of(settings)
     if not isinstance(workload, Workload):
         workload = scripts.read(workload, settings.lines, arguments)

@@ -235,12 +235,3 @@ def test_a_ddp_step_over_gloo():
 
     found = only(kit.compare(ddp_step, "host", "host", ranks=2, threads=1, budget=1, explain=False))
     assert (found.failure, found.outputs, len(found.pairs[0].baseline.rank_times)) == (None, "same", 2)
-
-
-def test_measure_in_this_process():
-    found = kit.measure(lambda: bytearray(1000), budget=0.05)
-    assert found.time > 0
-    assert found.calls > 3
-    assert found.event_time is None
-    assert "peak host memory" in repr(found)
-    assert "<table>" in found._repr_html_()

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import kit
-from kit.diagnose.outputs import compare_saved
+from kit.diagnose.outputs import Difference, compare_saved
 from kit.worker.outputs import save
 
 
@@ -167,6 +167,36 @@ def test_outputs(tmp_path, old, new, where):
 def test_what_cannot_be_compared_is_unknown(tmp_path):
     assert difference(tmp_path, [object()], [object()]).unknown == ["output[0] is object"]
     assert difference(tmp_path, None, None).unknown
+
+
+def test_real_dtensors_are_read(tmp_path):
+    from torch.distributed.tensor import Shard, distribute_tensor, init_device_mesh
+
+    torch.distributed.init_process_group("gloo", store=torch.distributed.HashStore(), rank=0, world_size=1)
+    try:
+        mesh = init_device_mesh("cpu", (1,))
+        ones, twos = (distribute_tensor(torch.full((4, 4), value), mesh, [Shard(0)]) for value in (1.0, 2.0))
+        assert "was 1, and is 2" in difference(tmp_path, ones, twos).differences[0]
+        assert difference(tmp_path, ones, torch.ones(4, 4)) == Difference()
+    finally:
+        torch.distributed.destroy_process_group()
+
+
+def test_a_tensor_that_only_wraps_others_is_unknown(tmp_path):
+    from torch.testing._internal.two_tensor import TwoTensor
+
+    ones, twos = (TwoTensor(torch.full((4,), value), torch.full((4,), value)) for value in (1.0, 2.0))
+    assert difference(tmp_path, ones, twos).unknown == ["output is TwoTensor"]
+
+
+@pytest.mark.parametrize("zeros", [np.zeros, torch.zeros])
+def test_a_large_output_is_never_copied_whole(tmp_path, zeros, monkeypatch):
+    monkeypatch.setattr("kit.worker.outputs.MAX_BYTES", 1 << 20)
+    old, new = zeros(1 << 25), zeros(1 << 25)
+    new[-1] = 1
+    with kit.measure() as saving:
+        assert "too large" in difference(tmp_path, old, new).unknown[0]
+    assert saving.host_memory_added < 64
 
 
 LEAVES = st.none() | st.booleans() | st.integers() | st.floats() | st.text() | st.binary()

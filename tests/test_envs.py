@@ -1,4 +1,5 @@
 import contextlib
+import http.server
 import importlib.metadata
 import os
 import shutil
@@ -192,6 +193,36 @@ def test_a_projects_index_is_used(house, tmp_path, monkeypatch, default):
         write("pyproject.toml", f'[[tool.uv.index]]\nname = "own"\nurl = "{url}"\ndefault = {default}')
         assert kit.release("toy", "latest") == "7.0"
         assert packages(prepared("toy==1.0", "toy==7.0")["candidate"]) == {"toy": "7.0"}
+
+
+def test_a_labelled_build_from_an_index_without_dates_gets_past_as_of(house, tmp_path, monkeypatch):
+    planted.wheel(tmp_path / "index/toy", "7.0+cu118", planted.FAST)
+    monkeypatch.delenv("PIP_NO_INDEX")
+    with planted.served_index(tmp_path / "index") as url:
+        monkeypatch.setenv("PIP_INDEX_URL", f"{url}/empty")
+        sides = prepared("toy==7.0+cu118", "toy==7.0+cu118", index=url, as_of="2023-10-01")
+    assert packages(sides["candidate"]) == {"toy": "7.0+cu118"}
+
+
+def test_an_index_that_refuses_is_not_blamed_on_spelling_alone(house, monkeypatch):
+    class Refusing(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_error(403)
+
+    monkeypatch.delenv("PIP_NO_INDEX")
+    with planted.serving(Refusing) as url:
+        monkeypatch.setenv("PIP_INDEX_URL", url)
+        assert kit.release("toy", "latest") == "2.0"
+        with pytest.raises(kit.InputError, match=r"status 403\. Check your credentials"):
+            prepared("private==1.0", "private==2.0")
+
+
+def test_builds_of_torch_for_two_cudas_are_told_apart(house):
+    for version, runtime, cuda in (("0.1", "nvidia_cuda_runtime_cu12", "12.8"), ("0.2", "nvidia_cuda_runtime", "13.0")):
+        planted.wheel(house, cuda, "", name=runtime)
+        planted.wheel(house, version, "", name="torch", requires=[runtime])
+    [found] = kit.compare(write("w.py", "work = list"), "torch==0.1", "torch==0.2", budget=0.01).main
+    assert any("(CUDA 12 and CUDA 13)" in warning for warning in found.warnings)
 
 
 def test_a_pin_that_the_resolver_did_not_keep_is_a_failure(house, monkeypatch):

@@ -1,110 +1,269 @@
-"""The GPU path, against a torch and an NVML that only pretend. Queued work takes time only when waited for."""
+"""The GPU path, on the simulated cards of `simulated_gpu/`. They run in real time, so a plain loop is the truth."""
 
+import json
+import os
+import re
+import runpy
+import subprocess
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from helpers import write
+from helpers import kit_command, write
 
 import kit
-from kit.bench import gpu, machine, recorder, watching
+from kit.bench import gpu, placement
+from kit.doctor.lab import Lab
+from kit.report.downloads import other_files
+from kit.worker.operators import Recording
 
-FAKE_TORCH = """
-import time, types
+SIMULATED = Path(__file__).with_name("simulated_gpu")
+GIB = 1 << 30
+HEALTHY = {"cards": 1, "bytes": 8 * GIB, "driver": "580.1", "build": "13.0", "capability": [9, 0]}
+SPINNING = """
+    import torch
 
-queue, held = [0.0], [0]
-
-def launch(seconds, size):
-    queue[0] += seconds
-    held[0] = size
-
-def synchronize(index=0):
-    time.sleep(queue[0])
-    queue[0] = 0.0
-
-class Event:
-    def __init__(self, enable_timing): pass
-    def record(self): self.at = queue[0]
-    def elapsed_time(self, later): return 1000 * (later.at - self.at)
-
-cuda = types.SimpleNamespace(
-    is_initialized=lambda: True, synchronize=synchronize, Event=Event, device_count=lambda: 1,
-    current_device=lambda: 0, get_device_properties=lambda index: types.SimpleNamespace(uuid="abc"),
-    max_memory_allocated=lambda index: held[0], memory_allocated=lambda index: held[0],
-)
+    def setup(device, card=0, milliseconds=5, gibibytes=0.0):
+        if device == "cpu":
+            return list
+        held = torch.empty(int(gibibytes * 2**30) + 1, dtype=torch.uint8, device=f"cuda:{card}")
+        return lambda: torch.cuda.current_stream(held.index).launch(milliseconds / 1000)
 """
 
 
 @pytest.fixture
-def nvml(monkeypatch):
-    class NVMLError(Exception):
-        pass
-
-    def by_uuid(uuid):
-        if uuid != "GPU-abc":
-            raise NVMLError
-        return 0
-
-    fake = SimpleNamespace(
-        NVMLError=NVMLError,
-        nvmlInit=lambda: None,
-        nvmlSystemGetDriverVersion=lambda: "1.2",
-        nvmlDeviceGetCount=lambda: 1,
-        nvmlDeviceGetHandleByIndex=lambda index: index,
-        nvmlDeviceGetHandleByUUID=by_uuid,
-        nvmlDeviceGetName=lambda handle: "Pretend GPU",
-        nvmlDeviceGetUtilizationRates=lambda handle: SimpleNamespace(gpu=75),
-        nvmlDeviceGetMemoryInfo=lambda handle: SimpleNamespace(used=3 << 30),
-        nvmlDeviceGetComputeRunningProcesses=lambda handle: [],
-        nvmlDeviceGetCurrentClocksThrottleReasons=lambda handle: 0x1,
-    )
-    monkeypatch.setitem(sys.modules, "pynvml", fake)
+def cards(tmp_path_factory, monkeypatch):
+    """Return a function that changes the machine from one healthy card."""
+    folder = tmp_path_factory.mktemp("cards")
+    monkeypatch.setenv("SIMULATED_GPU", str(folder))
+    monkeypatch.setenv("PYTHONPATH", str(SIMULATED))
+    monkeypatch.setenv("KIT_CACHE", str(folder / "cache"))
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    monkeypatch.setattr(machine, "_host_torch_is_cpu_only", lambda: False)
-    monkeypatch.setattr(watching, "UTILIZATION_LAG", 0.0)
-    monkeypatch.setattr(recorder, "UTILIZATION_LAG", 0.05)
-    write("torch.py", FAKE_TORCH)
-    return fake
+    monkeypatch.setattr(placement, "DRIVER_FILES", [folder / "machine.json"])
+    # Only NVML is replaced in this process, where other tests import the real torch.
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "path", [str(SIMULATED), *sys.path])
+        nvml = runpy.run_path(str(SIMULATED / "pynvml.py"))
+    monkeypatch.setitem(sys.modules, "pynvml", SimpleNamespace(**nvml))
+
+    def change(**changes):
+        (folder / "machine.json").write_text(json.dumps(HEALTHY | changes))
+
+    change()
+    return change
 
 
-def compare(**options):
-    source = """
-        import torch
+def spinning(candidate=None, **options):
+    sides = "host", kit.Side("host", "other", candidate)
+    return kit.compare(write("w.py", SPINNING), *sides, **{"explain": False, "budget": 0.01} | options)
 
-        def setup(device, n=1):
-            assert device == "cuda"
-            return lambda: torch.launch(0.004 * n, n << 30)
+
+def in_python(source):
+    done = subprocess.run([sys.executable, write("script.py", source)], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+def test_an_added_wait_gets_the_plain_loops_ratio_and_is_the_first_suspect(cards, tmp_path):
+    lab = Lab(tmp_path, "cuda")
+    # Sleeping leaves the cores to the other tests, which then cannot stretch the host's part.
+    lab.source += "def load_batch():\n    time.sleep(0.015)\n"
+    old, new = lab.truth("training", {}, {"READS_BACK": True})
+    sides = lab.side({}, "old"), lab.side({"READS_BACK": True}, "new")
+    result = kit.compare(lab.workload("training"), *sides, out="out")
+    [found] = result.main
+    assert (found.device, found.verdict, new / old > 1.6) == ("cuda", "regressed", True)
+    assert found.ratio == pytest.approx(new / old, rel=0.1)
+    assert [suspect.name for suspect in found.suspects] == ["log_loss"]
+    assert "makes the host wait" in found.explanation.notes[-1]
+
+    Path("repro.py").write_bytes(next(file.data for file in other_files(result) if file.name == "repro.py"))
+    variables = os.environ | {"PYTHONPATH": f"{lab.plant({}).parent}:{SIMULATED}"}
+    printed = subprocess.check_output([sys.executable, "repro.py"], env=variables, text=True)
+    assert float(re.match(r"median ([\d.]+) ms", printed)[1]) / 1000 < (old + new) / 2
+
+
+def test_the_doctor_passes_on_a_healthy_card(cards):
+    done = kit_command("doctor", "gpu-cause", "gpu-memory", "gpu-rounding", "gpu-killed")
+    assert (done.returncode, done.stdout.count("\npass  ")) == (0, 4), done.stdout
+    assert "GPU: Simulated GPU, driver 580.1" in done.stdout
+
+
+def test_the_doctor_fails_where_torch_cannot_use_the_card(cards):
+    cards(driver="550.54")
+    done = kit_command("doctor", "gpu-kernel")
+    assert (done.returncode, "FAIL  gpu" in done.stdout, "too old" in done.stdout) == (1, True, True)
+
+
+def test_tf32_is_forgiven_only_where_it_is_in_use(cards, tmp_path):
+    lab = Lab(tmp_path, "cuda")
+    cards(capability=[7, 5])
+    assert lab.compare("convolving", {"SCALE": 1.002}, budget=0.01).outputs == "different"
+
+
+def test_work_on_the_second_card_is_read_from_it(cards, page):
+    cards(cards=3)
+    # Another program is on the first.
+    Path(os.environ["SIMULATED_GPU"], "held-0-1").write_text(str(GIB))
+    result = spinning({"milliseconds": 15, "gibibytes": 1}, params={"card": 1}, out="out")
+    [found] = result.main
+    assert found.metrics["event_time"].candidate == pytest.approx(0.015, rel=0.1)
+    assert found.metrics["gpu_memory"].candidate == pytest.approx(1024, abs=1)
+    assert found.metrics["gpu_utilization"].candidate > 80
+    assert not [warning for warning in found.warnings if "GPU" in warning]
+    assert not list(Path(os.environ["SIMULATED_GPU"]).glob("held-2-*"))
+    ends = {which: [moment for moment in line if moment.gpu_memory][-1] for which, line in found.timelines.items()}
+    assert (ends["baseline"].gpu_memory, ends["candidate"].gpu_memory) == pytest.approx((302, 1324), abs=1)
+    assert ends["candidate"].gpu_utilization > 80
+    page.goto(Path("out/report.html").absolute().as_uri())
+    assert page.get_by_alt_text("Memory and GPU utilization over time").evaluate("image => image.naturalWidth") > 0
+
+
+def test_a_busy_hot_card_is_warned_of(cards):
+    cards(cards=2, hot=True)
+    Path(os.environ["SIMULATED_GPU"], "held-0-1").write_text(str(GIB))
+    text = " ".join(spinning().main[0].warnings)
+    assert ("Another process" in text, "GPU was throttled" in text) == (True, True)
+
+
+@pytest.mark.parametrize(("nvml", "baseline"), [(None, 5), ("wsl2", 5), ("wsl2", 2)])
+def test_sides_that_do_not_both_fit_run_one_after_the_other(cards, nvml, baseline):
+    cards(nvml=nvml)
+    [found] = spinning(
+        {"gibibytes": 6}, params={"gibibytes": baseline}, cases=[{}, {"milliseconds": 6}], budget=3
+    ).main[:1]
+    assert (found.method, "do not fit on the GPU" in found.why_apart) == ("apart", True)
+    assert found.ratio == pytest.approx(1, rel=0.25)
+
+
+def test_a_candidate_that_alone_runs_out_of_gpu_memory_has_regressed(cards):
+    [found] = spinning({"gibibytes": 9}).main
+    assert (found.verdict, found.failure.kind) == ("regressed", "memory")
+
+
+def test_a_driver_that_says_little_is_still_measured_on(cards):
+    cards(nvml="wsl2")
+    result = spinning()
+    assert (result.main[0].device, result.machine.gpus) == ("cuda", ["NVIDIA GPU"])
+    assert any("would go unnoticed" in warning for warning in result.main[0].warnings)
+    cards(nvml="mismatch")
+    assert spinning().main[0].device == "cuda"
+
+
+@pytest.mark.parametrize(
+    ("machine", "cause"),
+    [
+        ({"driver": "550.54"}, r"built for CUDA 13.0.* driver on your system is too old.* The driver is 550.54"),
+        ({"capability": [7, 0]}, "no kernel image"),
+        ({"build": None}, "a build for the CPU alone"),
+    ],
+)
+def test_a_gpu_that_torch_cannot_use(cards, machine, cause):
+    cards(**machine)
+    result = spinning()
+    assert (result.main[0].device, bool(result.main[0].pairs)) == ("cpu", True)
+    assert re.search(f"This ran on the CPU, because .*{cause}", str(result))
+    with pytest.raises(kit.InputError, match=cause):
+        spinning(device="cuda")
+
+
+def test_which_cards_are_visible(cards, monkeypatch):
+    cards(cards=3)
+    for words, found in {"GPU-2222": "2", "2,0": "31", "1,7,0": "2", "GPU-": "", "": ""}.items():
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", words)
+        assert "".join(each.uuid[4] for each in gpu.visible()) == found
+    assert placement.offered("auto") == "cpu"
+    with pytest.raises(kit.InputError, match="has none: CUDA_VISIBLE_DEVICES hides it"):
+        placement.offered("cuda")
+
+
+def test_ranks_that_stay_on_the_cpu_are_not_called_cuda(cards):
+    [found] = kit.compare(write("w.py", "import torch\nwork = list"), "host", "host", ranks=2, budget=0.01).main
+    assert (found.failure, found.device) == (None, "cpu")
+
+
+def test_an_import_that_starts_the_driver_gets_fresh_processes(cards, tmp_path):
+    found = Lab(tmp_path, "cuda").compare("streaming", {}, {"ASKS_ON_IMPORT": True}, budget=0.01)
+    assert found.method == "fresh"
+    assert (found.deciding.baseline, found.metrics["event_time"].baseline) == pytest.approx((0.015, 0.015), rel=0.1)
+
+
+def test_measure_on_one_of_eight_cards(cards):
+    cards(cards=8)
+    found = in_python("""
+        import dataclasses, json, time
+        import kit, torch
+
+        with kit.measure() as starting:
+            held = torch.empty(100 << 20, dtype=torch.uint8, device="cuda")
+            torch.cuda._sleep(200_000_000)
+        with kit.measure() as outer:
+            torch.empty(300 << 20, dtype=torch.uint8, device="cuda")
+            with kit.measure() as inner:
+                torch.empty(10 << 20, dtype=torch.uint8, device="cuda")
+        with kit.measure() as long:
+            torch.cuda._sleep(3_000_000_000)
+        kernel = kit.measure(lambda: torch.cuda._sleep(2_000_000), 0.1)
+        assert "<img" in long._repr_html_()
+        print(json.dumps([vars(each) for each in (starting, outer, inner, long, kernel)]))
+    """)
+    starting, outer, inner, long, kernel = (SimpleNamespace(**each) for each in found)
+    assert (starting.time >= 0.1, starting.gpu_memory_added) == (True, 100)
+    assert (outer.gpu_memory_added, inner.gpu_memory_added) == (300, 10)
+    assert (inner.gpu_memory, inner.gpu_memory_reserved) == (110, 400)
+    assert (long.event_time, long.gpu_utilization) == pytest.approx((1.5, 100), rel=0.05)
+    assert (long.timeline[0][3] < 50, long.timeline[-2][3] > 90) == (True, True)
+    assert (kernel.time, kernel.event_time) == pytest.approx((0.001, 0.001), rel=0.1)
+
+
+def test_the_other_queueing_libraries_are_waited_for_once_a_block():
+    queue = """
+        import time, types
+        done = [0.0]
+
+        def launch(seconds):
+            done[0] = max(done[0], time.monotonic()) + seconds
+            return done[0]
+
+        def block_until_ready(output):
+            time.sleep(max(0, (output or 0) - time.monotonic()))
+
+        get_default_memory_pool = lambda: types.SimpleNamespace(total_bytes=lambda: int(done[0]))
+        cuda = types.SimpleNamespace(Device=lambda: types.SimpleNamespace(synchronize=lambda: block_until_ready(*done)))
     """
-    return kit.compare(
-        write("w.py", source), "host", kit.Side("host", "more", {"n": 3}), explain=False, **options
-    ).main[0]
+    for name in ("jax", "cupy"):
+        write(f"{name}.py", queue)
+        seconds, first, device = in_python(f"""
+            import json, time
+            import kit, {name}
+            from kit.worker import devices
+
+            found = kit.measure(lambda: time.sleep(0.004) or {name}.launch(0.01), 0.1)
+            print(json.dumps([found.time, found.first_call, devices.in_use().name]))
+        """)
+        assert (seconds, first >= 0.014) == (pytest.approx(0.01, rel=0.15), True)
+        assert device == ("cuda" if name == "cupy" else "cpu")
 
 
-def test_a_workload_that_never_synchronises_is_timed_right(nvml):
-    found = compare()
-    assert (found.device, found.verdict) == ("cuda", "regressed")
-    assert found.deciding.candidate >= 0.012
-    assert found.metrics["event_time"].ratio == pytest.approx(3)
-    assert (found.metrics["gpu_memory"].candidate, found.metrics["gpu_utilization"].candidate) == (3072, 75)
-    assert not any("GPU" in warning for warning in found.warnings)
+def test_apple_silicon_counts_as_mps_only_once_it_is_used(monkeypatch):
+    from kit.worker import devices
 
-
-def test_whole_device_memory_comes_from_a_side_that_is_alone(nvml):
-    found = compare(metric="gmem", budget=0.1)
-    assert (found.method, found.metrics["gmem"].baseline) == ("solo", 3072)
-    assert found.metrics["cmem"].baseline > 1
-
-
-def test_a_hidden_gpu_is_absent(nvml, monkeypatch):
-    assert gpu.find("0").name() == "Pretend GPU"
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    assert machine.choose_device("auto") == "cpu"
-    with pytest.raises(kit.InputError, match="has none"):
-        machine.choose_device("cuda")
+    held = [0]
+    mps = SimpleNamespace(current_allocated_memory=lambda: held[0])
+    torch = SimpleNamespace(mps=mps, backends=SimpleNamespace(mps=SimpleNamespace(is_available=lambda: True)))
+    with monkeypatch.context() as patch:
+        patch.setitem(sys.modules, "torch", torch)
+        patch.setattr(sys, "platform", "darwin")
+        patch.setattr("platform.machine", lambda: "arm64")
+        patch.setenv("CUDA_VISIBLE_DEVICES", "")
+        idle, held[0] = devices.in_use(), 4096
+        found = idle.name, devices.in_use().name, devices.in_use().memory(), placement.offered("auto")
+    assert found == ("cpu", "mps", 4096, "mps")
 
 
 def test_kernels_are_totalled_from_raw_events():
-    from kit.worker.operators import Recording
 
     def event(name, device, start):
         figures = {"name": name, "device_type": device, "start_ns": start, "duration_ns": 1000}

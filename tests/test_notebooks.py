@@ -1,5 +1,6 @@
 """Every shipped notebook, under real papermill, and in real JupyterLab."""
 
+import http.server
 import json
 import os
 import re
@@ -10,6 +11,7 @@ import sys
 import urllib.request
 from pathlib import Path
 
+import nbformat
 import planted
 import pytest
 from helpers import BIN, ROOT, command, kit_command, leftovers, stored, wait_for, write
@@ -17,7 +19,7 @@ from helpers import BIN, ROOT, command, kit_command, leftovers, stored, wait_for
 from kit.inputs.params_file import read_params
 from kit.notebook import convnext, hub
 
-TESTED = {"convnext", "qwen_processor", "optimizers", "models", "template"}
+TESTED = {"convnext", "qwen_processor", "optimizers", "models", "template", "measure"}
 
 
 def papermill(name, **parameters):
@@ -73,6 +75,24 @@ def test_a_hub_that_never_answers_gives_declared_stand_ins(monkeypatch):
     assert "seeded weights" in note
 
 
+def test_the_hub_says_why_it_gave_nothing(monkeypatch):
+    monkeypatch.setenv("HF_HOME", os.getcwd())
+
+    class Gate(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(401)
+            self.send_header("X-Error-Code", "GatedRepo")
+            self.end_headers()
+
+        do_HEAD = do_GET
+
+    with planted.serving(Gate) as url:
+        monkeypatch.setenv("HF_ENDPOINT", url)
+        assert "log in" in hub.model_files("some/model", ["*"], ["*"]).reason
+        monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+        assert "HF_HUB_OFFLINE is set" in hub.model_files("some/model", ["*"], ["*"]).reason
+
+
 def test_qwen_processor(monkeypatch):
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     found = executed("qwen_processor", ranks=2, budget=1)
@@ -95,8 +115,28 @@ def test_models_with_a_model_of_ones_own():
     latency, memory = executed(
         "models", baseline="host", version="host", variables="A=1", models="mine:build", tests="train", budget=2
     )
-    assert (latency["method"], memory["method"]) == ("forked", "solo")
+    assert (latency["metric"], bool(latency["pairs"]), memory["method"]) == ("time", True, "solo")
     assert memory["metrics"]["cmem"]["candidate"] > 50
+
+
+def test_the_tour_of_measure(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    done = command("papermill", ROOT / "notebooks/measure.ipynb", "out.ipynb", "-y", "{batch_size: 2, budget: 0.1}")
+    assert done.returncode == 0, done.stderr[-3000:]
+    shown = {cell["id"]: str(cell.get("outputs")) for cell in json.loads(Path("out.ipynb").read_text())["cells"]}
+    assert ("data:image/svg" in shown["block"], "ratio (95% interval)" in shown["several"]) == (True, True)
+
+
+def test_colab_runs_straight_through(monkeypatch):
+    from nbclient import NotebookClient
+
+    notebook = nbformat.read(ROOT / "notebooks/template.ipynb", 4)
+    notebook.cells[1].source += "\nbudget, out = 0.1, 'out'"
+    # Somebody is there to type, as in Colab, whose kernel has this module loaded.
+    attended = "import sys, kit.notebook.session as s; s.is_unattended = bool; sys.modules['google.colab'] = sys"
+    notebook.cells.insert(0, nbformat.v4.new_code_cell(attended))
+    NotebookClient(notebook).execute()
+    assert stored()["complete"]
 
 
 def test_the_template_and_a_report_from_the_notebook_alone():

@@ -136,13 +136,12 @@ def test_a_sweep_finds_what_was_planted_and_nothing_else(seed):
 
 def test_warnings_say_what_to_do():
     comparison = simulated.decided(random.Random(7), 1)
-    comparison.device = "cuda"
     for pair in comparison.pairs:
         pair.load, pair.candidate.threads = 1.5, 16
         pair.candidate.turns = [[0.01 * (1 + n / 10)] for n in range(20)]
     step = simulated.result([{}]).plan.steps[0]
-    text = " ".join(doubts.about_run(comparison, step, doubts.Conditions(2, 2.0, 1, 10**9), gpu_throttled=True))
-    for expected in ("machine was busy", "`threads=2`", "Another process", "GPU was throttled", "calls get slower"):
+    text = " ".join(doubts.about_run(comparison, step, doubts.Conditions(2, 2.0, {}, 10**9)))
+    for expected in ("machine was busy", "`threads=2`", "calls get slower"):
         assert expected in text
 
 

@@ -15,6 +15,7 @@ METRIC_NAMES = {
 }
 MARKS = {"regressed": "▲", "improved": "▼", "unchanged": "=", "inconclusive": "?", "failed": "✕"}
 NOTHING = "–"
+MIB = 1 << 20
 
 
 class Estimate(Protocol):
@@ -49,10 +50,14 @@ def times(ratio: float | None) -> str:
 def span(metric: Estimate) -> str:
     if metric.low is None or metric.high is None:
         return NOTHING if metric.ratio is None else "too few pairs"
-    low, high = times(metric.low), times(metric.high)
-    if low == high:
-        low, high = (f"{digits(end, 4 if end >= 1 else 3)}×" for end in (metric.low, metric.high))
-    return f"{low.removesuffix('×')}–{high}"
+    return interval(metric.low, metric.high)
+
+
+def interval(low: float, high: float) -> str:
+    start, end = times(low), times(high)
+    if start == end:
+        start, end = (f"{digits(each, 4 if each >= 1 else 3)}×" for each in (low, high))
+    return f"{start.removesuffix('×')}–{end}"
 
 
 def count(number: int, noun: str) -> str:
@@ -63,3 +68,8 @@ def listed(words: list[str], most: int = 4) -> str:
     if len(words) > most:
         words = [*words[: most - 1], f"{len(words) - most + 1:,} more"]
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def columns(rows: list[list[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in rows]

@@ -47,7 +47,18 @@ _COMMON = {
     *sys.stdlib_module_names,
 }
 # Fields that hold no free text: the result's own vocabulary, raw samples and pictures.
-_NOT_TEXT = {"pairs", "metrics", "image/png", "verdict", "kind", "role", "method", "cell_type", "output_type"}
+_NOT_TEXT = {
+    "pairs",
+    "timelines",
+    "metrics",
+    "image/png",
+    "verdict",
+    "kind",
+    "role",
+    "method",
+    "cell_type",
+    "output_type",
+}
 
 
 class Scrubber:

@@ -6,11 +6,11 @@ import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from kit.bench import sharing
+from kit.bench import gpu, sharing
 from kit.bench.launcher import Launcher
 from kit.bench.processes import Supervisor
 from kit.bench.team import Team
-from kit.bench.watching import Family
+from kit.bench.watching import Chronicle, Family
 from kit.envs.preparing import Prepared, SideError
 from kit.model.comparison import SIDES, Method, Which
 from kit.model.plan import Step
@@ -124,6 +124,7 @@ class Bench:
         method: Method,
         caches: Path,
         variables: dict[str, str] | None = None,
+        chronicled: bool = False,
     ) -> Iterator[Iterator[tuple[Which, Team, Family]]]:
         """Yield an iterator that sets the sides up one at a time, each stopped before the next begins."""
         started: dict[Which, Team] = {}
@@ -139,7 +140,8 @@ class Bench:
                 launcher = self.launchers[which]
                 if which not in started:
                     started[which] = launcher.fork(caches / which)
-                family = Family(started[which])
+                gpus = gpu.visible() if chronicled and self.device == "cuda" else []
+                family = Family(started[which], Chronicle(gpus) if chronicled else None)
                 started[which].ask(order._replace(params=launcher.params(order.params)), Ready, "set-up", family)
                 yield which, started[which], family
                 if len(sides) > 1:

@@ -26,12 +26,13 @@ class Conditions:
 
     cores: int
     quota: float | None
-    gpu_processes: int
+    # None where the driver does not say.
+    gpu_processes: dict[gpu.Gpu, int | None]
     throttle_count: int
 
     @classmethod
     def now(cls) -> "Conditions":
-        on_gpu = min((device.processes() for device in gpu.visible()), default=0)
+        on_gpu = {device: device.other_processes() for device in gpu.installed()}
         return cls(len(machine.cores()), machine.cpu_quota(), on_gpu, machine.throttle_count())
 
 
@@ -41,7 +42,8 @@ def about(comparison: Comparison, pairing: Pairing, before: Conditions) -> Itera
     yield from _devices(step, pairing.devices)
     yield from _unused_packages(comparison, prepared)
     yield from _files(pairing)
-    yield from about_run(comparison, step, before, pairing.gpu_throttled)
+    yield from _gpus(pairing, before)
+    yield from about_run(comparison, step, before)
 
 
 def _sides(step: Step, prepared: dict[Which, Prepared]) -> Iterator[str]:
@@ -71,14 +73,19 @@ def _sides(step: Step, prepared: dict[Which, Prepared]) -> Iterator[str]:
 
 
 def _torch_build(side: Environment) -> str:
-    lent = "torch" in side.borrowed or side.kind == "host"
-    return side.packages["torch"].partition("+")[2] or ("conda's" if lent and host.is_from_conda("torch") else "plain")
+    if label := side.packages["torch"].partition("+")[2]:
+        return label
+    if ("torch" in side.borrowed or side.kind == "host") and host.is_from_conda("torch"):
+        return "conda's"
+    # A build with no label tells its CUDA by the runtime that it brings.
+    runtimes = [version for name, version in side.packages.items() if name.startswith("nvidia-cuda-runtime")]
+    return f"CUDA {max(runtimes).partition('.')[0]}" if runtimes else "plain"
 
 
-def about_run(comparison: Comparison, step: Step, before: Conditions, gpu_throttled: bool) -> Iterator[str]:
+def about_run(comparison: Comparison, step: Step, before: Conditions) -> Iterator[str]:
     if not comparison.pairs:
         return
-    yield from _machine(comparison, before, gpu_throttled)
+    yield from _machine(comparison, before)
     for which in SIDES:
         yield from _workload(comparison.label(which), [getattr(pair, which) for pair in comparison.pairs])
     yield from _first_calls(comparison, step)
@@ -147,7 +154,7 @@ def _unused_packages(comparison: Comparison, prepared: dict[Which, Prepared]) ->
         yield f"The workload's process never imported {', '.join(sorted(changed))}. Check that it is the right one."
 
 
-def _machine(comparison: Comparison, before: Conditions, gpu_throttled: bool) -> Iterator[str]:
+def _machine(comparison: Comparison, before: Conditions) -> Iterator[str]:
     loads = [pair.load for pair in comparison.pairs if pair.load is not None]
     if loads and (load := statistics.fmean(loads)) > max(0.3, BUSY_SHARE * before.cores):
         yield (
@@ -162,9 +169,15 @@ def _machine(comparison: Comparison, before: Conditions, gpu_throttled: bool) ->
         )
     if machine.throttle_count() > before.throttle_count:
         yield "The CPU was throttled for heat. Let it cool, and run again."
-    if comparison.device == "cuda" and before.gpu_processes:
+
+
+def _gpus(pairing: Pairing, before: Conditions) -> Iterator[str]:
+    others = [before.gpu_processes.get(device, 0) for device in pairing.gpus]
+    if any(others):
         yield "Another process was using the GPU. Stop it, or pick a free GPU with CUDA_VISIBLE_DEVICES."
-    if gpu_throttled:
+    elif None in others:
+        yield "This driver does not list the GPU's processes, so another would go unnoticed. Check that there is none."
+    if pairing.gpu_throttled:
         yield "The GPU was throttled for power or heat. Lock its clocks with nvidia-smi, or let it cool."
 
 

@@ -1,105 +1,192 @@
-"""Measure a function in this very interpreter: a quick look, with no environments and no verdict."""
+"""Measure code in this very interpreter: a quick look, with no environments and no verdict."""
 
-import html
+import dataclasses
+import functools
+import inspect
+import itertools
+import math
+import numbers
+import random
 import statistics
-import threading
 import time
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any
+import types
+from collections.abc import Callable, Mapping
+from typing import Any, NoReturn, overload
 
 from kit.base.errors import InputError
-from kit.base.figures import amount, count
-from kit.bench import gpu
-from kit.bench.watching import UTILIZATION_LAG, Steady
-from kit.model.samples import MIB
-from kit.worker import memory, timing
+from kit.bench import stats
+from kit.bench.gauges import Gauges
+from kit.bench.gpu import UTILIZATION_LAG
+from kit.model.measurement import NOT_A_DECORATOR, Measurement, Measurements
+from kit.worker import timing
+from kit.worker.timing import Block
 
-BLOCK_SECONDS = 0.001
+BLOCK_SECONDS = 0.002
 FEWEST_BLOCKS = 3
+# Neighbouring rounds share the machine's mood, so the interval is over this many longer runs of rounds.
+BATCHES = 8
+
+Function = Callable[[], Any]
+_NOTHING: Any = object()
+_random = random.Random()
 
 
-@dataclass(frozen=True, repr=False)
-class Measurement:
-    """Times are seconds per call, sizes are MiB, and utilization is in percent. None was not measured."""
+@overload
+def measure() -> "_WithBlock": ...
+@overload
+def measure(fn: Function, budget: float = 1.0) -> Measurement: ...
+@overload
+def measure(fn: Mapping[str, Function], budget: float = 1.0) -> Measurements: ...
+def measure(fn: Any = _NOTHING, budget: Any = 1.0, *arguments: Any, **keywords: Any) -> Any:
+    """Measure time and memory, waiting for the GPU if the code uses one.
 
-    time: float
-    first_call: float
-    event_time: float | None
-    host_memory: float
-    gpu_memory: float | None
-    gpu_utilization: float | None
-    calls: int
-    samples: tuple[float, ...] = field(default=())
+    `measure(f)` warms `f` up, then calls it for about `budget` seconds. `measure({"a": f, "b": g})` lets several
+    take turns, and gives each a ratio to the first. `with measure() as m:` measures its block, which runs once.
+    """
+    if fn is _NOTHING:
+        return _WithBlock()
+    if arguments or keywords or not isinstance(budget, numbers.Real):
+        raise InputError(f"measure passes no arguments on. Write kit.measure(lambda: {_name(fn)}(...)).")
+    if not 0 < float(budget) < math.inf:
+        raise InputError(f"budget cannot be {budget!r}. Give a number of seconds above zero.")
+    if isinstance(fn, Mapping) and not callable(fn):
+        return _side_by_side(fn, float(budget))
+    return _alone(_checked(fn), float(budget))[0]
 
-    def _rows(self) -> list[tuple[str, str]]:
-        low, _, high = statistics.quantiles(self.samples, method="inclusive")
-        spread = f"middle half {amount(low, 's')} to {amount(high, 's')}, {count(self.calls, 'call')}"
-        figures = [
-            ("first call", self.first_call, "s"),
-            ("CUDA event time", self.event_time, "s"),
-            ("peak host memory", self.host_memory, "MiB"),
-            ("peak GPU memory", self.gpu_memory, "MiB"),
-            ("GPU utilization", self.gpu_utilization, "%"),
-        ]
-        rest = [(name, amount(value, unit)) for name, value, unit in figures if value is not None]
-        return [("time", f"{amount(self.time, 's')} ({spread})"), *rest]
+
+class _WithBlock:
+    def __enter__(self) -> Measurement:
+        # It has no fields until the block ends, so that reading one too soon cannot give a wrong figure.
+        self.found = object.__new__(_Unfinished)
+        self.gauges = Gauges().__enter__()
+        self.stopwatch = timing.Stopwatch()
+        return self.found
+
+    def __exit__(self, *_: Any) -> None:
+        try:
+            block = self.stopwatch.stop()
+        finally:
+            self.gauges.__exit__()
+        self.found.__class__ = Measurement  # type: ignore[assignment]
+        vars(self.found).update(vars(Measurement(first_call=block.seconds, **_times([block]), **self.gauges.figures())))
+
+    def __call__(self, *_: Any, **__: Any) -> NoReturn:
+        raise InputError(NOT_A_DECORATOR)
 
     def __repr__(self) -> str:
-        return "\n".join(f"{name:<18}{value}" for name, value in self._rows())
-
-    def _repr_html_(self) -> str:
-        cell = '<{0} style="text-align:left">{1}</{0}>'
-        rows = (cell.format("th", name) + cell.format("td", html.escape(value)) for name, value in self._rows())
-        return f"<table>{''.join(f'<tr>{row}</tr>' for row in rows)}</table>"
+        return "Nothing was measured. Write `with kit.measure() as m:`, or kit.measure(function)."
 
 
-def measure(fn: Callable[[], Any], budget: float = 1.0) -> Measurement:
-    """Warm `fn` up, then time it for about `budget` seconds, waiting for the GPU if it uses one."""
-    if not callable(fn):
-        raise InputError(f"measure takes a function, and got {type(fn).__name__}. Write measure(lambda: ...).")
-    if not budget > 0:
-        raise InputError(f"budget cannot be {budget!r}. Give a number of seconds above zero.")
-    memory.reset_peak()
-    if cuda := timing.cuda():
-        for index in timing.used_gpus(cuda):
-            cuda.reset_peak_memory_stats(index)
-    first = timing.time_once(fn)[0]
-    calls = 1
-    warm_until = time.perf_counter() + budget / 10
-    while True:
-        calls = max(1, int(BLOCK_SECONDS / max(timing.time_block(fn, calls).seconds, 1e-8)))
-        if time.perf_counter() > warm_until:
-            break
-    steady = Steady(None, gpu.find(timing.gpu_identity()))
-    blocks = _time_blocks(fn, calls, max(budget, 2 * UTILIZATION_LAG) if steady.gpu else budget, steady)
-    events = [event for block in blocks if (event := block.event_seconds) is not None]
-    on_gpu = timing.gpu_bytes("max_memory_allocated")
-    return Measurement(
-        time=statistics.median(block.seconds for block in blocks),
-        first_call=first,
-        event_time=statistics.median(events) if events else None,
-        host_memory=memory.peak() / MIB,
-        gpu_memory=None if on_gpu is None else on_gpu / MIB,
-        gpu_utilization=steady.utilization,
-        calls=calls * len(blocks),
-        samples=tuple(block.seconds for block in blocks),
-    )
+class _Unfinished(Measurement):
+    def __getattribute__(self, name: str) -> Any:
+        if name in Measurement.__annotations__:
+            raise InputError(f"{name} is known only once the with block has ended. Read it after the block.")
+        return super().__getattribute__(name)
 
 
-def _time_blocks(fn: Callable[[], Any], calls: int, seconds: float, steady: Steady) -> list[timing.Block]:
-    done = threading.Event()
+def _name(fn: Any) -> str:
+    name = getattr(fn, "__name__", "")
+    return name if name.isidentifier() else "f"
 
-    def watch() -> None:
-        while steady.gpu and not done.wait(0.1):
-            steady()
 
-    threading.Thread(target=watch, daemon=True).start()
-    blocks: list[timing.Block] = []
-    deadline = time.perf_counter() + seconds
+def _needs_arguments(fn: Any) -> bool:
     try:
+        # A torch module takes anything, and passes it on to its `forward`.
+        inspect.signature(getattr(fn, "forward", fn)).bind()
+    except TypeError:
+        return True
+    except ValueError:
+        # Some built-ins have no signature.
+        return False
+    return False
+
+
+def _checked(fn: Any) -> Function:
+    if isinstance(fn, list | tuple) and fn and all(map(callable, fn)):
+        raise InputError('Give each function a name, as in kit.measure({"old": f, "new": g}).')
+    if not callable(fn) or isinstance(fn, Measurement):
+        raise InputError(f"measure takes a function, and got {type(fn).__name__}. Write kit.measure(lambda: ...).")
+    if _needs_arguments(fn):
+        raise InputError(
+            f"{_name(fn)} needs arguments, and measure is not a decorator. Write kit.measure(lambda: {_name(fn)}(...))."
+        )
+    return fn  # type: ignore[no-any-return]
+
+
+def _first_call(fn: Function) -> float:
+    block, output = timing.time_once(fn)
+    name = _name(fn)
+    if isinstance(output, types.FunctionType | types.MethodType | functools.partial):
+        raise InputError(
+            f"{name} returned a function, which was never called. To time that one, write kit.measure({name}()). "
+            f"To time its making, write kit.measure(lambda: [{name}()])."
+        )
+    if isinstance(output, types.GeneratorType | types.CoroutineType):
+        output.close()
+        finish = "list" if isinstance(output, types.GeneratorType) else "asyncio.run"
+        raise InputError(
+            f"{name} returned a {type(output).__name__}, which has done no work yet. "
+            f"Write kit.measure(lambda: {finish}({name}()))."
+        )
+    return block.seconds
+
+
+def _alone(fn: Function, budget: float) -> tuple[Measurement, int]:
+    """Return the measurement, and the number of calls in each of its blocks."""
+    with Gauges() as gauges:
+        first = _first_call(fn)
+        calls = _warm_up(fn, budget / 10)
+        deadline = time.perf_counter() + (max(budget, 2 * UTILIZATION_LAG) if gauges.gpu else budget)
+        blocks: list[Block] = []
         while len(blocks) < FEWEST_BLOCKS or time.perf_counter() < deadline:
             blocks.append(timing.time_block(fn, calls))
-    finally:
-        done.set()
-    return blocks
+    return Measurement(first_call=first, **_times(blocks), **gauges.figures()), calls
+
+
+def _warm_up(fn: Function, seconds: float) -> int:
+    calls, deadline = 1, time.perf_counter() + seconds
+    while True:
+        block = timing.time_block(fn, calls)
+        calls = max(
+            int(BLOCK_SECONDS / max(block.seconds, 1e-8)), timing.calls_to_overlap(block.seconds, block.overlap)
+        )
+        if time.perf_counter() > deadline:
+            return calls
+
+
+def _times(blocks: list[Block]) -> dict[str, Any]:
+    events = [block.event_seconds for block in blocks if block.event_seconds is not None]
+    return {
+        "time": statistics.median(block.seconds for block in blocks),
+        "event_time": statistics.median(events) if events else None,
+        "calls": sum(block.calls for block in blocks),
+        "samples": tuple(block.seconds for block in blocks),
+    }
+
+
+def _side_by_side(named: Mapping[str, Any], budget: float) -> Measurements:
+    """Each first runs alone, for its memory and its first call. Then they take turns, for their times."""
+    if not named:
+        raise InputError('There is nothing to measure. Write kit.measure({"old": f, "new": g}).')
+    functions = {name: _checked(fn) for name, fn in named.items()}
+    alone = {name: _alone(fn, budget / 5) for name, fn in functions.items()}
+    blocks: dict[str, list[Block]] = {name: [] for name in functions}
+    first = next(iter(functions))
+    deadline = time.perf_counter() + budget * len(functions)
+    while len(blocks[first]) < BATCHES or time.perf_counter() < deadline:
+        for name in _random.sample(list(functions), len(functions)):
+            blocks[name].append(timing.time_block(functions[name], alone[name][1]))
+    found = Measurements({name: dataclasses.replace(alone[name][0], **_times(blocks[name])) for name in functions})
+    for name, each in found.items():
+        if name == first:
+            each.ratio = 1.0
+        else:
+            each.ratio, each.low, each.high = _ratio(found[first].samples, each.samples)
+    return found
+
+
+def _ratio(old: tuple[float, ...], new: tuple[float, ...]) -> tuple[float, float, float]:
+    logs = [math.log(max(b, 1e-9) / max(a, 1e-9)) for a, b in zip(old, new, strict=True)]
+    ends = [len(logs) * batch // BATCHES for batch in range(BATCHES + 1)]
+    found = stats.fixed_interval([statistics.median(logs[a:b]) for a, b in itertools.pairwise(ends)], alpha=0.05)
+    return math.exp(found.centre), math.exp(found.low), math.exp(found.high)

@@ -122,12 +122,16 @@ def _free_port() -> int:
         return int(probe.getsockname()[1])
 
 
-def _variables(prepared: Prepared, step: Step, device: str) -> dict[str, str]:
+def inherited_variables(prepared: Prepared) -> dict[str, str]:
     dropped = _NOT_PASSED + ("KIT_CELL", "KIT_PROGRESS") + (_NOT_ISOLATED if prepared.record.kind == "built" else ())
     variables = {name: value for name, value in os.environ.items() if name not in dropped}
     variables["PATH"] = os.pathsep.join([str(prepared.python.parent), variables.get("PATH", os.defpath)])
-    variables |= {"MPLBACKEND": "agg", "KIT_DEVICE": device}
-    if step.settings.device == "cpu":
+    return variables
+
+
+def _variables(prepared: Prepared, step: Step, device: str) -> dict[str, str]:
+    variables = inherited_variables(prepared) | {"MPLBACKEND": "agg", "KIT_DEVICE": device}
+    if device == "cpu":
         variables["CUDA_VISIBLE_DEVICES"] = ""
     if step.settings.threads:
         variables |= dict.fromkeys(THREAD_VARIABLES, str(step.settings.threads))

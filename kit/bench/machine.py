@@ -10,9 +10,7 @@ from pathlib import Path
 
 import psutil
 
-from kit.base.errors import InputError
 from kit.bench import gpu
-from kit.envs import host
 from kit.model.result import Machine
 
 THREAD_VARIABLES = (
@@ -90,27 +88,6 @@ def describe() -> Machine:
 def current_core() -> int:
     """The scheduler has just woken this process, and so has picked a core that is free, if any is."""
     return int(psutil.Process().cpu_num()) if sys.platform == "linux" else 0
-
-
-def choose_device(asked: str) -> str:
-    if asked == "auto":
-        return "cuda" if gpu.visible() and not _host_torch_is_cpu_only() else "cpu"
-    present = {
-        "cpu": lambda: True,
-        # AMD's cards answer to the same name in torch.
-        "cuda": lambda: bool(gpu.visible()) or os.path.exists("/dev/kfd"),
-        "mps": lambda: sys.platform == "darwin",
-        "xpu": lambda: any(_read(p).strip() == "0x8086" for p in Path("/sys/class/drm").glob("*/device/vendor")),
-    }
-    if not present[asked]():
-        raise InputError(f"The device {asked} was asked for, and this machine has none. Use cpu, or leave it out.")
-    return asked
-
-
-def _host_torch_is_cpu_only() -> bool:
-    torch = host.distributions().get("torch")
-    text = _read(str(torch.locate_file("torch/version.py"))) if torch else ""
-    return bool(re.search(r"^cuda\b.*= None", text, re.MULTILINE))
 
 
 def busy_seconds() -> float:

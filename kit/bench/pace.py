@@ -8,12 +8,16 @@ from dataclasses import dataclass
 from kit.bench import verdicts
 from kit.model.comparison import SIDES, Which
 from kit.model.samples import Pair
+from kit.worker import timing
 from kit.worker.messages import Turn
 
 # Shorter turns pair more closely with their neighbours, until waking up starts to count.
 TURN_SECONDS = 0.01
 # Ranks contend through the scheduler, whose time slices need a longer turn to show.
 RANK_TURN_SECONDS = 0.15
+# A GPU takes a while to switch from one process to the other, and to raise its clocks.
+DEVICE_TURN_SECONDS = 0.1
+FEWEST_UNBROKEN = 8
 MAX_BLOCKS = 4
 USUAL_TURNS, MOST_TURNS = 8, 200
 # The scatter between pairs that no number of turns removes is taken to be at least this.
@@ -54,16 +58,20 @@ def choose(
     long: bool,
     alike: bool,
     may_prefetch: bool = False,
+    overlaps: dict[Which, float] | None = None,
 ) -> Pace:
     """Fit a pair's turns into about `allowance` seconds, given each side's time per call.
 
-    `alike` gives both sides the same number of calls, however far apart their times are.
+    `alike` gives both sides the same number of calls, however far apart their times are. `overlaps` is given for
+    work that a device queues, and has what each side's wait at the end of a block can add.
     """
-    length = RANK_TURN_SECONDS if ranks > 1 else TURN_SECONDS
+    length = RANK_TURN_SECONDS if ranks > 1 else DEVICE_TURN_SECONDS if overlaps else TURN_SECONDS
     slowest, fastest = max(seconds.values()), min(seconds.values())
     alike = alike or slowest < 2 * fastest
     counts = {which: max(1, round(length / max(slowest if alike else seconds[which], 2e-8))) for which in SIDES}
     turn = {which: _turn(counts[which], ranks) for which in SIDES}
+    if overlaps:
+        turn = _unbroken_turns(counts, seconds, overlaps, allowance, alike)
     round_seconds = max(sum(turn[which].total * seconds[which] for which in SIDES), 1e-9)
     least_calls = _calls_to_meet_stalls(earlier)
     if may_prefetch:
@@ -81,6 +89,20 @@ def choose(
 def _turn(calls: int, ranks: int) -> Turn:
     blocks = 1 if ranks > 1 else min(calls, MAX_BLOCKS)
     return Turn(blocks, round(calls / blocks))
+
+
+def _unbroken_turns(
+    counts: dict[Which, int], seconds: dict[Which, float], overlaps: dict[Which, float], allowance: float, alike: bool
+) -> dict[Which, Turn]:
+    """A wait keeps the host from running ahead of the device, so a turn is one block, and a long one."""
+    needed = {which: timing.calls_to_overlap(seconds[which], overlaps.get(which, 0)) for which in SIDES}
+    turns = {}
+    for which in SIDES:
+        slowest = max(seconds.values()) if alike else seconds[which]
+        affordable = max(FEWEST_UNBROKEN, int(allowance / 2 / slowest))
+        calls = max(counts[which], min(max(needed.values()) if alike else needed[which], affordable))
+        turns[which] = Turn(1, calls, limit=4 * calls * seconds[which])
+    return turns
 
 
 def _best_turns(earlier: Sequence[Pair], round_seconds: float) -> int:

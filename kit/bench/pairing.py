@@ -10,6 +10,7 @@ import psutil
 
 from kit.bench import gpu, sharing
 from kit.bench.bench import Bench
+from kit.bench.gpu import Gpu
 from kit.bench.imported import check_imported
 from kit.bench.recorder import Recorder
 from kit.bench.series import Series
@@ -17,11 +18,14 @@ from kit.bench.turns import Turns
 from kit.envs.preparing import SideError
 from kit.model.comparison import SIDES, Failure, Imported, Method, Which
 from kit.model.samples import Pair
-from kit.worker.messages import SetUp
+from kit.model.timeline import Moment
+from kit.worker.messages import SetUp, State
 
 KEPT_OUTPUTS = 3
 # Reading a worker's activity takes time between turns, so only the first pairs do.
 PROBED_PAIRS = 2
+# The share of a GPU to leave free, for a context and for cuDNN's workspaces. Without it, work slows with no error.
+GPU_HEADROOM = 0.1
 # Not the module's own generator, which a notebook may have seeded.
 _random = random.Random()
 
@@ -42,7 +46,10 @@ class Pairing:
         self.method: Method | None = series.method
         self.why_apart = ""
         self.turns = Turns(bench.settings, series)
+        self.gpus: set[Gpu] = set()
         self.gpu_throttled = False
+        self.tf32 = False
+        self.timelines: dict[Which, list[Moment]] = {}
         self.baseline_ran = False
         self.imported: dict[Which, dict[str, Imported]] = {}
         self.devices: dict[Which, str] = {}
@@ -116,7 +123,7 @@ class Pairing:
         files = None if self.series.pairs or len(self.written) == len(SIDES) else self._watch_files()
         is_shared = len(group) > 1 and not self.once
         self._rival_waits = False
-        with self.bench.teams(group, set_up, method, caches) as teams:
+        with self.bench.teams(group, set_up, method, caches, chronicled=self._is_showcase) as teams:
             for which, team, family in teams:
                 probes = len(self.series.pairs) < PROBED_PAIRS or self.turns.facts["long"]
                 recorder = recorders[which] = Recorder(team, family, self.bench.settings.judges_memory, probes)
@@ -138,7 +145,14 @@ class Pairing:
                     self._check_suited(recorders)
                 for which, recorder in recorders.items():
                     self._end(which, recorder)
+        if self._is_showcase:
+            self.timelines |= {which: recorder.timeline() for which, recorder in recorders.items()}
         return recorders
+
+    @property
+    def _is_showcase(self) -> bool:
+        """The first pair is also watched over time, unless it is one of a sweep's."""
+        return not self.series.pairs and len(self.bench.step.cases) == 1
 
     def _watch_files(self) -> sharing.Files:
         given = [*self.series.case.values(), *self.bench.step.workload.arguments]
@@ -152,6 +166,8 @@ class Pairing:
             size = sum(state.peak - state.unmapped for state in recorder.first)
             if self._rival_waits and size > psutil.virtual_memory().available:
                 raise _Unsuited("two of its workers do not fit in memory", "solo")
+            if _crowds_gpu(recorder.first, self._rival_waits):
+                raise _Unsuited("two of its workers do not fit on the GPU")
         if len(self.written) == len(SIDES) and (shared := self.written["baseline"] & self.written["candidate"]):
             raise _Unsuited(f"both sides write {min(shared).name}")
 
@@ -174,20 +190,30 @@ class Pairing:
         recorder.first_call(self.output_path(which))
         self.imported[which] = check_imported(which, self.bench.prepared[which], recorder.first[0])
         self.devices[which] = recorder.first[0].device
+        self.tf32 |= recorder.first[0].tf32
+        self.gpus |= {found for state in recorder.first if (found := gpu.find(state.gpu))}
 
     def _end(self, which: Which, recorder: Recorder) -> None:
-        generation, is_first = self.bench.generation, not self.series.pairs
+        generation = self.bench.generation
         # Where the first calls agree, the second pair shows whether late ones do.
         checks_late = self.outputs_differ is False and len(self.late_calls) < 2 and generation in self.outputs(which)
         if checks_late:
             self.late_generation, self.late_calls[which] = generation, recorder.calls
         recorder.finish(self.late_output(which) if checks_late else None)
-        device = gpu.find(recorder.last[0].gpu)
-        self.gpu_throttled |= device is not None and device.is_throttled()
         whole_device = self.bench.settings.metric in ("cmem", "gmem")
-        if whole_device or (is_first and len(self.bench.step.cases) == 1):
+        if whole_device or self._is_showcase:
             recorder.observe(self.turns.seconds[which], whole_device)
+        self.gpu_throttled |= recorder.throttled
         recorder.team.pause()
+
+
+def _crowds_gpu(states: list[State], rival_waits: bool) -> bool:
+    """Say whether a GPU is nearly full, or would be once the rival has taken as much as this side."""
+    for state in states:
+        needed = sum(other.gpu_room[0] for other in states if other.gpu_room and other.gpu == state.gpu)
+        if state.gpu_room and state.gpu_room[1] < GPU_HEADROOM + (needed if rival_waits else 0):
+            return True
+    return False
 
 
 def together(sides: Sequence[Which], method: Method) -> list[list[Which]]:

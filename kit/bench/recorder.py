@@ -6,18 +6,22 @@ import statistics
 from collections.abc import Iterable
 from pathlib import Path
 
+from kit.base.figures import MIB
 from kit.bench import gpu
+from kit.bench.gpu import Gpu
 from kit.bench.habits import Habits
 from kit.bench.pace import TURN_SECONDS
 from kit.bench.team import Team
-from kit.bench.watching import UTILIZATION_LAG, Family, Steady
-from kit.model.samples import MIB, Sample
+from kit.bench.watching import Chronicle, Family, Steady
+from kit.model.samples import Sample
+from kit.model.timeline import Moment
 from kit.worker.messages import Call, Describe, Loop, Looped, State, Timings, Turn
 
 MAX_WARM_UP_TURNS = 8
 SLOW_CALL = 0.1
-# A turn that takes this long, where 10 ms were expected, is cut short.
+# A turn that takes this long, where 10 ms were expected, is cut short, unless it has a limit of its own.
 LONGEST_TURN = 0.25
+OBSERVED_SECONDS = 3 * gpu.UTILIZATION_LAG
 LEAK_FLOOR = 2 * MIB
 
 
@@ -37,9 +41,18 @@ class Recorder:
         self.calls = 1
         self.steady: Steady | None = None
         self.tracebacks: set[str] = set()
+        self.chronicle: Chronicle | None = None
+        # The most that waiting for the device added to the last block of the calibration.
+        self.overlap = 0.0
+        self.gpu_in_use: Gpu | None = None
+        self.throttled = False
 
     def first_call(self, output: Path | None) -> None:
         self.first = self.last = self.team.ask(Call(str(output) if output else None), State, "first call", self.family)
+        self.gpu_in_use = gpu.find(self.first[0].gpu)
+        self.family(is_last=True)
+        # The timeline goes on only in a turn that is not timed.
+        self.chronicle, self.family.chronicle = self.family.chronicle, None
         self.family_after_first = self.family.peak
         self.tracebacks |= self.team.tracebacks()
 
@@ -51,9 +64,13 @@ class Recorder:
         turn = turn._replace(probe=self.probes)
         if self.ranks == 1:
             # Ranks must all make the same calls, and they need every core.
-            turn = turn._replace(core=core, limit=LONGEST_TURN)
-        replies = self.team.ask(turn, Timings, "later call", self.watch, extra_time=5 if turn.total > 1 else 0)
+            turn = turn._replace(core=core, limit=turn.limit or LONGEST_TURN)
+        replies = self.team.ask(
+            turn, Timings, "later call", self.watch, extra_time=5 + (turn.limit or 0) if turn.total > 1 else 0
+        )
         self.calls += replies[0].calls
+        # Read at once, since a GPU that has gone idle is not throttled.
+        self.throttled |= self.gpu_in_use is not None and self.gpu_in_use.is_throttled()
         self.habits.add(replies, was_stopped=core is not None)
         return replies
 
@@ -74,7 +91,8 @@ class Recorder:
         """Call until the time stops falling. Return it, and the calls that a later fork needs to get there."""
         before, calls = self.first_seconds, 1
         for attempt in range(MAX_WARM_UP_TURNS):
-            seconds = max(reply.seconds[0] for reply in self.run(Turn(1, calls)))
+            replies = self.run(Turn(1, calls))
+            seconds, self.overlap = max(each.seconds[0] for each in replies), max(each.overlap for each in replies)
             steady = 0.7 * before < seconds < 1.5 * before
             if steady and seconds > SLOW_CALL:
                 # The call before this one was already as fast, so it need not be thrown away.
@@ -93,12 +111,23 @@ class Recorder:
 
     def observe(self, seconds: float, whole_device: bool) -> None:
         """Run one long untimed turn, for what cannot be read during a short one."""
-        device = gpu.find(self.last[0].gpu)
-        if device or whole_device:
-            self.steady = Steady(self.team if whole_device else None, device)
-            length = 2 * UTILIZATION_LAG if device else 0.2
-            turn = Turn(1, max(2 if whole_device else 1, math.ceil(length / seconds)))
-            self.team.ask(turn, Timings, "later call", self.steady, extra_time=self.team.timeout)
+        device = self.gpu_in_use
+        if not device and not whole_device:
+            return
+        if self.chronicle:
+            self.chronicle.resume()
+        self.steady = Steady(Family(self.team, self.chronicle), device, whole_device)
+        length = OBSERVED_SECONDS if device else 0.2
+        turn = Turn(1, max(2 if whole_device else 1, math.ceil(length / seconds)))
+        self.team.ask(turn, Timings, "later call", self.steady, extra_time=self.team.timeout)
+        self.throttled |= self.steady.throttled
+
+    def timeline(self) -> list[Moment]:
+        return (
+            self.chronicle.moments(self.gpu_in_use, sum(state.unmapped for state in self.first))
+            if self.chronicle
+            else []
+        )
 
     def sample(self, cold: bool, same_calls: bool) -> Sample:
         """With unequal numbers of calls, a leak common to both sides would skew the peaks at the end."""

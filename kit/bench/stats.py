@@ -57,6 +57,12 @@ def interval(values: Sequence[float], looks: Looks) -> Interval:
     return Interval(centre, looks.radius(deviation, len(values)))
 
 
+def fixed_interval(values: Sequence[float], alpha: float) -> Interval:
+    """Student's own interval, for values that are looked at once."""
+    error = statistics.stdev(values) / math.sqrt(len(values))
+    return Interval(statistics.fmean(values), _t_quantile(alpha, len(values) - 1) * error)
+
+
 @functools.lru_cache(4096)
 def _t_quantile(alpha: float, freedom: int) -> float:
     """Return the t that is exceeded, either way, with the chance `alpha`."""

@@ -25,6 +25,8 @@ class Turns:
         self.seconds: dict[Which, float] = {}
         self.warm_up_calls: dict[Which, int] = {}
         self.warm_up_seconds: dict[Which, float] = {}
+        # For each side whose work a device queues, the most that the wait at the end of a block adds.
+        self.overlaps: dict[Which, float] = {}
         self.has_helpers = False
         self.never_waits = True
         self.only_computes: bool | None = None
@@ -43,6 +45,8 @@ class Turns:
             began = time.monotonic()
             self.seconds[which], self.warm_up_calls[which] = recorder.calibrate()
             self.warm_up_seconds[which] = time.monotonic() - began
+            if recorder.overlap:
+                self.overlaps[which] = recorder.overlap
             self.never_waits &= recorder.habits.computes_throughout
             self.has_helpers |= recorder.habits.has_helpers
             return
@@ -63,7 +67,7 @@ class Turns:
         limit = OVERRUN * self.allowance * (2 if self.facts["long"] else 1)
         if len(recorders) > 1:
             self._even_out(recorders)
-            self.facts["sliced"] = on_cpu and self._slices(recorders)
+            self.facts["sliced"] = on_cpu and not self.overlaps and self._slices(recorders)
         began, others = time.monotonic(), _others_cpu(recorders)
         if len(recorders) == 1:
             [(which, recorder)] = recorders.items()
@@ -83,7 +87,14 @@ class Turns:
             seconds = {which: self.seconds.get(which) or max(self.seconds.values()) for which in SIDES}
             ranks, alike = self.settings.ranks, self.settings.judges_memory
             self._pace = pace.choose(
-                seconds, self.series.pairs, self.allowance, ranks, self.facts["long"], alike, self.has_helpers
+                seconds,
+                self.series.pairs,
+                self.allowance,
+                ranks,
+                self.facts["long"],
+                alike,
+                self.has_helpers,
+                self.overlaps,
             )
         return self._pace
 

@@ -101,6 +101,13 @@ def _envs(add: Add) -> None:
     add("--unused-days", type=float, default=0, metavar="N", help="prune only what was last used N days ago or more")
 
 
+def _doctor(add: Add) -> None:
+    add(
+        "checks", metavar="CHECK", nargs="*", help="run only these, such as clock or gpu-wait (default: all that apply)"
+    )
+    add("--out", metavar="DIR", help="where doctor.txt goes (default: a new folder in outputs/)")
+
+
 _COMMANDS = {
     "compare": ("measure a workload on two or more sides", _compare),
     "bisect": ("find the first bad release or commit, or the fix", _bisect),
@@ -109,6 +116,7 @@ _COMMANDS = {
     "triage": ("measure the claims of a TorchBench signal again", _triage),
     "report": ("render a report again from stored results", _report),
     "new": ("write a notebook and a params file for a new report", _new),
+    "doctor": ("check that this machine can measure, and how finely", _doctor),
     "envs": ("list or prune the cached environments", _envs),
 }
 _OVERVIEW = """usage: kit COMMAND ...

@@ -8,14 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from kit import api
-from kit.base import places
+from kit.base import places, progress
 from kit.base.errors import InputError
-from kit.base.figures import count
+from kit.base.figures import columns, count
 from kit.base.files import write_text
+from kit.base.privacy import Scrubber
 from kit.model.front import spell
 from kit.model.result import Result
 from kit.report.pages import REPORT, write_report
-from kit.report.text import columns, printable
+from kit.report.text import printable
 from kit.report.watchers import watched
 from kit.runs import store
 
@@ -108,6 +109,23 @@ def new(**options: Any) -> int:
     notebook, params = files
     print(f"Wrote {notebook} and {params}. {remark}\nNext: kit run {params}")
     return 0
+
+
+def doctor(checks: list[str], out: str | None) -> int:
+    from kit.doctor import visit
+
+    visit.check_names(checks)
+    lines: list[str] = []
+    with store.claim(out, "doctor") as folder, progress.observed_by(progress.Observer()):
+
+        def say(line: str) -> None:
+            lines.append(printable(Scrubber().text(line)))
+            print(lines[-1], flush=True)
+            write_text(folder / "doctor.txt", "\n".join(lines) + "\n")
+
+        passed = visit.examine(checks, say)
+    print(f"For a ticket: {folder / 'doctor.txt'}")
+    return int(not passed)
 
 
 def envs(action: str, unused_days: float) -> int:

@@ -47,7 +47,7 @@ def _lapse(pairing: Pairing) -> Agreement | None:
     saved = {which: (first, late) for which, (first, late) in calls.items() if first and late.exists()}
     if len(saved) < len(SIDES):
         return None
-    changed = {which: found[0] for which in SIDES if (found := compare_saved(*saved[which]).differences)}
+    changed = {which: found[0] for which in SIDES if (found := compare_saved(*saved[which], pairing.tf32).differences)}
     reshaped = [which for which in changed if kind_of(saved[which][0]) != kind_of(saved[which][1])]
     # A workload that keeps state changes on both sides, and that says nothing.
     odd = reshaped or list(changed)
@@ -73,21 +73,22 @@ def needs_witness(pairing: Pairing) -> bool:
 
 
 def differ(pairing: Pairing) -> bool:
-    return any(compare_saved(*paths).differences for paths in _matched(pairing))
+    return any(compare_saved(*paths, pairing.tf32).differences for paths in _matched(pairing))
 
 
 def _decide(pairing: Pairing) -> tuple[Outputs, str]:
     if needs_witness(pairing):
         return "unknown", "They differed, but each side was not checked against itself."
-    each = [compare_saved(*paths) for paths in _matched(pairing)]
+    each = [compare_saved(*paths, pairing.tf32) for paths in _matched(pairing)]
     found = next((one for one in each if one.differences), each[0])
     if not found.differences and found.unknown:
         return "unknown", f"They cannot be compared: {found.unknown[0]}."
     if not found.differences:
-        return "same", "identical." if found.exact else "equal to within rounding."
+        rounding = "the rounding of TF32, which is about 1%" if pairing.tf32 else "rounding"
+        return "same", "identical." if found.exact else f"equal to within {rounding}."
     for which in SIDES:
         first, *later = pairing.outputs(which).values()
-        if own := [text for path in later for text in compare_saved(first, path).differences]:
+        if own := [text for path in later for text in compare_saved(first, path, pairing.tf32).differences]:
             return "unknown", f"{pairing.bench.label(which)} differs from itself: {own[0]}."
     more = len(found.differences) - 1
     return "different", found.differences[0] + (f". Other places that differ: {more}." if more else ".")
@@ -95,7 +96,7 @@ def _decide(pairing: Pairing) -> tuple[Outputs, str]:
 
 def make_first_call(pairing: Pairing, which: Which, team: Team) -> None:
     path = pairing.output_path(which)
-    team.ask(Call(str(path) if path else None), State, "first call")
+    pairing.tf32 |= team.ask(Call(str(path) if path else None), State, "first call")[0].tf32
 
 
 def _save_again(pairing: Pairing) -> None:

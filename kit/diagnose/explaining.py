@@ -7,9 +7,9 @@ from typing import Any, Literal
 
 from kit.base import progress
 from kit.bench.pairing import Pairing
-from kit.diagnose import suspects
+from kit.diagnose import profiles, suspects
 from kit.diagnose.matching import Matching
-from kit.diagnose.profiles import Profile, profile
+from kit.diagnose.profiles import Profile
 from kit.diagnose.sources import Function
 from kit.envs import host
 from kit.model.comparison import SIDES
@@ -28,7 +28,7 @@ def explain(pairing: Pairing) -> tuple[list[Suspect], Explanation]:
     bench = pairing.bench
     progress.status(f"Profiling {bench.label('baseline')} and {bench.label('candidate')}")
     try:
-        old, new = (profile(pairing, which) for which in SIDES)
+        old, new = profiles.both(pairing)
         matching = Matching(old, new)
         found, convincing = suspects.rank(old, new, matching)
         spots = list(_hot_spots(old, new, matching))

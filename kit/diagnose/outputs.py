@@ -10,6 +10,7 @@ import numpy as np
 
 # Relative to a value plus its array's mean size: loose enough for a reordered sum, and no looser.
 TOLERANCE = {"float64": 1e-9, "complex128": 1e-9, "float32": 1e-4, "complex64": 1e-4, "float16": 1e-2}
+TF32_TOLERANCE = TOLERANCE | dict.fromkeys(("float32", "complex64"), TOLERANCE["float16"])
 # Masks are filled with values such as -1e4 or -1e9, which say nothing of the scale of the rest.
 MASK_SIZE = 1e4
 COARSEST_TOLERANCE = 4e-2
@@ -25,8 +26,9 @@ class Difference:
     exact: bool = True
 
 
-def compare_saved(old: Path, new: Path) -> Difference:
-    walker = _Walker(old, new)
+def compare_saved(old: Path, new: Path, tf32: bool = False) -> Difference:
+    """With `tf32`, float32 values may have been computed with the ten bits that float16 has."""
+    walker = _Walker(old, new, TF32_TOLERANCE if tf32 else TOLERANCE)
     trees = json.loads(old.read_text()), json.loads(new.read_text())
     if trees == (None, None):
         walker.found.unknown.append("the timed function returns nothing")
@@ -53,7 +55,8 @@ def _kind(node: Any) -> str:
 
 
 class _Walker:
-    def __init__(self, old: Path, new: Path) -> None:
+    def __init__(self, old: Path, new: Path, tolerance: dict[str, float]) -> None:
+        self.tolerance = tolerance
         self.blobs = Path(f"{old}.bin"), Path(f"{new}.bin")
         self.found = Difference()
 
@@ -95,7 +98,7 @@ class _Walker:
         if len(old) != len(new):
             self._differs(f"{place} had {len(old)} items, and has {len(new)}")
         elif len(old) > 4 and all(isinstance(item, float) for item in (*old, *new)):
-            self._values(np.array(old), np.array(new), _float_tolerance(*old, *new), place)
+            self._values(np.array(old), np.array(new), self.tolerance[_float_type(*old, *new)], place)
         else:
             for index, (a, b) in enumerate(zip(old, new, strict=True)):
                 self.walk(a, b, f"{place}[{index}]")
@@ -105,7 +108,7 @@ class _Walker:
             return
         self.found.exact = False
         floats = isinstance(old, float) and isinstance(new, float)
-        if not (floats and math.isclose(old, new, rel_tol=_float_tolerance(old, new))):
+        if not (floats and math.isclose(old, new, rel_tol=self.tolerance[_float_type(old, new)])):
             self._differs(f"{place} was {old!r}, and is {new!r}")
 
     def _arrays(self, old: Any, new: Any, place: str) -> None:
@@ -126,7 +129,7 @@ class _Walker:
         else:
             inexact = "float" in dtypes[0] or "complex" in dtypes[0]
             default = TOLERANCE["float64"] if dtypes[0].endswith(("128", "256")) else COARSEST_TOLERANCE
-            self._values(a, b, TOLERANCE.get(dtypes[0], default) if inexact else 0, place)
+            self._values(a, b, self.tolerance.get(dtypes[0], default) if inexact else 0, place)
 
     def _load(self, node: Any, blob: Path) -> Any:
         if not isinstance(node, dict):
@@ -159,12 +162,12 @@ class _Walker:
         )
 
 
-def _float_tolerance(*values: float) -> float:
+def _float_type(*values: float) -> str:
     # A float that came from `.item()` has only its tensor's precision.
     with np.errstate(all="ignore"):
         single = np.array_equal(np.array(values, np.float32), np.array(values), equal_nan=True)
     whole = all(value.is_integer() for value in values)
-    return TOLERANCE["float32" if single and not whole else "float64"]
+    return "float32" if single and not whole else "float64"
 
 
 def _shown(node: Any) -> str:

@@ -5,13 +5,13 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
+from kit.base.figures import MIB
 from kit.bench.pace import THOROUGH_CALLS
 from kit.bench.pairing import Pairing
 from kit.diagnose.agreement import make_first_call
 from kit.diagnose.sources import Function, SourceFiles
 from kit.envs.preparing import SideError
-from kit.model.comparison import Which
-from kit.model.samples import MIB
+from kit.model.comparison import SIDES, Which
 from kit.worker import messages
 from kit.worker.messages import Costs, SetUp, Tool
 
@@ -20,6 +20,12 @@ SAMPLE_SECONDS = 1.0
 PASS_LIMIT = 6.0
 # A tracer places time exactly, but only code that it hardly slows keeps its proportions.
 TRUSTED_OVERHEAD = 1.3
+# Profiles in which every kernel is waited for must show this share of the measured slowdown.
+BLOCKING_SHARE = 0.5
+WAITING_NOTE = (
+    "When every kernel is waited for, the slowdown goes. So the candidate makes the host wait for the GPU where the "
+    "baseline ran ahead, as .item(), .cpu() or printing a tensor does."
+)
 
 # Each function on the stack with its running line, outermost first.
 Path = tuple[tuple[Function, int], ...]
@@ -49,9 +55,23 @@ class Profile:
         return list(dict.fromkeys([*(f for path, _ in self.paths for f, _ in path), *self.calls]))
 
 
-def profile(pairing: Pairing, which: Which) -> Profile:
+def both(pairing: Pairing) -> tuple[Profile, Profile]:
+    """On a GPU each kernel is waited for, so that its time falls to the line that launched it.
+
+    That hides a slowdown which is itself a wait, and the sides are then profiled again as they really run.
+    """
+    on_gpu = pairing.devices.get("candidate") == "cuda" and not pairing.bench.settings.judges_memory
+    old, new = (_profile(pairing, which, on_gpu, blocking=on_gpu) for which in SIDES)
+    measured = pairing.series.deciding
+    if on_gpu and new.total - old.total < BLOCKING_SHARE * ((measured.candidate or 0) - (measured.baseline or 0)):
+        old, new = (_profile(pairing, which, on_gpu, blocking=False) for which in SIDES)
+        new.notes.append(WAITING_NOTE)
+    return old, new
+
+
+def _profile(pairing: Pairing, which: Which, on_gpu: bool, blocking: bool) -> Profile:
     found = Profile(SourceFiles(pairing.bench.prepared[which].search_path))
-    costs = _run_tools(pairing, which, found.notes)
+    costs = _run_tools(pairing, which, blocking, found.notes)
     trace = costs.get("tracer", Costs())
     if not trace.cut_short:
         for file, name, line, count in trace.calls:
@@ -65,8 +85,10 @@ def profile(pairing: Pairing, which: Which) -> Profile:
     seconds = getattr(pairing.series.deciding, which)
     found.lines = _line_shares(costs["sampler"].stacks, pairing.bench.workload_path)
     stacks = _with_backward(_best_stacks(costs["sampler"], trace), trace.backward)
-    # The profile says where the time goes, and the pairs say how much there is.
-    found.paths = _paths(found.sources, stacks, seconds / (sum(weight for _, weight in stacks) or 1))
+    # The profile says where the time goes, and the pairs say how much there is. On a GPU they time different
+    # things, and stretching one to the other would add time to every function.
+    whole = sum(weight for _, weight in costs["sampler"].stacks) if on_gpu else seconds
+    found.paths = _paths(found.sources, stacks, whole / (sum(weight for _, weight in stacks) or 1))
     scale = seconds / max(trace.seconds, seconds)
     for *where, name, count, spent in trace.builtins:
         key = found.sources.at(*where), name
@@ -79,15 +101,13 @@ def profile(pairing: Pairing, which: Which) -> Profile:
     return found
 
 
-def _run_tools(pairing: Pairing, which: Which, notes: list[str]) -> dict[Tool, Costs]:
+def _run_tools(pairing: Pairing, which: Which, blocking: bool, notes: list[str]) -> dict[Tool, Costs]:
     bench, series = pairing.bench, pairing.series
-    on_gpu = pairing.devices.get("candidate") == "cuda"
-    tools: list[Tool] = ["sampler", "tracer", "kernels"] if on_gpu else ["sampler", "tracer"]
-    # Otherwise GPU time is charged to whichever line next waits for it.
-    variables = {"CUDA_LAUNCH_BLOCKING": "1"} if on_gpu else {}
+    tools: list[Tool] = ["sampler", "tracer", "kernels"] if blocking else ["sampler", "tracer"]
+    variables = {"CUDA_LAUNCH_BLOCKING": "1"} if blocking else {}
     set_up = SetUp(series.case)
     if bench.settings.judges_memory:
-        tools, variables, set_up = ["tracer"], {}, SetUp(series.case, trace=series.metric, trace_seconds=3 * PASS_LIMIT)
+        tools, set_up = ["tracer"], SetUp(series.case, trace=series.metric, trace_seconds=3 * PASS_LIMIT)
     cold = pairing.once or series.metric != "time"
     seconds = max(getattr(series.metrics["first_call" if cold else "time"], which), 1e-7)
     calls = 1 if cold else math.ceil(SAMPLE_SECONDS * (3 if bench.settings.ranks > 1 else 1) / seconds)
@@ -98,7 +118,7 @@ def _run_tools(pairing: Pairing, which: Which, notes: list[str]) -> dict[Tool, C
     costs: dict[Tool, Costs] = {}
     try:
         for group in groups:
-            method = bench.resolve_method("fresh" if on_gpu else series.method)
+            method = bench.resolve_method("fresh" if blocking else series.method)
             caches = bench.owner.new_path("cache") if cold else pairing.folder / "caches"
             with bench.teams([which], set_up, method, caches, variables) as teams:
                 _, team, _ = next(teams)

@@ -1,6 +1,7 @@
 """Give each side of a comparison its interpreter, with all else held equal."""
 
 import contextlib
+import dataclasses
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ from kit.base.locks import locked
 from kit.envs import building, cache, checkouts, host, pythons, uv
 from kit.envs.resolving import Request, Resolution, resolve
 from kit.inputs import sides
-from kit.inputs.sides import Checkout, Words, name_of
+from kit.inputs.sides import Checkout, Words, exact_version, name_of
 from kit.model.comparison import SIDES, Failure, Which
 from kit.model.plan import Step
 from kit.model.result import Environment
@@ -117,7 +118,9 @@ def _request(words: Words, rival: Words, step: Step) -> Request | None:
         return None
     if words.host and not (words.installs or mirrors) and _satisfies(installed, shared):
         return None
-    sources = uv.Indexes.of(settings)
+    # A build such as 2.0.1+cu118 comes from an index that may give no dates, where any date would rule it out.
+    labelled = [name_of(r) for r in (*words.requirements, *shared.requirements) if "+" in (exact_version(r) or "")]
+    sources = dataclasses.replace(uv.Indexes.of(settings), undated=tuple(labelled))
     python = pythons.find(words.python or shared.python)
     same_python = python.version.split(".")[:2] == [str(part) for part in sys.version_info[:2]]
     demanded = tuple(canonicalize_name(name) for name in settings.borrow)

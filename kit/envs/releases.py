@@ -51,6 +51,8 @@ def releases(package: str, sources: Indexes) -> list[Release]:
                     files.setdefault(version, []).append(file)
         except (OSError, ValueError) as error:
             unreachable = error
+    if isinstance(unreachable, PermissionError) and not files:
+        raise InputError(f"Cannot list the releases of {package}: {unreachable}.")
     if unreachable and not files:
         raise RunError(f"Cannot list the releases of {package}: {unreachable}.")
     found = [
@@ -80,9 +82,15 @@ def _files(page: str, sources: Indexes) -> list[_File]:
 def _fetch(page: str, sources: Indexes) -> list[_File]:
     verify = urllib.parse.urlsplit(page).hostname not in sources.trusted and (certificate() or True)
     response = requests.get(page, headers={"Accept": pypi_simple.ACCEPT_JSON_PREFERRED}, timeout=TIMEOUT, verify=verify)
-    # Indexes kept in object stores answer 403 for a package that they lack.
-    if response.status_code in (403, 404):
+    if response.status_code == 404:
         return []
+    # Indexes kept in object stores also answer 403 for a package that they lack, so another index may still have it.
+    if response.status_code in (401, 403):
+        address = urllib.parse.urlsplit(page).hostname
+        raise PermissionError(
+            f"{address} refused the request with status {response.status_code}. "
+            "Check your credentials for that index, and the package's spelling"
+        )
     response.raise_for_status()
     return _listed(pypi_simple.ProjectPage.from_response(response, ""))
 

@@ -37,6 +37,8 @@ class Indexes:
     trusted: tuple[str, ...] = ()
     offline: bool = False
     as_of: str | None = None
+    # The packages that `as_of` does not apply to.
+    undated: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, settings: Settings) -> "Indexes":
@@ -73,6 +75,7 @@ class Indexes:
         arguments += [f"--index={_named(url)}" for url in self.indexes]
         if self.as_of:
             arguments.append(f"--exclude-newer={self.as_of}")
+            arguments += [f"--exclude-newer-package={name}=false" for name in self.undated]
         # As pip does: a further index adds releases, and hides none.
         return [*arguments, "--index-strategy=unsafe-best-match"]
 

@@ -8,6 +8,7 @@ from kit.model.findings import Explanation, Oversubscription, Suspect
 from kit.model.plan import Case
 from kit.model.samples import Pair
 from kit.model.settings import ALPHA
+from kit.model.timeline import Moment
 
 Verdict = Literal["regressed", "improved", "unchanged", "inconclusive", "failed"]
 Which = Literal["baseline", "candidate"]
@@ -98,6 +99,8 @@ class Comparison(BaseModel):
     why_apart: str = ""
     environments: dict[Which, str] = {}
     imported: dict[Which, dict[str, Imported]] = {}
+    # Each side's memory and GPU utilization over time, in the first pair.
+    timelines: dict[Which, list[Moment]] = {}
     done: bool = False
     pairs: list[Pair] = []
 

@@ -4,8 +4,6 @@ import statistics
 
 from pydantic import BaseModel
 
-MIB = 1 << 20
-
 
 class Sample(BaseModel):
     """What one side did in one pair. With ranks, a time is the slowest rank's and a size is the sum."""

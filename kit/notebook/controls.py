@@ -7,7 +7,7 @@ from typing import Any
 import ipywidgets as widgets
 
 from kit.base.errors import KitError
-from kit.bench import gpu
+from kit.bench import placement
 from kit.envs.releases import ordinary, releases
 from kit.envs.uv import Indexes
 from kit.model.settings import Settings
@@ -18,7 +18,7 @@ VERSIONS = ("version", "baseline")
 def control(name: str, value: Any, choices: Sequence[Any] | None) -> widgets.Widget:
     looks = {"description": name, "style": {"description_width": "124px"}, "layout": {"width": "372px"}}
     if name == "device" and choices is None:
-        choices = ["auto", "cpu", "cuda"] if gpu.visible() else ["auto", "cpu"]
+        choices = list(dict.fromkeys(["auto", "cpu", placement.offered("auto")]))
     if isinstance(value, list):
         options = list(dict.fromkeys([*value, *(choices or ())]))
         return widgets.SelectMultiple(options=options, value=value, rows=min(6, len(options)), **looks)

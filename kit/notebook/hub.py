@@ -53,6 +53,10 @@ def _python(code: str, arguments: Sequence[str], limit: float) -> Fetched:
 def _reason(log: str) -> str:
     if "ModuleNotFoundError" in log:
         return "the kit's ml extra is not installed"
+    if "OfflineModeIsEnabled" in log or os.environ.get("HF_HUB_OFFLINE", "").upper() in ("1", "ON", "YES", "TRUE"):
+        return "HF_HUB_OFFLINE is set, and it is not in the cache"
+    if "GatedRepoError" in log or "gated dataset" in log:
+        return "it is gated: accept its terms on the hub, and log in with `hf auth login`"
     refused = any(code in log for code in ("401", "403", "404", "NotFound"))
     return "the hub does not offer it here" if refused else "the hub could not be reached"
 

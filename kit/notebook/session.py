@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -56,7 +57,8 @@ class Notebook:
             if name not in self._names:
                 raise InputError(f"{name} is not a parameter of this notebook. {suggest(name, self._declared)}")
             values[name] = self._names[name]
-        if is_unattended():
+        # Colab does not show what a thread does to a widget, so the panel would seem to hang there.
+        if "google.colab" in sys.modules or is_unattended():
             self._run_through(make_plan, values)
             return
         from kit.notebook.panel import Panel

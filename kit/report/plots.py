@@ -6,7 +6,7 @@ import itertools
 import math
 import textwrap
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +18,7 @@ from kit.base.figures import amount, times
 from kit.model.comparison import Metric
 from kit.model.findings import Bisection
 from kit.model.section import Plot
+from kit.model.timeline import Moment
 from kit.report.answers import short_version
 
 INK, FAINT, BAND = "#1c2430", "#5b6675", "#e6eaf0"
@@ -56,12 +57,14 @@ class Picture:
     description: str
 
 
-def _picture(draw: Callable[[Any, bool], None], height: tuple[float, float], description: str) -> Picture:
+def _picture(
+    draw: Callable[[Any, bool], None], height: tuple[float, float], description: str, rows: int = 1
+) -> Picture:
     uris = []
     for width, tall in zip((WIDE, NARROW), height, strict=True):
         with matplotlib.rc_context(matplotlib.rcParamsDefault), matplotlib.rc_context(_SETTINGS):
             figure = Figure(figsize=(width, tall), layout="constrained")
-            draw(figure.subplots(), width == NARROW)
+            draw(figure.subplots(rows, sharex=True), width == NARROW)
             svg = io.BytesIO()
             with warnings.catch_warnings(action="ignore"):
                 figure.savefig(svg, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
@@ -150,6 +153,35 @@ def search(found: Bisection, margin: float) -> Picture:
         axes.set_ylabel("over the good end")
 
     return _picture(draw, (2.8, 3.0), "Every point that the search measured")
+
+
+def timelines(named: Mapping[str, Sequence[Moment]]) -> Picture:
+    """Draw a panel for each figure that was measured, and in each a line for each timeline."""
+    titles = {
+        "host_memory": "Host memory, MiB",
+        "gpu_memory": "GPU memory, MiB",
+        "gpu_utilization": "GPU utilization, %",
+    }
+    moments = [moment for timeline in named.values() for moment in timeline]
+    fields = [field for field in titles if any(getattr(moment, field) is not None for moment in moments)]
+    # The first of several is the baseline. It is also dashed, for readers who cannot tell the colours apart.
+    styles = [(FAINT, "--")] * (len(named) > 1) + [(colour, "-") for colour, _ in STYLES.values()]
+
+    def draw(panels: Any, narrow: bool) -> None:
+        for axes, field in zip(panels if fields[1:] else [panels], fields, strict=True):
+            for (name, timeline), (colour, dashes) in zip(named.items(), itertools.cycle(styles)):
+                points = [(m.seconds, getattr(m, field)) for m in timeline if getattr(m, field) is not None]
+                if points:
+                    axes.plot(*zip(*points, strict=True), dashes, color=colour, label=_label(str(name), False))
+            axes.set_title(titles[field], loc="left", fontsize=9.5)
+            axes.set(xlim=(0, None), ylim=(0, 105 if field == "gpu_utilization" else 1.08 * axes.get_ylim()[1]))
+        axes.set_xlabel("seconds")
+        if len(named) > 1:
+            lines = axes.figure.axes[0].lines
+            axes.figure.legend(handles=lines, frameon=False, loc="outside upper center", ncols=1 if narrow else 3)
+
+    height = 0.9 + 1.4 * len(fields)
+    return _picture(draw, (height, height + 0.3), "Memory and GPU utilization over time", len(fields))
 
 
 def of_study(plot: Plot, margin: float) -> Picture | None:

@@ -1,5 +1,6 @@
 """A result as plain text, for terminals and logs."""
 
+from kit.base.figures import columns
 from kit.model.result import Result
 from kit.report.answers import what_failed
 from kit.report.summary import MOST_ROWS, table
@@ -9,11 +10,6 @@ from kit.report.view import View
 def printable(text: str) -> str:
     """A label or a log must not be able to move the cursor or recolour the terminal."""
     return "".join(character if character.isprintable() or character == "\n" else " " for character in text)
-
-
-def columns(rows: list[list[str]]) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in rows]
 
 
 def plain_text(result: Result) -> str:

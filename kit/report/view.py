@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from kit.base.figures import METRIC_NAMES, count
 from kit.model.comparison import SIDES, Comparison, Metric, Which
 from kit.model.findings import Explanation
-from kit.model.result import Environment, Result
+from kit.model.result import Environment, Machine, Result
 from kit.model.section import Plot, Table
 from kit.model.workload import Workload
 from kit.report import answers, heat, outlook, plots, repro, studies
+from kit.report.measurements import has_a_story
 from kit.report.naming import row_names, side_name, value_text
 
 MOST_PLOTTED = 24
@@ -91,6 +92,12 @@ class View:
         found = self.result.bisect
         return plots.search(found, self.margin) if found and found.points else None
 
+    def timeline_plot(self) -> plots.Picture | None:
+        if self.focus is None:
+            return None
+        named = {self.side(self.focus, which): self.focus.timelines.get(which, []) for which in SIDES}
+        return plots.timelines(named) if all(named.values()) and has_a_story(named) else None
+
     def study_plot(self, plot: Plot | None) -> plots.Picture | None:
         return plots.of_study(plot, self.margin) if plot else None
 
@@ -136,13 +143,7 @@ class View:
         """Return the environment block that maintainers ask for."""
         result = self.result
         machines = {cell.machine.identity: cell.machine for cell in result.cells if cell.machine}
-        found = []
-        for machine in list(machines.values())[:5] or [result.machine]:
-            quota = f", quota {machine.quota:g}" if machine.quota else ""
-            found += [("System", machine.system)]
-            found += [("CPU", f"{machine.cpu}, {count(machine.cores, 'core')}{quota}, {machine.memory_gib:g} GiB")]
-            found += [("GPU", f"{', '.join(machine.gpus)}, driver {machine.driver}" if machine.gpus else "none")]
-            found += [("Variable", f"{name}={value}") for name, value in machine.variables.items()]
+        found = [fact for each in list(machines.values())[:5] or [result.machine] for fact in machine_facts(each)]
         if (comparison := self.focus) and comparison.pairs:
             for which in SIDES:
                 side = result.environments[comparison.environments[which]]
@@ -160,6 +161,16 @@ class View:
     def uv_lines(self) -> list[str]:
         step = self.result.step_of(self.focus) if self.focus and self.focus.environments else None
         return [repro.uv_line(self.result, self.focus, step, w) for w in SIDES] if step and self.focus else []
+
+
+def machine_facts(machine: Machine) -> list[tuple[str, str]]:
+    quota = f", quota {machine.quota:g}" if machine.quota else ""
+    return [
+        ("System", machine.system),
+        ("CPU", f"{machine.cpu}, {count(machine.cores, 'core')}{quota}, {machine.memory_gib:g} GiB"),
+        ("GPU", f"{', '.join(machine.gpus)}, driver {machine.driver or 'unknown'}" if machine.gpus else "none"),
+        *(("Variable", f"{name}={value}") for name, value in machine.variables.items()),
+    ]
 
 
 def _method(comparison: Comparison) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 from kit.base import locks, progress
 from kit.base.digests import digest
 from kit.base.errors import InputError
-from kit.bench import machine
+from kit.bench import placement
 from kit.bench.sampling import Settled, has_verdict
 from kit.envs.preparing import Prepared, SideError, prepare
 from kit.model.comparison import Comparison, Which
@@ -53,6 +53,15 @@ def build_environments(plan: Plan) -> None:
                 prepare(step, held)
 
 
+def place(step: Step) -> placement.Placement:
+    """Return the device that a step would run on. Only where there is a GPU to try are its environments built."""
+    device = placement.offered(step.settings.device)
+    if device != "cpu":
+        with contextlib.ExitStack() as held, contextlib.suppress(SideError):
+            return placement.choose(step, prepare(step, held).values())
+    return placement.Placement(device)
+
+
 class Runner:
     def __init__(self, plan: Plan, folder: Path, held: contextlib.ExitStack) -> None:
         self.plan = plan
@@ -62,6 +71,7 @@ class Runner:
         self.save = store.Saver(self.result, folder)
         self._prepared: dict[str, dict[Which, Prepared] | SideError] = {}
         self._known: dict[str, Comparison] = {}
+        self._placed: dict[str, placement.Placement] = {}
         if stored := store.earlier(folder, self.result):
             self._resume(stored)
 
@@ -89,12 +99,12 @@ class Runner:
         # Bad input anywhere in the plan stops the run before anything is measured.
         histories = {}
         for index, step in enumerate(self.plan.steps):
-            machine.choose_device(step.settings.device)
+            placement.offered(step.settings.device)
             if step.bisect:
                 histories[index] = history.between(step)
             else:
                 with contextlib.suppress(SideError):
-                    self.prepared(step)
+                    self._device(step)
                 self._comparisons(step, index, "")
         for index, step in enumerate(self.plan.steps):
             if step.bisect:
@@ -120,6 +130,15 @@ class Runner:
             raise found
         return found
 
+    def _device(self, step: Step) -> str:
+        key = step.model_dump_json(exclude={"cases"})
+        if key not in self._placed:
+            self._placed[key] = placement.choose(step, self.prepared(step).values())
+        device, note = self._placed[key]
+        if note and note not in self.result.notes:
+            self.result.notes.append(note)
+        return device
+
     def compare(self, index: int, step: Step, settled: Settled = has_verdict, tag: str = "") -> Comparison:
         """Measure a step's cases, or whichever of them an earlier run left unfinished. Return the first."""
         comparisons = self._comparisons(step, index, tag)
@@ -133,8 +152,9 @@ class Runner:
             for comparison in comparisons:
                 self._note_environments(comparison, prepared)
             if pending:
+                device = self._device(step)
                 with locks.machine():
-                    trial.measure(step, prepared, comparisons, settled, self.save)
+                    trial.measure(step, prepared, device, comparisons, settled, self.save)
         if pending and len(comparisons) == 1 and step.depth == "cause" and step.settings.explain:
             pending[0].oversubscription = oversubscription.check(
                 pending[0], step, functools.partial(self.compare, index)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from kit.base import progress
 from kit.base.figures import count, span, times
-from kit.bench import alerts, doubts, machine
+from kit.bench import alerts, doubts
 from kit.bench.advice import advise
 from kit.bench.bench import Bench
 from kit.bench.pairing import Pairing
@@ -23,13 +23,14 @@ EXPLAINED_PER_SWEEP = 3
 def measure(
     step: Step,
     prepared: dict[Which, Prepared],
+    device: str,
     comparisons: list[Comparison],
     settled: Settled,
     save: Callable[[], None],
 ) -> None:
     conditions = doubts.Conditions.now()
     generation = max((pair.generation for each in comparisons for pair in each.pairs), default=0)
-    bench = Bench(step, prepared, machine.choose_device(step.settings.device), generation)
+    bench = Bench(step, prepared, device, generation)
     with contextlib.closing(bench):
         cases = {Pairing(bench, _series(comparison)): comparison for comparison in comparisons}
 
@@ -82,6 +83,7 @@ def _record(comparison: Comparison, pairing: Pairing) -> None:
     comparison.why_apart = pairing.why_apart or pairing.bench.why_apart or comparison.why_apart
     comparison.imported |= pairing.imported
     comparison.device = pairing.devices.get("candidate", comparison.device)
+    comparison.timelines |= pairing.timelines
 
 
 def _fail(cases: dict[Pairing, Comparison], pairing: Pairing, failure: Failure) -> None:

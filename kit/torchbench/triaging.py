@@ -10,7 +10,6 @@ from typing import Any, Unpack
 
 from kit import api
 from kit.base.errors import InputError
-from kit.bench import machine
 from kit.model import front
 from kit.model.front import spell
 from kit.model.options import Options, fraction
@@ -84,7 +83,12 @@ def triage(
             f"Give the torch releases to measure on, with {spell('baseline')} and {spell('version')}.{own}"
         )
     settings = Settings.of(options)
-    device = machine.choose_device(settings.device)
+    # Which claims can be measured depends on the device, and that on whether these builds of torch can use it.
+    trial = sweeps.model_sweep(
+        baseline, version, sweeps.model_cases(["resnet18"], ["eval"], 0), python or "", **options
+    )
+    with watched():
+        device = runner.place(trial.steps[0]).device
     wanted = Filter.of(only, skip, min_delta)
     batch = batch_size if batch_size is not None else CPU_BATCH if device == "cpu" else 0
     routes = [_route(claim, wanted, device, batch, settings.margin) for claim in found.claims]

@@ -24,9 +24,13 @@ def peak() -> int:
     return _status(b"VmHWM:") or resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * scale
 
 
-def reset_peak() -> None:
-    with contextlib.suppress(OSError), open("/proc/self/clear_refs", "w") as file:
-        file.write("5")
+def reset_peak() -> bool:
+    """Return whether it could be done. Only Linux can."""
+    with contextlib.suppress(OSError):
+        with open("/proc/self/clear_refs", "w") as file:
+            file.write("5")
+        return True
+    return False
 
 
 class Inherited(NamedTuple):

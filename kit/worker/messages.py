@@ -75,6 +75,9 @@ class State(NamedTuple):
     gpu_peak: int | None
     device: str
     gpu: str | None
+    # The share of a GPU that it has needed, and the share that is free.
+    gpu_room: tuple[float, float] | None
+    tf32: bool
     threads: int | None
     # Each watched module's version and file.
     imported: dict[str, tuple[str | None, str | None]]
@@ -102,6 +105,8 @@ class Timings(NamedTuple):
     seconds: list[float]
     events: list[float]
     calls: int
+    # The most that the wait for the device added to a block.
+    overlap: float
     # When the turn began and ended, on the machine's monotonic clock.
     span: tuple[float, float]
     activity: tuple[float, float, int, int] | None

@@ -12,11 +12,13 @@ import numbers
 import os
 import sys
 from collections import deque
-from collections.abc import Mapping, Set
+from collections.abc import Iterable, Mapping, Set
 from typing import Any, BinaryIO
 
 MAX_BYTES = 256 << 20
 MAX_ITEMS = 1_000_000
+# An array is copied this many values at a time, so that saving a large one takes little memory.
+PIECE = 1 << 20
 MAX_DEPTH = 40
 # Text past this total is kept as its start and a digest.
 MAX_CHARACTERS = 8 << 20
@@ -79,7 +81,7 @@ class _Encoder:
         if isinstance(value, complex):
             return [value.real, value.imag]
         if isinstance(value, (bytes, bytearray)):
-            return self._bytes(bytes(value), "uint8", "uint8", [len(value)])
+            return self._pieces([value], len(value), "uint8", "uint8", [len(value)])
         if isinstance(value, Mapping):
             return self._mapping(value, depth)
         if isinstance(value, Set):
@@ -128,23 +130,39 @@ class _Encoder:
             return self.encode(value.astype(value.dtype.str[1:3] + "[ns]").astype("int64"), depth)
         if value.dtype.kind not in "biufc":
             return self.encode(value.tolist(), depth)
-        return self._bytes(value.tobytes(), value.dtype.name, value.dtype.str, list(value.shape))
+        flat = sys.modules["numpy"].asarray(value).flat
+        pieces = (flat[start : start + PIECE].tobytes() for start in range(0, value.size, PIECE))
+        return self._pieces(pieces, value.nbytes, value.dtype.name, value.dtype.str, list(value.shape))
 
     def _tensor(self, value: Any) -> dict[str, Any]:
         dtype = str(value.dtype).removeprefix("torch.")
-        value = value.detach().cpu()
+        value = value.detach()
+        # Gathering a DTensor needs every rank, and only the first saves its output.
+        value = value.to_local() if hasattr(value, "to_local") else value
+        value = value.wait() if type(value).__name__ == "AsyncCollectiveTensor" else value
         value = value.dequantize() if value.is_quantized else value
         value = value.to_dense() if "sparse" in str(value.layout) else value
-        if dtype.startswith(("bfloat", "float8")):
-            value = value.float()
-        value = value.resolve_conj().resolve_neg().contiguous()
-        data = ctypes.string_at(value.data_ptr(), value.numel() * value.element_size())
-        return self._bytes(data, dtype, str(value.dtype).removeprefix("torch."), list(value.shape))
+        # numpy has no such types.
+        widens = dtype.startswith(("bfloat", "float8"))
+        pieces = (_tensor_bytes(piece.float() if widens else piece) for piece in value.reshape(-1).split(PIECE))
+        size = value.numel() * (4 if widens else value.element_size())
+        stored = "float32" if widens else str(value.dtype).removeprefix("torch.")
+        return self._pieces(pieces, size, dtype, stored, list(value.shape))
 
-    def _bytes(self, data: bytes, dtype: str, stored: str, shape: list[int]) -> dict[str, Any]:
+    def _pieces(self, pieces: Iterable[Any], size: int, dtype: str, stored: str, shape: list[int]) -> dict[str, Any]:
         array: dict[str, Any] = {"kind": "array", "dtype": dtype, "stored": stored, "shape": shape}
-        if self.blob.tell() + len(data) > MAX_BYTES:
-            return {**array, "digest": hashlib.sha256(data).hexdigest()}
+        if self.blob.tell() + size > MAX_BYTES:
+            digest = hashlib.sha256()
+            for piece in pieces:
+                digest.update(piece)
+            return {**array, "digest": digest.hexdigest()}
         array["offset"] = self.blob.tell()
-        self.blob.write(data)
+        self.blob.writelines(pieces)
         return array
+
+
+def _tensor_bytes(value: Any) -> bytes:
+    value = value.cpu().resolve_conj().resolve_neg().contiguous()
+    if value.numel() and not value.data_ptr():
+        raise TypeError("A tensor that only wraps others has no memory of its own")
+    return ctypes.string_at(value.data_ptr(), value.numel() * value.element_size())

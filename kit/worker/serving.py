@@ -12,7 +12,7 @@ import traceback
 import types
 from typing import Any, NoReturn
 
-from . import activity, heap, loading, memory, outputs, profiling, seeding, timing, tracing
+from . import activity, devices, heap, loading, memory, outputs, profiling, seeding, timing, tracing
 from .channel import Channel
 from .messages import (
     Call,
@@ -90,7 +90,7 @@ class _Server:
         self, program: Program, work: loading.Work, inherited: memory.Inherited, allocations: tracing.Tracer | None
     ) -> None:
         self.program = program
-        self.work = timing.finishing(work)
+        self.work = work
         self.inherited = inherited
         self.allocations = allocations
         self.first_call = 0.0
@@ -109,7 +109,7 @@ class _Server:
         try:
             if self.program.threads and hasattr(sys.modules.get("torch"), "set_num_threads"):
                 sys.modules["torch"].set_num_threads(self.program.threads)
-            timing.synchronize()
+            devices.in_use().wait()
             channel.send(Ready())
             while (order := channel.receive()) is not None:
                 channel.send(handlers[type(order)](order))
@@ -120,11 +120,11 @@ class _Server:
     def call(self, order: Call) -> State:
         seeding.seed()
         late = _wait_until(order.start_at)
-        seconds, output = timing.time_once(self.work)
+        block, output = timing.time_once(self.work)
         if self.program.form != "lines" and isinstance(output, (types.GeneratorType, types.CoroutineType)):
             kind = type(output).__name__
             raise TypeError(f"the timed function returned a {kind}, which has done no work yet. Run it to its end")
-        self.first_call = seconds + late
+        self.first_call = block.seconds + late
         self.iterator = type(output).__name__ if _is_lazy(output) else None
         state = self.state()
         if order.save_output_to:
@@ -147,10 +147,11 @@ class _Server:
             seconds=[block.seconds + late / order.total for block in blocks],
             events=[block.event_seconds for block in blocks if block.event_seconds is not None],
             calls=sum(block.calls for block in blocks),
+            overlap=max(block.overlap for block in blocks),
             cpu=after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime,
             switches=after.ru_nivcsw - before.ru_nivcsw,
             resident=memory.resident(),
-            gpu_allocated=timing.gpu_bytes("memory_allocated"),
+            gpu_allocated=devices.in_use().memory(),
         )
 
     def loop(self, order: Loop) -> Looped:
@@ -162,15 +163,17 @@ class _Server:
         return Looped(turns)
 
     def state(self) -> State:
-        found = timing.accelerator()
+        found = devices.in_use()
         return State(
             first_call=self.first_call,
             iterator=self.iterator,
             peak=self.inherited.total_peak(),
             unmapped=self.inherited.unmapped,
-            gpu_peak=timing.gpu_bytes("max_memory_allocated"),
-            device=found[0] if found else "cpu",
-            gpu=timing.gpu_identity(),
+            gpu_peak=found.memory("allocated", "peak"),
+            device=found.name,
+            gpu=found.identity(),
+            gpu_room=found.room(),
+            tf32=found.rounds_to_tf32(),
             threads=getattr(sys.modules.get("torch"), "get_num_threads", _native_threads)(),
             imported={name: _origin(sys.modules[name]) for name in self.program.watch if sys.modules.get(name)},
         )

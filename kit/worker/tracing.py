@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
 import sys
 import time
 from collections import defaultdict
 from types import CodeType, FrameType
 from typing import Any, Callable
 
-from . import memory, timing
+from . import devices, memory
 from .messages import Costs
 from .stacks import Stack, is_ours, listed, stack_of
 
 # Walking a stack costs more than a short call, so the gauge is read at most this often.
 READ_EVERY = 0.0002
+LOOK_FOR_GPUS_EVERY = 0.05
 
 
 class Tracer:
@@ -79,9 +81,25 @@ def _where(code: CodeType) -> tuple[str, str, int]:
     return code.co_filename, code.co_name, code.co_firstlineno
 
 
+class _GpuPeak:
+    """This is read at every Python event, which is too often to ask each GPU whether it is in use."""
+
+    def __init__(self) -> None:
+        self.devices = devices.Devices()
+        self.due = 0.0
+
+    def __call__(self) -> float:
+        if not self.devices.indexes or time.perf_counter() > self.due:
+            # The workload may be half way through importing or starting a library.
+            with contextlib.suppress(AttributeError):
+                self.devices = devices.in_use()
+            self.due = time.perf_counter() + LOOK_FOR_GPUS_EVERY
+        return self.devices.memory("allocated", "peak") or 0
+
+
 def trace_memory(metric: str, limit: float) -> Tracer:
     """Charge each rise of the peak to the code that caused it, whichever allocator it used."""
     if metric == "gpu_memory":
-        return Tracer(lambda: timing.gpu_bytes("max_memory_allocated") or 0, limit, every=0).start()
+        return Tracer(_GpuPeak(), limit, every=0).start()
     memory.reset_peak()
     return Tracer(memory.peak, limit).start()

@@ -1,0 +1,100 @@
+"""Follow this process's own memory and its GPU's utilization over a stretch of time."""
+
+import statistics
+import threading
+import time
+from typing import Any, ClassVar
+
+import psutil
+
+from kit.base.figures import MIB
+from kit.bench import gpu
+from kit.model.timeline import MOST_MOMENTS, Moment, Timeline, thinned
+from kit.worker import devices, memory
+
+# A reading holds up the measured code for some tens of microseconds.
+READ_SECONDS = 0.02
+
+
+class Gauges:
+    """The peaks come from the kernel's and the allocator's own counters, so a spike between readings still counts."""
+
+    _open: ClassVar[list["Gauges"]] = []
+
+    def __init__(self) -> None:
+        self.process = psutil.Process()
+        self.moments: list[Moment] = []
+        self.peaks: dict[str, int] = {}
+        self.done = threading.Event()
+        self.thread = threading.Thread(target=self._follow, daemon=True)
+
+    def __enter__(self) -> "Gauges":
+        # The counters are about to be reset, and a block around this one still needs what they show.
+        for outer in self._open:
+            outer._note_peaks()
+        self._open.append(self)
+        self.earlier_peak = 0 if memory.reset_peak() else memory.peak()
+        self.devices = devices.in_use()
+        self.devices.reset_peaks()
+        self.gpu = gpu.find(self.devices.identity())
+        self.began = time.perf_counter()
+        self.first = self._read()
+        self.thread.start()
+        return self
+
+    def __exit__(self, *_: Any) -> None:
+        self.done.set()
+        self.thread.join()
+        self._open.remove(self)
+        self._look_for_devices()
+        self._read()
+        self._note_peaks()
+
+    def _follow(self) -> None:
+        while not self.done.wait(max(READ_SECONDS, (time.perf_counter() - self.began) / MOST_MOMENTS / 5)):
+            if not self.devices.is_asynchronous:
+                self._look_for_devices()
+            self._read()
+
+    def _look_for_devices(self) -> None:
+        try:
+            now = devices.in_use()
+        except AttributeError:
+            # The measured code is half way through importing torch.
+            return
+        if now != self.devices:
+            self.devices, self.gpu = now, gpu.find(now.identity())
+
+    def _read(self) -> Moment:
+        host, on_gpu = self.process.memory_info().rss, self.devices.memory()
+        self._note("host", host)
+        self._note("allocated", on_gpu)
+        self._note("reserved", self.devices.memory("reserved") if self.devices.name == "mps" else None)
+        seconds, rate = time.perf_counter() - self.began, self.gpu.utilization() if self.gpu else None
+        self.moments.append(Moment(seconds, host / MIB, None if on_gpu is None else on_gpu / MIB, rate))
+        return self.moments[-1]
+
+    def _note_peaks(self) -> None:
+        # Where the peak cannot be reset, it is this stretch's only if it has risen.
+        self._note("host", peak if (peak := memory.peak()) > self.earlier_peak else None)
+        for pool in ("allocated", "reserved"):
+            self._note(pool, devices.in_use().memory(pool, "peak"))
+
+    def _note(self, name: str, size: int | None) -> None:
+        if size is not None:
+            self.peaks[name] = max(size, self.peaks.get(name, 0))
+
+    def figures(self) -> dict[str, Any]:
+        """Return the fields of a `Measurement` that are not times."""
+        peaks = {name: size / MIB for name, size in self.peaks.items()}
+        own = [moment for moment in self.moments if moment.seconds > gpu.UTILIZATION_LAG]
+        rates = [moment.gpu_utilization for moment in own if moment.gpu_utilization is not None]
+        return {
+            "host_memory": peaks["host"],
+            "host_memory_added": peaks["host"] - self.first.host_memory,
+            "gpu_memory": peaks.get("allocated"),
+            "gpu_memory_added": peaks["allocated"] - (self.first.gpu_memory or 0) if "allocated" in peaks else None,
+            "gpu_memory_reserved": peaks.get("reserved"),
+            "gpu_utilization": statistics.fmean(rates) if rates else None,
+            "timeline": Timeline(thinned(self.moments)),
+        }

@@ -1,0 +1,1 @@
+"""`kit doctor`: plant known changes, and see whether the kit reads them on this machine."""
