@@ -6,7 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+import lazy_loader
+
+# Most outputs that are not arrays are compared without it.
+np = lazy_loader.load("numpy")
 
 # Relative to a value plus its array's mean size: loose enough for a reordered sum, and no looser.
 TOLERANCE = {"float64": 1e-9, "complex128": 1e-9, "float32": 1e-4, "complex64": 1e-4, "float16": 1e-2}

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from kit.base.figures import amount, columns, count, interval, times
 from kit.model.measurement import Measurement
 from kit.model.timeline import Moment
+from kit.report import plots
 
 FIGURES = {
     "event_time": ("CUDA event time", "s"),
@@ -67,7 +68,5 @@ def has_a_story(timelines: Mapping[str, Sequence[Moment]]) -> bool:
 
 
 def timelines_html(timelines: Mapping[str, Sequence[Moment]]) -> str:
-    from kit.report import plots
-
     picture = plots.timelines(timelines)
     return f'<img src="{picture.wide}" alt="{picture.description}" style="max-width:100%">'

@@ -13,11 +13,11 @@ from kit.base import figures
 from kit.base.files import write_text
 from kit.model.comparison import Comparison
 from kit.model.result import Result
-from kit.report import answers, downloads
+from kit.report import answers, downloads, rendering
+from kit.report.rendering import TEMPLATES
 from kit.report.summary import markdown
 from kit.report.view import Row, View, line_table, named_rows
 
-TEMPLATES = Path(__file__).with_name("templates")
 REPORT, SUMMARY = "report.html", "summary.md"
 # Sections of studies go between these two, or just before the one whose name they share.
 FINDINGS = ("verdict", "sweep", "failures", "since", "cause")
@@ -48,9 +48,7 @@ def _extra_figures(comparison: Comparison, name: str) -> str:
 
 @functools.cache
 def _templates() -> jinja2.Environment:
-    templates = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(TEMPLATES), autoescape=True, trim_blocks=True, lstrip_blocks=True
-    )
+    templates = rendering.templates()
     templates.globals.update(
         MARKS=figures.MARKS,
         METRIC_NAMES=figures.METRIC_NAMES,

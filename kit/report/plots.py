@@ -1,36 +1,19 @@
-"""Plots, as SVG. A verdict has a shape as well as a colour."""
+"""The plots that matplotlib draws, as SVG."""
 
-import base64
 import io
 import itertools
-import math
-import textwrap
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
-import matplotlib
-from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, NullLocator
-
-from kit.base.figures import amount, times
-from kit.model.comparison import Metric
+from kit.base.figures import amount
 from kit.model.findings import Bisection
 from kit.model.section import Plot
 from kit.model.timeline import Moment
+from kit.report import drawing
 from kit.report.answers import short_version
+from kit.report.drawing import BAND, FAINT, INK, NARROW, STYLES, WIDE, Picture, ends, label
 
-INK, FAINT, BAND = "#1c2430", "#5b6675", "#e6eaf0"
-STYLES = {
-    "regressed": ("#b42318", "^"),
-    "improved": ("#0b6bcb", "v"),
-    "unchanged": ("#1d7044", "s"),
-    "inconclusive": (FAINT, "o"),
-    "failed": (FAINT, "x"),
-}
-_BEHIND_TEXT = {"facecolor": "white", "edgecolor": "none", "pad": 0.5}
-WIDE, NARROW = 8.6, 3.7
 _SETTINGS: Any = {
     "svg.fonttype": "none",
     "svg.hashsalt": "kit",
@@ -48,18 +31,13 @@ _SETTINGS: Any = {
 }
 
 
-@dataclass(frozen=True)
-class Picture:
-    """Data URIs for a desktop and for a phone. As an image, an SVG cannot run or load anything."""
-
-    wide: str
-    narrow: str
-    description: str
-
-
 def _picture(
     draw: Callable[[Any, bool], None], height: tuple[float, float], description: str, rows: int = 1
 ) -> Picture:
+    # Imported late, since it takes most of a second, and many reports have none of these plots.
+    import matplotlib
+    from matplotlib.figure import Figure
+
     uris = []
     for width, tall in zip((WIDE, NARROW), height, strict=True):
         with matplotlib.rc_context(matplotlib.rcParamsDefault), matplotlib.rc_context(_SETTINGS):
@@ -68,79 +46,25 @@ def _picture(
             svg = io.BytesIO()
             with warnings.catch_warnings(action="ignore"):
                 figure.savefig(svg, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
-        uris.append("data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode())
+        uris.append(drawing.uri(svg.getvalue()))
     return Picture(uris[0], uris[1], description)
 
 
-def _label(text: str, narrow: bool) -> str:
-    printable = "".join(character if character.isprintable() else " " for character in text)
-    return textwrap.fill(printable, 17 if narrow else 44, max_lines=3 if narrow else 2, placeholder="…")
-
-
 def _ratio_axis(axes: Any, name: str, values: Sequence[float | None], margin: float, most_ticks: int) -> None:
-    """Set up a log axis that has round ticks however narrow or wide its range."""
-    known = [value for value in values if value]
-    low, high = min(1 / (1 + 2 * margin), *known, 1), max(1 + 2 * margin, *known, 1)
-    pad = (high / low) ** 0.08
-    low, high = low / pad, high * pad
-    decades = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
-    ladders = [[step * n for n in range(1, 60)] for step in (0.05, 0.1, 0.25, 0.5) if high / low < 5]
-    ladders += [[m * 10.0**d for d in decades for m in ms] for ms in ((1, 1.5, 2, 3, 5, 7), (1, 2, 5), (1, 3), (1,))]
-    inside = ([tick for tick in ladder if low <= tick <= high] for ladder in ladders)
-    ticks = next((each for each in inside if len(each) <= most_ticks), [10.0**d for d in decades][::2])
+    low, high, ticks = drawing.ratio_axis(values, margin, most_ticks)
     axes.set(**{f"{name}scale": "log"})
     axis = getattr(axes, f"{name}axis")
-    axis.set_ticks(ticks)
-    axis.set_minor_locator(NullLocator())
-    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.5g}×"))
+    axis.set_ticks(ticks, [drawing.tick_text(tick) for tick in ticks])
+    axis.set_ticks([], minor=True)
     axes.set(**{f"{name}lim": (low, high)})
     (axes.axvspan if name == "x" else axes.axhspan)(1 / (1 + margin), 1 + margin, color=BAND, zorder=0)
     (axes.axvline if name == "x" else axes.axhline)(1, color=FAINT, linewidth=0.8, zorder=1)
 
 
-def _ends(metric: Any) -> list[float | None]:
-    # A very wide interval runs off the plot, instead of squeezing every other one.
-    return [
-        metric.ratio,
-        *(end for end in (metric.low, metric.high) if end and 0.25 < end / metric.ratio < 4),
-    ]
-
-
-def ratios(names: Sequence[str], metrics: Sequence[Metric], margin: float, what: str) -> Picture:
-    def draw(axes: Any, narrow: bool) -> None:
-        _ratio_axis(axes, "x", [end for metric in metrics for end in _ends(metric)], margin, 4 if narrow else 8)
-        for row, metric in enumerate(metrics):
-            colour, marker = STYLES[metric.verdict]
-            if metric.ratio is None:
-                axes.annotate(f" {metric.verdict}, no ratio", (1, row), color=FAINT, va="center")
-                continue
-            axes.hlines(row, metric.low or metric.ratio, metric.high or metric.ratio, color=colour, linewidth=2)
-            face = "white" if metric.verdict == "inconclusive" else colour
-            axes.plot(metric.ratio, row, marker=marker, color=colour, markerfacecolor=face, markersize=7)
-            text = times(metric.ratio)
-            axes.annotate(
-                text,
-                (metric.ratio, row),
-                (0, 7),
-                textcoords="offset points",
-                ha="center",
-                fontsize=8.5,
-                bbox=_BEHIND_TEXT,
-            )
-        axes.set_yticks(range(len(names)), [_label(name, narrow) for name in names], fontsize=8 if narrow else 9.5)
-        axes.set_ylim(len(names) - 0.5, -0.75)
-        axes.tick_params(axis="y", length=0)
-        axes.spines["left"].set_visible(False)
-        axes.set_xlabel(_label(f"{what}, over the baseline's", False) if not narrow else f"{what} ratio")
-
-    rows = len(names)
-    return _picture(draw, (0.75 + 0.42 * rows, 0.75 + 0.5 * rows), f"The ratio of {what}, with its interval")
-
-
 def search(found: Bisection, margin: float) -> Picture:
     def draw(axes: Any, narrow: bool) -> None:
         points = found.points[::-1] if found.fixed else found.points
-        _ratio_axis(axes, "y", [end for point in points if point.ratio for end in _ends(point)], margin, 6)
+        _ratio_axis(axes, "y", [end for point in points if point.ratio for end in ends(point)], margin, 6)
         for place, point in enumerate(points):
             colour, marker = STYLES[{"good": "unchanged", "bad": "regressed", "skipped": "failed"}[point.status]]
             height = point.ratio or (axes.get_ylim()[1] if point.status == "bad" else 1)
@@ -172,7 +96,7 @@ def timelines(named: Mapping[str, Sequence[Moment]]) -> Picture:
             for (name, timeline), (colour, dashes) in zip(named.items(), itertools.cycle(styles)):
                 points = [(m.seconds, getattr(m, field)) for m in timeline if getattr(m, field) is not None]
                 if points:
-                    axes.plot(*zip(*points, strict=True), dashes, color=colour, label=_label(str(name), False))
+                    axes.plot(*zip(*points, strict=True), dashes, color=colour, label=label(str(name), False))
             axes.set_title(titles[field], loc="left", fontsize=9.5)
             axes.set(xlim=(0, None), ylim=(0, 105 if field == "gpu_utilization" else 1.08 * axes.get_ylim()[1]))
         axes.set_xlabel("seconds")
@@ -193,10 +117,10 @@ def of_study(plot: Plot, margin: float) -> Picture | None:
         for (name, series), (colour, marker) in zip(plot.series.items(), itertools.cycle(styles)):
             if series:
                 style = marker + "-" if plot.kind == "times" else marker
-                axes.plot(*zip(*series, strict=True), style, color=colour, label=_label(name, False))
+                axes.plot(*zip(*series, strict=True), style, color=colour, label=label(name, False))
         if plot.kind == "times":
             axes.set(xticks=sorted({x for x, _ in points}), ylim=(0, None))
-            axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: amount(value, "s")))
+            axes.yaxis.set_major_formatter(lambda value, _: amount(value, "s"))
         else:
             _ratio_axis(axes, "x", [x for x, _ in points], margin, 5 if narrow else 8)
             _ratio_axis(axes, "y", [y for _, y in points], margin, 5 if narrow else 8)

@@ -10,7 +10,8 @@ from kit.model.findings import Explanation
 from kit.model.result import Environment, Machine, Result
 from kit.model.section import Plot, Table
 from kit.model.workload import Workload
-from kit.report import answers, heat, outlook, plots, repro, studies
+from kit.report import answers, forest, heat, outlook, plots, repro, studies
+from kit.report.drawing import Picture
 from kit.report.measurements import has_a_story
 from kit.report.naming import row_names, side_name, value_text
 
@@ -81,24 +82,24 @@ class View:
             rows = [row for row in rows if row.metric.ratio]
         return rows[:MOST_PLOTTED]
 
-    def plot(self, rows: list[Row]) -> plots.Picture | None:
+    def plot(self, rows: list[Row]) -> Picture | None:
         if not any(row.metric.ratio for row in rows):
             return None
         metrics = {METRIC_NAMES[row.comparison.metric] for row in rows}
         what = metrics.pop() if len(metrics) == 1 else "each metric"
-        return plots.ratios([row.name for row in rows], [row.metric for row in rows], self.margin, what)
+        return forest.ratios([row.name for row in rows], [row.metric for row in rows], self.margin, what)
 
-    def search_plot(self) -> plots.Picture | None:
+    def search_plot(self) -> Picture | None:
         found = self.result.bisect
         return plots.search(found, self.margin) if found and found.points else None
 
-    def timeline_plot(self) -> plots.Picture | None:
+    def timeline_plot(self) -> Picture | None:
         if self.focus is None:
             return None
         named = {self.side(self.focus, which): self.focus.timelines.get(which, []) for which in SIDES}
         return plots.timelines(named) if all(named.values()) and has_a_story(named) else None
 
-    def study_plot(self, plot: Plot | None) -> plots.Picture | None:
+    def study_plot(self, plot: Plot | None) -> Picture | None:
         return plots.of_study(plot, self.margin) if plot else None
 
     def heat_maps(self) -> list[heat.HeatMap]:
