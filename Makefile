@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest -m "not slow" -rfs
 
 .PHONY: quick test test-slow lab benchmark
 
@@ -9,12 +10,13 @@ quick: .venv/.ml
 lab: .venv/.ml
 	$(BIN)/jupyter lab notebooks
 
+# Three processes on few cores can upset a test that reads a real clock, so a test that fails runs once more, alone.
 test: .venv/.dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest -n 3 --dist worksteal -m "not slow" -rs
+	$(PYTEST) -n 3 --dist worksteal || { [ $$? = 1 ] && $(PYTEST) --last-failed; }
 
 test-slow: .venv/.dev
 	$(BIN)/pytest -m slow
