@@ -19,7 +19,7 @@ RANK_TURN_SECONDS = 0.15
 DEVICE_TURN_SECONDS = 0.1
 FEWEST_UNBROKEN = 8
 MAX_BLOCKS = 4
-USUAL_TURNS, MOST_TURNS = 8, 200
+USUAL_TURNS, MOST_TURNS = 6, 200
 # The scatter between pairs that no number of turns removes is taken to be at least this.
 LEAST_LUCK = 0.01
 # With fewer calls, a worker may never reach a stall that comes on every 20th.
@@ -28,12 +28,34 @@ THOROUGH_CALLS = 40
 LONG_CALLS, LONG_SECONDS = 1000, 1.6
 SLOWEST_LONG_CALL = 0.5
 LARGE = 1.6
+START_SHARE = 0.3
+# The first pair looks for a cost that follows each stop. That takes a few turns of at least two calls each.
+PROBING_TURNS, SLOWEST_PROBED_CALL = 5, 0.05
 
 
 @dataclass(frozen=True)
 class Pace:
     turn: dict[Which, Turn]
     turns: int
+    # These are taken however late it gets.
+    fewest: int = 1
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What a pair may spend, and what it has to look out for."""
+
+    allowance: float
+    # This case's share of what the parents take to start.
+    start_seconds: float
+    ranks: int
+    long: bool
+    # Both sides make the same number of calls, however far apart their times are.
+    alike: bool
+    probes: bool
+    may_prefetch: bool
+    # For each side whose work a device queues, the most that the wait at the end of a block adds.
+    overlaps: dict[Which, float]
 
 
 def is_large(ratio: float | None) -> bool:
@@ -50,40 +72,47 @@ def needs_long_pair(pairs: Sequence[Pair], margin: float) -> bool:
     return statistics.median(map(verdicts.typical_log_ratio, pairs)) <= math.log1p(margin)
 
 
-def choose(
-    seconds: dict[Which, float],
-    earlier: Sequence[Pair],
-    allowance: float,
-    ranks: int,
-    long: bool,
-    alike: bool,
-    may_prefetch: bool = False,
-    overlaps: dict[Which, float] | None = None,
-) -> Pace:
-    """Fit a pair's turns into about `allowance` seconds, given each side's time per call.
-
-    `alike` gives both sides the same number of calls, however far apart their times are. `overlaps` is given for
-    work that a device queues, and has what each side's wait at the end of a block can add.
-    """
-    length = RANK_TURN_SECONDS if ranks > 1 else DEVICE_TURN_SECONDS if overlaps else TURN_SECONDS
+def choose(seconds: dict[Which, float], earlier: Sequence[Pair], terms: Terms) -> Pace:
+    """Fit a pair's turns into about its allowance, given each side's time per call."""
     slowest, fastest = max(seconds.values()), min(seconds.values())
-    alike = alike or slowest < 2 * fastest
-    counts = {which: max(1, round(length / max(slowest if alike else seconds[which], 2e-8))) for which in SIDES}
-    turn = {which: _turn(counts[which], ranks) for which in SIDES}
-    if overlaps:
-        turn = _unbroken_turns(counts, seconds, overlaps, allowance, alike)
+    probes = terms.probes and terms.ranks == 1 and slowest < SLOWEST_PROBED_CALL
+    turn = _turns(seconds, terms, fewest_calls=2 if probes else 1)
     round_seconds = max(sum(turn[which].total * seconds[which] for which in SIDES), 1e-9)
-    least_calls = _calls_to_meet_stalls(earlier)
-    if may_prefetch:
+    allowance, least_calls = terms.allowance, _calls_to_meet_stalls(earlier)
+    if terms.may_prefetch:
         # A queue that was full at the start takes many calls to drain.
         least_calls = max(least_calls, THOROUGH_CALLS)
-    if long:
+    if terms.long:
         least_calls = max(least_calls, THOROUGH_CALLS, min(LONG_CALLS, LONG_SECONDS / max(slowest, 1e-9)))
         allowance *= 2
     elif is_large(slowest / max(fastest, 1e-9)) and not least_calls:
-        allowance = min(allowance, 2.0 if ranks > 1 else 0.2)
-    wanted = max(_best_turns(earlier, round_seconds), math.ceil(least_calls / min(t.total for t in turn.values())))
-    return Pace(turn, max(1, min(wanted, int(allowance / round_seconds))))
+        allowance = min(allowance, 2.0 if terms.ranks > 1 else 0.2)
+    wanted = max(
+        _best_turns(earlier, round_seconds),
+        math.ceil(least_calls / min(each.total for each in turn.values())),
+        # A pair may be its generation's only one, and a rough one would waste the parents' start.
+        int(START_SHARE * terms.start_seconds / round_seconds),
+    )
+    fewest = PROBING_TURNS if probes and not terms.overlaps else 1
+    return Pace(turn, max(fewest, min(wanted, int(allowance / round_seconds))), fewest)
+
+
+def _turns(seconds: dict[Which, float], terms: Terms, fewest_calls: int) -> dict[Which, Turn]:
+    length = RANK_TURN_SECONDS if terms.ranks > 1 else DEVICE_TURN_SECONDS if terms.overlaps else TURN_SECONDS
+    slowest = max(seconds.values())
+    alike = terms.alike or slowest < 2 * min(seconds.values())
+    paced = {which: max(slowest if alike else seconds[which], 2e-8) for which in SIDES}
+    counts = {which: max(fewest_calls, round(length / paced[which])) for which in SIDES}
+    if not terms.overlaps:
+        return {which: _turn(counts[which], terms.ranks) for which in SIDES}
+    # A wait keeps the host from running ahead of the device, so a turn is one block, and a long one.
+    needed = {which: timing.calls_to_overlap(seconds[which], terms.overlaps.get(which, 0)) for which in SIDES}
+    turns = {}
+    for which in SIDES:
+        affordable = max(FEWEST_UNBROKEN, int(terms.allowance / 2 / paced[which]))
+        calls = max(counts[which], min(max(needed.values()) if alike else needed[which], affordable))
+        turns[which] = Turn(1, calls, limit=4 * calls * paced[which])
+    return turns
 
 
 def _turn(calls: int, ranks: int) -> Turn:
@@ -91,35 +120,28 @@ def _turn(calls: int, ranks: int) -> Turn:
     return Turn(blocks, round(calls / blocks))
 
 
-def _unbroken_turns(
-    counts: dict[Which, int], seconds: dict[Which, float], overlaps: dict[Which, float], allowance: float, alike: bool
-) -> dict[Which, Turn]:
-    """A wait keeps the host from running ahead of the device, so a turn is one block, and a long one."""
-    needed = {which: timing.calls_to_overlap(seconds[which], overlaps.get(which, 0)) for which in SIDES}
-    turns = {}
-    for which in SIDES:
-        slowest = max(seconds.values()) if alike else seconds[which]
-        affordable = max(FEWEST_UNBROKEN, int(allowance / 2 / slowest))
-        calls = max(counts[which], min(max(needed.values()) if alike else needed[which], affordable))
-        turns[which] = Turn(1, calls, limit=4 * calls * seconds[which])
-    return turns
-
-
 def _best_turns(earlier: Sequence[Pair], round_seconds: float) -> int:
     """More turns average out a turn's noise, and more pairs a pair's luck. The balance is Kalibera and Jones's."""
     ratios = [turns for turns in map(verdicts.turn_log_ratios, earlier) if len(turns) > 1]
     if not ratios:
         return USUAL_TURNS
-    noise = statistics.median(statistics.pvariance(turns) * len(turns) / (len(turns) - 1) for turns in ratios)
+    noise = statistics.median(map(_variance, ratios))
     luck = LEAST_LUCK**2
     if len(ratios) > 2:
         between = statistics.variance(map(statistics.median, ratios))
         luck = max(luck, between - noise / statistics.median(map(len, ratios)))
     set_up = statistics.median(pair.seconds - pair.timed_seconds for pair in earlier)
     best = math.sqrt(max(set_up, 0) / round_seconds * noise / luck)
-    # The noise is known only roughly, so the turns get at least twice as long as the set-up, if they are few.
-    least = min(USUAL_TURNS, max(2, 2 * set_up / round_seconds))
+    # The noise is known only roughly, so the turns get at least as long as the set-up, if they are few.
+    least = min(USUAL_TURNS, max(2, set_up / round_seconds))
     return round(min(MOST_TURNS, max(least, best)))
+
+
+def _variance(turns: list[float]) -> float:
+    """A pair's ratio is the median of its turns, which a few stalls do not move, so they must not count here."""
+    typical = statistics.median(turns)
+    robust = math.pi / 2 * (1.48 * statistics.median(abs(turn - typical) for turn in turns)) ** 2
+    return min(statistics.variance(turns), robust)
 
 
 def _calls_to_meet_stalls(earlier: Sequence[Pair]) -> float:

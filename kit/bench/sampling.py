@@ -12,7 +12,7 @@ from kit.model.settings import ALPHA
 
 DEFAULT_BUDGET = 120.0
 # With no budget given, a slow workload still gets this many generations, within the longest default.
-USUAL_GENERATIONS = 12
+USUAL_GENERATIONS = 16
 LONGEST_DEFAULT = 900.0
 LONGEST_TURNS = 20.0
 # Once a change is certain, a few more pairs are spent to say how large it is.
@@ -118,11 +118,14 @@ class Sampler:
         return measured
 
     def _needs_new_parents(self, waiting: list[Pairing]) -> bool:
-        """Parents serve for as long as they took to start. A large change needs no others, unless they are cheap."""
+        """Parents serve for as long as they took to start, or until more of their pairs would add little.
+
+        A large change needs no other parents, unless they are cheap.
+        """
         every = [pairing.series for pairing in waiting]
         is_large = all(pace.is_large(series.ratio) and len(series.pairs) < SHARPENING_PAIRS for series in every)
         if not is_large or self.bench.start_seconds < CHEAP_GENERATION:
-            return self.bench.age >= 1
+            return self.bench.age >= 1 or all(series.generation_is_sharp for series in every)
         # Outputs that differ must be seen again in new interpreters, which may as well give the last pair.
         return any(
             pairing.outputs_differ and pairing.series.generations == 1 and len(pairing.series.pairs) >= FEWEST - 1

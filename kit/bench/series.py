@@ -1,6 +1,7 @@
 """The sampler's state for one case: its pairs so far, and what they show."""
 
 import math
+import statistics
 from dataclasses import dataclass, field
 
 from kit.bench import verdicts
@@ -13,6 +14,7 @@ from kit.model.settings import ALPHA
 # The part of the error rate that is kept for a run that is later given more time.
 RESERVE = 0.1
 MOST_GENERATIONS = 1000
+SHARP_SHARE = 0.2
 
 
 @dataclass
@@ -74,16 +76,29 @@ class Series:
     def generation_seconds(self) -> float:
         return self.seconds / max(1, len({pair.generation for pair in self.pairs}))
 
+    @property
+    def generation_is_sharp(self) -> bool:
+        """Say whether the latest generation's own error is already small beside the way to the margin's edge."""
+        pairs = [pair for pair in self.pairs if not pair.screening]
+        if self.metric != "time" or len(pairs) < 2:
+            return False
+        figure = verdicts.total_log_ratio if self.deciding.basis == "mean" else verdicts.typical_log_ratio
+        own = sum(pair.generation == pairs[-1].generation for pair in pairs)
+        return statistics.stdev(map(figure, pairs)) / math.sqrt(own) < SHARP_SHARE * self._room
+
+    @property
+    def _room(self) -> float:
+        return abs(abs(math.log(self.ratio or 1)) - math.log1p(self.margin))
+
     def budget_to_settle(self) -> float | None:
         """Estimate the budget that a new run needs for a verdict, if the ratio is what it now seems to be."""
         metric, now = self.deciding, self.generations
         if now < FEWEST or not (metric.ratio and metric.high):
             return 2 * FEWEST * self.generation_seconds if self.pairs else None
         deviation = math.log(metric.high / metric.ratio) / self.looks.radius(1, now)
-        room = abs(abs(math.log(metric.ratio)) - math.log1p(self.margin))
         needed = math.ceil(1.5 * now)
         while needed <= MOST_GENERATIONS:
-            if Looks(self.alpha, needed).radius(deviation, needed) < 0.8 * room:
+            if Looks(self.alpha, needed).radius(deviation, needed) < 0.8 * self._room:
                 return needed * self.generation_seconds
             needed = math.ceil(1.25 * needed)
         return None

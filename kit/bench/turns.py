@@ -25,19 +25,19 @@ class Turns:
         self.seconds: dict[Which, float] = {}
         self.warm_up_calls: dict[Which, int] = {}
         self.warm_up_seconds: dict[Which, float] = {}
-        # For each side whose work a device queues, the most that the wait at the end of a block adds.
         self.overlaps: dict[Which, float] = {}
         self.has_helpers = False
         self.never_waits = True
         self.only_computes: bool | None = None
-        self.allowance = 0.0
+        self.allowance = self.start_seconds = 0.0
+        self.screening = False
         # What the present pair records about its turns.
         self.facts: dict[str, Any] = {}
         self._pace: pace.Pace | None = None
 
-    def begin(self, allowance: float, screening: bool, may_be_long: bool) -> None:
+    def begin(self, allowance: float, start_seconds: float, screening: bool, may_be_long: bool) -> None:
         long = may_be_long and not screening and pace.needs_long_pair(self.series.pairs, self.series.margin)
-        self.allowance, self._pace = allowance, None
+        self.allowance, self.start_seconds, self.screening, self._pace = allowance, start_seconds, screening, None
         self.facts = {"long": long, "sliced": False, "load": None, "timed_seconds": 0.0}
 
     def warm_up(self, which: Which, recorder: Recorder) -> None:
@@ -73,9 +73,9 @@ class Turns:
             [(which, recorder)] = recorders.items()
             recorder.loop(chosen.turn[which], chosen.turns, limit)
         else:
-            for _ in range(chosen.turns):
+            for taken in range(1, chosen.turns + 1):
                 self._take_round(recorders, chosen)
-                if time.monotonic() - began > limit:
+                if taken >= chosen.fewest and time.monotonic() - began > limit:
                     break
         elapsed = time.monotonic() - began
         self.facts["timed_seconds"] = round(self.facts["timed_seconds"] + elapsed, 3)
@@ -85,17 +85,17 @@ class Turns:
         """Sides that run apart keep to one pace, though the first to run may not know the other's time."""
         if self._pace is None or not self.series.pairs:
             seconds = {which: self.seconds.get(which) or max(self.seconds.values()) for which in SIDES}
-            ranks, alike = self.settings.ranks, self.settings.judges_memory
-            self._pace = pace.choose(
-                seconds,
-                self.series.pairs,
-                self.allowance,
-                ranks,
-                self.facts["long"],
-                alike,
-                self.has_helpers,
-                self.overlaps,
+            terms = pace.Terms(
+                allowance=self.allowance,
+                start_seconds=self.start_seconds,
+                ranks=self.settings.ranks,
+                long=self.facts["long"],
+                alike=self.settings.judges_memory,
+                probes=not self.series.pairs and not self.screening,
+                may_prefetch=self.has_helpers,
+                overlaps=self.overlaps,
             )
+            self._pace = pace.choose(seconds, self.series.pairs, terms)
         return self._pace
 
     def _take_round(self, recorders: dict[Which, Recorder], chosen: pace.Pace) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import contextlib
 import faulthandler
+import gc
 import os
 import signal
 import sys
@@ -12,6 +13,7 @@ import threading
 import time
 import warnings
 import weakref
+from collections.abc import Iterator
 from typing import NoReturn
 
 from . import loading, memory, serving
@@ -19,6 +21,7 @@ from .channel import Channel
 from .messages import Child, Fork, Program, Ready, SetUp
 
 PROBE_SECONDS = 5.0
+_NEVER = 1 << 30
 
 
 def main(fd: int) -> NoReturn:
@@ -29,7 +32,8 @@ def main(fd: int) -> NoReturn:
     if program is None:
         os._exit(0)
     try:
-        loading.prepare(program)
+        with _collecting_once():
+            loading.prepare(program)
     except BaseException as error:
         serving.fail(channel, error)
     channel.send(Ready(can_fork=program.will_fork and _fork_is_safe(program.device)))
@@ -41,6 +45,18 @@ def main(fd: int) -> NoReturn:
         else:
             channel.send(Child(order.pid, os.waitstatus_to_exitcode(os.waitpid(order.pid, 0)[1])))
     serving.leave()
+
+
+@contextlib.contextmanager
+def _collecting_once() -> Iterator[None]:
+    """Imports are not timed, and a fifth of a large library's goes on collecting among objects that all survive."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(_NEVER, *thresholds[1:])
+    yield
+    # A library that has set thresholds of its own keeps them.
+    if gc.get_threshold()[0] == _NEVER:
+        gc.set_threshold(thresholds[0], *gc.get_threshold()[1:])
+    gc.collect()
 
 
 def _fork() -> int:
