@@ -5,13 +5,15 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import scale, speed, sweep, verdicts
+from benchmarks import helper, scale, speed, sweep, verdicts
 from benchmarks.rows import Options
 from kit.base import progress
 from kit.bench.machine import describe
 
 GROUPS = {
     "start": speed.start,
+    "measure": helper.measure,
+    "doctor": helper.doctor,
     "memory": verdicts.memory,
     "identical": verdicts.identical,
     "planted": verdicts.planted,

@@ -2,6 +2,7 @@ import sys
 from pathlib import Path
 
 import planted
+import psutil
 import pytest
 from helpers import command, kit_command, stored, write
 
@@ -165,6 +166,18 @@ def test_growth_is_reported_as_a_leak():
     leaks = [w for w in only(kit.compare(script, "N=0", "N=1048576", budget=4)).warnings if "leak" in w]
     assert len(leaks) == 1
     assert "N=1048576 grows by 1" in leaks[0]
+
+
+def test_a_childs_memory_counts_where_only_root_may_read_what_it_shares(monkeypatch):
+    def refuse(process):
+        raise psutil.AccessDenied(process.pid)
+
+    monkeypatch.setattr(psutil.Process, "memory_full_info", refuse)
+    child = "import time; held = b'x' * (100 << 20); print(flush=True); time.sleep(60)"
+    start = f"subprocess.Popen([sys.executable, '-c', {child!r}], stdout=-1).stdout.readline()"
+    source = f"import subprocess, sys\n{start}\nwork = list"
+    found = only(kit.compare(write("w.py", source), "host", "host", metric="cmem", budget=0.01))
+    assert (found.metrics["host_memory"].baseline > 100, found.metrics["cmem"].baseline > 1) == (True, True)
 
 
 def test_compiler_caches_are_empty_in_every_pair():

@@ -182,6 +182,33 @@ def test_real_dtensors_are_read(tmp_path):
         torch.distributed.destroy_process_group()
 
 
+def test_one_ranks_part_of_a_dtensor_cannot_show_that_the_whole_is_the_same(tmp_path):
+    from torch.distributed.tensor import DTensor, Shard, init_device_mesh
+    from torch.testing._internal.distributed.fake_pg import FakeStore
+
+    torch.distributed.init_process_group("fake", store=FakeStore(), rank=0, world_size=2)
+    try:
+        mesh = init_device_mesh("cpu", (2,))
+        ones, twos, columns = (
+            DTensor.from_local(torch.full(shape, value), mesh, [Shard(axis)])
+            for shape, value, axis in (((2, 4), 1.0, 0), ((2, 4), 2.0, 0), ((4, 2), 1.0, 1))
+        )
+        assert difference(tmp_path, ones, twos).differences
+        for other in (ones, columns):
+            found = difference(tmp_path, ones, other)
+            assert (found.differences, "spread over the ranks" in found.unknown[0]) == ([], True)
+    finally:
+        torch.distributed.destroy_process_group()
+
+
+def test_tf32_forgives_noise_but_not_an_error_of_one_percent(tmp_path):
+    old = torch.randn(1000, generator=torch.Generator().manual_seed(0))
+    for new, differs in ((old + 1e-3 * old.flip(0), False), (1.01 * old, True)):
+        save(old, str(tmp_path / "old"))
+        save(new, str(tmp_path / "new"))
+        assert bool(compare_saved(tmp_path / "old", tmp_path / "new", tf32=True).differences) == differs
+
+
 def test_a_tensor_that_only_wraps_others_is_unknown(tmp_path):
     from torch.testing._internal.two_tensor import TwoTensor
 

@@ -10,6 +10,8 @@ from helpers import kit_command, stored, write
 import kit
 from kit.bench.series import Series
 from kit.model.comparison import Comparison, Failure, Metric
+from kit.model.result import Environment
+from kit.report import outlook
 from kit.runs import fixes
 
 HALF = planted.FAST.replace("pause(0.004)", "pause(0.004 * 2.2)")
@@ -45,6 +47,22 @@ def test_nothing_is_fixed_without_a_slowdown_or_with_a_withheld_verdict():
     assert fixes.status(fine, measured("inconclusive", 0.9, 4)).status == "unknown"
     assert fixes.status(measured("inconclusive", 0.01, 0.02, withheld="improved"), slow).status == "unknown"
     assert fixes.status(measured("regressed", 2, 2), measured("regressed", 4, 4)).share == 0.5
+
+
+def test_a_release_that_may_only_be_faster_is_the_one_to_pin():
+    result = simulated.result([{}])
+    figures = {"2.0": ("regressed", 2, 3), "3.0": ("unchanged", 0.97, 1.03), "4.0": ("inconclusive", 0.92, 0.99)}
+    result.comparisons = []
+    for version, found in figures.items():
+        result.environments[version] = Environment(kind="built", python="3", packages={"toy": version}, named=["toy"])
+        result.comparisons.append(measured(*found, environments={"baseline": "1.0", "candidate": version}))
+    assert outlook.what_to_pin(result) == "Pin toy==4.0, and avoid 2.0."
+
+
+def test_a_side_that_ran_on_another_device_is_no_fix():
+    slow = measured("regressed", 2.9, 3.1, device="cuda", pairs=[simulated.pair(random.Random(0), 3)])
+    assert fixes.status(measured("unchanged", 0.99, 1.01, device="cuda"), slow).status == "fixed"
+    assert fixes.status(measured("unchanged", 0.99, 1.01, device="cpu"), slow).status == "unknown"
 
 
 def test_a_fix_that_may_keep_the_stalls_is_not_fixed():

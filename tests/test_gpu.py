@@ -169,6 +169,27 @@ def test_a_gpu_that_torch_cannot_use(cards, machine, cause):
         spinning(device="cuda")
 
 
+def test_a_fix_that_cannot_use_the_gpu_takes_the_whole_run_off_it(cards, tmp_path):
+    (tmp_path / "machine.json").write_text(json.dumps(HEALTHY | {"build": None}))
+    slow = kit.Side("host", "slow", {"milliseconds": 20})
+    result = kit.verify(write("w.py", SPINNING), "host", slow, f"SIMULATED_GPU={tmp_path}", budget=0.01)
+    assert [(each.device, bool(each.pairs)) for each in result.main] == [("cpu", True)] * 2
+    assert result.main[1].fix.status != "fixed"
+
+
+def test_saving_an_output_takes_none_of_the_gpus_memory(cards):
+    source = """
+        import torch
+
+        def setup(layout=torch.contiguous_format):
+            held = torch.Tensor(torch.ones(1 << 22).values, "cuda", layout)
+            return lambda: held
+    """
+    sides = "host", kit.Side("host", "last", {"layout": "channels_last"})
+    [found] = kit.compare(write("w.py", source), *sides, once=True, budget=0.01).main
+    assert (found.metrics["gpu_memory"].candidate, found.outputs) == (16, "same")
+
+
 def test_which_cards_are_visible(cards, monkeypatch):
     cards(cards=3)
     for words, found in {"GPU-2222": "2", "2,0": "31", "1,7,0": "2", "GPU-": "", "": ""}.items():
@@ -245,6 +266,15 @@ def test_the_other_queueing_libraries_are_waited_for_once_a_block():
         """)
         assert (seconds, first >= 0.014) == (pytest.approx(0.01, rel=0.15), True)
         assert device == ("cuda" if name == "cupy" else "cpu")
+
+
+def test_cupy_with_no_gpu_is_left_alone(monkeypatch):
+    def no_device():
+        raise RuntimeError("cudaErrorNoDevice: no CUDA-capable device is detected")
+
+    pool = SimpleNamespace(total_bytes=no_device)
+    monkeypatch.setitem(sys.modules, "cupy", SimpleNamespace(get_default_memory_pool=lambda: pool))
+    assert kit.measure(list, 0.01).calls
 
 
 def test_apple_silicon_counts_as_mps_only_once_it_is_used(monkeypatch):

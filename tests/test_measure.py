@@ -4,6 +4,7 @@ import asyncio
 import subprocess
 import sys
 import time
+import unittest.mock
 
 import pytest
 
@@ -69,6 +70,10 @@ def test_several_functions_take_turns():
     assert 1.5 < found["b"].ratio < 3.5
     assert found["b"].low < found["b"].ratio < found["b"].high
     assert ("ratio (95% interval)" in repr(found), "&lt;a&gt;" in found._repr_html_()) == (True, True)
+
+
+def test_a_decorator_may_supply_the_arguments():
+    assert kit.measure(unittest.mock.patch("os.getlogin")(lambda login: None), 0.01).calls
 
 
 def setup():

@@ -99,9 +99,56 @@ def test_a_few_mib_are_never_a_regression(memory, verdict):
     assert simulated.decided(random.Random(6), 1, memory=memory).metrics["host_memory"].verdict == verdict
 
 
-def paced(seconds, earlier=(), long=False, allowance=7.5):
-    chosen = pace.choose(dict(zip(("baseline", "candidate"), seconds, strict=True)), earlier, allowance, 1, long, False)
+def pace_of(seconds, earlier=(), **changes):
+    terms = {"allowance": 7.5, "start_seconds": 0, "ranks": 1, "overlaps": {}}
+    terms |= dict.fromkeys(("long", "alike", "probes", "may_prefetch"), False)
+    return pace.choose(
+        dict(zip(("baseline", "candidate"), seconds, strict=True)), earlier, pace.Terms(**terms | changes)
+    )
+
+
+def paced(seconds, earlier=(), **changes):
+    chosen = pace_of(seconds, earlier, **changes)
     return chosen.turns * chosen.turn["candidate"].total
+
+
+def test_the_first_pair_can_always_see_the_cost_of_a_stop():
+    chosen = pace_of((0.02, 0.04), allowance=0.01, probes=True)
+    assert (chosen.fewest, chosen.turn["baseline"].blocks, chosen.turn["candidate"].blocks) == (5, 2, 2)
+
+
+def test_dear_parents_get_a_sharp_first_pair():
+    assert paced((0.01, 0.01), start_seconds=3) > 5 * paced((0.01, 0.01))
+
+
+def test_a_stall_does_not_pass_for_noise():
+    steady, stalling = (simulated.pair(random.Random(0), 1, stall=stall) for stall in (0, 0.012))
+    assert paced((0.01, 0.01), [stalling]) < 1.5 * paced((0.01, 0.01), [steady])
+
+
+def test_a_device_gets_one_wait_for_many_calls():
+    turn = pace_of((0.04, 0.04), overlaps={"baseline": 0.02, "candidate": 1e-5}).turn
+    assert [(each.blocks, each.calls) for each in turn.values()] == [(1, 25), (1, 25)]
+
+
+def test_ranks_on_a_device_never_stop_by_their_own_clocks():
+    assert pace_of((0.04, 0.04), ranks=2, overlaps={"baseline": 0.02}).turn["baseline"].limit is None
+
+
+def test_what_a_wait_adds_to_one_side_is_no_regression():
+    rng = random.Random(0)
+    pairs = [simulated.pair(rng, 1.08, noise=0.001, generation=n) for n in range(20)]
+    assert Series(pairs=pairs).verdict == "regressed"
+    for pair in pairs:
+        pair.baseline.wait_share, pair.candidate.wait_share = 0.02, 0.1
+    assert Series(pairs=pairs).verdict == "inconclusive"
+
+
+def test_parents_are_replaced_early_when_their_pairs_agree():
+    [sharp], _ = sampled(random.Random(0), [1.2], None, noise=0.005, start_seconds=5, pair_seconds=1)
+    [rough], _ = sampled(random.Random(0), [1.2], None, noise=0.1, start_seconds=5, pair_seconds=1)
+    assert len(sharp.pairs) <= sharp.generations + 1
+    assert len(rough.pairs) > 2 * rough.generations
 
 
 def test_a_long_pair_has_many_calls_and_a_large_change_few():

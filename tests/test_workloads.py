@@ -1,6 +1,7 @@
 """What ordinary scripts do, and what it must not do to a verdict."""
 
 import ast
+import gc
 import socket
 import sys
 from pathlib import Path
@@ -47,6 +48,14 @@ def test_work_that_has_not_run_is_refused():
 def test_an_asynchronous_array_is_waited_for():
     write("jax.py", "import time\nblock_until_ready = time.sleep")
     assert measured("import jax, os\ndef work():\n    return float(os.environ['DELAY'])").verdict == "regressed"
+
+
+@pytest.mark.parametrize("line", ["", "gc.set_threshold(123)"])
+def test_the_collector_is_as_the_imports_left_it(line):
+    write("tuning.py", f"import gc\nusual = gc.isenabled()\n{line}")
+    expected = 123 if line else gc.get_threshold()[0]
+    source = f"import gc, tuning\nassert tuning.usual and gc.get_threshold()[0] == {expected}\nwork = list"
+    assert kit.compare(write("w.py", source), "host", "host", budget=0.01).main[0].failure is None
 
 
 def test_timed_lines_get_their_input_again_here_and_in_repro():

@@ -21,7 +21,8 @@ from kit.model.measurement import NOT_A_DECORATOR, Measurement, Measurements
 from kit.worker import timing
 from kit.worker.timing import Block
 
-BLOCK_SECONDS = 0.002
+BLOCK_SECONDS = 0.001
+DEVICE_BLOCK_SECONDS = 0.02
 FEWEST_BLOCKS = 3
 # Neighbouring rounds share the machine's mood, so the interval is over this many longer runs of rounds.
 BATCHES = 8
@@ -92,7 +93,7 @@ def _name(fn: Any) -> str:
 def _needs_arguments(fn: Any) -> bool:
     try:
         # A torch module takes anything, and passes it on to its `forward`.
-        inspect.signature(getattr(fn, "forward", fn)).bind()
+        inspect.signature(getattr(fn, "forward", fn), follow_wrapped=False).bind()
     except TypeError:
         return True
     except ValueError:
@@ -135,7 +136,7 @@ def _alone(fn: Function, budget: float) -> tuple[Measurement, int]:
     """Return the measurement, and the number of calls in each of its blocks."""
     with Gauges() as gauges:
         first = _first_call(fn)
-        calls = _warm_up(fn, budget / 10)
+        calls = _warm_up(fn, budget)
         deadline = time.perf_counter() + (max(budget, 2 * UTILIZATION_LAG) if gauges.gpu else budget)
         blocks: list[Block] = []
         while len(blocks) < FEWEST_BLOCKS or time.perf_counter() < deadline:
@@ -143,13 +144,14 @@ def _alone(fn: Function, budget: float) -> tuple[Measurement, int]:
     return Measurement(first_call=first, **_times(blocks), **gauges.figures()), calls
 
 
-def _warm_up(fn: Function, seconds: float) -> int:
-    calls, deadline = 1, time.perf_counter() + seconds
+def _warm_up(fn: Function, budget: float) -> int:
+    """Return how many calls a block should have."""
+    calls, deadline = 1, time.perf_counter() + budget / 10
     while True:
         block = timing.time_block(fn, calls)
-        calls = max(
-            int(BLOCK_SECONDS / max(block.seconds, 1e-8)), timing.calls_to_overlap(block.seconds, block.overlap)
-        )
+        seconds = max(block.seconds, 1e-8)
+        unbroken = timing.calls_to_overlap(seconds, block.overlap, budget / FEWEST_BLOCKS)
+        calls = max(unbroken, int((DEVICE_BLOCK_SECONDS if block.overlap else BLOCK_SECONDS) / seconds))
         if time.perf_counter() > deadline:
             return calls
 

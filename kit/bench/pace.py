@@ -17,7 +17,6 @@ TURN_SECONDS = 0.01
 RANK_TURN_SECONDS = 0.15
 # A GPU takes a while to switch from one process to the other, and to raise its clocks.
 DEVICE_TURN_SECONDS = 0.1
-FEWEST_UNBROKEN = 8
 MAX_BLOCKS = 4
 USUAL_TURNS, MOST_TURNS = 6, 200
 # The scatter between pairs that no number of turns removes is taken to be at least this.
@@ -106,12 +105,13 @@ def _turns(seconds: dict[Which, float], terms: Terms, fewest_calls: int) -> dict
     if not terms.overlaps:
         return {which: _turn(counts[which], terms.ranks) for which in SIDES}
     # A wait keeps the host from running ahead of the device, so a turn is one block, and a long one.
-    needed = {which: timing.calls_to_overlap(seconds[which], terms.overlaps.get(which, 0)) for which in SIDES}
+    limit = terms.allowance / 2
+    needed = {which: timing.calls_to_overlap(paced[which], terms.overlaps.get(which, 0), limit) for which in SIDES}
     turns = {}
     for which in SIDES:
-        affordable = max(FEWEST_UNBROKEN, int(terms.allowance / 2 / paced[which]))
-        calls = max(counts[which], min(max(needed.values()) if alike else needed[which], affordable))
-        turns[which] = Turn(1, calls, limit=4 * calls * paced[which])
+        calls = max(counts[which], max(needed.values()) if alike else needed[which])
+        # Ranks must all make the same calls, so none may stop by its own clock.
+        turns[which] = Turn(1, calls, limit=4 * calls * paced[which] if terms.ranks == 1 else None)
     return turns
 
 

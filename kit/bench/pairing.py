@@ -6,9 +6,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-import psutil
-
-from kit.bench import gpu, sharing
+from kit.bench import gpu, room, sharing
 from kit.bench.bench import Bench
 from kit.bench.gpu import Gpu
 from kit.bench.imported import check_imported
@@ -19,13 +17,11 @@ from kit.envs.preparing import SideError
 from kit.model.comparison import SIDES, Failure, Imported, Method, Which
 from kit.model.samples import Pair
 from kit.model.timeline import Moment
-from kit.worker.messages import SetUp, State
+from kit.worker.messages import SetUp
 
 KEPT_OUTPUTS = 3
 # Reading a worker's activity takes time between turns, so only the first pairs do.
 PROBED_PAIRS = 2
-# The share of a GPU to leave free, for a context and for cuDNN's workspaces. Without it, work slows with no error.
-GPU_HEADROOM = 0.1
 # Not the module's own generator, which a notebook may have seeded.
 _random = random.Random()
 
@@ -164,10 +160,9 @@ class Pairing:
         for which, recorder in recorders.items():
             if reason := recorder.habits.against_stops(on_cpu=self.devices[which] == "cpu"):
                 raise _Unsuited(reason)
-            size = sum(state.peak - state.unmapped for state in recorder.first)
-            if self._rival_waits and size > psutil.virtual_memory().available:
+            if self._rival_waits and not room.fits_twice_in_memory(recorder.first):
                 raise _Unsuited("two of its workers do not fit in memory", "solo")
-            if _crowds_gpu(recorder.first, self._rival_waits):
+            if room.crowds_gpu(recorder.first, self._rival_waits):
                 raise _Unsuited("two of its workers do not fit on the GPU")
         if len(self.written) == len(SIDES) and (shared := self.written["baseline"] & self.written["candidate"]):
             raise _Unsuited(f"both sides write {min(shared).name}")
@@ -206,15 +201,6 @@ class Pairing:
             recorder.observe(self.turns.seconds[which], whole_device)
         self.gpu_throttled |= recorder.throttled
         recorder.team.pause()
-
-
-def _crowds_gpu(states: list[State], rival_waits: bool) -> bool:
-    """Say whether a GPU is nearly full, or would be once the rival has taken as much as this side."""
-    for state in states:
-        needed = sum(other.gpu_room[0] for other in states if other.gpu_room and other.gpu == state.gpu)
-        if state.gpu_room and state.gpu_room[1] < GPU_HEADROOM + (needed if rival_waits else 0):
-            return True
-    return False
 
 
 def together(sides: Sequence[Which], method: Method) -> list[list[Which]]:

@@ -4,7 +4,6 @@ import os
 import platform
 import subprocess
 import sys
-from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,20 +14,23 @@ from kit.bench import gpu
 from kit.bench.launcher import inherited_variables
 from kit.envs.preparing import Prepared
 from kit.inputs.arguments import takes
+from kit.model.comparison import Which
 from kit.model.front import spell
 from kit.model.plan import Step
 from kit.worker import probe
 
 PROBE_SECONDS = 300
 # NVIDIA's driver, and AMD's, whose cards answer to the same name in torch.
-DRIVER_FILES = ("/dev/nvidiactl", "/dev/kfd")
+NVIDIA_FILE = "/dev/nvidiactl"
+DRIVER_FILES = (NVIDIA_FILE, "/dev/kfd")
 _HIDING = ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES")
 
 
 class Placement(NamedTuple):
     device: str
-    # Why `auto` left a GPU unused.
-    note: str = ""
+    # The side that made `auto` leave a GPU unused, and why.
+    side: Which | None = None
+    problem: str = ""
 
 
 def offered(asked: str) -> str:
@@ -52,12 +54,12 @@ def offered(asked: str) -> str:
     return asked
 
 
-def choose(step: Step, sides: Iterable[Prepared]) -> Placement:
+def choose(step: Step, sides: dict[Which, Prepared]) -> Placement:
     """Try the offered device with each side's torch. Both sides must run on the same one."""
     asked, device = step.settings.device, offered(step.settings.device)
     if device == "cpu" or not _depends_on_torch(step):
         return Placement(device)
-    for side in sides:
+    for which, side in sides.items():
         if "torch" not in side.record.packages or not (problem := _problem(side, device)):
             continue
         driver = f" The driver is {version}." if (version := gpu.driver()) else ""
@@ -65,14 +67,15 @@ def choose(step: Step, sides: Iterable[Prepared]) -> Placement:
         remedy = f"Use a build of torch that fits, from another {spell('index')}"
         if asked != "auto":
             raise InputError(f"{cause} {remedy}, or use {spell('device', 'cpu')}.")
-        return Placement("cpu", f"This ran on the CPU, because {cause} {remedy}, to measure on the GPU.")
+        return Placement("cpu", which, f"{cause} {remedy}, to measure on the GPU.")
     return Placement(device)
 
 
 def _depends_on_torch(step: Step) -> bool:
     workload, modules = step.workload, step.workload.modules()
     is_told = takes(workload, "device") or "KIT_DEVICE" in workload.source or step.settings.device != "auto"
-    return not modules & {"jax", "cupy"} and (is_told or "torch" in modules)
+    # Beside JAX or CuPy, torch may only be there to load the data.
+    return (is_told and "torch" in modules) if modules & {"jax", "cupy"} else (is_told or "torch" in modules)
 
 
 def _problem(side: Prepared, device: str) -> str:

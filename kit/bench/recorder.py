@@ -158,6 +158,8 @@ class Recorder:
         calls = sum(turn[0].calls for turn in self.turns)
         events = [event for turn in self.turns for event in _slowest(reply.events for reply in turn)]
         sample.event_time = statistics.median(events) if events else None
+        shares = (max(r.overlap / max(r.calls * max(r.seconds), 1e-9) for r in turn) for turn in self.turns)
+        sample.wait_share = round(statistics.median(shares), 4)
         sample.cpu_time = sum(reply.cpu for turn in self.turns for reply in turn) / calls
         sample.switches = sum(reply.switches for turn in self.turns for reply in turn) / calls
         sample.host_growth = _growth([_total(r.resident for r in turn) for turn in self.turns], calls / len(self.turns))

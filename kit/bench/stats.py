@@ -29,6 +29,9 @@ class Interval(NamedTuple):
     def high(self) -> float:
         return self.centre + self.radius
 
+    def widened(self, by: float) -> "Interval":
+        return Interval(self.centre, self.radius + by)
+
 
 class Looks(NamedTuple):
     """The chance of any miss, over all the looks up to the sample numbered `horizon`."""

@@ -117,8 +117,10 @@ def _log_ratio(baseline: float, candidate: float, unit: str) -> float:
 
 def _time(pairs: Sequence[Pair], margin: float, looks: Looks) -> Metric:
     """The median is sharp but blind to stalls, and the total sees them but is noisy."""
-    typical = estimate(pairs, typical_log_ratio, looks.share(TYPICAL_SHARE))
-    total = estimate(pairs, total_log_ratio, looks.share(1 - TYPICAL_SHARE))
+    # The wait that ends a turn on a device can cost one side more than the other. More pairs do not remove that.
+    bias = statistics.median(abs(pair.candidate.wait_share - pair.baseline.wait_share) for pair in pairs)
+    typical = estimate(pairs, typical_log_ratio, looks.share(TYPICAL_SHARE)).widened(bias)
+    total = estimate(pairs, total_log_ratio, looks.share(1 - TYPICAL_SHARE)).widened(bias)
     verdict, by_total = _beyond(typical, margin), _beyond(total, margin)
     basis: Literal["median", "mean"] = "median"
     disagree = not total.low <= typical.centre <= total.high and abs(total.centre - typical.centre) > margin

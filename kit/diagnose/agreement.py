@@ -84,7 +84,7 @@ def _decide(pairing: Pairing) -> tuple[Outputs, str]:
     if not found.differences and found.unknown:
         return "unknown", f"They cannot be compared: {found.unknown[0]}."
     if not found.differences:
-        rounding = "the rounding of TF32, which is about 1%" if pairing.tf32 else "rounding"
+        rounding = "the rounding of TF32, which can be 0.5%" if pairing.tf32 else "rounding"
         return "same", "identical." if found.exact else f"equal to within {rounding}."
     for which in SIDES:
         first, *later = pairing.outputs(which).values()

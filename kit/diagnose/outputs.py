@@ -13,7 +13,8 @@ np = lazy_loader.load("numpy")
 
 # Relative to a value plus its array's mean size: loose enough for a reordered sum, and no looser.
 TOLERANCE = {"float64": 1e-9, "complex128": 1e-9, "float32": 1e-4, "complex64": 1e-4, "float16": 1e-2}
-TF32_TOLERANCE = TOLERANCE | dict.fromkeys(("float32", "complex64"), TOLERANCE["float16"])
+# TF32 keeps float16's digits. Over a whole array, twelve convolutions in it differ by about a fifth of this.
+TF32_ERROR = 5e-3
 # Masks are filled with values such as -1e4 or -1e9, which say nothing of the scale of the rest.
 MASK_SIZE = 1e4
 COARSEST_TOLERANCE = 4e-2
@@ -31,7 +32,7 @@ class Difference:
 
 def compare_saved(old: Path, new: Path, tf32: bool = False) -> Difference:
     """With `tf32`, float32 values may have been computed with the ten bits that float16 has."""
-    walker = _Walker(old, new, TF32_TOLERANCE if tf32 else TOLERANCE)
+    walker = _Walker(old, new, tf32)
     trees = json.loads(old.read_text()), json.loads(new.read_text())
     if trees == (None, None):
         walker.found.unknown.append("the timed function returns nothing")
@@ -58,8 +59,8 @@ def _kind(node: Any) -> str:
 
 
 class _Walker:
-    def __init__(self, old: Path, new: Path, tolerance: dict[str, float]) -> None:
-        self.tolerance = tolerance
+    def __init__(self, old: Path, new: Path, tf32: bool) -> None:
+        self.tf32 = tf32
         self.blobs = Path(f"{old}.bin"), Path(f"{new}.bin")
         self.found = Difference()
 
@@ -69,6 +70,10 @@ class _Walker:
             return
         if "opaque" in kinds:
             self.found.unknown.append(f"{place} is {(old if kinds[0] == 'opaque' else new)['type']}")
+        elif "shard" in kinds:
+            self.found.unknown.append(f"{place} is spread over the ranks, and only the first one's part was saved")
+            if kinds[0] == kinds[1] and old["placement"] == new["placement"]:
+                self.walk(old["local"], new["local"], place)
         elif "array" in kinds and {*kinds} <= {"array", "number", "sequence"}:
             self._arrays(old, new, place)
         elif kinds[0] != kinds[1]:
@@ -101,7 +106,7 @@ class _Walker:
         if len(old) != len(new):
             self._differs(f"{place} had {len(old)} items, and has {len(new)}")
         elif len(old) > 4 and all(isinstance(item, float) for item in (*old, *new)):
-            self._values(np.array(old), np.array(new), self.tolerance[_float_type(*old, *new)], place)
+            self._values(np.array(old), np.array(new), _float_tolerance(*old, *new), place)
         else:
             for index, (a, b) in enumerate(zip(old, new, strict=True)):
                 self.walk(a, b, f"{place}[{index}]")
@@ -111,8 +116,12 @@ class _Walker:
             return
         self.found.exact = False
         floats = isinstance(old, float) and isinstance(new, float)
-        if not (floats and math.isclose(old, new, rel_tol=self.tolerance[_float_type(old, new)])):
+        tolerance = _float_tolerance(old, new) if floats else 0
+        if not (floats and math.isclose(old, new, rel_tol=TF32_ERROR if self._is_tf32(tolerance) else tolerance)):
             self._differs(f"{place} was {old!r}, and is {new!r}")
+
+    def _is_tf32(self, tolerance: float) -> bool:
+        return self.tf32 and tolerance == TOLERANCE["float32"]
 
     def _arrays(self, old: Any, new: Any, place: str) -> None:
         if any(isinstance(node, dict) and "digest" in node for node in (old, new)):
@@ -132,7 +141,7 @@ class _Walker:
         else:
             inexact = "float" in dtypes[0] or "complex" in dtypes[0]
             default = TOLERANCE["float64"] if dtypes[0].endswith(("128", "256")) else COARSEST_TOLERANCE
-            self._values(a, b, self.tolerance.get(dtypes[0], default) if inexact else 0, place)
+            self._values(a, b, TOLERANCE.get(dtypes[0], default) if inexact else 0, place)
 
     def _load(self, node: Any, blob: Path) -> Any:
         if not isinstance(node, dict):
@@ -149,8 +158,10 @@ class _Walker:
         with np.errstate(all="ignore"):
             gap = np.where(equal, 0, np.nan_to_num(np.abs(a - b), nan=np.inf, posinf=np.inf))
             size = np.where(np.isfinite(a) & ~(equal & (np.abs(a) >= MASK_SIZE)), np.abs(a), 0)
-            wrong = gap > tolerance * (size + size.mean()) if tolerance else ~equal
             overall = np.linalg.norm(gap) / np.linalg.norm(size)
+            if self._is_tf32(tolerance) and overall < TF32_ERROR:
+                tolerance = TOLERANCE["float16"]
+            wrong = gap > tolerance * (size + size.mean()) if tolerance else ~equal
         if not wrong.any():
             return
         worst = tuple(int(i) for i in np.unravel_index(np.argmax(np.where(wrong, gap, -1)), gap.shape))
@@ -165,12 +176,12 @@ class _Walker:
         )
 
 
-def _float_type(*values: float) -> str:
+def _float_tolerance(*values: float) -> float:
     # A float that came from `.item()` has only its tensor's precision.
     with np.errstate(all="ignore"):
         single = np.array_equal(np.array(values, np.float32), np.array(values), equal_nan=True)
     whole = all(value.is_integer() for value in values)
-    return "float32" if single and not whole else "float64"
+    return TOLERANCE["float32" if single and not whole else "float64"]
 
 
 def _shown(node: Any) -> str:

@@ -22,6 +22,7 @@ PASS_LIMIT = 6.0
 TRUSTED_OVERHEAD = 1.3
 # Profiles in which every kernel is waited for must show this share of the measured slowdown.
 BLOCKING_SHARE = 0.5
+SURE_RATIO = 1.2
 WAITING_NOTE = (
     "When every kernel is waited for, the slowdown goes. So the candidate makes the host wait for the GPU where the "
     "baseline ran ahead, as .item(), .cpu() or printing a tensor does."
@@ -63,9 +64,13 @@ def both(pairing: Pairing) -> tuple[Profile, Profile]:
     on_gpu = pairing.devices.get("candidate") == "cuda" and not pairing.bench.settings.judges_memory
     old, new = (_profile(pairing, which, on_gpu, blocking=on_gpu) for which in SIDES)
     measured = pairing.series.deciding
-    if on_gpu and new.total - old.total < BLOCKING_SHARE * ((measured.candidate or 0) - (measured.baseline or 0)):
-        old, new = (_profile(pairing, which, on_gpu, blocking=False) for which in SIDES)
-        new.notes.append(WAITING_NOTE)
+    enough = BLOCKING_SHARE * ((measured.candidate or 0) - (measured.baseline or 0))
+    if on_gpu and measured.verdict == "regressed" and new.total - old.total < enough:
+        before, after = (_profile(pairing, which, on_gpu, blocking=False) for which in SIDES)
+        if after.total - before.total >= enough:
+            # Two profiles differ by a few percent anyway.
+            after.notes += [WAITING_NOTE] if (measured.ratio or 1) > SURE_RATIO else []
+            return before, after
     return old, new
 
 

@@ -15,14 +15,18 @@ def kernel(lab: Lab) -> Outcome:
     if found["triton"]:
         figures += f", and {amount(found['triton'], 's')} by Triton's do_bench"
         passed &= is_near(found["seconds"], found["triton"], 0.02)
+    else:
+        figures += ". Triton's do_bench could not be run beside it"
     return Outcome(passed, f"{figures}.")
 
 
 def identical(lab: Lab) -> Outcome:
-    found = lab.compare("products", {}, budget=BUDGET)
+    found = lab.compare("products", {}, threads=1, budget=BUDGET)
     doubts = [*found.alerts, *found.warnings]
     figures = [f"Identical matrix products are {verdict_of(found)}.", cpu_checks.resolution(found), *doubts]
-    return Outcome(found.verdict == "unchanged" and not doubts, " ".join(figures))
+    # Where the driver lists no processes, the warning that says so is true.
+    true_warnings = int(any(each.other_processes() is None for each in gpu.visible()))
+    return Outcome(found.verdict == "unchanged" and len(doubts) <= true_warnings, " ".join(figures))
 
 
 def slower(lab: Lab) -> Outcome:

@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib.metadata
+import os
 import platform
 import subprocess
 import tempfile
@@ -13,7 +14,7 @@ from pathlib import Path
 from kit import api
 from kit.base.errors import InputError, KitError, suggest
 from kit.base.figures import count, listed
-from kit.bench import machine, placement
+from kit.bench import gpu, machine, placement
 from kit.doctor import cpu_checks, gpu_checks
 from kit.doctor.lab import Check, Lab, Outcome
 from kit.report.view import machine_facts
@@ -66,7 +67,7 @@ def _environment() -> list[tuple[str, str]]:
 
 
 def _obstacle(lab: Lab) -> Outcome | None:
-    """Say why the GPU's checks cannot run. A GPU that the installed torch cannot use is a failure."""
+    """Say why the GPU's checks cannot run. An NVIDIA GPU that the installed torch cannot use is a failure."""
     if placement.offered("auto") != "cuda":
         return Outcome(None, "This machine offers no CUDA GPU.")
     if "torch" not in importlib.metadata.packages_distributions():
@@ -74,7 +75,9 @@ def _obstacle(lab: Lab) -> Outcome | None:
     try:
         place(api.plan(lab.workload("spinning"), "host", "host", device="cuda").steps[0])
     except InputError as error:
-        return Outcome(False, str(error))
+        # AMD's driver is also there for graphics alone, which torch is not meant to use.
+        is_nvidia = gpu.installed() or os.path.exists(placement.NVIDIA_FILE)
+        return Outcome(False if is_nvidia else None, str(error))
     return None
 
 

@@ -120,6 +120,7 @@ def _request(words: Words, rival: Words, step: Step) -> Request | None:
         return None
     # A build such as 2.0.1+cu118 comes from an index that may give no dates, where any date would rule it out.
     labelled = [name_of(r) for r in (*words.requirements, *shared.requirements) if "+" in (exact_version(r) or "")]
+    labelled += host.TORCH if "torch" in labelled else []
     sources = dataclasses.replace(uv.Indexes.of(settings), undated=tuple(labelled))
     python = pythons.find(words.python or shared.python)
     same_python = python.version.split(".")[:2] == [str(part) for part in sys.version_info[:2]]

@@ -15,6 +15,8 @@ class Sample(BaseModel):
     turns: list[list[float]] = []
     calls: int = 0
     event_time: float | None = None
+    # The most that the wait for the device at the end of a turn has added, as a share of the turn.
+    wait_share: float = 0
     rank_times: list[float] | None = None
     cpu_time: float | None = None
     switches: float | None = None

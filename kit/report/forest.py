@@ -25,7 +25,7 @@ def _draw(names: Sequence[str], metrics: Sequence[Metric], margin: float, title:
     labels = [drawing.label(name, narrow).split("\n") for name in names]
     width, row_height = PER_INCH * (drawing.NARROW if narrow else drawing.WIDE), 36 if narrow else 30
     left = 10 + CHARACTER * max(len(line) for lines in labels for line in lines)
-    right = width - 8
+    right = width - 20
     axis = drawing.ratio_axis([end for metric in metrics for end in drawing.ends(metric)], margin, 4 if narrow else 8)
 
     def x(ratio: float) -> float:

@@ -104,6 +104,12 @@ def _by_release(result: Result, comparisons: list[Comparison]) -> list[Compariso
     return sorted(comparisons, key=lambda each: Version(_version(result, each)))
 
 
+def _is_no_worse(comparison: Comparison) -> bool:
+    """It can be `inconclusive` only because it may be better by more than the margin."""
+    is_bounded = (comparison.deciding.high or math.inf) <= 1 + comparison.margin
+    return is_bounded or comparison.verdict in ("unchanged", "improved")
+
+
 def what_to_pin(result: Result) -> str:
     """Recommend only a release that was measured: the newest that is sound, or else the baseline."""
     main = _by_release(result, [each for each in result.main if result.release_of(each)])
@@ -111,9 +117,10 @@ def what_to_pin(result: Result) -> str:
     questions = {repr((c.case, c.metric, c.ranks, c.baseline, (result.release_of(c) or "")[:1])) for c in main}
     if len(main) < 2 or not slow or len(questions) > 1 or result.bisect:
         return ""
+    main = [each for each in main if each.device == slow[0].device or not slow[0].pairs]
     usable = [each for each in main if each.outputs != "different" and not each.alerts and _is_newer(result, each)]
-    # A release that is within the margin beats a newer one that only comes close.
-    best = [each for each in usable if each.verdict in ("unchanged", "improved")]
+    # A release that is no slower than the margin allows beats a newer one that only comes close.
+    best = [each for each in usable if _is_no_worse(each)]
     best = best or [each for each in usable if each.fix and each.fix.status == "fixed" and each not in slow]
     release = result.release_of(best[-1] if best else slow[0])
     assert release is not None

@@ -60,7 +60,7 @@ def uv_line(result: Result, comparison: Comparison, step: Step, which: Which) ->
     words += ["--index", step.settings.index, "--index-strategy", "unsafe-best-match"] if step.settings.index else []
     words += ["--find-links", step.settings.wheelhouse] if step.settings.wheelhouse else []
     words += ["--exclude-newer", f"{step.settings.as_of}T23:59:59Z"] if step.settings.as_of else []
-    labelled = [name for name in own.named if "+" in own.packages[name]] if step.settings.as_of else []
+    labelled = [name for name, version in own.packages.items() if "+" in version] if step.settings.as_of else []
     words += [f"--exclude-newer-package={name}=false" for name in labelled]
     words += [word for name in own.packages if name in wanted for word in ("--with", _pin(own, name))]
     threads = [f"OMP_NUM_THREADS={step.settings.threads}"] if step.settings.threads else []

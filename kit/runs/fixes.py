@@ -32,6 +32,9 @@ def status(fix: Comparison, bad: Comparison, direct: Comparison | None = None) -
     found = Fix(status="unknown", bad=bad.candidate)
     if bad.verdict != "regressed" or fix.verdict == "failed" or fix.withheld or not fix.done:
         return found
+    # The cells of a matrix choose their devices separately.
+    if bad.pairs and fix.device != bad.device:
+        return found
     # A bad side that ran out of memory has no ratio.
     slowdown = math.log(bad.ratio) if bad.ratio else math.inf
     if fix.ratio and bad.ratio:

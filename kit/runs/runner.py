@@ -11,7 +11,7 @@ from kit.base.errors import InputError
 from kit.bench import placement
 from kit.bench.sampling import Settled, has_verdict
 from kit.envs.preparing import Prepared, SideError, prepare
-from kit.model.comparison import Comparison, Which
+from kit.model.comparison import Comparison, Failure, Which
 from kit.model.front import spell
 from kit.model.plan import Case, Plan, Step
 from kit.model.result import Result
@@ -58,7 +58,7 @@ def place(step: Step) -> placement.Placement:
     device = placement.offered(step.settings.device)
     if device != "cpu":
         with contextlib.ExitStack() as held, contextlib.suppress(SideError):
-            return placement.choose(step, prepare(step, held).values())
+            return placement.choose(step, prepare(step, held))
     return placement.Placement(device)
 
 
@@ -72,6 +72,7 @@ class Runner:
         self._prepared: dict[str, dict[Which, Prepared] | SideError] = {}
         self._known: dict[str, Comparison] = {}
         self._placed: dict[str, placement.Placement] = {}
+        self._auto: placement.Placement | None = None
         if stored := store.earlier(folder, self.result):
             self._resume(stored)
 
@@ -104,7 +105,8 @@ class Runner:
                 histories[index] = history.between(step)
             else:
                 with contextlib.suppress(SideError):
-                    self._device(step)
+                    if self._placement(step).problem:
+                        self._auto = self._placement(step)
                 self._comparisons(step, index, "")
         for index, step in enumerate(self.plan.steps):
             if step.bisect:
@@ -130,21 +132,31 @@ class Runner:
             raise found
         return found
 
-    def _device(self, step: Step) -> str:
+    def _placement(self, step: Step) -> placement.Placement:
         key = step.model_dump_json(exclude={"cases"})
         if key not in self._placed:
-            self._placed[key] = placement.choose(step, self.prepared(step).values())
-        device, note = self._placed[key]
-        if note and note not in self.result.notes:
+            self._placed[key] = placement.choose(step, self.prepared(step))
+        return self._placed[key]
+
+    def _device(self, step: Step) -> str:
+        """Comparisons are set against each other, as a fix is against a slowdown, so all share one `auto` device."""
+        own = self._placement(step)
+        if step.settings.device != "auto":
+            return own.device
+        self._auto = self._auto or own
+        if own.problem and not self._auto.problem:
+            raise SideError(Failure(side=own.side, kind="mismatch", cause=own.problem))
+        note = f"This ran on the CPU, because {self._auto.problem}"
+        if self._auto.problem and note not in self.result.notes:
             self.result.notes.append(note)
-        return device
+        return self._auto.device
 
     def compare(self, index: int, step: Step, settled: Settled = has_verdict, tag: str = "") -> Comparison:
         """Measure a step's cases, or whichever of them an earlier run left unfinished. Return the first."""
         comparisons = self._comparisons(step, index, tag)
         pending = [comparison for comparison in comparisons if not comparison.done]
         try:
-            prepared = self.prepared(step)
+            prepared, device = self.prepared(step), self._device(step)
         except SideError as error:
             for comparison in pending:
                 comparison.fail(error.failure)
@@ -152,7 +164,6 @@ class Runner:
             for comparison in comparisons:
                 self._note_environments(comparison, prepared)
             if pending:
-                device = self._device(step)
                 with locks.machine():
                     trial.measure(step, prepared, device, comparisons, settled, self.save)
         if pending and len(comparisons) == 1 and step.depth == "cause" and step.settings.explain:

@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Callable
 
 from kit.base import progress
+from kit.base.errors import InputError
 from kit.base.figures import count, span, times
 from kit.bench import alerts, doubts
 from kit.bench.advice import advise
@@ -15,6 +16,7 @@ from kit.diagnose.agreement import check_outputs, differ, needs_witness
 from kit.diagnose.explaining import explain
 from kit.envs.preparing import Prepared, SideError
 from kit.model.comparison import Comparison, Failure, Which
+from kit.model.front import spell
 from kit.model.plan import Step
 
 EXPLAINED_PER_SWEEP = 3
@@ -76,13 +78,18 @@ def _series(comparison: Comparison) -> Series:
 
 
 def _record(comparison: Comparison, pairing: Pairing) -> None:
-    series = pairing.series
+    series, device = pairing.series, pairing.devices.get("candidate", comparison.device)
+    if comparison.pairs and device != comparison.device:
+        raise InputError(
+            f"The earlier pairs of {comparison.candidate} ran on {comparison.device} and this one on {device}, "
+            f"and the two cannot be mixed. Change {spell('out')}."
+        )
     comparison.pairs, comparison.method, comparison.alpha = list(series.pairs), series.method, series.alpha
     comparison.metrics, comparison.verdict = series.metrics, series.verdict
     comparison.horizon = series.horizon
     comparison.why_apart = pairing.why_apart or pairing.bench.why_apart or comparison.why_apart
     comparison.imported |= pairing.imported
-    comparison.device = pairing.devices.get("candidate", comparison.device)
+    comparison.device = device
     comparison.timelines |= pairing.timelines
 
 

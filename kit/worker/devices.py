@@ -85,9 +85,10 @@ def in_use() -> Devices:
     found = _of_torch(sys.modules.get("torch"))
     if hasattr(jax, "block_until_ready"):
         found = found._replace(jax=jax, name=_jax_device() or found.name)
-    # CuPy's pool is empty until it has used the GPU.
-    if hasattr(cupy, "get_default_memory_pool") and cupy.get_default_memory_pool().total_bytes():
-        found = found._replace(cupy=cupy, name="cuda")
+    # CuPy's pool is empty until it has used the GPU, and raises if there is none.
+    with contextlib.suppress(RuntimeError):
+        if hasattr(cupy, "get_default_memory_pool") and cupy.get_default_memory_pool().total_bytes():
+            found = found._replace(cupy=cupy, name="cuda")
     return found
 
 

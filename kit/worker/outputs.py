@@ -137,17 +137,27 @@ class _Encoder:
     def _tensor(self, value: Any) -> dict[str, Any]:
         dtype = str(value.dtype).removeprefix("torch.")
         value = value.detach()
-        # Gathering a DTensor needs every rank, and only the first saves its output.
-        value = value.to_local() if hasattr(value, "to_local") else value
+        if hasattr(value, "to_local"):
+            return self._distributed(value)
         value = value.wait() if type(value).__name__ == "AsyncCollectiveTensor" else value
+        if value.is_quantized or "sparse" in str(value.layout) or not value.is_contiguous():
+            # A copy on the GPU would count towards the workload's memory.
+            value = value.cpu()
         value = value.dequantize() if value.is_quantized else value
         value = value.to_dense() if "sparse" in str(value.layout) else value
         # numpy has no such types.
         widens = dtype.startswith(("bfloat", "float8"))
-        pieces = (_tensor_bytes(piece.float() if widens else piece) for piece in value.reshape(-1).split(PIECE))
+        pieces = (_tensor_bytes(piece.cpu(), widens) for piece in value.reshape(-1).split(PIECE))
         size = value.numel() * (4 if widens else value.element_size())
         stored = "float32" if widens else str(value.dtype).removeprefix("torch.")
         return self._pieces(pieces, size, dtype, stored, list(value.shape))
+
+    def _distributed(self, value: Any) -> dict[str, Any]:
+        """Gathering a DTensor needs every rank, and only the first saves its output."""
+        local = self._tensor(value.to_local())
+        if value.device_mesh.size() == 1 or all(each.is_replicate() for each in value.placements):
+            return local
+        return {"kind": "shard", "placement": repr((value.device_mesh.shape, value.placements)), "local": local}
 
     def _pieces(self, pieces: Iterable[Any], size: int, dtype: str, stored: str, shape: list[int]) -> dict[str, Any]:
         array: dict[str, Any] = {"kind": "array", "dtype": dtype, "stored": stored, "shape": shape}
@@ -161,8 +171,8 @@ class _Encoder:
         return array
 
 
-def _tensor_bytes(value: Any) -> bytes:
-    value = value.cpu().resolve_conj().resolve_neg().contiguous()
+def _tensor_bytes(value: Any, widens: bool) -> bytes:
+    value = (value.float() if widens else value).resolve_conj().resolve_neg().contiguous()
     if value.numel() and not value.data_ptr():
         raise TypeError("A tensor that only wraps others has no memory of its own")
     return ctypes.string_at(value.data_ptr(), value.numel() * value.element_size())

@@ -32,7 +32,8 @@ def main(fd: int) -> NoReturn:
     if program is None:
         os._exit(0)
     try:
-        with _collecting_once():
+        # Fresh processes are what memory is judged on, and garbage would raise their peak.
+        with _collecting_once() if program.will_fork else contextlib.nullcontext():
             loading.prepare(program)
     except BaseException as error:
         serving.fail(channel, error)

@@ -11,6 +11,8 @@ from . import devices
 
 # The wait that ends a block may add this share to the block's time.
 WAIT_SHARE = 0.02
+# However short the time, a block that needs more calls than this gets this many.
+FEWEST_UNBROKEN = 8
 # Waking from a wait takes less than this. Any longer, and another stream was still at work.
 SIDE_STREAM_SECONDS = 2e-4
 
@@ -88,6 +90,7 @@ def time_block(work: Callable[[], Any], calls: int, limit: float | None = None) 
     return stopwatch.stop(output, made)
 
 
-def calls_to_overlap(seconds: float, overlap: float) -> int:
-    """Return how many calls in a row it takes for the one wait at their end not to matter."""
-    return max(1, math.ceil(min(overlap / max(seconds, 1e-9), 1) / WAIT_SHARE))
+def calls_to_overlap(seconds: float, overlap: float, limit: float) -> int:
+    """Return how many calls in a row it takes for the wait at their end not to matter, or those that fit `limit`."""
+    needed = math.ceil(min(overlap / seconds, 1) / WAIT_SHARE)
+    return max(1, min(needed, max(FEWEST_UNBROKEN, int(limit / seconds))))

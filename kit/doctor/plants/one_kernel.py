@@ -1,5 +1,6 @@
 """Time a kernel of about a millisecond with `kit.measure`, and with Triton's own timer where there is one."""
 
+import contextlib
 import json
 
 import torch
@@ -14,11 +15,12 @@ def kernel() -> None:
 
 
 def by_triton() -> float | None:
-    try:
+    """Triton may be missing, or lack the C compiler that it needs."""
+    with contextlib.suppress(Exception):
         from triton.testing import do_bench
-    except ImportError:
-        return None
-    return float(do_bench(kernel, warmup=200, rep=1000)) / 1000
+
+        return float(do_bench(kernel, warmup=200, rep=1000)) / 1000
+    return None
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """As much of torch as the tests' workloads use. A tensor on a GPU takes its memory, and its operations its time."""
 
+import copy
 import math
 import weakref
 from types import SimpleNamespace
@@ -58,11 +59,19 @@ class Tensor:
     def contiguous(self, memory_format=contiguous_format):
         return Tensor(np.ascontiguousarray(self.values), self.device, memory_format)
 
+    def is_contiguous(self):
+        return self.memory_format == contiguous_format
+
+    def _view(self, values):
+        view = copy.copy(self)
+        view.values, view.base = values, self
+        return view
+
     def reshape(self, *shape):
-        return self._like(self.values.reshape(*shape))
+        return (self._view if self.is_contiguous() else self._like)(self.values.reshape(*shape))
 
     def split(self, size):
-        return [self._like(self.values[start : start + size]) for start in range(0, len(self.values), size)]
+        return [self._view(self.values[start : start + size]) for start in range(0, len(self.values), size)]
 
     def detach(self):
         return self
