@@ -57,6 +57,9 @@ def test_a_release_that_may_only_be_faster_is_the_one_to_pin():
         result.environments[version] = Environment(kind="built", python="3", packages={"toy": version}, named=["toy"])
         result.comparisons.append(measured(*found, environments={"baseline": "1.0", "candidate": version}))
     assert outlook.what_to_pin(result) == "Pin toy==4.0, and avoid 2.0."
+    result.comparisons[1] = measured("regressed", 2, 3, environments=result.comparisons[1].environments)
+    fixes.assess(result)
+    assert outlook.is_it_fixed(result).startswith("Yes: ")
 
 
 def test_a_side_that_ran_on_another_device_is_no_fix():

@@ -43,6 +43,10 @@ def is_it_fixed(result: Result) -> str:
     later = _by_release(result, [comparison for comparison in result.main if comparison.fix])
     if len({repr(each.case) for each in later}) > 1 or len(later) > 12:
         return ""
+    # Releases from before the fix are in the headline, and would make this answer open with "No".
+    fixed = [place for place, each in enumerate(later) if fix_status(result, each) == "fixed"]
+    if fixed and not any(_is_proposed(result, each) for each in later):
+        later = [each for each in later[: fixed[0]] if fix_status(result, each) != "not fixed"] + later[fixed[0] :]
     return " ".join(_fix_sentence(result, each, _follows_a_fix(result, each)) for each in later)
 
 
