@@ -239,7 +239,7 @@ def test_measure_on_one_of_eight_cards(cards):
     assert (kernel.time, kernel.event_time) == pytest.approx((0.001, 0.001), rel=0.1)
 
 
-def test_the_other_queueing_libraries_are_waited_for_once_a_block():
+def test_the_other_queueing_libraries_overlap_with_the_host_and_are_waited_for():
     queue = """
         import time, types
         done = [0.0]

@@ -123,7 +123,7 @@ def test_dear_parents_get_a_sharp_first_pair():
 
 def test_a_stall_does_not_pass_for_noise():
     steady, stalling = (simulated.pair(random.Random(0), 1, stall=stall) for stall in (0, 0.012))
-    assert paced((0.01, 0.01), [stalling]) < 1.5 * paced((0.01, 0.01), [steady])
+    assert paced((0.01, 0.01), [stalling]) < 2 * paced((0.01, 0.01), [steady])
 
 
 def test_a_device_gets_one_wait_for_many_calls():

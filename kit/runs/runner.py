@@ -54,12 +54,10 @@ def build_environments(plan: Plan) -> None:
 
 
 def place(step: Step) -> placement.Placement:
-    """Return the device that a step would run on. Only where there is a GPU to try are its environments built."""
-    device = placement.offered(step.settings.device)
-    if device != "cpu":
-        with contextlib.ExitStack() as held, contextlib.suppress(SideError):
-            return placement.choose(step, prepare(step, held))
-    return placement.Placement(device)
+    """Build a step's environments, and return the device that it would run on."""
+    with contextlib.ExitStack() as held, contextlib.suppress(SideError):
+        return placement.choose(step, prepare(step, held))
+    return placement.Placement(placement.offered(step.settings.device))
 
 
 class Runner:

@@ -10,6 +10,7 @@ from typing import Any, Unpack
 
 from kit import api
 from kit.base.errors import InputError
+from kit.bench import placement
 from kit.model import front
 from kit.model.front import spell
 from kit.model.options import Options, fraction
@@ -83,12 +84,12 @@ def triage(
             f"Give the torch releases to measure on, with {spell('baseline')} and {spell('version')}.{own}"
         )
     settings = Settings.of(options)
-    # Which claims can be measured depends on the device, and that on whether these builds of torch can use it.
-    trial = sweeps.model_sweep(
-        baseline, version, sweeps.model_cases(["resnet18"], ["eval"], 0), python or "", **options
-    )
-    with watched():
-        device = runner.place(trial.steps[0]).device
+    device = placement.offered(settings.device)
+    if device != "cpu":
+        # Which claims can be measured depends on whether these builds of torch can use the GPU.
+        cases = sweeps.model_cases(["resnet18"], ["eval"], 0)
+        with watched():
+            device = runner.place(sweeps.model_sweep(baseline, version, cases, python or "", **options).steps[0]).device
     wanted = Filter.of(only, skip, min_delta)
     batch = batch_size if batch_size is not None else CPU_BATCH if device == "cpu" else 0
     routes = [_route(claim, wanted, device, batch, settings.margin) for claim in found.claims]

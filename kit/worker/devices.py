@@ -26,7 +26,7 @@ class Devices(NamedTuple):
 
     def wait(self, output: Any = None) -> None:
         """Return once the queued work is done. JAX can wait only for an array, so it needs the last call's output."""
-        if self.jax is not None:
+        if self.jax is not None and output is not None:
             self.jax.block_until_ready(output)
         if self.cupy is not None:
             self.cupy.cuda.Device().synchronize()

@@ -78,14 +78,20 @@ def time_block(work: Callable[[], Any], calls: int, limit: float | None = None) 
     # The clock is read so seldom that it adds little even to the shortest call.
     stride, made = min(256, calls // 16 + 1), 0
     stopwatch = Stopwatch()
-    keeps_output, output = stopwatch.devices.jax is not None, None
+    jax, output = stopwatch.devices.jax, None
     deadline = stopwatch.start + (limit or math.inf)
     while made < calls and (not made or time.perf_counter() < deadline):
         count = min(stride, calls - made)
-        for _ in itertools.repeat(None, count - keeps_output):
-            work()
-        if keeps_output:
-            output = work()
+        if jax is None:
+            for _ in itertools.repeat(None, count):
+                work()
+        else:
+            for _ in itertools.repeat(None, count):
+                # JAX can wait only for an array. Waiting for the call before still lets the host run ahead.
+                earlier, output = output, work()
+                if earlier is not None:
+                    jax.block_until_ready(earlier)
+                del earlier
         made += count
     return stopwatch.stop(output, made)
 
