@@ -1,6 +1,9 @@
 """Follow this process's own memory and its GPU's utilization over a stretch of time."""
 
+import mmap
+import os
 import statistics
+import sys
 import threading
 import time
 from typing import Any, ClassVar
@@ -12,8 +15,8 @@ from kit.bench import gpu
 from kit.model.timeline import MOST_MOMENTS, Moment, Timeline, thinned
 from kit.worker import devices, memory
 
-# A reading holds up the measured code for some tens of microseconds.
-READ_SECONDS = 0.02
+# A reading takes the interpreter's lock from the measured code, for up to a third of a millisecond.
+READ_SECONDS = 0.05
 
 
 class Gauges:
@@ -22,10 +25,10 @@ class Gauges:
     _open: ClassVar[list["Gauges"]] = []
 
     def __init__(self) -> None:
-        self.process = psutil.Process()
         self.moments: list[Moment] = []
         self.peaks: dict[str, int] = {}
         self.done = threading.Event()
+        self.reading = threading.Lock()
         self.thread = threading.Thread(target=self._follow, daemon=True)
 
     def __enter__(self) -> "Gauges":
@@ -33,6 +36,7 @@ class Gauges:
         for outer in self._open:
             outer._note_peaks()
         self._open.append(self)
+        self.sizes = os.open("/proc/self/statm", os.O_RDONLY) if sys.platform == "linux" else None
         self.earlier_peak = 0 if memory.reset_peak() else memory.peak()
         self.devices = devices.in_use()
         self.devices.reset_peaks()
@@ -43,18 +47,24 @@ class Gauges:
         return self
 
     def __exit__(self, *_: Any) -> None:
-        self.done.set()
-        self.thread.join()
+        # Waiting for the thread to wake and end would take longer than all the rest.
+        with self.reading:
+            self.done.set()
         self._open.remove(self)
         self._look_for_devices()
         self._read()
         self._note_peaks()
+        if self.sizes is not None:
+            os.close(self.sizes)
 
     def _follow(self) -> None:
         while not self.done.wait(max(READ_SECONDS, (time.perf_counter() - self.began) / MOST_MOMENTS / 5)):
-            if not self.devices.is_asynchronous:
-                self._look_for_devices()
-            self._read()
+            with self.reading:
+                if self.done.is_set():
+                    return
+                if not self.devices.is_asynchronous:
+                    self._look_for_devices()
+                self._read()
 
     def _look_for_devices(self) -> None:
         try:
@@ -65,8 +75,14 @@ class Gauges:
         if now != self.devices:
             self.devices, self.gpu = now, gpu.find(now.identity())
 
+    def _resident(self) -> int:
+        if self.sizes is None:
+            return int(psutil.Process().memory_info().rss)
+        # psutil makes several system calls, and each hands the interpreter's lock over again.
+        return int(os.pread(self.sizes, 200, 0).split()[1]) * mmap.PAGESIZE
+
     def _read(self) -> Moment:
-        host, on_gpu = self.process.memory_info().rss, self.devices.memory()
+        host, on_gpu = self._resident(), self.devices.memory()
         self._note("host", host)
         self._note("allocated", on_gpu)
         self._note("reserved", self.devices.memory("reserved") if self.devices.name == "mps" else None)
