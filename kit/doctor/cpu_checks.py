@@ -45,7 +45,8 @@ def resolution(found: Comparison) -> str:
     count = max(FEWEST, int(DEFAULT_BUDGET / seconds))
     radius = Looks(ALPHA, count).radius(statistics.stdev(means), count)
     # An estimate can be off by the radius, and its interval must still clear zero.
-    return f"The smallest change that it can resolve in {DEFAULT_BUDGET:g} s is about {max(0.001, math.expm1(2 * radius)):.1%}."
+    smallest = max(0.001, math.expm1(2 * radius))
+    return f"The smallest change that it can resolve in {DEFAULT_BUDGET:g} s is about {smallest:.1%}."
 
 
 def slower(lab: Lab) -> Outcome:
