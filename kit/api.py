@@ -66,13 +66,17 @@ def plan(
         placement.offered(settings.device)
     Indexes.of(settings)
     if not isinstance(workload, Workload):
-        workload = scripts.read(workload, settings.lines, arguments)
+        workload = scripts.read(workload, settings, arguments)
     full_cases = [{**(params or {}), **case} for case in ([{}] if cases is None else cases)]
     shared = {"settings": settings, "bisect": bisect, "role": role, "depth": ROLES.get(role, "outputs")}
     steps = steps_for(workload, [baseline, *candidates], full_cases, **shared)
     command = repeat_command("bisect" if bisect else "compare", steps)
     figures = [Reported(**figure) for figure in reported]
-    return Plan(steps=steps, title=title, notes=list(notes), reported=figures, command=command, front=front.current())
+    swaps = [
+        f"In the script, {new} stands in for {old}." for old, _, new in (s.partition("=") for s in settings.replace)
+    ]
+    notes = [*notes, *swaps, *workload.notes]
+    return Plan(steps=steps, title=title, notes=notes, reported=figures, command=command, front=front.current())
 
 
 def run(plan: Plan, out: Out = None, sections: Sequence[studies.Author] = ()) -> Result:

@@ -1,14 +1,16 @@
 """What to try when a side fails in its environment."""
 
 import contextlib
-import importlib.metadata
 
 from packaging.version import Version
 
 from kit.base.errors import KitError
+from kit.base.figures import listed
+from kit.envs import needs
 from kit.envs.preparing import Prepared
 from kit.envs.releases import releases
 from kit.envs.uv import Indexes
+from kit.inputs.replacing import hub_ids, texts_in
 from kit.model.comparison import Failure, Which
 from kit.model.front import spell
 from kit.model.plan import Step
@@ -16,21 +18,45 @@ from kit.model.plan import Step
 
 def advise(failure: Failure, step: Step, prepared: dict[Which, Prepared]) -> str:
     side = prepared.get(failure.side) if failure.side else None
+    if failure.lacks and (advice := _replacing(failure, step)):
+        return advice
     if side is None or side.record.kind != "built" or failure.kind not in ("error", "crash"):
         return ""
-    missing = failure.missing_module or ""
-    if missing in step.workload.modules():
-        package = importlib.metadata.packages_distributions().get(missing, [missing])[0].replace(".", "-")
-        return f"A side has only what it names. Add {spell('requirements', [package])}."
-    if step.settings.as_of or not (failure.in_library or failure.kind == "crash"):
+    if (missing := failure.missing_module or "") in step.workload.modules():
+        return about_missing(list(dict.fromkeys([missing, *needs.missing(step.workload, [side])])))
+    if (day := release_day(failure, step, prepared)) is None:
         return ""
-    # One date serves both sides, so it cannot be before the newer of them.
-    dates = [date for each in prepared.values() for date in _release_dates(each, step)]
-    if not dates:
-        return ""
-    as_of = spell("as_of", max(dates))
     keep = f" Add {spell('borrow', ['torch'])} to keep the host's torch." if "torch" in side.record.borrowed else ""
-    return f"Old code can break on today's dependencies. Try {as_of}, when the newer side came out.{keep}"
+    return f"Old code can break on today's dependencies. Try {spell('as_of', day)}, when the newer side came out.{keep}"
+
+
+def about_missing(modules: list[str]) -> str:
+    known = needs.packages_of(modules)
+    wanted = spell("requirements", [known.get(module, "PACKAGE") for module in modules])
+    unknown = [module for module in modules if module not in known]
+    caution = f" Look up which package gives {listed(unknown, 12)}: it need not have that name." if unknown else ""
+    return f"No side has {listed(modules, 12)}. Add {wanted}.{caution}"
+
+
+def _replacing(failure: Failure, step: Step) -> str:
+    """Name the string that the error is about, and with it any other hub id, so that one more run is enough."""
+    source = step.workload.source
+    said = [text for text in texts_in(source) if len(text) > 3 and text in failure.cause]
+    wanted = [max(said, key=len)] if said else [text for text in hub_ids(source) if text in failure.log][:1]
+    if not wanted:
+        return ""
+    others = [text for text in hub_ids(source) if text not in wanted]
+    also = f" The script also names {listed(others)}." if others else ""
+    swap = spell("replace", [f"{wanted[0]}=PATH"])
+    return f"{wanted[0]} cannot be had here. Put a copy or a stand-in in its place with {swap}.{also}"
+
+
+def release_day(failure: Failure, step: Step, prepared: dict[Which, Prepared]) -> str | None:
+    """One date serves both sides, so it cannot be before the newer of them."""
+    is_inside = failure.kind == "crash" or (failure.kind == "error" and failure.in_library)
+    if step.settings.as_of or not is_inside or any(side.record.kind != "built" for side in prepared.values()):
+        return None
+    return max((date for side in prepared.values() for date in _release_dates(side, step)), default=None)
 
 
 def _release_dates(side: Prepared, step: Step) -> list[str]:

@@ -37,14 +37,14 @@ def about(comparison: Comparison, is_new: bool, has_helpers: bool) -> Iterator[A
         return
     yield from _tracebacks(comparison)
     yield from _iterators(comparison)
-    if comparison.metric == "time":
+    if comparison.metric == "time" and not comparison.region:
         yield from _first_calls(comparison)
         yield from _late_calls(comparison)
         yield from _starts(comparison)
         if has_helpers:
             yield from _queues(comparison)
-        if not is_new:
-            yield from _very_first_call(comparison)
+    if comparison.metric == "time" and not is_new:
+        yield from _very_first_call(comparison)
 
 
 def _tracebacks(comparison: Comparison) -> Iterator[Alert]:

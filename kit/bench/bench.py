@@ -26,6 +26,7 @@ class Bench:
         self.owner = Supervisor()
         self.launchers = {which: Launcher(which, prepared[which], step, device, self.owner) for which in SIDES}
         self.workload_path = self.launchers["baseline"].program.path
+        self.outline = self.launchers["baseline"].program.outline
         self.folder = self.launchers["baseline"].folder
         folders = [self.folder, Path(self.workload_path).parent]
         self.named_paths = sharing.named_paths(sharing.texts_in(step.workload), folders)

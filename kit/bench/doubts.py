@@ -5,6 +5,7 @@ import statistics
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from kit.base.figures import amount
 from kit.bench import alerts, gpu, machine
 from kit.bench.pace import THOROUGH_CALLS
 from kit.bench.pairing import Pairing
@@ -18,6 +19,7 @@ from kit.model.samples import Sample
 
 BUSY_SHARE = 0.15
 DRIFT = 1.2
+SLOW_IMPORTS = 2
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,7 @@ def about(comparison: Comparison, pairing: Pairing, before: Conditions) -> Itera
     yield from _devices(step, pairing.devices)
     yield from _unused_packages(comparison, prepared)
     yield from _files(pairing)
+    yield from _imports(pairing)
     yield from _gpus(pairing, before)
     yield from about_run(comparison, step, before)
 
@@ -68,7 +71,7 @@ def _sides(step: Step, prepared: dict[Which, Prepared]) -> Iterator[str]:
     if step.workload.form == "script":
         yield (
             "The script was timed whole, in fresh processes, so imports and loading dilute the ratio. "
-            f"Use {spell('lines')} to time only the part that matters."
+            f"Use {spell('lines', 'auto')} to let its regions decide, or name the lines that matter."
         )
 
 
@@ -86,20 +89,26 @@ def about_run(comparison: Comparison, step: Step, before: Conditions) -> Iterato
     if not comparison.pairs:
         return
     yield from _machine(comparison, before)
-    for which in SIDES:
-        yield from _workload(comparison.label(which), [getattr(pair, which) for pair in comparison.pairs])
-    yield from _first_calls(comparison, step)
+    if not comparison.region:
+        yield from _repeats(comparison, step)
     yield from _sharing(comparison)
     time = comparison.metrics.get("time")
     if time and time.basis == "mean":
         yield "Some calls take far longer than the typical one, so the ratio is of total time, not of the median."
-    calls = min(max(getattr(pair, which).calls for pair in comparison.pairs) for which in SIDES)
-    if comparison.metric == "time" and comparison.verdict == "unchanged" and 1 < calls < THOROUGH_CALLS:
-        yield f"No worker made over {calls} calls, so a rarer stall would go unseen. Raise {spell('budget')} to look."
     if comparison.metric not in comparison.metrics:
         yield f"{comparison.metric} could not be measured, as the workload used no GPU. Change {spell('metric')}."
     if step.settings.device not in ("auto", comparison.device):
         yield f"The workload never used {step.settings.device}. Give its setup() a `device` argument, and use it."
+
+
+def _repeats(comparison: Comparison, step: Step) -> Iterator[str]:
+    """These are about calls that the kit repeats. A script's regions are repeated only by the script."""
+    for which in SIDES:
+        yield from _workload(comparison.label(which), [getattr(pair, which) for pair in comparison.pairs])
+    yield from _first_calls(comparison, step)
+    calls = min(max(getattr(pair, which).calls for pair in comparison.pairs) for which in SIDES)
+    if comparison.metric == "time" and comparison.verdict == "unchanged" and 1 < calls < THOROUGH_CALLS:
+        yield f"No worker made over {calls} calls, so a rarer stall would go unseen. Raise {spell('budget')} to look."
 
 
 def _devices(step: Step, devices: dict[Which, str]) -> Iterator[str]:
@@ -132,6 +141,16 @@ def _files(pairing: Pairing) -> Iterator[str]:
         yield (
             f"The baseline wrote {min(pairing.written['baseline']).name}, and the candidate wrote nothing. If both "
             "read that file, both used the baseline's. Have the set-up write it every time."
+        )
+
+
+def _imports(pairing: Pairing) -> Iterator[str]:
+    """A script's leading imports are shared and not timed, but they may be what its reporter noticed."""
+    old, new = (min(pairing.bench.launchers[which].import_seconds, default=0) for which in SIDES)
+    if pairing.bench.step.workload.form == "regions" and new > max(SLOW_IMPORTS * old, old + 0.3):
+        yield (
+            f"The imports, which were not timed, took {amount(old, 's')} on the baseline and {amount(new, 's')} on "
+            f"the candidate. To judge them, give their lines with {spell('lines')}."
         )
 
 

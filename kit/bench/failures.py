@@ -8,6 +8,7 @@ from kit.model.front import spell
 from kit.worker.messages import Raised
 
 _OUT_OF_MEMORY = re.compile(r"MemoryError|out of memory|can(no|')t allocate memory|bad_alloc", re.IGNORECASE)
+_CANNOT_BE_HAD = re.compile(r"\b(?!Module)\w*(NotFound|Gated|Connect|HTTP|URL|HFValidation|OSError|OfflineMode|Proxy)")
 
 
 def _during(phase: Phase) -> str:
@@ -21,6 +22,7 @@ def from_error(raised: Raised, phase: Phase) -> Failure:
         error += f" (from {raised.causes[-1]})"
     failure = Failure(kind="error", phase=phase, cause=f"{error}, {_during(phase)}", log=raised.traceback)
     failure.missing_module, failure.in_library = raised.missing_module, "site-packages" in raised.traceback
+    failure.lacks = bool(_CANNOT_BE_HAD.search(" ".join([raised.error, *raised.causes])))
     failure.blames_fork = "fork" in error.lower()
     if _OUT_OF_MEMORY.search(error):
         failure.kind = "memory"

@@ -12,6 +12,7 @@ from kit.bench.processes import Process, Supervisor
 from kit.bench.team import Team
 from kit.envs.preparing import Prepared, SideError
 from kit.envs.uv import COLOUR_VARIABLES
+from kit.inputs import outlines
 from kit.inputs.arguments import takes
 from kit.inputs.imports import leading_imports
 from kit.model.comparison import Failure, Which
@@ -37,6 +38,8 @@ class Launcher:
         self.variables = _variables(prepared, step, device)
         self.parent: Team | None = None
         self.import_tracebacks: set[str] = set()
+        # What the imports took in each parent.
+        self.import_seconds: list[float] = []
 
     def start_parent(self, hash_seed: int) -> None:
         """Begin the imports. The other side can do its own meanwhile."""
@@ -47,10 +50,11 @@ class Launcher:
 
     def parent_can_fork(self) -> bool:
         assert self.parent is not None
-        forkable = self.parent.collect(Ready, "imports")[0].can_fork
+        [ready] = self.parent.collect(Ready, "imports")
+        self.import_seconds.append(ready.import_seconds)
         self.parent.pause()
         self.import_tracebacks = self.parent.tracebacks()
-        return forkable
+        return ready.can_fork
 
     def end_parent(self) -> None:
         if self.parent is not None:
@@ -163,10 +167,12 @@ def _program(step: Step, scratch: Path, device: str, watch: list[str]) -> Progra
     local = {name.partition("/")[0].removesuffix(".py") for name in workload.neighbours}
     function = workload.function if workload.form == "setup" else None
     imports = leading_imports(workload.source, function, local if step.settings.ranks > 1 else ())
+    outline = outlines.outline(workload) if workload.runs_whole else None
+    first_timed = workload.lines[0] if workload.lines else outlines.first_timed_line(outline) if outline else None
     if workload.form == "script":
         imports = []
-    elif workload.lines:
-        imports = [(line, text) for line, text in imports if line < workload.lines[0]]
+    elif first_timed:
+        imports = [(line, text) for line, text in imports if line < first_timed]
     return Program(
         **workload.model_dump(include={"form", "source", "function", "lines", "arguments"}),
         path=str(path),
@@ -176,4 +182,5 @@ def _program(step: Step, scratch: Path, device: str, watch: list[str]) -> Progra
         threads=step.settings.threads,
         device=device,
         watch=watch,
+        outline=outline,
     )

@@ -1,19 +1,22 @@
 """Measure one case, a pair at a time, in the quickest way that does not distort it."""
 
+import copy
 import random
 import shutil
 import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from kit.bench import gpu, room, sharing
+from kit.bench import gpu, regions, room, sharing
 from kit.bench.bench import Bench
 from kit.bench.gpu import Gpu
 from kit.bench.imported import check_imported
 from kit.bench.recorder import Recorder
+from kit.bench.regions import ScriptSeries
 from kit.bench.series import Series
 from kit.bench.turns import Turns
 from kit.envs.preparing import SideError
+from kit.inputs.regions import lines_text, named
 from kit.model.comparison import SIDES, Failure, Imported, Method, Which
 from kit.model.samples import Pair
 from kit.model.timeline import Moment
@@ -38,7 +41,7 @@ class Pairing:
     def __init__(self, bench: Bench, series: Series) -> None:
         self.bench = bench
         self.series = series
-        self.once = bench.settings.once or bench.step.workload.form == "script"
+        self.once = bench.settings.once or bench.step.workload.runs_whole
         self.method: Method | None = series.method
         self.why_apart = ""
         self.turns = Turns(bench.settings, series)
@@ -103,7 +106,7 @@ class Pairing:
         for which, sample in samples.items():
             self.turns.seconds[which] = max(sample.typical, 1e-9)
             sample.tracebacks += sorted(bench.launchers[which].import_tracebacks)[:10]
-        return Pair(
+        pair = Pair(
             baseline=samples["baseline"],
             candidate=samples["candidate"],
             generation=bench.generation,
@@ -114,6 +117,29 @@ class Pairing:
             start_seconds=round(bench.take_start_seconds(), 3),
             **self.turns.facts,
         )
+        return self._with_regions(pair, recorders) if bench.outline else pair
+
+    def _with_regions(self, pair: Pair, recorders: dict[Which, Recorder]) -> Pair:
+        spans = {which: regions.spans_of(recorders[which].first) for which in SIDES}
+        pair.regions = regions.paired(spans)
+        outline, workload = self.bench.outline, self.bench.step.workload
+        assert outline is not None
+        if isinstance(self.series, ScriptSeries) and not self.series.regions:
+            chosen = regions.worth_judging(spans, are_chosen=outline.keeps_values)
+            self.series.regions = named(chosen, workload.source)
+        region = self.series.region
+        lines = region.lines if region else workload.lines
+        if lines and (region.key not in pair.regions if region else not pair.regions):
+            side = next((w for w in SIDES if (region.key not in spans[w] if region else not spans[w])), None)
+            cause = f"The script ended without reaching lines {lines_text(lines)}"
+            raise SideError(Failure(side=side, kind="mismatch", cause=cause))
+        return regions.narrowed(pair, region) if region else pair
+
+    def about(self, series: Series) -> "Pairing":
+        """Return this pairing as seen from one of its script's regions."""
+        narrow = copy.copy(self)
+        narrow.series = series
+        return narrow
 
     def _run(self, group: list[Which], set_up: SetUp, method: Method, caches: Path) -> dict[Which, Recorder]:
         recorders: dict[Which, Recorder] = {}

@@ -10,6 +10,7 @@ from kit.model.comparison import Method, Metric, Verdict
 from kit.model.plan import Case
 from kit.model.samples import Pair
 from kit.model.settings import ALPHA
+from kit.model.workload import Region
 
 # The part of the error rate that is kept for a run that is later given more time.
 RESERVE = 0.1
@@ -30,6 +31,8 @@ class Series:
     pairs: list[Pair] = field(default_factory=list)
     # An earlier run finished this case, or it has failed.
     closed: bool = False
+    # The part of a script that the pairs are of.
+    region: Region | None = None
 
     def __post_init__(self) -> None:
         self.judge()

@@ -1,6 +1,5 @@
 """Notice the files that a set-up writes. Two sides that are alive at once would read each other's."""
 
-import ast
 import contextlib
 import itertools
 import os
@@ -8,6 +7,7 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from kit.inputs import replacing
 from kit.model.workload import Workload
 
 MOST_FILES = 2000
@@ -16,12 +16,7 @@ DEEPEST = 2
 
 def texts_in(workload: Workload) -> set[str]:
     """Return the workload's text constants that could be paths."""
-    found = set()
-    for source in (workload.source, *workload.neighbours.values()):
-        with contextlib.suppress(SyntaxError):
-            nodes = (node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Constant))
-            found |= {node.value for node in nodes if isinstance(node.value, str)}
-    return {text for text in found if text.strip("./") and len(text) < 250 and text.isprintable()}
+    return {text for source in (workload.source, *workload.neighbours.values()) for text in replacing.texts_in(source)}
 
 
 def named_paths(texts: Iterable[str], folders: Iterable[Path]) -> list[Path]:

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from kit.base import progress
+from kit.base.figures import listed
 from kit.bench.pairing import Pairing, together
 from kit.bench.team import Team
 from kit.diagnose.outputs import compare_saved, kind_of, note_in
@@ -85,7 +86,8 @@ def _decide(pairing: Pairing) -> tuple[Outputs, str]:
         return "unknown", f"They cannot be compared: {found.unknown[0]}."
     if not found.differences:
         rounding = "the rounding of TF32, which can be 0.5%" if pairing.tf32 else "rounding"
-        return "same", "identical." if found.exact else f"equal to within {rounding}."
+        what = f" That is judged by {listed(found.compared)}." if found.compared else ""
+        return "same", ("identical." if found.exact else f"equal to within {rounding}.") + what
     for which in SIDES:
         first, *later = pairing.outputs(which).values()
         if own := [text for path in later for text in compare_saved(first, path, pairing.tf32).differences]:

@@ -1,7 +1,10 @@
 """Compare two saved outputs, with a tolerance that fits each number's type."""
 
+import decimal
+import itertools
 import json
 import math
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -19,6 +22,8 @@ TF32_ERROR = 5e-3
 MASK_SIZE = 1e4
 COARSEST_TOLERANCE = 4e-2
 NOTE = repr("kit_note")
+_ADDRESS = re.compile(r"0x[0-9a-f]{6,}")
+_DECIMAL = re.compile(r"(-?\d+\.\d+(?:e[+-]?\d{1,3})?)")
 
 
 @dataclass
@@ -28,6 +33,8 @@ class Difference:
     differences: list[str] = field(default_factory=list)
     unknown: list[str] = field(default_factory=list)
     exact: bool = True
+    # Of a script: which of its values could be compared.
+    compared: list[str] = field(default_factory=list)
 
 
 def compare_saved(old: Path, new: Path, tf32: bool = False) -> Difference:
@@ -36,6 +43,8 @@ def compare_saved(old: Path, new: Path, tf32: bool = False) -> Difference:
     trees = json.loads(old.read_text()), json.loads(new.read_text())
     if trees == (None, None):
         walker.found.unknown.append("the timed function returns nothing")
+    elif _kind(trees[0]) == _kind(trees[1]) == "evidence":
+        walker.evidence(*trees)
     else:
         walker.walk(*trees, "output")
     return walker.found
@@ -91,6 +100,25 @@ class _Walker:
             start = max(0, shared - 10)
             at = f", from character {start}" if start else ""
             self._differs(f"{place} was {_shown(old[start:])}, and is {_shown(new[start:])}{at}")
+
+    def evidence(self, old: dict[str, Any], new: dict[str, Any]) -> None:
+        """A script's variables that cannot be compared are passed over, as long as something can be."""
+        if old["printed"].strip() or new["printed"].strip():
+            self.found.compared.append("what it prints")
+            self._printed(*(_ADDRESS.sub("0x", each["printed"]).split("\n") for each in (old, new)))
+        for name in (name for name in old["values"] if name in new["values"]):
+            if old["values"][name] is not None or new["values"][name] is not None:
+                self.walk(old["values"][name], new["values"][name], name)
+                self.found.compared += [] if self.found.unknown else [name]
+                self.found.unknown.clear()
+        if not self.found.compared:
+            self.found.unknown.append("the script prints only timings and fixed text, and leaves no plain values")
+
+    def _printed(self, old: list[str], new: list[str]) -> None:
+        for was, now in itertools.zip_longest(old, new, fillvalue=""):
+            self.found.exact &= was == now
+            if was != now and not _print_alike(was, now):
+                self._differs(f"it printed {was[:120]!r}, and prints {now[:120]!r}")
 
     def _differs(self, text: str) -> None:
         self.found.differences.append(text)
@@ -174,6 +202,18 @@ class _Walker:
             f"{place} differs{error}, in {int(wrong.sum()):,} of {wrong.size:,} values; "
             f"the furthest, at {list(worst)}, {change}"
         )
+
+
+def _print_alike(old: str, new: str) -> bool:
+    """A number that was rounded for printing may be off by one in its last digit."""
+    was, now = (_DECIMAL.split(" ".join(line.split())) for line in (old, new))
+    if was[::2] != now[::2]:
+        return False
+    for a, b in zip(was[1::2], now[1::2], strict=True):
+        last_digit = 10.0 ** min(300, int(decimal.Decimal(a).as_tuple().exponent))
+        if not math.isclose(float(a), float(b), rel_tol=TOLERANCE["float32"], abs_tol=1.01 * last_digit):
+            return False
+    return True
 
 
 def _float_tolerance(*values: float) -> float:

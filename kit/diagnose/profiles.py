@@ -81,7 +81,7 @@ def _profile(pairing: Pairing, which: Which, on_gpu: bool, blocking: bool) -> Pr
     if not trace.cut_short:
         for file, name, line, count in trace.calls:
             function = found.sources.at(file, name, line)
-            found.calls[function] += count if function.short_name == name else 0
+            found.calls[function] += math.ceil(count / trace.repeats) if function.short_name == name else 0
     if pairing.bench.settings.judges_memory:
         found.paths = _paths(found.sources, trace.stacks, 1 / MIB)
         if trace.cut_short:
@@ -98,8 +98,8 @@ def _profile(pairing: Pairing, which: Which, on_gpu: bool, blocking: bool) -> Pr
     for *where, name, count, spent in trace.builtins:
         key = found.sources.at(*where), name
         before = found.builtins.get(key, (0, 0.0))
-        found.builtins[key] = before[0] + count, before[1] + spent * scale
-    found.operators = {name: (n, spent * scale) for name, (n, spent) in trace.operators}
+        found.builtins[key] = before[0] + math.ceil(count / trace.repeats), before[1] + spent * scale
+    found.operators = {name: (math.ceil(n / trace.repeats), spent * scale) for name, (n, spent) in trace.operators}
     found.kernels = {name: (n, spent) for name, (n, spent) in costs.get("kernels", Costs()).operators}
     if any(each.operators_cut_short for each in costs.values()):
         found.notes.append("There were too many operators or kernels to read in time, so their totals are partial.")
@@ -114,6 +114,7 @@ def _run_tools(pairing: Pairing, which: Which, blocking: bool, notes: list[str])
     if bench.settings.judges_memory:
         tools, set_up = ["tracer"], SetUp(series.case, trace=series.metric, trace_seconds=3 * PASS_LIMIT)
     cold = pairing.once or series.metric != "time"
+    span = (series.region.start, series.region.end) if series.region else None
     seconds = max(getattr(series.metrics["first_call" if cold else "time"], which), 1e-7)
     calls = 1 if cold else math.ceil(SAMPLE_SECONDS * (3 if bench.settings.ranks > 1 else 1) / seconds)
     if series.deciding.basis == "mean":
@@ -129,9 +130,10 @@ def _run_tools(pairing: Pairing, which: Which, blocking: bool, notes: list[str])
                 _, team, _ = next(teams)
                 if not cold:
                     make_first_call(pairing, which, team)
-                team.timeout = 4 * PASS_LIMIT + 4 * seconds * calls
+                # A region is reached only by running its whole script.
+                team.timeout = 4 * PASS_LIMIT + 4 * (series.pairs[-1].seconds if span else seconds * calls)
                 for tool in group:
-                    ranks = team.ask(messages.Profile(tool, calls, PASS_LIMIT + 1.5 * seconds), Costs, "profile")
+                    ranks = team.ask(messages.Profile(tool, calls, PASS_LIMIT + 1.5 * seconds, span), Costs, "profile")
                     costs[tool] = max(ranks, key=lambda rank: rank.seconds)
     except SideError as error:
         if not costs:
@@ -153,7 +155,8 @@ def _best_stacks(sample: Costs, trace: Costs) -> list[Any]:
     # One traced call is too little to go on when calls are short, or when only some of them stall.
     whole = not trace.cut_short and sample.threaded < 0.1 and sample.seconds > 0.005
     alike = whole and 1 / TRUSTED_OVERHEAD < trace.seconds / sample.seconds < TRUSTED_OVERHEAD
-    return list((trace if alike else sample).stacks)
+    # A region that runs once may be over before the first sample.
+    return list((trace if alike or not sample.stacks else sample).stacks)
 
 
 def _with_backward(stacks: list[Any], backward: list[Any]) -> list[Any]:

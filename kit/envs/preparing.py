@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name, parse_wheel_filename
 
 from kit.base import places
@@ -132,7 +133,11 @@ def _request(words: Words, rival: Words, step: Step) -> Request | None:
             raise InputError(f"The host's {name} cannot be borrowed on Python {python.version}.")
     own = _lines(words, python, sources)
     named = {line.split(" @ ")[0] for line in own} | {name_of(r) for r in words.requirements}
-    shared.requirements = [r for r in shared.requirements if name_of(r) not in named]
+    # The side says which release, and a shared requirement may still say which extras.
+    extras = [
+        f"{r.name}[{','.join(sorted(r.extras))}]" for r in shared.requirements if name_of(r) in named and r.extras
+    ]
+    shared.requirements = [r for r in shared.requirements if name_of(r) not in named] + list(map(Requirement, extras))
     extra = _lines(shared, python, sources)
     if words.host:
         used = _used(step, installed) | ({name_of(r) for r in rival.requirements if mirrors} & installed.keys())

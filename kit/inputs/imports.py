@@ -5,7 +5,7 @@ import builtins
 import re
 from collections.abc import Collection, Iterator
 
-from kit.model.workload import modules_of
+from kit.model.workload import Workload, modules_of
 
 # Statements that prepare later imports, and do no harm when the fork runs them again.
 _PREPARES = re.compile(
@@ -26,6 +26,30 @@ def candidate_modules(source: str, package: str) -> set[str]:
         above = package.split(".")[: package.count(".") + 2 - node.level] if node.level else []
         found |= {".".join(filter(None, [*above, node.module, alias.name])) for alias in node.names}
     return {name.rsplit(".", depth)[0] for name in found for depth in range(name.count(".") + 1)}
+
+
+def needed_modules(workload: Workload) -> set[str]:
+    """Return the top-level names that it cannot do without. An import under `try` or `if` may be optional."""
+    found = set()
+    for source in (workload.source, *workload.neighbours.values()):
+        waiting = list(ast.parse(source).body) if _parses(source) else []
+        while waiting:
+            node = waiting.pop()
+            found |= {name.partition(".")[0] for name in modules_of(node)}
+            is_guard = isinstance(node, ast.If) and "__main__" in ast.unparse(node.test)
+            # A neighbour's functions are a library's, and may never be called.
+            is_entered = is_guard or isinstance(node, ast.With | ast.For | ast.FunctionDef | ast.AsyncFunctionDef)
+            if is_entered and source is workload.source:
+                waiting += node.body  # type: ignore[attr-defined]
+    return found
+
+
+def _parses(source: str) -> bool:
+    try:
+        ast.parse(source)
+    except SyntaxError:
+        return False
+    return True
 
 
 def leading_imports(source: str, function: str | None, avoid: Collection[str]) -> list[tuple[int, str]]:

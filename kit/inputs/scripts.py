@@ -14,41 +14,67 @@ from typing import Any
 
 from kit.base.errors import InputError
 from kit.base.files import read_text
+from kit.inputs import pasted
+from kit.inputs.declarations import MAX_NOTEBOOK_BYTES
 from kit.inputs.forms import form_of
 from kit.inputs.imports import candidate_modules
+from kit.inputs.outlines import why_not_repeatable
+from kit.inputs.replacing import replaced
 from kit.model.front import spell
-from kit.model.workload import Workload
-from kit.worker.loading import find_lines
+from kit.model.settings import Settings
+from kit.model.workload import Form, Workload
+from kit.worker.marking import find_lines
 
 MAX_SOURCE = 4 << 20
 MAX_NEIGHBOURS = 200
+AUTO = "auto"
 
 WorkloadSource = str | os.PathLike[str] | Callable[..., Any]
 
 
-def read(source: WorkloadSource, lines: str | None = None, arguments: Sequence[str] = ()) -> Workload:
+def read(source: WorkloadSource, settings: Settings | None = None, arguments: Sequence[str] = ()) -> Workload:
+    settings = settings or Settings()
     if callable(source):
-        if lines:
+        if settings.lines:
             raise InputError(f"{spell('lines')} applies to a script, and this workload is a function.")
-        return _from_function(source)
+        workload = _from_function(source)
+        return workload.model_copy(update={"source": replaced(workload.source, settings.replace)})
     path = Path(source)
-    text = _read_source(path)
-    try:
-        tree = ast.parse(text, str(path))
-    except (SyntaxError, ValueError) as error:
-        hint = " Run a notebook with papermill or kit run." if path.suffix == ".ipynb" else ""
-        raise InputError(f"{path} is not Python: {error}.{hint}") from None
-    if not tree.body or path.suffix == ".ipynb":
-        raise InputError(f"{path} has no Python statements to time. A workload is a .py file.")
+    workload = from_script(script_in(path), f"{path.stem}.py" if path.suffix == ".ipynb" else path.name, settings)
+    neighbours = local_sources(path.resolve().parent, workload.source)
+    return workload.model_copy(update={"arguments": tuple(arguments), "path": str(path), "neighbours": neighbours})
+
+
+def script_in(path: Path) -> pasted.Script:
+    if path.suffix == ".ipynb":
+        return pasted.from_notebook(read_text(path, MAX_NOTEBOOK_BYTES), str(path))
+    return pasted.as_python(_read_source(path), str(path))
+
+
+def from_script(script: pasted.Script, name: str, settings: Settings) -> Workload:
+    source = replaced(script.source, settings.replace)
+    form, lines = _form(source, name, settings)
     return Workload(
-        form="lines" if lines else form_of(tree),
-        name=path.name,
-        source=text,
-        lines=_line_range(lines, tree, path) if lines else None,
-        arguments=tuple(arguments),
-        path=str(path),
-        neighbours=local_sources(path.resolve().parent, text),
+        form=form, lines=lines, name=name, source=source, requirements=script.requirements, notes=script.notes
     )
+
+
+def _form(source: str, name: str, settings: Settings) -> tuple[Form, tuple[int, int] | None]:
+    tree = ast.parse(source)
+    if not tree.body:
+        raise InputError(f"{name} has no Python statements to time.")
+    # A script's regions have times, but only its whole process has a peak of memory or a cold start.
+    has_regions = settings.metric == "time"
+    if settings.lines and settings.lines != AUTO:
+        lines = _line_range(settings.lines, tree, name)
+        in_place = why_not_repeatable(tree, *lines)
+        if "await" in in_place and not has_regions:
+            raise InputError(f"Lines {settings.lines} can be judged only by their time, because {in_place}.")
+        return "regions" if in_place and has_regions else "lines", lines
+    # Timing magics say what to time, as --lines does.
+    is_marked = bool(pasted.timed_lines(source))
+    form = "script" if is_marked else form_of(tree)
+    return "regions" if form == "script" and has_regions and (settings.lines or is_marked) else form, None
 
 
 def _read_source(path: Path) -> str:
@@ -65,17 +91,17 @@ def _read_source(path: Path) -> str:
         raise
 
 
-def _line_range(lines: str, tree: ast.Module, path: Path) -> tuple[int, int]:
+def _line_range(lines: str, tree: ast.Module, name: str) -> tuple[int, int]:
     match = re.fullmatch(r"\s*(\d+)(?:\s*[-–:]\s*(\d+))?\s*", lines)
     first, last = (int(match[1]), int(match[2] or match[1])) if match else (0, 0)
     if not 0 < first <= last:
-        raise InputError(f"{spell('lines')} cannot be {lines!r}. Write the first and last line, as in 12-18.")
+        raise InputError(f"{spell('lines')} cannot be {lines!r}. Write the first and last line, as in 12-18, or auto.")
     end = tree.body[-1].end_lineno or 0
     if first > end:
-        raise InputError(f"{path} ends at line {end}, before lines {lines}.")
+        raise InputError(f"{name} ends at line {end}, before lines {lines}.")
     if find_lines(tree, first, last) is None:
         raise InputError(
-            f"Lines {first}-{last} of {path} are not whole statements of one block. "
+            f"Lines {first}-{last} of {name} are not whole statements of one block. "
             "Move the ends to where statements begin and end."
         )
     return first, last

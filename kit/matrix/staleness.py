@@ -23,9 +23,10 @@ def refuse_stale(results: Iterable[Result], folder: Path) -> None:
 
 
 def _files(result: Result, scrubber: Scrubber) -> Iterator[str]:
-    for workload in (step.workload for step in result.plan.steps):
+    for step in result.plan.steps:
+        workload = step.workload
         if workload.path and (path := Path(workload.path).expanduser()).is_file():
-            now = scripts.read(path, "{}-{}".format(*workload.lines) if workload.lines else None)
+            now = scripts.read(path, step.settings)
             if scrubber.data([now.source, now.neighbours]) != [workload.source, workload.neighbours]:
                 yield workload.path
 

@@ -9,6 +9,7 @@ from kit.model.plan import Case
 from kit.model.samples import Pair
 from kit.model.settings import ALPHA
 from kit.model.timeline import Moment
+from kit.model.workload import Region
 
 Verdict = Literal["regressed", "improved", "unchanged", "inconclusive", "failed"]
 Which = Literal["baseline", "candidate"]
@@ -39,6 +40,8 @@ class Failure(BaseModel):
     advice: str = ""
     missing_module: str | None = None
     in_library: bool = False
+    # The error says that a file, a model or a data set could not be had.
+    lacks: bool = False
     # The error says that the code cannot run in a forked process.
     blames_fork: bool = False
     # Whether the baseline, run alone, got through what the candidate did not.
@@ -52,6 +55,11 @@ class Fix(BaseModel):
     status: Literal["fixed", "partly fixed", "not fixed", "unknown"]
     bad: str
     share: float | None = None
+
+
+class RegionFigures(BaseModel):
+    region: Region
+    time: Metric
 
 
 class Imported(BaseModel):
@@ -74,6 +82,11 @@ class Comparison(BaseModel):
     oversubscription: Oversubscription | None = None
     failure: Failure | None = None
     fix: Fix | None = Field(default=None, exclude_if=lambda fix: fix is None)
+    # The part of a script that this is about or, for a whole script, what each of its parts showed.
+    regions: list[RegionFigures] = Field(default=[], exclude_if=lambda regions: not regions)
+    region: Region | None = Field(default=None, exclude_if=lambda region: region is None)
+    # The day that the packages were resolved for, after today's had failed.
+    as_of: str | None = Field(default=None, exclude_if=lambda day: day is None)
     # Doubts so grave that they stand in the headline, and lesser ones.
     alerts: list[str] = []
     warnings: list[str] = []

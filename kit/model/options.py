@@ -2,7 +2,7 @@
 
 import datetime
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, TypedDict, get_args, get_type_hints
 
@@ -35,6 +35,10 @@ def words(typed: Any) -> tuple[str, ...]:
     return tuple(map(str, typed)) if isinstance(typed, list | tuple) else (str(typed),)
 
 
+def swaps(typed: Any) -> tuple[str, ...]:
+    return tuple(f"{old}={new}" for old, new in typed.items()) if isinstance(typed, Mapping) else words(typed)
+
+
 Seconds = Annotated[float, Gt(0)]
 Count = Annotated[int, Gt(0)]
 
@@ -63,7 +67,16 @@ class Options(TypedDict, total=False):
     ranks: Annotated[Count, Le(1024), Option("processes per side", "N", 1)]
     lines: Annotated[
         str | tuple[int, int] | None,
-        Option("the lines of a flat script to time", "A-B", stored=str | None, read=lambda ends: "-".join(words(ends))),
+        Option(
+            "the lines of a flat script to time, or auto to let its own clock or its statements say",
+            "A-B",
+            stored=str | None,
+            read=lambda ends: "-".join(words(ends)),
+        ),
+    ]
+    replace: Annotated[
+        Sequence[str] | Mapping[str, str],
+        Option("swap a hub id or a path in the script's strings", "OLD=NEW", (), stored=tuple[str, ...], read=swaps),
     ]
     once: Annotated[bool, Option("one timed call per set-up, for calls that change state", default=False)]
     budget: Annotated[Seconds | None, Option("measuring time, installs aside", "SECONDS")]

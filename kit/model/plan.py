@@ -3,12 +3,12 @@
 import hashlib
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from kit.model.front import Front
 from kit.model.settings import Settings
 from kit.model.side import Side
-from kit.model.workload import Workload
+from kit.model.workload import Region, Workload
 
 # How far a step goes: one pair and a profile; a verdict; the outputs too; and a regression's cause too.
 Depth = Literal["profile", "verdict", "outputs", "cause"]
@@ -39,6 +39,8 @@ class Step(BaseModel):
     fixes: str | None = None
     # For each parameter that names a local copy, what stands for it on another machine.
     elsewhere: dict[str, str] = {}
+    # In a step that follows up what another found: the one region of the script to judge.
+    region: Region | None = Field(default=None, exclude_if=lambda region: region is None)
 
 
 class Reported(BaseModel):
@@ -72,7 +74,10 @@ class Plan(BaseModel):
 
     def digest(self) -> str:
         """Identify what is measured. More time, or another spelling of the path, is still the same run."""
-        aside: Any = {"settings": {"budget", "timeout", "explain"}, "workload": {"path"}}
+        aside: Any = {
+            "settings": {"budget", "timeout", "explain", "replace"},
+            "workload": {"path", "requirements", "notes"},
+        }
         aside |= {"depth": True, "fixes": True, "elsewhere": True}
         steps = "".join(step.model_dump_json(exclude=aside) for step in self.steps)
         return hashlib.sha256(steps.encode()).hexdigest()[:16]

@@ -2,7 +2,7 @@
 
 import statistics
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 
 class Sample(BaseModel):
@@ -62,6 +62,8 @@ class Pair(BaseModel):
     start_seconds: float = 0
     # Cores that other programs kept busy meanwhile.
     load: float | None = None
+    # For each region of a script, by its key: the baseline's times and the candidate's.
+    regions: dict[str, tuple[list[float], list[float]]] = Field(default={}, exclude_if=lambda regions: not regions)
 
     @property
     def calls(self) -> int:

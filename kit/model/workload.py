@@ -1,15 +1,36 @@
 """A workload: source that any environment can run."""
 
 import ast
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
+
+# Both `script` and `regions` run whole. In the second the regions decide, and `lines` may name the only one.
+Form = Literal["setup", "work", "lines", "script", "regions"]
+
+
+class Region(BaseModel):
+    """A stretch of a flat script that is timed by itself."""
+
+    model_config = ConfigDict(frozen=True)
+
+    # Where a worker finds it, as in its `Span`.
+    start: str
+    end: str
+    kind: str
+    lines: tuple[int, int]
+    # `lines` as text, and whatever else sets it apart, such as the value of a loop's variable.
+    case: dict[str, Any]
+
+    @property
+    def key(self) -> str:
+        return f"{self.start} > {self.end}"
 
 
 class Workload(BaseModel):
     model_config = ConfigDict(frozen=True)
 
-    form: Literal["setup", "work", "lines", "script"]
+    form: Form
     name: str
     source: str
     function: str = "setup"
@@ -18,6 +39,13 @@ class Workload(BaseModel):
     # The file as typed. A notebook's function has none.
     path: str | None = None
     neighbours: dict[str, str] = {}
+    # What its PEP 723 header and its `pip install` lines ask for.
+    requirements: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    @property
+    def runs_whole(self) -> bool:
+        return self.form in ("script", "regions")
 
     def definition(self) -> ast.FunctionDef | None:
         """Return the function that does the set-up, in the forms that have one."""

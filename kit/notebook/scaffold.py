@@ -52,7 +52,7 @@ def scaffold(
     cells = {cell.id: cell for cell in notebook.cells}
     values = {key: each.default for key, each in declared_parameters(cells["parameters"].source).items()}
     if script:
-        workload = scripts.read(script, lines)
+        workload = scripts.read(script, Settings.of({"lines": lines}))
         values |= _about(workload, package)
         cells["workload"].source = _workload_cell(workload)
         values["lines"] = lines or ""

@@ -6,7 +6,7 @@ from kit.base.figures import METRIC_NAMES, amount, count, digits, listed, span, 
 from kit.model.comparison import Comparison, Failure, Verdict
 from kit.model.findings import Bisection
 from kit.model.result import Result
-from kit.report import outlook
+from kit.report import outlook, regions
 from kit.report.naming import row_names, shortened, side_name, value_text
 
 ORDER: tuple[Verdict, ...] = ("regressed", "improved", "unchanged", "inconclusive", "failed")
@@ -16,14 +16,19 @@ def focus(result: Result) -> Comparison | None:
     """Return the comparison that the first screen speaks of: the gravest, and explained if any is."""
     if result.bisect and (result.bisect.share or 0) > 1.5 and len(result.cells) <= 1:
         # The last good stop was faster than the good end, so the neighbours overstate what was asked about.
-        return result.main[0]
+        return max(result.main[:-1] or result.main, key=lambda c: c.ratio or 0)
     searched = result.bisect.cell if result.bisect else None
     gravest = result.verdict
     return max(
         result.main,
-        key=lambda c: (c.verdict == gravest, c.cell == searched, c.explanation is not None, c.ratio or 0),
+        key=lambda c: (c.verdict == gravest, c.cell == searched, c.explanation is not None, _size(c)),
         default=None,
     )
+
+
+def _size(comparison: Comparison) -> float:
+    ratio = comparison.ratio or 0
+    return 1 / ratio if ratio and comparison.verdict == "improved" else ratio
 
 
 def _change(comparison: Comparison) -> str:
@@ -57,11 +62,16 @@ def sentence(result: Result, comparison: Comparison) -> str:
 
 def headline(result: Result) -> str:
     """The verdict in a sentence, and then whatever puts it in doubt."""
+    leading = focus(result)
+    result = regions.only(result, leading)
+    verdicts = _verdicts(result)
+    if leading and leading.region and not leading.failure:
+        verdicts = f"{verdicts.removesuffix('.')}, on {regions.name(leading.region)}."
     flagged = [comparison for comparison in result.main if comparison.alerts]
     if len(result.main) == 1 or not flagged:
-        return " ".join([_verdicts(result), *(alert for each in flagged for alert in each.alerts)])
+        return " ".join([verdicts, *(alert for each in flagged for alert in each.alerts)])
     names = listed(shortened(row_names(result, flagged)), 3)
-    return f"{_verdicts(result)} There is doubt about {names}. {flagged[0].alerts[0]}"
+    return f"{verdicts} There is doubt about {names}. {flagged[0].alerts[0]}"
 
 
 def _verdicts(result: Result) -> str:
@@ -113,6 +123,7 @@ def answers(result: Result) -> list[tuple[str, str]]:
     if comparison is None or result.is_sweep:
         return []
     found = []
+    where, result = regions.where(result, comparison), regions.only(result, comparison)
     metric = comparison.deciding
     subject = f"{side_name(result, comparison, 'candidate')}: " if len(result.main) > 1 and not result.bisect else ""
     if comparison.failure:
@@ -122,9 +133,10 @@ def answers(result: Result) -> list[tuple[str, str]]:
         figures = f"{amount(metric.baseline, metric.unit)} → {amount(metric.candidate, metric.unit)}"
         size = f"{figures}, {times(metric.ratio)} ({interval}, {count(metric.pairs, 'pair')})."
         found.append(("How large", subject + size))
+        found += [("Where", where)] if where else []
         if comparison.verdict == "inconclusive":
             found.append(("What is known", outlook.undecided(result, comparison)))
-        elif comparison.verdict == "unchanged" and comparison.metric == "time" and comparison.pairs:
+        elif comparison.verdict == "unchanged" and comparison.metric == "time" and comparison.pairs and not where:
             calls = count(max(pair.calls for pair in comparison.pairs), "call")
             found.append(("What is known", f"That holds for a process's first {calls}, the most that were made."))
     if fixed := outlook.is_it_fixed(result):
@@ -201,9 +213,10 @@ def warnings(result: Result) -> list[str]:
     found: dict[str, tuple[str, list[str]]] = {}
     sweep = result.is_sweep
     main = result.main
+    is_alone = len(regions.only(result, focus(result)).main) == 1
     for comparison in main:
         # With several comparisons, the headline has room for only the first alert.
-        alerts = comparison.alerts if len(main) > 1 else []
+        alerts = [] if is_alone else comparison.alerts
         for warning in alerts + comparison.warnings:
             is_about_side = comparison.baseline in warning or comparison.candidate in warning
             shape = warning if is_about_side and not sweep else "".join(filter(str.isalpha, warning))

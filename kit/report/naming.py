@@ -8,6 +8,7 @@ from typing import Any
 from kit.base.figures import count
 from kit.model.comparison import SIDES, Comparison, Which
 from kit.model.result import Result
+from kit.report import regions
 
 
 def side_name(result: Result, comparison: Comparison, which: Which) -> str:
@@ -20,7 +21,9 @@ def side_name(result: Result, comparison: Comparison, which: Which) -> str:
             return f"{match[1]} {environment.packages[package]}"
         return match[0].replace("==", " ")
 
-    return re.sub(r"(?<!\S)([A-Za-z][\w.-]*)(?:[=<>~!]=[^\s,]+|[<>][^\s,]+)", resolved, comparison.label(which))
+    return re.sub(
+        r"(?<!\S)([A-Za-z][\w.-]*)(?:\[[\w.,-]*\])?(?:[=<>~!]=[^\s,]+|[<>][^\s,]+)", resolved, comparison.label(which)
+    )
 
 
 def value_text(value: Any) -> str:
@@ -43,6 +46,7 @@ def row_names(result: Result, comparisons: Sequence[Comparison]) -> list[str]:
     names = []
     for comparison in comparisons:
         parts = [_case_part(key, comparison.case[key]) for key in keys if key in comparison.case]
+        parts = [regions.name(comparison.region)] if comparison.region and keys else parts
         if varies["ranks"]:
             parts.append(count(comparison.ranks, "rank"))
         if varies["metric"]:

@@ -12,11 +12,14 @@ from kit.base.errors import InputError
 from kit.inputs import sides
 from kit.inputs.arguments import takes
 from kit.inputs.forms import names
+from kit.inputs.pasted import timed_lines
 from kit.model.comparison import SIDES, Comparison, Which
 from kit.model.plan import Step
 from kit.model.result import Environment, Result
-from kit.model.workload import Workload
-from kit.worker.loading import find_lines, rebound_names
+from kit.model.workload import Region, Workload
+from kit.report import regions
+from kit.worker.loading import rebound_names
+from kit.worker.marking import find_lines
 
 _SCRIPT = Path(__file__).with_name("templates") / "repro.py.txt"
 
@@ -59,8 +62,12 @@ def uv_line(result: Result, comparison: Comparison, step: Step, which: Which) ->
     words = ["uv", "run", "--no-project", "--isolated", "--python", ".".join(own.python.split(".")[:2])]
     words += ["--index", step.settings.index, "--index-strategy", "unsafe-best-match"] if step.settings.index else []
     words += ["--find-links", step.settings.wheelhouse] if step.settings.wheelhouse else []
-    words += ["--exclude-newer", f"{step.settings.as_of}T23:59:59Z"] if step.settings.as_of else []
-    labelled = [name for name, version in own.packages.items() if "+" in version] if step.settings.as_of else []
+    words += ["--exclude-newer", f"{as_of}T23:59:59Z"] if (as_of := step.settings.as_of or comparison.as_of) else []
+    labelled = (
+        [name for name, version in own.packages.items() if "+" in version or (name in own.borrowed and name in wanted)]
+        if as_of
+        else []
+    )
     words += [f"--exclude-newer-package={name}=false" for name in labelled]
     words += [word for name in own.packages if name in wanted for word in ("--with", _pin(own, name))]
     threads = [f"OMP_NUM_THREADS={step.settings.threads}"] if step.settings.threads else []
@@ -71,19 +78,20 @@ def uv_line(result: Result, comparison: Comparison, step: Step, which: Which) ->
 def script(result: Result, comparison: Comparison, step: Step) -> str:
     workload = step.workload
     params = ({"device": comparison.device} if takes(workload, "device") else {}) | comparison.case
-    sources = {"workload.py": _timed_source(workload), **workload.neighbours}
+    workload = _as_lines(workload, comparison.region)
+    sources = {"workload.py": _timed_source(workload, comparison.region), **workload.neighbours}
     lines = [
         text
         for which in SIDES
         for text in (f"{comparison.label(which)}:", f"  {uv_line(result, comparison, step, which)}")
     ]
     values = {
-        "FORM": workload.form,
+        "FORM": "script" if workload.runs_whole else workload.form,
         "FUNCTION": workload.function,
         "PARAMS": params | step.elsewhere,
         "DEVICE": comparison.device,
         "ARGUMENTS": list(workload.arguments),
-        "ONCE": step.settings.once or workload.form == "script",
+        "ONCE": step.settings.once or workload.runs_whole,
         "RANKS": comparison.ranks,
     }
     header = "".join(f"#   {part}\n" for line in lines for part in line.splitlines())
@@ -102,11 +110,25 @@ def _literal(source: str) -> str:
     return repr(source)
 
 
-def _timed_source(workload: Workload) -> str:
+def _as_lines(workload: Workload, region: Region | None) -> Workload:
+    """Lines that `%timeit` would repeat are repeated here too."""
+    is_repeated = region and "%timeit" in workload.source and (*region.lines, True) in timed_lines(workload.source)
+    return workload.model_copy(update={"form": "lines", "lines": region.lines}) if region and is_repeated else workload
+
+
+def _timed_source(workload: Workload, region: Region | None) -> str:
     try:
         tree = ast.parse(workload.source)
     except SyntaxError:
         return workload.source
+    if workload.runs_whole:
+        # A script that reads a clock prints its own times.
+        if not (region and region.kind == "statements" and (found := find_lines(tree, *region.lines))):
+            return workload.source
+        block, start, stop = found
+        around = ast.parse(f"with timed_lines({regions.name(region).partition(' (')[0]!r}): pass").body[0]
+        around.body, block[start:stop] = block[start:stop], [around]  # type: ignore[attr-defined]
+        return ast.unparse(tree) + "\n"
     if not (workload.lines and (found := find_lines(tree, *workload.lines))):
         return workload.source
     block, start, stop = found

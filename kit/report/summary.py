@@ -34,7 +34,7 @@ def _table(head: list[str], rows: list[list[str]]) -> str:
 def table(view: View) -> tuple[list[str], list[list[str]]]:
     if view.lead and (own := next((each.table for each in view.sections["sweep"] if each.table), None)):
         return list(own.columns), [[cell.partition("\n")[0] for cell in row] for row in own.rows]
-    head = ["Case" if view.is_sweep else "Candidate", "Verdict", "Ratio", "Interval", "Before", "After", "Outputs"]
+    head = [view.row_heading, "Verdict", "Ratio", "Interval", "Before", "After", "Outputs"]
     return head, [
         [
             row.name,

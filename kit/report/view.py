@@ -10,7 +10,7 @@ from kit.model.findings import Explanation
 from kit.model.result import Environment, Machine, Result
 from kit.model.section import Plot, Table
 from kit.model.workload import Workload
-from kit.report import answers, forest, heat, outlook, plots, repro, studies
+from kit.report import answers, forest, heat, outlook, plots, regions, repro, studies
 from kit.report.drawing import Picture
 from kit.report.measurements import has_a_story
 from kit.report.naming import row_names, side_name, value_text
@@ -117,14 +117,27 @@ class View:
         return [row for row in rows if row.state != "unsupported" or not self.is_sweep][:30]
 
     def detailed(self) -> list[Row]:
-        return [] if self.is_sweep else [row for row in self.main if row.metric.ratio][:MOST_DETAILED]
+        """A script's regions share its outputs, and have no metric but their time."""
+        rows = [row for row in self.main if row.metric.ratio and not self.is_sweep]
+        return [row for row in rows if not row.comparison.region or self._is_in_focus(row)][:MOST_DETAILED]
+
+    def _is_in_focus(self, row: Row) -> bool:
+        return self.focus is not None and row.comparison.case == self.focus.case
+
+    @property
+    def row_heading(self) -> str:
+        has_regions = len({repr(each.case) for each in self.result.main if each.region}) > 1
+        return "Case" if self.is_sweep else "Region" if has_regions else "Candidate"
+
+    def regions_beside(self) -> Table | None:
+        return regions.table(self.result, self.focus) if self.focus and self.focus.regions else None
 
     def workloads(self) -> list[Workload]:
         return list({step.workload.source: step.workload for step in self.result.plan.steps}.values())[:4]
 
     def parameters(self) -> str:
         """Return the arguments that all the main comparisons share."""
-        cases = [c.case for c in self.result.main if c.step >= 0]
+        cases = [c.case for c in self.result.main if c.step >= 0 and not c.region]
         shared = {k: v for k, v in (cases[0] if cases else {}).items() if all(case.get(k) == v for case in cases)}
         return ", ".join(f"{key}={value_text(value)!s:.200}" for key, value in shared.items() if value != "")
 
@@ -175,6 +188,9 @@ def machine_facts(machine: Machine) -> list[tuple[str, str]]:
 
 
 def _method(comparison: Comparison) -> str:
+    if comparison.region:
+        kind = "forked" if comparison.method == "forked" else "fresh"
+        return f"the script runs as written in {kind} processes, the sides in random order"
     text = METHODS[comparison.method or "forked"]
     if any(pair.sliced for pair in comparison.pairs):
         return f"{text}, each call in slices, which add up to a tenth to both sides' times"

@@ -15,7 +15,8 @@ from kit.model.comparison import Comparison, Failure, Which
 from kit.model.front import spell
 from kit.model.plan import Case, Plan, Step
 from kit.model.result import Result
-from kit.runs import fixes, history, oversubscription, store, trial
+from kit.model.workload import Region
+from kit.runs import completing, fixes, history, oversubscription, regions, store, trial
 from kit.runs.search import Search
 
 
@@ -50,7 +51,8 @@ def build_environments(plan: Plan) -> None:
     with contextlib.ExitStack() as held:
         for step in plan.steps:
             with contextlib.suppress(SideError):
-                prepare(step, held)
+                whole, _ = completing.with_requirements(step, lambda each: prepare(each, held))
+                prepare(whole, held)
 
 
 def place(step: Step) -> placement.Placement:
@@ -60,12 +62,17 @@ def place(step: Step) -> placement.Placement:
     return placement.Placement(placement.offered(step.settings.device))
 
 
+def _sides_key(step: Step) -> str:
+    return step.model_dump_json(include={"workload", "baseline", "candidate", "settings"})
+
+
 class Runner:
     def __init__(self, plan: Plan, folder: Path, held: contextlib.ExitStack) -> None:
-        self.plan = plan
+        # Its steps are completed on the way, and the caller's plan must stay as it is.
+        self.plan = plan.model_copy(update={"steps": list(plan.steps)})
         self.folder = folder
         self.held = held
-        self.result = store.new_result(plan, plan.digest())
+        self.result = store.new_result(self.plan, plan.digest())
         self.save = store.Saver(self.result, folder)
         self._prepared: dict[str, dict[Which, Prepared] | SideError] = {}
         self._known: dict[str, Comparison] = {}
@@ -80,7 +87,7 @@ class Runner:
         self._known = {comparison.key: comparison for comparison in stored.comparisons}
         for comparison in stored.comparisons:
             was, now = (plan.steps[comparison.step].settings for plan in (stored.plan, self.plan))
-            more_time = comparison.verdict == "inconclusive" and was.budget != now.budget
+            more_time = regions.leader(stored, comparison).verdict == "inconclusive" and was.budget != now.budget
             if comparison.verdict == "failed":
                 # Samples from before an install failed are sound.
                 if not (comparison.failure and comparison.failure.kind == "install"):
@@ -101,25 +108,41 @@ class Runner:
             placement.offered(step.settings.device)
             if step.bisect:
                 histories[index] = history.between(step)
-            else:
+            step = self.plan.steps[index] = self._completed(step)
+            if not step.bisect:
                 with contextlib.suppress(SideError):
                     if self._placement(step).problem:
                         self._auto = self._placement(step)
                 self._comparisons(step, index, "")
+        slow: Region | None = None
         for index, step in enumerate(self.plan.steps):
             if step.bisect:
                 search = Search(step, histories[index], functools.partial(self.compare, index), self.prepared)
                 self.result.bisect = search.found
                 search.run()
             else:
+                # A fix is judged on the region that was slow.
+                step = step.model_copy(update={"region": slow}) if step.fixes else step
                 comparison = self.compare(index, step)
+                slow = slow if step.fixes else comparison.region
                 if step.fixes and (bad := fixes.may_be_partly_fixed(self.result, comparison)):
                     direct = {"baseline": self.plan.steps[bad.step].candidate, "role": "probe", "depth": "verdict"}
                     self.compare(index, step.model_copy(update=direct))
         self.result.complete = True
 
+    def _completed(self, step: Step) -> Step:
+        try:
+            whole, notes = completing.with_requirements(step, self.prepared)
+        except SideError:
+            return step
+        self.note(*notes)
+        return whole
+
+    def note(self, *notes: str) -> None:
+        self.result.notes += [note for note in notes if note not in self.result.notes]
+
     def prepared(self, step: Step) -> dict[Which, Prepared]:
-        key = step.model_dump_json(exclude={"cases"})
+        key = _sides_key(step)
         if key not in self._prepared:
             try:
                 self._prepared[key] = prepare(step, self.held)
@@ -131,7 +154,7 @@ class Runner:
         return found
 
     def _placement(self, step: Step) -> placement.Placement:
-        key = step.model_dump_json(exclude={"cases"})
+        key = _sides_key(step)
         if key not in self._placed:
             self._placed[key] = placement.choose(step, self.prepared(step))
         return self._placed[key]
@@ -144,34 +167,60 @@ class Runner:
         self._auto = self._auto or own
         if own.problem and not self._auto.problem:
             raise SideError(Failure(side=own.side, kind="mismatch", cause=own.problem))
-        note = f"This ran on the CPU, because {self._auto.problem}"
-        if self._auto.problem and note not in self.result.notes:
-            self.result.notes.append(note)
+        if self._auto.problem:
+            self.note(f"This ran on the CPU, because {self._auto.problem}")
         return self._auto.device
 
     def compare(self, index: int, step: Step, settled: Settled = has_verdict, tag: str = "") -> Comparison:
-        """Measure a step's cases, or whichever of them an earlier run left unfinished. Return the first."""
+        """Measure a step's cases, or those that are unfinished. Return the first, or its region that changed most."""
         comparisons = self._comparisons(step, index, tag)
+        pending = [comparison for comparison in comparisons if not comparison.done]
+        step = self._measure_on_a_day_that_works(step, comparisons, settled)
+        leading = regions.leader(self.result, comparisons[0])
+        if pending and len(comparisons) == 1 and step.depth == "cause" and step.settings.explain:
+            focused = step.model_copy(update={"region": leading.region})
+            leading.oversubscription = oversubscription.check(leading, focused, functools.partial(self.compare, index))
+        for comparison in (*pending, *regions.of(self.result, comparisons[0])):
+            comparison.done = True
+        self.save()
+        return leading
+
+    def _measure_on_a_day_that_works(self, step: Step, comparisons: list[Comparison], settled: Settled) -> Step:
+        """Old releases break on today's dependencies, so a failure is tried again with those of their own day."""
+        first = comparisons[0]
+        if not first.as_of:
+            self._measure(step, comparisons, settled)
+            has_run = any(each.pairs or not each.failure for each in comparisons) or not first.environments
+            first.as_of = None if has_run else completing.day_to_try(first.failure, step, self.prepared(step))
+            if not first.as_of:
+                return step
+        today = [(each.failure, each.environments) for each in comparisons]
+        dated = completing.dated(step, first.as_of, self.prepared(step))
+        for each in comparisons:
+            each.as_of, each.failure = first.as_of, None
+        self._measure(dated, comparisons, settled)
+        if first.pairs or not (failure := today[0][0]):
+            self.note(f"Packages are those of {first.as_of}, when the newer side came out, since today's fail.")
+            return dated
+        failure.advice = f"It also fails with the packages of {first.as_of}, when the newer side came out."
+        for each, (before, environments) in zip(comparisons, today, strict=True):
+            each.as_of, each.environments = None, environments
+            each.fail(before or failure)
+        return step
+
+    def _measure(self, step: Step, comparisons: list[Comparison], settled: Settled) -> None:
         pending = [comparison for comparison in comparisons if not comparison.done]
         try:
             prepared, device = self.prepared(step), self._device(step)
         except SideError as error:
             for comparison in pending:
                 comparison.fail(error.failure)
-        else:
-            for comparison in comparisons:
-                self._note_environments(comparison, prepared)
-            if pending:
-                with locks.machine():
-                    trial.measure(step, prepared, device, comparisons, settled, self.save)
-        if pending and len(comparisons) == 1 and step.depth == "cause" and step.settings.explain:
-            pending[0].oversubscription = oversubscription.check(
-                pending[0], step, functools.partial(self.compare, index)
-            )
-        for comparison in pending:
-            comparison.done = True
-        self.save()
-        return comparisons[0]
+            return
+        for comparison in comparisons:
+            self._note_environments(comparison, prepared)
+        if pending:
+            with locks.machine():
+                trial.measure(step, prepared, device, comparisons, settled, self.save)
 
     def _comparisons(self, step: Step, index: int, tag: str) -> list[Comparison]:
         return [self._comparison(step, index, case, tag) for case in step.cases]
@@ -184,7 +233,8 @@ class Runner:
             self._known[key] = Comparison(key=key, step=index, role=step.role, **options)
             self.result.comparisons.append(self._known[key])
         # What was stored has been scrubbed, and the workers need the real values.
-        self._known[key].case = case
+        self._known[key].case = step.region.case if step.region else case
+        self._known[key].region = step.region
         return self._known[key]
 
     def _note_environments(self, comparison: Comparison, prepared: dict[Which, Prepared]) -> None:

@@ -73,6 +73,8 @@ class Search:
 
     def _compare_ends(self) -> Comparison:
         ends = self.compare(self._step(self.stops[0], self.stops[-1], "main", "outputs"))
+        # The search follows the region that changed most.
+        self.step = self.step.model_copy(update={"region": ends.region})
         if ends.verdict != "improved":
             return ends
         # The end that was called bad is the faster one, so the two have changed places.

@@ -10,14 +10,19 @@ from kit.bench import alerts, doubts
 from kit.bench.advice import advise
 from kit.bench.bench import Bench
 from kit.bench.pairing import Pairing
+from kit.bench.regions import ScriptSeries
 from kit.bench.sampling import Sampler, Settled
 from kit.bench.series import Series
-from kit.diagnose.agreement import check_outputs, differ, needs_witness
+from kit.diagnose.agreement import Agreement, check_outputs, differ, needs_witness
 from kit.diagnose.explaining import explain
 from kit.envs.preparing import Prepared, SideError
 from kit.model.comparison import Comparison, Failure, Which
 from kit.model.front import spell
 from kit.model.plan import Step
+from kit.model.result import Result
+from kit.report.regions import name
+from kit.runs import regions
+from kit.runs.store import Saver
 
 EXPLAINED_PER_SWEEP = 3
 
@@ -28,13 +33,13 @@ def measure(
     device: str,
     comparisons: list[Comparison],
     settled: Settled,
-    save: Callable[[], None],
+    save: Saver,
 ) -> None:
     conditions = doubts.Conditions.now()
     generation = max((pair.generation for each in comparisons for pair in each.pairs), default=0)
     bench = Bench(step, prepared, device, generation)
     with contextlib.closing(bench):
-        cases = {Pairing(bench, _series(comparison)): comparison for comparison in comparisons}
+        cases = {Pairing(bench, _series(comparison, step)): comparison for comparison in comparisons}
 
         def take(pairing: Pairing, measure_pair: Callable[[], None]) -> None:
             try:
@@ -46,7 +51,9 @@ def measure(
                 _record(cases[pairing], pairing)
                 if pairing.outputs_differ is None and step.depth in ("cause", "outputs"):
                     pairing.outputs_differ = differ(pairing)
-            progress.observer().measured(cases[pairing].key, _progress_line(cases[pairing]), cases[pairing].deciding)
+            _judged(step, pairing, cases[pairing], save.result)
+            leading = regions.leader(save.result, cases[pairing])
+            progress.observer().measured(cases[pairing].key, _progress_line(leading), leading.deciding)
             save()
 
         if step.depth == "profile":
@@ -58,10 +65,22 @@ def measure(
         for pairing, comparison in pending.items():
             if not comparison.failure:
                 _record(comparison, pairing)
-        _explain(step, pending)
-        for pairing, comparison in pending.items():
-            _conclude(comparison, pairing)
-            comparison.warnings = list(doubts.about(comparison, pairing, conditions))
+        judged = {pairing: _judged(step, pairing, each, save.result) for pairing, each in pending.items()}
+        _explain(step, {pairing: each for group in judged.values() for pairing, each in group.items()})
+        for whole, group in judged.items():
+            agreement = _agreement(whole, pending[whole])
+            for pairing, comparison in group.items():
+                _conclude(comparison, pairing, agreement)
+                comparison.warnings = list(doubts.about(comparison, pairing, conditions))
+
+
+def _judged(step: Step, pairing: Pairing, comparison: Comparison, result: Result) -> dict[Pairing, Comparison]:
+    """Return what gets a verdict: the comparison itself or, where they decide, its script's regions."""
+    if not isinstance(pairing.series, ScriptSeries):
+        return {pairing: comparison}
+    parts = [] if comparison.failure else regions.comparisons(comparison, pairing.series, step.role)
+    regions.put(result, comparison, [each for each, _ in parts], step.role)
+    return {pairing.about(series): each for each, series in parts} or {pairing: comparison}
 
 
 def _has_pair(series: Series) -> bool:
@@ -69,12 +88,16 @@ def _has_pair(series: Series) -> bool:
     return bool(series.pairs)
 
 
-def _series(comparison: Comparison) -> Series:
+def _series(comparison: Comparison, step: Step) -> Series:
     kept = {
-        name: getattr(comparison, name)
-        for name in ("case", "metric", "margin", "alpha", "horizon", "extensions", "method")
+        field: getattr(comparison, field)
+        for field in ("case", "metric", "margin", "alpha", "horizon", "extensions", "method")
     }
-    return Series(**kept, pairs=list(comparison.pairs), closed=comparison.done)
+    kept |= {"pairs": list(comparison.pairs), "closed": comparison.done, "region": step.region}
+    if step.region or not step.workload.runs_whole or step.settings.metric != "time":
+        return Series(**kept)
+    known = [each.region for each in comparison.regions]
+    return ScriptSeries(**kept, regions=known, regions_decide=step.workload.form == "regions")
 
 
 def _record(comparison: Comparison, pairing: Pairing) -> None:
@@ -86,6 +109,8 @@ def _record(comparison: Comparison, pairing: Pairing) -> None:
         )
     comparison.pairs, comparison.method, comparison.alpha = list(series.pairs), series.method, series.alpha
     comparison.metrics, comparison.verdict = series.metrics, series.verdict
+    if isinstance(series, ScriptSeries):
+        comparison.verdict, comparison.regions = comparison.deciding.verdict, regions.figures(series)
     comparison.horizon = series.horizon
     comparison.why_apart = pairing.why_apart or pairing.bench.why_apart or comparison.why_apart
     comparison.imported |= pairing.imported
@@ -109,21 +134,28 @@ def _explain(step: Step, cases: dict[Pairing, Comparison]) -> None:
     if step.depth == "cause" and step.settings.explain:
         regressed = [pairing for pairing in measured if pairing.series.verdict == "regressed"]
         to_explain = sorted(regressed, key=lambda pairing: -(pairing.series.ratio or 0))
-    for pairing in to_explain[:EXPLAINED_PER_SWEEP]:
+    # Of a script's regions, only the one that changed most.
+    for pairing in to_explain[: 1 if is_alone else EXPLAINED_PER_SWEEP]:
         if is_alone and needs_witness(pairing):
             # The profile's warm-up call then doubles as the check in a new interpreter.
             pairing.bench.retire_parents()
         measured[pairing].suspects, measured[pairing].explanation = explain(pairing)
 
 
-def _conclude(comparison: Comparison, pairing: Pairing) -> None:
-    """Check the outputs, and let the verdict stand unless an alert voids it."""
+def _agreement(pairing: Pairing, comparison: Comparison) -> Agreement | None:
+    step = pairing.bench.step
+    is_due = comparison.pairs and not comparison.failure and step.depth in ("cause", "outputs")
+    return check_outputs(pairing, len(step.cases) == 1) if is_due else None
+
+
+def _conclude(comparison: Comparison, pairing: Pairing, agreement: Agreement | None) -> None:
+    """Let the verdict stand, unless an alert voids it."""
     if comparison.failure or not comparison.pairs:
         return
     bench = pairing.bench
     is_new = any(side.is_new for side in bench.prepared.values())
     found = list(alerts.about(comparison, is_new, pairing.turns.has_helpers))
-    if bench.step.depth in ("cause", "outputs") and (agreement := check_outputs(pairing, len(bench.step.cases) == 1)):
+    if agreement:
         comparison.outputs, comparison.outputs_detail, comparison.notes, lapses = agreement
         if lapses:
             text = f"Later calls on {comparison.label(lapses)} do not return what its first call did."
@@ -146,5 +178,6 @@ def _announcement(step: Step) -> str:
 def _progress_line(comparison: Comparison) -> str:
     metric = comparison.deciding
     case = ", ".join(value[-40:] for value in comparison.case.values() if value and isinstance(value, str))
+    case = name(comparison.region) if comparison.region else case
     state = f"{count(metric.pairs, 'pair')}, {times(metric.ratio)} ({span(metric)})"
     return f"{comparison.candidate}{f' [{case}]' if case else ''}: {'failed' if comparison.failure else state}"

@@ -9,7 +9,9 @@ import types
 from typing import Any, Callable, NoReturn
 
 from . import seeding
-from .messages import Program
+from .marking import find_lines, statement_at
+from .messages import Outline, Program
+from .script import Script
 
 Work = Callable[[], Any]
 Serve = Callable[[Work], NoReturn]
@@ -30,14 +32,13 @@ def prepare(program: Program) -> None:
 def run(program: Program, params: dict[str, Any], serve: Serve) -> NoReturn:
     """Call `serve` from inside the workload, so that the `with` blocks around timed lines stay open."""
     form = program.form
-    module = types.ModuleType("__main__" if form in ("lines", "script") else program.module)
+    module = types.ModuleType("__main__" if form in ("lines", "script", "regions") else program.module)
     module.__file__ = program.path
     sys.modules[module.__name__] = module
     tree = ast.parse(program.source, program.path)
     seeding.begin(program.device)
-    if form == "script":
-        code = _compile(tree, program)
-        serve(lambda: _run_script(code, module))
+    if program.outline is not None:
+        serve(Script(tree, program.path, Outline(*program.outline), module))
     if form == "lines":
         _run_to_lines(tree, program, module, serve)
     exec(_compile(tree, program), module.__dict__)
@@ -58,27 +59,6 @@ def _compile(tree: ast.Module, program: Program) -> types.CodeType:
     return compile(tree, program.path, "exec", dont_inherit=True)
 
 
-def _run_script(code: types.CodeType, module: types.ModuleType) -> None:
-    try:
-        exec(code, module.__dict__)
-    except SystemExit as stop:
-        if stop.code:
-            raise
-
-
-def find_lines(tree: ast.AST, first: int, last: int) -> tuple[list[ast.stmt], int, int] | None:
-    """Return the block, and the slice of it, whose whole statements lie on these lines."""
-    for node in ast.walk(tree):
-        for field in ("body", "orelse", "finalbody"):
-            block = getattr(node, field, None)
-            if not isinstance(block, list):
-                continue
-            touched = [i for i, s in enumerate(block) if s.lineno <= last and s.end_lineno >= first]
-            if touched and block[touched[0]].lineno >= first and block[touched[-1]].end_lineno <= last:
-                return block, touched[0], touched[-1] + 1
-    return None
-
-
 def rebound_names(timed: list[ast.stmt]) -> list[str]:
     """Each call needs these as they were, or `df = df.dropna()` would be given its own output."""
     names = [node for statement in timed for node in ast.walk(statement) if isinstance(node, ast.Name)]
@@ -91,9 +71,7 @@ def _run_to_lines(tree: ast.Module, program: Program, module: types.ModuleType, 
     assert found is not None
     block, start, stop = found
     timed = block[start:stop]
-    hook = ast.parse("__kit_serve__(globals(), locals())").body[0]
-    for node in ast.walk(hook):
-        ast.copy_location(node, timed[0])
+    hook = statement_at("__kit_serve__(globals(), locals())", timed[0])
     # The timed lines stay behind the hook, unreached, so that a closure still captures what they name.
     block.insert(start, hook)
     whole = _compile(tree, program)

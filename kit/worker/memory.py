@@ -3,9 +3,15 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
+import mmap
+import re
 import resource
 import sys
 from typing import NamedTuple
+
+_POPULATE_READ, _POPULATE_WRITE = 22, 23
+_LARGEST_MAPPING = 8 << 30
 
 
 def _status(field: bytes) -> int | None:
@@ -31,6 +37,25 @@ def reset_peak() -> bool:
             file.write("5")
         return True
     return False
+
+
+def take_over_pages() -> None:
+    """Fault in now what a fork would fault in as it first touches it. That can be most of a short region's time."""
+    libc = ctypes.CDLL(None)
+    with open("/proc/self/maps") as file:
+        mappings = [line.split()[:2] for line in file if "[v" not in line and " /dev/" not in line]
+    for addresses, rights in mappings:
+        start, end = (int(address, 16) for address in addresses.split("-"))
+        if not (rights.startswith("r") and rights.endswith("p")) or end - start > _LARGEST_MAPPING:
+            continue
+        in_memory = ctypes.create_string_buffer((end - start) // mmap.PAGESIZE)
+        libc.mincore(ctypes.c_void_p(start), ctypes.c_size_t(end - start), in_memory)
+        for run in re.finditer(b"\x01+", in_memory.raw):
+            first, size = start + run.start() * mmap.PAGESIZE, len(run[0]) * mmap.PAGESIZE
+            # A kernel before 5.14 refuses, and the faults then come as before.
+            libc.madvise(
+                ctypes.c_void_p(first), ctypes.c_size_t(size), _POPULATE_WRITE if "w" in rights else _POPULATE_READ
+            )
 
 
 class Inherited(NamedTuple):

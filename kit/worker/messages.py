@@ -2,9 +2,40 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
 Tool = Literal["sampler", "tracer", "kernels"]
+
+
+class Outline(NamedTuple):
+    """What to record of a script that runs whole."""
+
+    # The names by which it may call a clock.
+    clocks: Sequence[str] = ()
+    uses_timeit: bool = False
+    # Statements to time: the first line, the last, and whether the script asks for them to be repeated.
+    timed: Sequence[tuple[int, int, bool]] = ()
+    # Whether their last expression is an output, and whether the script may end once they have run often enough.
+    keeps_values: bool = False
+    stops_early: bool = False
+    last_line: int | None = None
+    # Loops that may run over sizes: their lines, their variables, and whether their values are written out.
+    loops: Sequence[tuple[int, int, Sequence[str], bool]] = ()
+    # Lines that print timings, versions or fixed text, and the variables that are none of those, with their lines.
+    unrelated_prints: Sequence[int] = ()
+    assignments: Sequence[tuple[str, int]] = ()
+
+
+class Span(NamedTuple):
+    """A stretch of a script. Each end is the running lines, outermost first, and then `loop:pass` for each loop."""
+
+    start: str
+    end: str
+    # `clock`, `cpu clock`, or `statements` if the lines at the ends are part of it.
+    kind: str
+    labels: dict[str, Any]
+    seconds: list[float]
 
 
 class Program(NamedTuple):
@@ -23,11 +54,13 @@ class Program(NamedTuple):
     device: str
     # The modules whose file and version the worker reports.
     watch: list[str]
+    outline: Outline | None = None
     will_fork: bool = False
 
 
 class Ready(NamedTuple):
     can_fork: bool = False
+    import_seconds: float = 0
 
 
 class Fork(NamedTuple):
@@ -81,6 +114,8 @@ class State(NamedTuple):
     threads: int | None
     # Each watched module's version and file.
     imported: dict[str, tuple[str | None, str | None]]
+    # The fields of each `Span` of a script.
+    spans: list[Any]
 
 
 class Turn(NamedTuple):
@@ -144,6 +179,8 @@ class Profile(NamedTuple):
     tool: Tool
     calls: int
     limit: float
+    # The ends of the one span of a script to profile.
+    span: tuple[str, str] | None = None
 
 
 class Costs(NamedTuple):
@@ -159,6 +196,8 @@ class Costs(NamedTuple):
     operators: Any = ()
     backward: Any = ()
     operators_cut_short: bool = False
+    # How many calls the tracer's counts are of.
+    repeats: int = 1
 
 
 class Raised(NamedTuple):

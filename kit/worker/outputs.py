@@ -13,10 +13,12 @@ import os
 import sys
 from collections import deque
 from collections.abc import Iterable, Mapping, Set
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 MAX_BYTES = 256 << 20
 MAX_ITEMS = 1_000_000
+# Nobody asked for a script's variables to be compared, so a large one is not worth a wait.
+MAX_ITEMS_OF_VARIABLE = 20_000
 # An array is copied this many values at a time, so that saving a large one takes little memory.
 PIECE = 1 << 20
 MAX_DEPTH = 40
@@ -25,10 +27,21 @@ MAX_CHARACTERS = 8 << 20
 _PRINTED = ("datetime", "pathlib", "uuid", "fractions", "pandas._libs")
 
 
+class Evidence(NamedTuple):
+    """A script returns nothing. This is what it printed, and some of its values by name."""
+
+    printed: str
+    values: dict[str, Any]
+
+
 def save(output: Any, path: str) -> None:
     """Write `path` with the structure, and `path.bin` with the contents of its arrays."""
     with open(path + ".bin", "wb") as blob:
-        tree = _Encoder(blob).encode(output, 0)
+        if isinstance(output, Evidence):
+            values = {name: _Encoder(blob, MAX_ITEMS_OF_VARIABLE).encode(v, 0) for name, v in output.values.items()}
+            tree: Any = {"kind": "evidence", "printed": output.printed, "values": values}
+        else:
+            tree = _Encoder(blob, MAX_ITEMS).encode(output, 0)
     with open(path + ".draft", "w") as file:
         json.dump(tree, file)
     os.replace(path + ".draft", path)
@@ -42,8 +55,9 @@ def _is(value: Any, module: str, name: str) -> bool:
 class _Encoder:
     """Plain values stay as they are. Everything else becomes an object with a `kind`."""
 
-    def __init__(self, blob: BinaryIO) -> None:
+    def __init__(self, blob: BinaryIO, most_items: int) -> None:
         self.blob = blob
+        self.most_items = most_items
         self.items = 0
         self.characters = 0
         # The containers that are being encoded, outermost first.
@@ -51,7 +65,7 @@ class _Encoder:
 
     def encode(self, value: Any, depth: int) -> Any:
         self.items += 1
-        if depth > MAX_DEPTH or self.items > MAX_ITEMS:
+        if depth > MAX_DEPTH or self.items > self.most_items:
             return {"kind": "opaque", "type": "a structure too large to compare"}
         if value is None or type(value) in (bool, float):
             return value
@@ -115,7 +129,7 @@ class _Encoder:
         encoded = []
         for value in values:
             encoded.append(self.encode(value, depth))
-            if self.items > MAX_ITEMS:
+            if self.items > self.most_items:
                 break
         return encoded
 

@@ -31,13 +31,15 @@ def main(fd: int) -> NoReturn:
     program = channel.receive()
     if program is None:
         os._exit(0)
+    began = time.monotonic()
     try:
         # Fresh processes are what memory is judged on, and garbage would raise their peak.
         with _collecting_once() if program.will_fork else contextlib.nullcontext():
             loading.prepare(program)
     except BaseException as error:
         serving.fail(channel, error)
-    channel.send(Ready(can_fork=program.will_fork and _fork_is_safe(program.device)))
+    seconds = time.monotonic() - began
+    channel.send(Ready(program.will_fork and _fork_is_safe(program.device), seconds))
     while (order := channel.receive()) is not None:
         if isinstance(order, SetUp):
             serving.serve(channel, program, order, memory.Inherited())
@@ -86,6 +88,8 @@ def _fork_worker(channel: Channel, program: Program, order: Fork) -> int:
     os.close(log)
     _forget_exit_handlers()
     os.environ.update(order.variables)
+    if program.outline:
+        memory.take_over_pages()
     own = Channel(line)
     serving.serve(own, program, own.receive(), inherited.after_fork())
 

@@ -11,6 +11,7 @@ from typing import Any, Callable
 
 from . import operators, timing
 from .messages import Costs, Profile
+from .script import Script
 from .stacks import Stack, listed, stack_of
 from .tracing import Tracer
 
@@ -26,15 +27,19 @@ class _Sampler(threading.Thread):
         self.threaded = 0.0
         self.main = threading.get_ident()
         self.done = False
+        # When the present stretch began, or None between stretches.
+        self.since: float | None = None
         self.cpu: dict[int, float] = {}
 
     def run(self) -> None:
         last = time.perf_counter()
         while not self.done:
             time.sleep(SAMPLE_EVERY)
-            frames = sys._current_frames()
-            elapsed = time.perf_counter() - last
-            last += elapsed
+            frames, since = sys._current_frames(), self.since
+            if since is None:
+                continue
+            before, last = max(last, since), time.perf_counter()
+            elapsed = last - before
             main = stack_of(frames.get(self.main))
             helpers = [i for i in frames if i not in (self.main, self.ident) and self._is_busy(i, elapsed)]
             # A helper thread works for whatever the main thread is waiting in.
@@ -56,39 +61,73 @@ class _Sampler(threading.Thread):
         return False
 
 
-def sample(work: Callable[[], Any], order: Profile) -> Costs:
-    sampler = _Sampler()
-    interval = sys.getswitchinterval()
-    sys.setswitchinterval(SAMPLE_EVERY / 2)
-    sampler.start()
-    try:
-        seconds = timing.time_block(work, order.calls).seconds
-    finally:
-        sampler.done = True
-        sampler.join()
-        sys.setswitchinterval(interval)
-    return Costs(seconds, listed(sampler.weights, order.calls), threaded=sampler.threaded / order.calls / seconds)
+class _Sampling:
+    """Samples from each `begin` to its `end`."""
+
+    def __init__(self, order: Profile) -> None:
+        self.seconds, self.calls = 0.0, 0
+        self.interval = sys.getswitchinterval()
+        sys.setswitchinterval(SAMPLE_EVERY / 2)
+        self.sampler = _Sampler()
+        self.sampler.start()
+
+    def begin(self) -> None:
+        self.sampler.since = self.began = time.perf_counter()
+
+    def end(self, calls: int) -> None:
+        self.sampler.since = None
+        self.seconds += time.perf_counter() - self.began
+        self.calls += calls
+
+    def finish(self) -> Costs:
+        self.sampler.done = True
+        self.sampler.join()
+        sys.setswitchinterval(self.interval)
+        calls, threaded = max(1, self.calls), self.sampler.threaded / max(self.seconds, 1e-9)
+        return Costs(self.seconds / calls, listed(self.sampler.weights, calls), threaded)
 
 
-def trace(work: Callable[[], Any], order: Profile) -> Costs:
-    """Count the calls of one call, and record torch's operators if it uses any."""
-    torch = sys.modules.get("torch")
-    tracer = Tracer(time.perf_counter, order.limit)
-    with operators.Recording(torch, kernels=False) as recording:
-        start = time.perf_counter()
-        tracer.start(getattr(getattr(torch, "autograd", None), "_get_sequence_nr", None))
-        try:
-            timing.time_once(work)
-        finally:
-            sys.setprofile(None)
-        seconds = time.perf_counter() - start
-    return tracer.finish(recording.summarize(tracer.sequence, order.limit))._replace(seconds=seconds)
+class _Tracing:
+    """Counts the calls of one stretch, and records torch's operators or kernels. Of several it keeps the second."""
+
+    def __init__(self, order: Profile) -> None:
+        self.order = order
+        self.stretches = 0
+        self.costs = Costs()
+
+    def begin(self) -> None:
+        self.stretches += 1
+        if self.stretches > 2:
+            return
+        torch = sys.modules.get("torch")
+        self.recording = operators.Recording(torch, kernels=self.order.tool == "kernels").__enter__()
+        self.tracer = Tracer(time.perf_counter, self.order.limit)
+        self.began = time.perf_counter()
+        if self.order.tool == "tracer":
+            self.tracer.start(getattr(getattr(torch, "autograd", None), "_get_sequence_nr", None))
+
+    def end(self, calls: int) -> None:
+        if self.stretches > 2:
+            return
+        sys.setprofile(None)
+        seconds = time.perf_counter() - self.began
+        self.recording.__exit__(None, None, None)
+        costs = self.tracer.finish(self.recording.summarize(self.tracer.sequence, self.order.limit))
+        self.costs = costs._replace(seconds=seconds, repeats=calls)
+
+    def finish(self) -> Costs:
+        sys.setprofile(None)
+        return self.costs
 
 
-def kernels(work: Callable[[], Any], order: Profile) -> Costs:
-    with operators.Recording(sys.modules.get("torch"), kernels=True) as recording:
-        timing.time_once(work)
-    return recording.summarize([], order.limit)
-
-
-TOOLS = {"sampler": sample, "tracer": trace, "kernels": kernels}
+def profile(work: Callable[[], Any], order: Profile) -> Costs:
+    tool = _Sampling(order) if order.tool == "sampler" else _Tracing(order)
+    if order.span and isinstance(work, Script):
+        work.keeper.watched = (*order.span, tool)
+        work()
+    else:
+        calls = order.calls if order.tool == "sampler" else 1
+        tool.begin()
+        timing.time_block(work, calls)
+        tool.end(calls)
+    return tool.finish()

@@ -26,11 +26,13 @@ from .messages import (
     Raised,
     Ready,
     SetUp,
+    Span,
     State,
     Timings,
     Turn,
     WatchClock,
 )
+from .script import Script
 from .stacks import is_ours
 
 
@@ -95,6 +97,7 @@ class _Server:
         self.allocations = allocations
         self.first_call = 0.0
         self.iterator: str | None = None
+        self.spans: list[Span] = []
 
     def answer(self, channel: Channel) -> NoReturn:
         handlers: Any = {
@@ -126,6 +129,9 @@ class _Server:
             raise TypeError(f"the timed function returned a {kind}, which has done no work yet. Run it to its end")
         self.first_call = block.seconds + late
         self.iterator = type(output).__name__ if _is_lazy(output) else None
+        if isinstance(self.work, Script):
+            self.spans = self.work.keeper.spans()
+            output = self.work.evidence(self.spans)
         state = self.state()
         if order.save_output_to:
             outputs.save(output, order.save_output_to)
@@ -176,6 +182,7 @@ class _Server:
             tf32=found.rounds_to_tf32(),
             threads=getattr(sys.modules.get("torch"), "get_num_threads", _native_threads)(),
             imported={name: _origin(sys.modules[name]) for name in self.program.watch if sys.modules.get(name)},
+            spans=self.spans,
         )
 
     def profile(self, order: Profile) -> Costs:
@@ -183,7 +190,7 @@ class _Server:
         if self.allocations is not None:
             timing.time_once(self.work)
             return self.allocations.finish(Costs())
-        return profiling.TOOLS[order.tool](self.work, order)
+        return profiling.profile(self.work, order)
 
 
 def _is_lazy(output: object) -> bool:

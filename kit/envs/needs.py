@@ -1,0 +1,48 @@
+"""Find at once all that a workload imports and its sides lack."""
+
+import importlib.metadata
+import os
+import sys
+from collections.abc import Iterable
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from kit.envs.preparing import Prepared, shared_words
+from kit.inputs import sides
+from kit.inputs.imports import needed_modules
+from kit.inputs.sides import name_of
+from kit.model.plan import Step
+from kit.model.workload import Workload
+
+
+def third_party(workload: Workload) -> list[str]:
+    local = {name.partition("/")[0].removesuffix(".py") for name in workload.neighbours}
+    return sorted(needed_modules(workload) - sys.stdlib_module_names - local - {"__main__"})
+
+
+def missing(workload: Workload, prepared: Iterable[Prepared]) -> list[str]:
+    """Only a side that the kit has built is known to have nothing but its packages."""
+    built = [side for side in prepared if side.record.kind == "built" and "PYTHONPATH" not in side.variables]
+    present = [{name.partition(".")[0] for name in os.listdir(side.search_path[0])} for side in built]
+    return [module for module in third_party(workload) if any(module not in names for names in present)]
+
+
+def packages_of(modules: Iterable[str]) -> dict[str, str]:
+    """An import name is not a package name, so only the host's metadata is believed, and only if it names one."""
+    wanted = list(modules)
+    owners = importlib.metadata.packages_distributions() if wanted else {}
+    choices = {module: {canonicalize_name(name) for name in owners.get(module, [])} for module in wanted}
+    return {module: names.pop() for module, names in choices.items() if len(names) == 1 and module != "kit"}
+
+
+def declared(step: Step) -> list[str]:
+    """Return what the workload's header asks for, as far as the user has not said otherwise."""
+    given = {name_of(requirement) for requirement in shared_words(step).requirements}
+    own = [each for side in (step.baseline, step.candidate) for each in sides.parse(side.spec).requirements]
+
+    def is_given(wanted: Requirement) -> bool:
+        same = [each for each in own if name_of(each) == name_of(wanted) and wanted.extras <= each.extras]
+        return name_of(wanted) in given or len(same) > 1
+
+    return [line for line in step.workload.requirements if not is_given(Requirement(line))]

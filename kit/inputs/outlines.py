@@ -1,0 +1,172 @@
+"""Decide from a flat script's syntax what a worker should record while it runs."""
+
+import ast
+from collections.abc import Iterator
+
+from kit.inputs import clocks
+from kit.inputs.clocks import Function, identifiers
+from kit.inputs.forms import names
+from kit.inputs.pasted import timed_lines
+from kit.model.workload import Workload
+from kit.worker.marking import called_name, find_lines
+from kit.worker.messages import Outline
+from kit.worker.timekeeping import MOST_PASSES
+
+Loop = ast.For | ast.AsyncFor | ast.comprehension
+_IMPORTS = ast.Import | ast.ImportFrom
+_COMPREHENSIONS = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
+
+
+def outline(workload: Workload) -> Outline:
+    tree = ast.parse(workload.source)
+    incidental = clocks.incidental_names(tree)
+    found = Outline(
+        loops=list(_loops_over_sizes(tree)),
+        unrelated_prints=sorted(_unrelated_prints(tree, incidental)),
+        assignments=[(name, line) for name, line in _assignments(tree.body) if name not in incidental],
+    )
+    if workload.lines:
+        holder = next(node for node in tree.body if (node.end_lineno or 0) >= workload.lines[1])
+        last = None if isinstance(holder, Function | ast.ClassDef) else holder.end_lineno
+        return found._replace(timed=[(*workload.lines, False)], keeps_values=True, stops_early=True, last_line=last)
+    marked = timed_lines(workload.source)
+    if marked or clocks.times_itself(tree):
+        own = {"clocks": sorted(clocks.clock_names(tree)), "uses_timeit": bool(clocks.timer_names(tree))}
+        return found._replace(timed=marked, keeps_values=True, **own)  # type: ignore[arg-type]
+    # With no word from the script on what matters, only what it ends with is taken to be its result.
+    ending = [(name, line) for name, line in found.assignments if line >= tree.body[-1].lineno]
+    return found._replace(timed=list(_statements(tree, workload.form == "script")), assignments=ending)
+
+
+def first_timed_line(found: Outline) -> int | None:
+    return min((first for first, _, _ in found.timed), default=None)
+
+
+def _statements(tree: ast.Module, with_imports: bool) -> Iterator[tuple[int, int, bool]]:
+    """The leading imports are timed where the whole script is, or where it does nothing else."""
+    start = next((place for place, node in enumerate(tree.body) if _works(node)), len(tree.body))
+    opening = [node for node in tree.body[:start] if isinstance(node, _IMPORTS) and not _is_future(node)]
+    if opening and (with_imports or start == len(tree.body)):
+        yield opening[0].lineno, tree.body[start - 1].end_lineno or 0, False
+    for node in _leaves(tree.body[start:], tree):
+        block = find_lines(tree, node.lineno, node.end_lineno or 0)
+        # Statements that share a line are one region, which the first of them gives.
+        if block and next(filter(_works, block[0][block[1] : block[2]]), None) is node:
+            yield node.lineno, node.end_lineno or 0, False
+
+
+def _is_future(node: ast.stmt) -> bool:
+    return isinstance(node, ast.ImportFrom) and node.module == "__future__"
+
+
+def _works(node: ast.stmt) -> bool:
+    if isinstance(node, Function | ast.ClassDef | _IMPORTS):
+        return False
+    is_print = isinstance(node, ast.Expr) and isinstance(node.value, ast.Call) and called_name(node.value) == "print"
+    inside = [each for each in ast.walk(node) if not (is_print and each is getattr(node, "value", None))]
+    kinds = ast.Call | ast.BinOp | ast.Subscript | ast.Compare | ast.AugAssign | ast.Await | ast.While | Loop
+    return any(isinstance(each, kinds) for each in inside)
+
+
+def _leaves(block: list[ast.stmt], tree: ast.Module) -> Iterator[ast.stmt]:
+    """Go into the main guard, a `main()` that is called once, and a loop over a few sizes."""
+    for node in block:
+        is_guard = isinstance(node, ast.If) and "__main__" in ast.unparse(node.test)
+        is_sizes = isinstance(node, ast.For) and _is_written_out(node.iter, tree) and _runs_over_sizes(node, node, tree)
+        if (is_guard or is_sizes) and node.body[0].lineno > node.lineno:  # type: ignore[attr-defined]
+            yield from _leaves(node.body, tree)  # type: ignore[attr-defined]
+        elif main := _main_called_by(node, tree):
+            yield from _leaves(main.body, tree)
+        elif _works(node):
+            yield node
+
+
+def _main_called_by(node: ast.stmt, tree: ast.Module) -> Function | None:
+    main = next((each for each in tree.body if isinstance(each, Function) and each.name == "main"), None)
+    calls_it = isinstance(node, ast.Expr) and "main" in names([node], ast.Load)
+    return main if main and calls_it and len(_uses(tree, "main")) == 1 and node not in ast.walk(main) else None
+
+
+def _uses(tree: ast.AST, name: str) -> list[ast.AST]:
+    found = (node for node in ast.walk(tree) if isinstance(getattr(node, "ctx", None), ast.Load))
+    return [node for node in found if name in (getattr(node, "id", None), getattr(node, "attr", None))]
+
+
+def _is_written_out(values: ast.expr, tree: ast.Module) -> bool:
+    if isinstance(values, ast.Name):
+        given = [n.value for n in ast.walk(tree) if isinstance(n, ast.Assign) and values.id in identifiers(n.targets)]
+        values = given[0] if len(given) == 1 else values
+    return isinstance(values, ast.List | ast.Tuple) and len(values.elts) <= MOST_PASSES
+
+
+def _variables(loop: Loop) -> list[str]:
+    is_counted = isinstance(loop.iter, ast.Call) and called_name(loop.iter) == "enumerate"
+    target = loop.target.elts[-1] if is_counted and isinstance(loop.target, ast.Tuple) else loop.target
+    return [node.id for node in ast.walk(target) if isinstance(node, ast.Name)]
+
+
+def _runs_over_sizes(loop: Loop, whole: ast.AST, tree: ast.Module) -> bool:
+    """A loop is of plain repeats if it only counts, or if its variable is only printed or picks a part of the data."""
+    variables = set(_variables(loop))
+    printed = [node for node in ast.walk(whole) if isinstance(node, ast.Call) and called_name(node) == "print"]
+    shown = {id(node) for call in printed for node in ast.walk(call)}
+    works_in_print = any(isinstance(node, ast.Call) and node not in printed for p in printed for node in ast.walk(p))
+    uses = [use for name in variables for use in _uses(whole, name) if id(use) not in shown or works_in_print]
+    ranges = [n for n in ast.walk(loop.iter) if isinstance(n, ast.Call) and called_name(n) in ("range", "trange")]
+    if not ranges or isinstance(loop.iter, _COMPREHENSIONS) or "product" in identifiers([loop.iter]):
+        return bool(uses)
+    powers = [n.right for n in ast.walk(whole) if isinstance(n, ast.BinOp) and isinstance(n.op, ast.Pow | ast.LShift)]
+    slices = [node.slice for node in ast.walk(whole) if isinstance(node, ast.Subscript)]
+    has_step = len(ranges[0].args) == 3 and not variables & identifiers(slices)
+    return bool(uses) and (has_step or bool(variables & identifiers(powers)))
+
+
+def _loops_over_sizes(tree: ast.Module) -> Iterator[tuple[int, int, list[str], bool]]:
+    for node in ast.walk(tree):
+        if isinstance(node, ast.For | ast.AsyncFor | _COMPREHENSIONS):
+            loops: list[Loop] = [*node.generators] if isinstance(node, _COMPREHENSIONS) else [node]
+            for loop in (loop for loop in loops if _runs_over_sizes(loop, node, tree)):
+                yield node.lineno, node.end_lineno or 0, _variables(loop), _is_written_out(loop.iter, tree)
+
+
+def _unrelated_prints(tree: ast.Module, incidental: set[str]) -> set[int]:
+    lines: set[int] = set()
+    for call in (node for node in ast.walk(tree) if isinstance(node, ast.Call)):
+        given = identifiers(call.args)
+        if called_name(call) in ("print", "write") and (not given or given & incidental):
+            lines.update(range(call.lineno, (call.end_lineno or 0) + 1))
+    return lines
+
+
+def _assignments(block: list[ast.stmt]) -> Iterator[tuple[str, int]]:
+    """Yield the script's global variables, with each line that sets one."""
+    for node in block:
+        if isinstance(node, ast.Assign | ast.AnnAssign | ast.AugAssign):
+            yield from ((name, node.lineno) for name in sorted(names([node], ast.Store)))
+        elif not isinstance(node, Function | ast.ClassDef):
+            yield from _assignments([child for child in ast.iter_child_nodes(node) if isinstance(child, ast.stmt)])
+
+
+def why_not_repeatable(tree: ast.Module, first: int, last: int) -> str:
+    """Say why these lines cannot be lifted out of the script and called again and again, or nothing if they can."""
+    found = find_lines(tree, first, last)
+    assert found is not None
+    timed = found[0][found[1] : found[2]]
+    inside = [node for statement in timed for node in ast.walk(statement)]
+    if any(isinstance(node, ast.Await | ast.AsyncFor | ast.AsyncWith | ast.Yield | ast.YieldFrom) for node in inside):
+        return "they await or yield"
+    if any(isinstance(node, _IMPORTS) for node in inside):
+        return "a finished import does nothing when it is repeated"
+    return "they are reached more than once" if _is_reached_again(tree, timed[0], depth=0) else ""
+
+
+def _is_reached_again(tree: ast.Module, node: ast.AST, depth: int) -> bool:
+    for outer in (each for each in ast.walk(tree) if each is not node and node in ast.walk(each)):
+        if isinstance(outer, ast.For | ast.AsyncFor | ast.While | ast.Lambda | _COMPREHENSIONS):
+            return True
+        if isinstance(outer, Function):
+            uses = _uses(tree, outer.name)
+            # A method such as `forward` is called by code that cannot be seen here.
+            if len(uses) != 1 or depth > 5 or _is_reached_again(tree, uses[0], depth + 1):
+                return True
+    return False
