@@ -68,6 +68,7 @@ def test_good_and_bad(prose, good, bad):
         "I have 1.1.0, 1.2.0, 1.3.0 here.",
         "Slow on 1.2.0. Fast on 1.3.0.",
         "1.2.0: 5 s\n1.3.0: 1 s",
+        "Slow since 1.2.0. It is fast on 1.2.0. I have 1.3.0 and 1.4.0.",
         "Slower from Python 3.11 to 3.12, with toy 1.3.0.",
     ],
 )
@@ -129,6 +130,16 @@ def test_a_package_that_is_not_singled_out(text, words):
     ticket = read(text, package="Toy")
     assert (ticket.package, values(ticket.good, ticket.bad)) == (Found("toy", 0, "given"), ("==1.2.0", "==1.3.0"))
     assert "not a package's name" in read(text, package="-e .").problems[0]
+
+
+def test_a_misspelt_name_is_not_taken_for_another_package():
+    ticket = read("toymaker 1.3.0 is slower than toymaker 1.2.0\nhttps://github.com/makers/toymakers/issues/7")
+    assert values(ticket.package, ticket.good) == ("toymakers", "==1.2.0")
+
+
+def test_colour_codes_are_not_figures():
+    ticket = read(f"Slow\n{URL}\n1.2.0: \x1b[32m5 ms\x1b[0m\n1.3.0: \x1b[31m40 ms\x1b[0m{fenced()}")
+    assert values(*ticket.figures) == ("0.005", "0.04")
 
 
 def test_installed_metadata_names_the_package_of_an_import():
@@ -197,10 +208,13 @@ def test_the_size_limit():
         read("é" * (MAX_TICKET // 2 + 1))
 
 
-@pytest.mark.parametrize("unit", ["(", "1.", "a 1.2.3 ", "```\n", "python -c '\n", "x = (\n", " ", "'\\", "[@a]\n"])
+@pytest.mark.parametrize(
+    "unit", ["(", "1.", "a 1.2.3 ", "```\n", "python -c '\n", "x = (\n", " ", "'\\", "[@a]\n", "# %%\n"]
+)
 def test_hostile_text_is_read_quickly(unit):
     began = time.process_time()
-    read("import toy\nx = " + unit * (100_000 // len(unit)))
+    flood = unit * (50_000 // len(unit))
+    read(f"{flood}\nSee:\nimport toy\nx = {flood}")
     assert time.process_time() - began < 5
 
 

@@ -53,8 +53,8 @@ def from_notebook(text: str, name: str) -> Script:
 
 
 def plain_lines(text: str) -> list[str]:
-    """Split text into lines, without the unusual spaces that come with a copy from a web page."""
-    return re.split(r"\r\n?|\n", text.translate(_FROM_WEB_PAGES))
+    """Split text into lines, without a web page's unusual spaces or a terminal's colours."""
+    return re.split(r"\r\n?|\n", re.sub(r"\x1b\[[0-9;]*+m", "", text).translate(_FROM_WEB_PAGES))
 
 
 def _script(source: str, name: str, extras: Extras) -> Script:

@@ -102,7 +102,7 @@ def _end_of_transcript(lines: list[str], start: int) -> int:
 
 def _end_of_code(lines: list[str], start: int) -> int:
     margin = _indent(lines[start])
-    stop, depth, quote, continued = start + 1, 0, "", False
+    stop, depth, quote, continued = 0, 0, "", False
     for index in range(start, len(lines)):
         line, text = lines[index], lines[index].strip()
         if not text:
@@ -117,7 +117,8 @@ def _end_of_code(lines: list[str], start: int) -> int:
         # After the last statement, a line that starts with `#` is a heading.
         if not text.startswith("#") or text == "# ///":
             stop = index + 1
-    return stop
+    # A run of nothing but comments is passed as a whole, or each of its lines would start another scan.
+    return stop or max(index, start + 1)
 
 
 def _indent(line: str) -> int:

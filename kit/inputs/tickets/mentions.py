@@ -121,6 +121,9 @@ def _in_sentence(sentence: str, line: int, is_output: bool, known: Collection[st
 
 def _owner(before: str, after: str, known: Collection[str]) -> tuple[str | None, str, bool]:
     """Return whose version lies between two texts, its operator, and whether it is called a version."""
+    # As `sys.version` prints it.
+    if after.startswith((" (default,", " (main,", " (tags/", " | packaged by")):
+        return "python", "", True
     match = _BEFORE.search(before)
     assert match is not None
     operator = {"≥": ">=", "≤": "<=", "=": "==", "@": "", "-": "", None: ""}.get(match["operator"], match["operator"])

@@ -1,5 +1,6 @@
 """Which package a ticket is about: the one whose versions it sets against each other."""
 
+import difflib
 import re
 from collections import Counter
 from collections.abc import Collection
@@ -50,7 +51,15 @@ class Evidence:
                 self.unknown_modules.append(module)
         self._known = {*self.imported, *self._declared, *filter(None, [self.repository, given])}
         self.mentions = read_mentions(page, prose, self._known)
+        self._mend_spelling()
         self.bare_owner = self._bare_owner()
+
+    def _mend_spelling(self) -> None:
+        """A misspelt name must not be installed, since it may be someone else's package."""
+        names = [*filter(None, [self.repository]), *self.imported][:MAX_CANDIDATES]
+        for mention in self.mentions:
+            if mention.owner and mention.owner not in self._known:
+                mention.owner = next(iter(difflib.get_close_matches(mention.owner, names, 1, 0.9)), mention.owner)
 
     def _provider(self, module: str) -> str | None:
         name = distribution(module)

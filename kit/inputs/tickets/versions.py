@@ -64,7 +64,10 @@ def read_sides(page: Page, mentions: list[Mention], timed: list[tuple[Mention, F
     sides = _from_roles(page, mentions, _roles(mentions, prior, by_words=True) + by_time)
     # Words such as "slow" are the weakest evidence, so they give way where they contradict the rest.
     if not (sides.good or sides.bad) and (firm := _roles(mentions, prior, by_words=False) + by_time):
-        return _from_roles(page, mentions, firm)
+        retried = _from_roles(page, mentions, firm)
+        # "Since 1.2" can also mean "after 1.2", so it does not outweigh a word that calls 1.2 fast.
+        if all(retried.mentions):
+            return retried
     return sides
 
 
