@@ -108,7 +108,7 @@ def compare(
 
     With `check`, a regression or a failed side raises, after the report is written.
     """
-    return _checked(run(plan(workload, baseline, *candidates, **options), out), check)
+    return checked(run(plan(workload, baseline, *candidates, **options), out), check)
 
 
 @lists_options
@@ -122,7 +122,7 @@ def bisect(
     **options: Unpack[Inputs],
 ) -> Result:
     """Find the first bad release or commit between two sides, or the one with the fix. Options as for `compare`."""
-    return _checked(run(plan(workload, good, bad, bisect=True, **options), out), check)
+    return checked(run(plan(workload, good, bad, bisect=True, **options), out), check)
 
 
 @lists_options
@@ -142,10 +142,10 @@ def verify(
     first, *rest = whole.steps
     whole.steps = [first, *(step.model_copy(update={"fixes": first.candidate.label}) for step in rest)]
     whole.command = repeat_command("verify", whole.steps)
-    return _checked(run(whole, out), check)
+    return checked(run(whole, out), check)
 
 
-def _checked(result: Result, check: bool) -> Result:
+def checked(result: Result, check: bool) -> Result:
     if check and (status := result.exit_status(check)):
         raise (RegressionError if status == 1 else RunError)(str(result))
     return result

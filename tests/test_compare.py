@@ -206,12 +206,6 @@ def test_a_shadowing_copy_is_never_measured(house):
     assert {metric.verdict for metric in found.metrics.values()} == {"failed"}
 
 
-def test_a_missing_import_suggests_with(house):
-    script = write("needs.py", "import toy, numpy\nwork = toy.run")
-    done = kit_command("compare", script, "toy==1.0", "toy==2.0", "--check")
-    assert (done.returncode, "--with numpy" in done.stdout) == (3, True)
-
-
 def test_sides_that_resolve_alike_are_flagged(house):
     assert "same packages" in only(kit.compare("slow.py", "toy==1.1", "toy<2", budget=0.5)).warnings[0]
 

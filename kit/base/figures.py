@@ -73,3 +73,8 @@ def listed(words: list[str], most: int = 4) -> str:
 def columns(rows: list[list[str]]) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return ["  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in rows]
+
+
+def printable(text: str) -> str:
+    """A label or a log must not be able to move the cursor or recolour the terminal."""
+    return "".join(character if character.isprintable() or character == "\n" else " " for character in text)

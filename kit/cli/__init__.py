@@ -7,6 +7,7 @@ import sys
 from collections.abc import Sequence
 
 from kit.base.errors import KitError
+from kit.base.figures import printable
 from kit.cli.arguments import parse
 from kit.model import front
 
@@ -28,7 +29,7 @@ def main(words: Sequence[str] | None = None) -> int:
         with front.using(front.Front("command", tuple(options))):
             return int(getattr(commands, command)(**options))
     except KitError as error:
-        print(f"kit: {error}", file=sys.stderr)
+        print(f"kit: {printable(str(error))}", file=sys.stderr)
         return error.exit_status
     except KeyboardInterrupt as stop:
         print(f"kit: {str(stop) or 'Stopped.'}", file=sys.stderr)

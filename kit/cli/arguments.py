@@ -60,6 +60,18 @@ def _verify(add: Add) -> None:
     _workload(add)
 
 
+def _repro(add: Add) -> None:
+    add("ticket", metavar="TICKET", help="a file, a GitHub issue's URL, or - for standard input")
+    add("sides", metavar="GOOD BAD", nargs="*", help="two versions or sides, if not those that the ticket names")
+    add("--package", metavar="NAME", help="the package that it is about, if it does not say")
+    add("--script", metavar="N_OR_FILE", help="which of its scripts to run, or a file to run instead")
+    add("--yes", action="store_true", help="install and run what was read, without asking")
+    add("--dry-run", action="store_true", help="only show what was read")
+    add("--json", dest="as_json", action="store_true", help="with --dry-run, show it as JSON")
+    _options(add, OPTIONS)
+    _out(add)
+
+
 def _run(add: Add) -> None:
     add("params", metavar="PARAMS", help="a params file, or the name of a shipped one such as convnext-quick")
     add("--dry-run", action="store_true", help="check the file and print its cells")
@@ -109,6 +121,7 @@ def _doctor(add: Add) -> None:
 
 
 _COMMANDS = {
+    "repro": ("go from a ticket as it was posted to a report", _repro),
     "compare": ("measure a workload on two or more sides", _compare),
     "bisect": ("find the first bad release or commit, or the fix", _bisect),
     "verify": ("say whether a fix removes a slowdown", _verify),

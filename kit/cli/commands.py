@@ -10,13 +10,14 @@ from typing import Any
 from kit import api
 from kit.base import places, progress
 from kit.base.errors import InputError
-from kit.base.figures import columns, count
+from kit.base.figures import columns, count, printable
 from kit.base.files import write_text
 from kit.base.privacy import Scrubber
 from kit.model.front import spell
+from kit.model.options import OPTIONS
 from kit.model.result import Result
+from kit.model.settings import Settings
 from kit.report.pages import REPORT, write_report
-from kit.report.text import printable
 from kit.report.watchers import watched
 from kit.runs import store
 
@@ -36,6 +37,26 @@ def bisect(file: str, good: str, bad: str, check: bool, **options: Any) -> int:
 
 def verify(file: str, good: str, bad: str, fixes: list[str], check: bool, **options: Any) -> int:
     return _finish(api.verify(file, good, bad, *fixes, **_with_params(**options)), check)
+
+
+def repro(ticket: str, sides: list[str], dry_run: bool, as_json: bool, check: bool, **options: Any) -> int:
+    from kit.ticket import handover, reproducing
+
+    if as_json and not dry_run:
+        raise InputError("--json goes with --dry-run. A run writes result.json.")
+    if len(sides) not in (0, 2):
+        raise InputError("Give both a good and a bad side after the ticket, or neither.")
+    if not dry_run:
+        result = reproducing.repro(ticket, *sides, **options)
+        status = _finish(result, check)
+        print(f"To run it again, here or elsewhere: kit run {Path(result.folder or '', handover.PARAMS)}")
+        return status
+    settings = Settings.of({name: options[name] for name in OPTIONS})
+    reading = reproducing.read(ticket, sides, options["package"], options["script"], settings)
+    print(json.dumps(reading.data(), indent=1) if as_json else reading)
+    if reading.problems:
+        raise InputError("\n".join(reading.problems))
+    return 0
 
 
 def _with_params(params: list[tuple[str, str]] | None, **options: Any) -> dict[str, Any]:

@@ -62,6 +62,14 @@ class RegionFigures(BaseModel):
     time: Metric
 
 
+class Amendment(BaseModel):
+    """What the kit added to the options, after the sides had failed without it."""
+
+    requirements: list[str] = []
+    as_of: str | None = None
+    borrow: list[str] = []
+
+
 class Imported(BaseModel):
     version: str | None = None
     file: str | None = None
@@ -85,8 +93,7 @@ class Comparison(BaseModel):
     # The part of a script that this is about or, for a whole script, what each of its parts showed.
     regions: list[RegionFigures] = Field(default=[], exclude_if=lambda regions: not regions)
     region: Region | None = Field(default=None, exclude_if=lambda region: region is None)
-    # The day that the packages were resolved for, after today's had failed.
-    as_of: str | None = Field(default=None, exclude_if=lambda day: day is None)
+    amendment: Amendment | None = Field(default=None, exclude_if=lambda amendment: amendment is None)
     # Doubts so grave that they stand in the headline, and lesser ones.
     alerts: list[str] = []
     warnings: list[str] = []

@@ -62,7 +62,8 @@ def uv_line(result: Result, comparison: Comparison, step: Step, which: Which) ->
     words = ["uv", "run", "--no-project", "--isolated", "--python", ".".join(own.python.split(".")[:2])]
     words += ["--index", step.settings.index, "--index-strategy", "unsafe-best-match"] if step.settings.index else []
     words += ["--find-links", step.settings.wheelhouse] if step.settings.wheelhouse else []
-    words += ["--exclude-newer", f"{as_of}T23:59:59Z"] if (as_of := step.settings.as_of or comparison.as_of) else []
+    as_of = step.settings.as_of or (comparison.amendment and comparison.amendment.as_of)
+    words += ["--exclude-newer", f"{as_of}T23:59:59Z"] if as_of else []
     labelled = (
         [name for name, version in own.packages.items() if "+" in version or (name in own.borrowed and name in wanted)]
         if as_of

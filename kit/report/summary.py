@@ -12,7 +12,7 @@ MOST_CHARACTERS = 30_000
 MOST_ROWS = 25
 
 
-def _text(text: str) -> str:
+def as_text(text: str) -> str:
     """Keep a user's text from becoming markup, a link, a mention or a Jira macro."""
     flat = " ".join(text.split())[:1200]
     escaped = re.sub(r"([\\`*_\[\]|~{}$])", r"\\\1", flat.replace("&", "&amp;").replace("<", "&lt;"))
@@ -26,7 +26,7 @@ def _block(text: str, language: str = "text") -> str:
 
 
 def _table(head: list[str], rows: list[list[str]]) -> str:
-    shown = [[_text(cell[:120]) for cell in row] for row in rows[:MOST_ROWS]]
+    shown = [[as_text(cell[:120]) for cell in row] for row in rows[:MOST_ROWS]]
     lines = [f"| {' | '.join(row)} |" for row in (head, ["---"] * len(head), *shown)]
     return "\n".join(lines) + (f"\n\nThe report has {len(rows) - MOST_ROWS:,} more." if rows[MOST_ROWS:] else "")
 
@@ -52,18 +52,18 @@ def table(view: View) -> tuple[list[str], list[list[str]]]:
 def markdown(result: Result) -> str:
     view = View(result)
     lead = ("" if result.complete else "Partial run. ") + ("" if view.lead else f"{result.verdict.capitalize()}: ")
-    parts = [f"**{lead}{_text(view.headline)}**"]
-    parts.append("\n".join(f"- **{question}:** {_text(answer)}" for question, answer in view.answers))
+    parts = [f"**{lead}{as_text(view.headline)}**"]
+    parts.append("\n".join(f"- **{question}:** {as_text(answer)}" for question, answer in view.answers))
     parts.append(_table(*table(view)))
     crowd = view.focus.oversubscription if view.focus else None
     if view.focus and view.focus.suspects and not (crowd and crowd.is_cause):
         suspect = view.focus.suspects[0]
         parts += [
-            f"First suspect: {_text(suspect.name)} in {_text(suspect.file)}",
+            f"First suspect: {as_text(suspect.name)} in {as_text(suspect.file)}",
             _block(suspect.diff, "diff"),
         ]
     remarks = [what_failed(f"{row.name}: ", row.comparison.failure) for row in view.failed() if row.comparison.failure]
-    parts += [f"> {_text(remark)}" for remark in (*remarks[:5], *view.warnings, *view.notes)]
+    parts += [f"> {as_text(remark)}" for remark in (*remarks[:5], *view.warnings, *view.notes)]
     ending = ["To repeat it:", _block(result.plan.command, "sh"), "Environment:"]
     ending.append(_block("\n".join(f"{name}: {value}" for name, value in view.facts())))
     while sum(len(part) + 2 for part in (*parts, *ending)) > MOST_CHARACTERS:

@@ -1,15 +1,10 @@
 """A result as plain text, for terminals and logs."""
 
-from kit.base.figures import columns
+from kit.base.figures import columns, printable
 from kit.model.result import Result
 from kit.report.answers import what_failed
 from kit.report.summary import MOST_ROWS, table
 from kit.report.view import View
-
-
-def printable(text: str) -> str:
-    """A label or a log must not be able to move the cursor or recolour the terminal."""
-    return "".join(character if character.isprintable() or character == "\n" else " " for character in text)
 
 
 def plain_text(result: Result) -> str:

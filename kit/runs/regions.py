@@ -10,7 +10,7 @@ from kit.model.result import Result
 # The role of a whole script whose regions decide.
 WHOLE = "script"
 _SHARED = {"baseline", "candidate", "step", "metric", "margin", "ranks", "threads", "device", "method", "why_apart"}
-_SHARED |= {"environments", "imported", "horizon", "extensions", "as_of"}
+_SHARED |= {"environments", "imported", "horizon", "extensions", "amendment"}
 
 
 def figures(series: Series) -> list[RegionFigures]:

@@ -11,7 +11,7 @@ from kit.base.errors import InputError
 from kit.bench import placement
 from kit.bench.sampling import Settled, has_verdict
 from kit.envs.preparing import Prepared, SideError, prepare
-from kit.model.comparison import Comparison, Failure, Which
+from kit.model.comparison import Amendment, Comparison, Failure, Which
 from kit.model.front import spell
 from kit.model.plan import Case, Plan, Step
 from kit.model.result import Result
@@ -76,6 +76,8 @@ class Runner:
         self.save = store.Saver(self.result, folder)
         self._prepared: dict[str, dict[Which, Prepared] | SideError] = {}
         self._known: dict[str, Comparison] = {}
+        # What a workload has turned out to need, for the steps that follow.
+        self._learned: dict[str, Amendment] = {}
         self._placed: dict[str, placement.Placement] = {}
         self._auto: placement.Placement | None = None
         if stored := store.earlier(folder, self.result):
@@ -175,7 +177,7 @@ class Runner:
         """Measure a step's cases, or those that are unfinished. Return the first, or its region that changed most."""
         comparisons = self._comparisons(step, index, tag)
         pending = [comparison for comparison in comparisons if not comparison.done]
-        step = self._measure_on_a_day_that_works(step, comparisons, settled)
+        step = self._measure_and_amend(step, comparisons, settled)
         leading = regions.leader(self.result, comparisons[0])
         if pending and len(comparisons) == 1 and step.depth == "cause" and step.settings.explain:
             focused = step.model_copy(update={"region": leading.region})
@@ -185,28 +187,32 @@ class Runner:
         self.save()
         return leading
 
-    def _measure_on_a_day_that_works(self, step: Step, comparisons: list[Comparison], settled: Settled) -> Step:
-        """Old releases break on today's dependencies, so a failure is tried again with those of their own day."""
+    def _measure_and_amend(self, step: Step, comparisons: list[Comparison], settled: Settled) -> Step:
+        """A side may lack an optional dependency, or break on today's. Return the step as it ran in the end."""
         first = comparisons[0]
-        if not first.as_of:
-            self._measure(step, comparisons, settled)
-            has_run = any(each.pairs or not each.failure for each in comparisons) or not first.environments
-            first.as_of = None if has_run else completing.day_to_try(first.failure, step, self.prepared(step))
-            if not first.as_of:
-                return step
-        today = [(each.failure, each.environments) for each in comparisons]
-        dated = completing.dated(step, first.as_of, self.prepared(step))
-        for each in comparisons:
-            each.as_of, each.failure = first.as_of, None
-        self._measure(dated, comparisons, settled)
-        if first.pairs or not (failure := today[0][0]):
-            self.note(f"Packages are those of {first.as_of}, when the newer side came out, since today's fail.")
-            return dated
-        failure.advice = f"It also fails with the packages of {first.as_of}, when the newer side came out."
-        for each, (before, environments) in zip(comparisons, today, strict=True):
-            each.as_of, each.environments = None, environments
-            each.fail(before or failure)
-        return step
+        amendment = first.amendment or (None if first.pairs else self._learned.get(step.workload.source))
+        failures: list[Failure] = []
+        while True:
+            whole = completing.amended(step, amendment)
+            for each in (each for each in comparisons if not each.done):
+                each.amendment, each.failure = amendment, None
+            self._measure(whole, comparisons, settled)
+            if not first.failure or first.failure.kind == "install" or any(c.pairs or c.done for c in comparisons):
+                break
+            failures.append(first.failure)
+            if not (further := completing.next_amendment(first.failure, whole, amendment, self.prepared(whole))):
+                break
+            progress.status(f"Trying again after {first.failure.cause[:80]}")
+            amendment = further
+        if amendment and first.pairs:
+            self._learned[step.workload.source] = Amendment(requirements=amendment.requirements)
+            self.note(*completing.notes_on(amendment))
+        elif amendment and failures and first.failure:
+            # An attempt that could not be installed says less than the failure that led to it.
+            first.fail(failures[-1])
+            if amendment.as_of and not failures[-1].lacks:
+                failures[-1].advice = f"The packages of {amendment.as_of}, the newer side's day, did not help."
+        return whole
 
     def _measure(self, step: Step, comparisons: list[Comparison], settled: Settled) -> None:
         pending = [comparison for comparison in comparisons if not comparison.done]

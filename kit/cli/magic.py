@@ -1,0 +1,31 @@
+"""The `%%kit` cell magic, whose first line has the grammar of `kit compare`."""
+
+import shlex
+from typing import Any
+
+from kit import api
+from kit.base.errors import InputError
+from kit.cli.arguments import parse
+from kit.model import front
+from kit.model.result import Result
+from kit.notebook.magic import measure_cell
+
+
+def load_ipython_extension(shell: Any) -> None:
+    """`%load_ext kit` calls this."""
+
+    def kit(line: str, cell: str) -> Result:
+        """%%kit BASELINE CANDIDATE... [options of kit compare]: time the cell's last statement on each side."""
+        try:
+            words = shlex.split(line)
+        except ValueError as error:
+            raise InputError(f"Cannot split the %%kit line: {str(error).lower()}.") from None
+        _, options = parse(["compare", "cell", *words])
+        sides, check = [options.pop("baseline"), *options.pop("candidates")], options.pop("check")
+        if options.pop("params") or options.pop("arguments", None):
+            raise InputError("A cell takes no parameters. It reads the kernel's variables by their names.")
+        del options["file"]
+        with front.using(front.Front("command")):
+            return api.checked(measure_cell(cell, shell.user_ns, sides, **options), check)
+
+    shell.register_magic_function(kit, "cell")

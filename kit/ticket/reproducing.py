@@ -1,0 +1,127 @@
+"""Read a ticket, ask, and run it."""
+
+import contextlib
+import os
+import sys
+from pathlib import Path
+from typing import Any, Unpack
+
+from kit import api
+from kit.base.errors import InputError
+from kit.base.files import write_text
+from kit.bench.advice import about_missing
+from kit.envs import needs
+from kit.envs.preparing import SideError, prepare
+from kit.inputs import scripts
+from kit.inputs.replacing import swaps_in
+from kit.inputs.tickets.fetching import ticket_text
+from kit.inputs.tickets.ticket import read_ticket
+from kit.model.front import spell
+from kit.model.options import Options
+from kit.model.plan import Plan, Step
+from kit.model.result import Result
+from kit.model.settings import Settings
+from kit.report.watchers import is_unattended, watched
+from kit.runs import completing
+from kit.runs.steps import repeat_command
+from kit.runs.store import Out
+from kit.ticket import handover
+from kit.ticket.pinning import pins_that_fit
+from kit.ticket.reading import Reading, about_python, reading_of
+
+
+def read(source: str, given: list[str], package: str | None, script: str | int | None, settings: Settings) -> Reading:
+    """This installs nothing, and runs nothing."""
+    if len(given) not in (0, 2):
+        raise InputError("Give both a good and a bad side after the ticket, or neither.")
+    number = int(script) if str(script).isdecimal() else None  # type: ignore[arg-type]
+    own = scripts.script_in(Path(str(script))) if script is not None and number is None else None
+    ticket = read_ticket(ticket_text(source), package=package, script=own or number, has_sides=bool(given))
+    workload = scripts.from_script(ticket.script, handover.SCRIPT, settings) if ticket.script else None
+    return reading_of(ticket, workload, given, settings)
+
+
+@api.lists_options
+def repro(
+    ticket: str | os.PathLike[str],
+    good: str | None = None,
+    bad: str | None = None,
+    *,
+    package: str | None = None,
+    script: str | int | None = None,
+    yes: bool = False,
+    out: Out = None,
+    check: bool = False,
+    **options: Unpack[Options],
+) -> Result:
+    """Measure what a ticket reports: its text, a file, or a GitHub issue's URL. The options are those of `compare`.
+
+    It first shows what it has read, and runs that only with `yes=True` or if you agree when it asks.
+    """
+    options["lines"] = options.get("lines") or scripts.AUTO
+    given = [side for side in (good, bad) if side]
+    reading = read(os.fspath(ticket), given, package, script, Settings.of(options))
+    print(reading, end="\n\n", file=sys.stdout if _can_ask() else sys.stderr, flush=True)
+    if reading.problems:
+        raise InputError("\n".join(reading.problems))
+    if not yes:
+        _ask(reading)
+    with watched():
+        plan = _plan(reading, options)
+        result = api.run(plan, out)
+    _hand_over(result, plan, reading)
+    return api.checked(result, check)
+
+
+def _can_ask() -> bool:
+    return not is_unattended() or (sys.stdin is not None and sys.stdin.isatty())
+
+
+def _ask(reading: Reading) -> None:
+    warning = "This installs those packages and runs that script with your rights."
+    if not _can_ask():
+        raise InputError(f"Nothing was installed or run. {warning} To agree, add {spell('yes', True)}.")
+    with contextlib.suppress(EOFError):
+        for module in reading.unknown_modules:
+            if name := input(f"Which package gives {module}? Leave it empty if one of the others brings it: ").strip():
+                reading.requirements[name] = "given"
+        if input(f"{warning} Go on? [y/N] ").strip().lower() in ("y", "yes"):
+            return
+    raise InputError("Nothing was installed or run.")
+
+
+def _plan(reading: Reading, options: Any) -> Plan:
+    assert reading.workload and reading.good and reading.bad
+    plan = api.plan(reading.workload, reading.good.value, reading.bad.value, title=reading.ticket.title, **options)
+    step = completing.adding(plan.steps[0], list(reading.requirements))
+    with contextlib.ExitStack() as held, contextlib.suppress(SideError):
+        # A side that cannot be installed fails again in the run, which reports it.
+        plain = prepare(step, held)
+        if modules := needs.missing(step.workload, plain.values()):
+            raise InputError(about_missing(modules))
+        plan.notes += about_python(reading.ticket, plain["candidate"].record.python)
+        if completing.is_built(step):
+            pins, notes = pins_that_fit(step, plain, {n: f.value for n, f in reading.ticket.pins.items()}, held)
+            step = completing.adding(step, pins)
+            plan.notes += notes
+    plan.steps, plan.reported = [step], reading.reported
+    plan.command = _command(step)
+    return plan
+
+
+def _command(step: Step) -> str:
+    """The page carries the script with its replacements made, so this works from the page alone."""
+    workload = step.workload.model_copy(update={"path": handover.SCRIPT})
+    settings = step.settings.model_copy(update={"replace": ()})
+    return repeat_command("compare", [step.model_copy(update={"workload": workload, "settings": settings})])
+
+
+def _hand_over(result: Result, plan: Plan, reading: Reading) -> None:
+    assert result.folder and reading.ticket.script
+    amendment = next((each.amendment for each in result.main if each.amendment), None)
+    whole = plan.model_copy(update={"steps": [completing.amended(plan.steps[0], amendment)]})
+    swaps = [f"{old}={new}" for old, new in swaps_in(plan.steps[0].settings.replace).items()]
+    for name, text in handover.files(whole, reading.ticket.script.source, swaps).items():
+        # A resumed run must not undo what the user has changed in them.
+        if not (result.folder / name).exists():
+            write_text(result.folder / name, text)
