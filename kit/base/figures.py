@@ -18,10 +18,13 @@ NOTHING = "–"
 MIB = 1 << 20
 
 
-class Estimate(Protocol):
+class Bounded(Protocol):
     ratio: float | None
     low: float | None
     high: float | None
+
+
+class Estimate(Bounded, Protocol):
     pairs: int
 
 
@@ -47,7 +50,7 @@ def times(ratio: float | None) -> str:
     return f"{ratio:.2f}×" if 0.1 <= ratio < 2 else f"{digits(ratio, 2)}×"
 
 
-def span(metric: Estimate) -> str:
+def span(metric: Bounded) -> str:
     if metric.low is None or metric.high is None:
         return NOTHING if metric.ratio is None else "too few pairs"
     return interval(metric.low, metric.high)

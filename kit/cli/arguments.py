@@ -90,7 +90,10 @@ def _triage(add: Add) -> None:
     add("--skip", action="append", metavar="TEXT", help="leave out tests with all these words")
     add("--min-delta", metavar="PERCENT", help="leave out smaller claims")
     add("--batch-size", type=int, metavar="N", help="for model tests (default: TorchBench's, or 2 on a CPU)")
-    _options(add, (name for name in OPTIONS if name not in ("metric", "ranks", "lines", "replace", "once", "explain")))
+    _options(
+        add,
+        (name for name in OPTIONS if name not in ("metric", "ranks", "lines", "replace", "once", "explain", "proof")),
+    )
     _out(add)
 
 

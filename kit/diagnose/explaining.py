@@ -1,47 +1,115 @@
 """Profile both sides, and say where the added time or memory goes."""
 
 import ast
-from collections import defaultdict
-from collections.abc import Iterator
-from typing import Any, Literal
 
 from kit.base import progress
 from kit.bench.pairing import Pairing
-from kit.diagnose import profiles, suspects
+from kit.diagnose import compiled, deeper, operators, parting, profiles, suspects
+from kit.diagnose.flames import flames
+from kit.diagnose.hot_spots import hot_spots
+from kit.diagnose.leads import Leads
 from kit.diagnose.matching import Matching
 from kit.diagnose.profiles import Profile
-from kit.diagnose.sources import Function
 from kit.envs import host
 from kit.model.comparison import SIDES
 from kit.model.findings import Explanation, HotSpot, LineShare, Suspect
 
-MOST_PER_KIND = 4
-LEAST_SHARE = 0.03
-FAR_MORE_CALLS = 3
 
-Kind = Literal["function", "built-in", "operator", "kernel"]
-# A count, where known, and a cost.
-Cost = tuple[int | None, float]
+class Diagnosis:
+    """What the profiles show. It outlives the workers, so that experiments can start from it."""
 
-
-def explain(pairing: Pairing) -> tuple[list[Suspect], Explanation]:
-    bench = pairing.bench
-    progress.status(f"Profiling {bench.label('baseline')} and {bench.label('candidate')}")
-    try:
+    def __init__(self, pairing: Pairing) -> None:
+        bench = pairing.bench
+        progress.status(f"Profiling {bench.label('baseline')} and {bench.label('candidate')}")
+        self.good, self.bad = (bench.prepared[which] for which in SIDES)
+        self.what = "memory" if bench.settings.judges_memory else "time"
         old, new = profiles.both(pairing)
+        looks_deeper = self.what == "time" and bench.step.depth == "cause"
+        if looks_deeper:
+            deeper.into_children(pairing, old, new)
         matching = Matching(old, new)
-        found, convincing = suspects.rank(old, new, matching)
-        spots = list(_hot_spots(old, new, matching))
-        return found, Explanation(
-            summary=_summary(pairing, spots, found, convincing),
+        self.leads = Leads(self.good, self.bad, old, new, matching)
+        self.ranked = suspects.rank(old, new, matching)
+        self.functions = [each.function for each in self.ranked]
+        for each in self.ranked:
+            each.suspect.package = self.leads.package_of(each.function.file)
+        in_compiled_code = compiled.slower_call(old, new)
+        self.is_convincing = bool(self.ranked) and self.ranked[0].is_good and not in_compiled_code
+        # A suspect that is likely to be proven needs no more than its proof.
+        if looks_deeper and not self.is_convincing:
+            deeper.into_native_code(pairing, old, new)
+        if looks_deeper and not (self.is_convincing and self.leads.can_undo(self.functions[0])):
+            deeper.into_operators(pairing, old, new)
+        self.compiled = compiled.sentence(old, new, in_compiled_code, self.bad.search_path)
+        shapes, self.operator = operators.compare(old, new)
+        self.explanation = Explanation(
+            summary="",
             unit="MiB" if bench.settings.judges_memory else "s",
-            hot_spots=spots,
+            hot_spots=list(hot_spots(old, new, matching)),
             lines=_lines(bench.step.workload.source, old, new),
+            differences=list(filter(None, [*parting.differences(old, new, matching), shapes])),
+            flames=flames(old, new, matching),
             notes=list(dict.fromkeys(old.notes + new.notes)),
         )
+
+    def findings(self, without: list[tuple[str, str]] | None = None) -> tuple[list[Suspect], Explanation]:
+        """`without` are the suspects that have been refuted, each as its file and name."""
+        left = [each for each in self.ranked if each.function.key not in (without or [])]
+        inner = self._inner()
+        if left and left[0].is_good and self.is_convincing:
+            first = left[0].suspect
+            name = f"{first.name}()" + (f" in {first.package}" if first.package else "")
+            how = "is new" if first.change == "new" else "changed"
+            summary = f"The first suspect is {name}: it {how}, and {first.share:.0%} of the added {self.what} passes "
+            summary += f"through it. {inner}"
+        else:
+            summary = self._without_a_suspect(any_changed=bool(self.ranked), inner=inner)
+        explanation = self.explanation.model_copy(update={"summary": summary.strip(), "inner": inner})
+        return [each.suspect for each in left], explanation
+
+    def _top(self) -> HotSpot | None:
+        return next((spot for spot in self.explanation.hot_spots if spot.kind == "function"), None)
+
+    def _inner(self) -> str:
+        """Name the operator or the built-in that has much of it."""
+        spots, top = self.explanation.hot_spots, self._top()
+        inner = [spot for kind in ("operator", "built-in") for spot in spots if spot.kind == kind and spot.mark]
+        if not (inner and top and inner[0].candidate - inner[0].baseline > (top.candidate - top.baseline) / 3):
+            return ""
+        how = "the good side never calls" if inner[0].mark == "new" else "is called far more often"
+        return f"Much of the added {self.what} is in {inner[0].name}, which {how}."
+
+    def _without_a_suspect(self, any_changed: bool, inner: str) -> str:
+        reason = "." if any_changed else f": no Python on the path of the added {self.what} changed."
+        opening, top = f"There is no good suspect{reason}", self._top()
+        if self.compiled:
+            return f"{self.compiled} {self._what_differs(top)}"
+        if top is None:
+            return f"{opening} The profile does not show where the {self.what} goes."
+        where = f"Most is added in {top.name} ({top.where})."
+        return " ".join(filter(None, [opening, where, inner, self._what_differs(top)]))
+
+    def _what_differs(self, top: HotSpot | None) -> str:
+        old, new = self.good.record, self.bad.record
+        was, now = old.packages, new.packages
+        rebuilt = {name for name in now if old.sources.get(name) != new.sources.get(name)}
+        differing = [name for name in now | was if was.get(name) != now.get(name) or name in rebuilt]
+        owner = host.owner(top.where.partition("/")[0], self.bad.search_path) if top else ""
+        differing.sort(key=lambda name: (name != owner, name not in new.named))
+        changes = [f"{name} ({was.get(name, 'absent')} to {now.get(name, 'absent')})" for name in differing[:5]]
+        changes += [f"Python ({old.python} to {new.python})"] if old.python != new.python else []
+        if not changes:
+            return "The sides have the same packages, so look at their variables and parameters."
+        return f"The sides differ in {', '.join(changes)}{' and more' if differing[5:] else ''}."
+
+
+def explain(pairing: Pairing) -> tuple[list[Suspect], Explanation, Diagnosis | None]:
+    try:
+        diagnosis = Diagnosis(pairing)
+        return *diagnosis.findings(), diagnosis
     except Exception as error:
         # The verdict stands without an explanation, whatever went wrong with it.
-        return [], Explanation(summary=f"The cause could not be profiled. {str(error) or repr(error)}.")
+        return [], Explanation(summary=f"The cause could not be profiled. {str(error) or repr(error)}."), None
 
 
 def _lines(source: str, old: Profile, new: Profile) -> list[LineShare]:
@@ -55,81 +123,3 @@ def _lines(source: str, old: Profile, new: Profile) -> list[LineShare]:
             share.baseline += old.lines.get(line, 0)
             share.candidate += new.lines.get(line, 0)
     return [share for share in shares.values() if max(share.baseline, share.candidate) >= 0.01]
-
-
-def _own_costs(side: Profile) -> dict[Function, Cost]:
-    costs: dict[Function, float] = defaultdict(float)
-    for path, weight in side.paths:
-        costs[path[-1][0]] += weight
-    return {function: (side.calls.get(function) or None, costs[function]) for function in side.functions}
-
-
-def _hot_spots(old: Profile, new: Profile, matching: Matching) -> Iterator[HotSpot]:
-    least = LEAST_SHARE * max(new.total - old.total, 0)
-    before = _own_costs(old)
-    rows: dict[Kind, list[tuple[str, str, Any, Cost]]] = {
-        "function": [(f.name, f.file, before.get(matching.before[f] or f), c) for f, c in _own_costs(new).items()],
-        "built-in": [
-            (name, f.name, old.builtins.get((matching.before.get(f) or f, name)), cost)
-            for (f, name), cost in new.builtins.items()
-        ],
-        "operator": [(name, "", old.operators.get(name), cost) for name, cost in new.operators.items()],
-        "kernel": [(name[:200], "", old.kernels.get(name), cost) for name, cost in new.kernels.items()],
-    }
-    for kind, entries in rows.items():
-        spots = [_spot(kind, *entry) for entry in entries if entry[3][1] > least]
-        spots.sort(key=lambda spot: spot.baseline - spot.candidate)
-        yield from (spot for spot in spots[:MOST_PER_KIND] if spot.candidate - spot.baseline > least)
-
-
-def _spot(kind: Kind, name: str, where: str, old: Cost | None, new: Cost) -> HotSpot:
-    calls_before, cost_before = old or (0, 0.0)
-    spot = HotSpot(
-        kind=kind,
-        name=name,
-        where=where,
-        baseline=max(0, cost_before),
-        candidate=new[1],
-        baseline_calls=calls_before,
-        candidate_calls=new[0],
-    )
-    if old is None:
-        spot.mark = "new"
-    elif calls_before and (new[0] or 0) >= FAR_MORE_CALLS * calls_before:
-        spot.mark = "called more"
-    return spot
-
-
-def _summary(pairing: Pairing, spots: list[HotSpot], found: list[Suspect], convincing: bool) -> str:
-    what = "memory" if pairing.bench.settings.judges_memory else "time"
-    inner = [spot for kind in ("operator", "built-in") for spot in spots if spot.kind == kind and spot.mark]
-    top = next((spot for spot in spots if spot.kind == "function"), None)
-    detail = ""
-    if inner and top and inner[0].candidate - inner[0].baseline > (top.candidate - top.baseline) / 3:
-        how = "is new" if inner[0].mark == "new" else "is called far more often"
-        detail = f" Much of that is {inner[0].name}, which {how}."
-    if convincing:
-        how = "is new" if found[0].change == "new" else "changed"
-        return f"{found[0].name}() {how}, and {found[0].share:.0%} of the added {what} passes through it.{detail}"
-    opening = "There is no good suspect" + ("." if found else f": no Python on the path of the added {what} changed.")
-    if top is None:
-        return f"{opening} The profile does not show where the {what} goes."
-    return f"{opening} Most is added in {top.name} ({top.where}).{detail} {_elsewhere(pairing, top, spots)}"
-
-
-def _elsewhere(pairing: Pairing, top: HotSpot, spots: list[HotSpot]) -> str:
-    old, new = (pairing.bench.prepared[which] for which in SIDES)
-    was, now = old.record.packages, new.record.packages
-    rebuilt = {name for name in now if old.record.sources.get(name) != new.record.sources.get(name)}
-    differing = [name for name in now if was.get(name) != now[name] or name in rebuilt]
-    installed = host.distributions(new.search_path)
-    used = {top.where.partition("/")[0].removesuffix(".py")}
-    used |= {"torch"} if any(spot.kind in ("operator", "kernel") for spot in spots) else set()
-    owners = [name for name in differing if used & host.top_modules(installed[name])]
-    names = owners or [name for name in differing if name in new.record.named] or differing
-    changes = ", ".join(f"{name} ({was.get(name, 'absent')} to {now[name]})" for name in names[:5])
-    if old.record.python != new.record.python:
-        changes = ", ".join(filter(None, [changes, f"Python ({old.record.python} to {new.record.python})"]))
-    if not changes:
-        return "The sides have the same packages, so look at their variables and parameters."
-    return f"The cause is likely in compiled code, or in a choice made before the call, in {changes}."

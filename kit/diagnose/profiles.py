@@ -1,7 +1,11 @@
 """Profile one side in an untimed run."""
 
+import contextlib
+import functools
 import math
+import os
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -30,6 +34,7 @@ WAITING_NOTE = (
 
 # Each function on the stack with its running line, outermost first.
 Path = tuple[tuple[Function, int], ...]
+Around = Callable[[int], contextlib.AbstractContextManager[Any]]
 
 
 @dataclass
@@ -46,6 +51,30 @@ class Profile:
     # The share of the time on each line of the timed function.
     lines: dict[int, float] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    standard_builtins: set[str] = field(default_factory=set)
+    modules: set[str] = field(default_factory=set)
+    # What each function was first called with.
+    arguments: dict[Function, dict[str, str]] = field(default_factory=dict)
+    # From a deeper look: operators by name and arguments, and compiled code by function and library.
+    operator_calls: dict[tuple[str, str], tuple[int, float]] = field(default_factory=dict)
+    native: dict[tuple[str, str], float] = field(default_factory=dict)
+
+    @functools.cached_property
+    def inclusive(self) -> dict[Function, float]:
+        """Each function's cost, with that of its callees."""
+        costs: dict[Function, float] = {}
+        for path, weight in self.paths:
+            for function in dict(path):
+                costs[function] = costs.get(function, 0) + weight
+        return costs
+
+    @functools.cached_property
+    def builtins_by_name(self) -> dict[str, tuple[int, float]]:
+        totals: dict[str, tuple[int, float]] = {}
+        for (_, name), (calls, seconds) in self.builtins.items():
+            before = totals.get(name, (0, 0.0))
+            totals[name] = before[0] + calls, before[1] + seconds
+        return totals
 
     @property
     def total(self) -> float:
@@ -76,14 +105,20 @@ def both(pairing: Pairing) -> tuple[Profile, Profile]:
 
 def _profile(pairing: Pairing, which: Which, on_gpu: bool, blocking: bool) -> Profile:
     found = Profile(SourceFiles(pairing.bench.prepared[which].search_path))
-    costs = _run_tools(pairing, which, blocking, found.notes)
+    tools: list[Tool] = ["sampler", "tracer", "kernels"] if blocking else ["sampler", "tracer"]
+    costs = run_tools(pairing, which, tools, found.notes, blocking)
     trace = costs.get("tracer", Costs())
+    found.modules = {module for each in costs.values() for module in each.modules}
+    found.standard_builtins = set(trace.standard_builtins)
+    for file, name, line, arguments in trace.arguments:
+        if (function := found.sources.at(file, name, line)).short_name == name:
+            found.arguments.setdefault(function, arguments)
     if not trace.cut_short:
         for file, name, line, count in trace.calls:
             function = found.sources.at(file, name, line)
             found.calls[function] += math.ceil(count / trace.repeats) if function.short_name == name else 0
     if pairing.bench.settings.judges_memory:
-        found.paths = _paths(found.sources, trace.stacks, 1 / MIB)
+        found.paths = paths_of(found.sources, trace.stacks, 1 / MIB)
         if trace.cut_short:
             found.notes.append("Tracing ran out of time, so later allocations are missing.")
         return found
@@ -93,7 +128,7 @@ def _profile(pairing: Pairing, which: Which, on_gpu: bool, blocking: bool) -> Pr
     # The profile says where the time goes, and the pairs say how much there is. On a GPU they time different
     # things, and stretching one to the other would add time to every function.
     whole = sum(weight for _, weight in costs["sampler"].stacks) if on_gpu else seconds
-    found.paths = _paths(found.sources, stacks, whole / (sum(weight for _, weight in stacks) or 1))
+    found.paths = paths_of(found.sources, stacks, whole / (sum(weight for _, weight in stacks) or 1))
     scale = seconds / max(trace.seconds, seconds)
     for *where, name, count, spent in trace.builtins:
         key = found.sources.at(*where), name
@@ -106,11 +141,18 @@ def _profile(pairing: Pairing, which: Which, on_gpu: bool, blocking: bool) -> Pr
     return found
 
 
-def _run_tools(pairing: Pairing, which: Which, blocking: bool, notes: list[str]) -> dict[Tool, Costs]:
+def run_tools(
+    pairing: Pairing,
+    which: Which,
+    tools: list[Tool],
+    notes: list[str],
+    blocking: bool = False,
+    around: Around | None = None,
+) -> dict[Tool, Costs]:
+    """`around` is entered for the plain calls, with the worker's process id."""
     bench, series = pairing.bench, pairing.series
-    tools: list[Tool] = ["sampler", "tracer", "kernels"] if blocking else ["sampler", "tracer"]
     variables = {"CUDA_LAUNCH_BLOCKING": "1"} if blocking else {}
-    set_up = SetUp(series.case)
+    set_up = SetUp(series.case, spy_of=os.getpid() if around else None)
     if bench.settings.judges_memory:
         tools, set_up = ["tracer"], SetUp(series.case, trace=series.metric, trace_seconds=3 * PASS_LIMIT)
     cold = pairing.once or series.metric != "time"
@@ -133,7 +175,9 @@ def _run_tools(pairing: Pairing, which: Which, blocking: bool, notes: list[str])
                 # A region is reached only by running its whole script.
                 team.timeout = 4 * PASS_LIMIT + 4 * (series.pairs[-1].seconds if span else seconds * calls)
                 for tool in group:
-                    ranks = team.ask(messages.Profile(tool, calls, PASS_LIMIT + 1.5 * seconds, span), Costs, "profile")
+                    order = messages.Profile(tool, calls, PASS_LIMIT + 1.5 * seconds, span)
+                    with around(team.processes[0].pid) if around and tool == "plain" else contextlib.nullcontext():
+                        ranks = team.ask(order, Costs, "profile")
                     costs[tool] = max(ranks, key=lambda rank: rank.seconds)
     except SideError as error:
         if not costs:
@@ -171,5 +215,5 @@ def _with_backward(stacks: list[Any], backward: list[Any]) -> list[Any]:
     return kept + [(stack, weight * moved / known) for stack, weight in backward]
 
 
-def _paths(sources: SourceFiles, stacks: list[Any], scale: float) -> list[tuple[Path, float]]:
+def paths_of(sources: SourceFiles, stacks: list[Any], scale: float) -> list[tuple[Path, float]]:
     return [(tuple((sources.at(*frame[:3]), frame[3]) for frame in stack), w * scale) for stack, w in stacks]

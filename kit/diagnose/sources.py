@@ -36,6 +36,11 @@ class _Bare(ast.NodeTransformer):
     visit_AsyncFunctionDef = visit_FunctionDef
 
 
+def bare(node: Any, is_own: bool = False) -> Any:
+    """Return the code without its docstrings and annotations. With `is_own`, the node itself may be changed."""
+    return _Bare().visit(node if is_own else copy.deepcopy(node))
+
+
 def _documents(decorator: ast.expr) -> bool:
     name = ast.unparse(decorator.func if isinstance(decorator, ast.Call) else decorator)
     return bool(re.search(r"docstring|(^|[._])docs?($|_)|^Appender$|^Substitution$", name))
@@ -63,16 +68,27 @@ class Function:
 
     @functools.cached_property
     def bare(self) -> Definition | None:
-        return self.node and _Bare().visit(copy.deepcopy(self.node))
+        return self.node and bare(self.node)
 
     @functools.cached_property
-    def lines(self) -> list[str]:
-        """Return its code, after the constants that it reads: changing one changes what it does."""
+    def _parts(self) -> list[ast.stmt]:
+        """Its code comes after the constants that it reads: changing one changes what it does."""
         if self.bare is None:
             return []
         read = {getattr(node, "id", None) or getattr(node, "attr", "") for node in ast.walk(self.bare)}
-        constants = [_Bare().visit(copy.deepcopy(self.constants[n])) for n in sorted(read & self.constants.keys())]
-        return "\n".join(ast.unparse(node) for node in (*constants, self.bare)).splitlines()
+        return [*(bare(self.constants[name]) for name in sorted(read & self.constants.keys())), self.bare]
+
+    @functools.cached_property
+    def lines(self) -> list[str]:
+        return "\n".join(map(ast.unparse, self._parts)).splitlines()
+
+    @functools.cached_property
+    def numbers(self) -> list[int | None]:
+        """For each of `lines` that begins a statement, the line of the file where that one begins."""
+        trees = ast.parse("\n".join(self.lines)), ast.Module(self._parts, [])
+        shown, real = ([node.lineno for node in ast.walk(tree) if isinstance(node, ast.stmt)] for tree in trees)
+        known = dict(zip(shown, real, strict=True)) if len(shown) == len(real) else {}
+        return [known.get(number) for number in range(1, len(self.lines) + 1)]
 
     def statements_at(self, line: int) -> list[str]:
         """Return the first line of each statement around that line, innermost last, as it stands in `lines`."""

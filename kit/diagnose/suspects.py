@@ -3,6 +3,7 @@
 import difflib
 from collections import defaultdict
 from collections.abc import Callable
+from typing import NamedTuple
 
 from kit.diagnose.matching import Matching
 from kit.diagnose.profiles import Profile
@@ -14,6 +15,16 @@ LEAST_SHARE = 0.1
 # Below this, a function has changed and is on the path, but nothing ties the change to the cost.
 GOOD_SCORE = 0.27
 MAX_DIFF_LINES = 80
+
+
+class Ranked(NamedTuple):
+    function: Function
+    suspect: Suspect
+    score: float
+
+    @property
+    def is_good(self) -> bool:
+        return self.score >= GOOD_SCORE
 
 
 def _costs(profile: Profile, is_changed: Callable[[Function], bool]) -> tuple[dict[Function, float], ...]:
@@ -55,11 +66,11 @@ def _blame(function: Function, was: Function | None, old: Profile, new: Profile,
     return min(1.0, max(0.3, (costs[1] - expected) / (costs[1] - costs[0])))
 
 
-def rank(old: Profile, new: Profile, matching: Matching) -> tuple[list[Suspect], bool]:
-    """Return the suspects, best first, and whether the first is a good one."""
+def rank(old: Profile, new: Profile, matching: Matching) -> list[Ranked]:
+    """Return the suspects, best first."""
     added = new.total - old.total
     if added <= 0:
-        return [], False
+        return []
     changed = {function for path, _ in new.paths for function, _ in path if matching.is_changed(function)}
     changed_before = {matching.before[function] for function in changed}
     inclusive, own = _costs(new, changed.__contains__)
@@ -76,20 +87,33 @@ def rank(old: Profile, new: Profile, matching: Matching) -> tuple[list[Suspect],
         blame = _blame(function, was, old, new, (before, inclusive[function]))
         share = min(1, gain / added)
         score = share * blame * (0.25 + 0.4 * through_change + 0.35 * nearness)
-        scored.append((score, _suspect(function, was, share)))
-    scored.sort(key=lambda entry: (-entry[0], entry[1].name))
-    return [suspect for _, suspect in scored[:MOST]], bool(scored) and scored[0][0] >= GOOD_SCORE
+        scored.append(Ranked(function, _suspect(function, was, share), score))
+    return sorted(scored, key=lambda each: (-each.score, each.suspect.name))[:MOST]
+
+
+def _numbered_diff(was: Function | None, now: Function) -> list[tuple[str, int | None]]:
+    old = list(zip(was.lines, was.numbers, strict=True)) if was else []
+    new = list(zip(now.lines, now.numbers, strict=True))
+    rows: list[tuple[str, int | None]] = []
+    for group in difflib.SequenceMatcher(None, [text for text, _ in old], now.lines).get_grouped_opcodes(2):
+        rows += [("…", None)] if rows else []
+        for tag, old_start, old_stop, start, stop in group:
+            rows += [(f"-{text}", number) for text, number in old[old_start:old_stop] if tag != "equal"]
+            rows += [(f"{' ' if tag == 'equal' else '+'}{text}", number) for text, number in new[start:stop]]
+    return rows
 
 
 def _suspect(function: Function, was: Function | None, share: float) -> Suspect:
-    lines = list(difflib.unified_diff(was.lines if was else [], function.lines, lineterm="", n=2))[3:]
-    lines = ["…" if line.startswith("@@") else line for line in lines]
-    if len(lines) > MAX_DIFF_LINES:
-        lines[MAX_DIFF_LINES:] = [f"… and {len(lines) - MAX_DIFF_LINES} more lines"]
+    rows = _numbered_diff(was, function)
+    changed = (number for text, number in rows if text.startswith("+") and number)
+    if len(rows) > MAX_DIFF_LINES:
+        rows = [*rows[:MAX_DIFF_LINES], (f"… and {len(rows) - MAX_DIFF_LINES} more lines", None)]
+    lines, numbers = [text for text, _ in rows], [number for _, number in rows]
     return Suspect(
         name=function.name,
         file=function.file,
-        line=function.node.lineno if function.node else 0,
+        line=next(changed, function.node.lineno if function.node else 0),
+        numbers=numbers,
         share=round(share, 3),
         change="changed" if was else "new",
         was=f"{was.name} in {was.file}" if was and was.key != function.key else None,

@@ -41,6 +41,17 @@ def commit_of(checkout: Checkout) -> str:
         raise InputError(f"{checkout.path} has no revision {checkout.revision}.") from None
 
 
+def state_of(checkout: Checkout) -> str:
+    """Return the commit that is built, or nothing for a folder that git does not know."""
+    if checkout.revision is not None:
+        return commit_of(checkout)
+    try:
+        commit = git(checkout.path, "rev-parse", "HEAD") if _is_tracked(checkout.path) else ""
+        return commit and commit + "+changes" * bool(git(checkout.path, "status", "--porcelain", "-uno", "."))
+    except InputError:
+        return ""
+
+
 def wheel_from(source: Checkout | Path, python: Interpreter, sources: uv.Indexes) -> Path:
     """Return a cached wheel. A wheel is copied too, into a folder named for its contents."""
     if isinstance(source, Path):

@@ -6,7 +6,7 @@ import os
 import sys
 import zipfile
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
@@ -135,23 +135,44 @@ def is_from_conda(name: str) -> bool:
     return (distributions()[name].read_text("INSTALLER") or "").strip() == "conda"
 
 
+def owner(top: str, search_path: list[str]) -> str:
+    """Return the package that a top-level module or folder of site-packages belongs to, if any does."""
+    module = top.partition(".")[0]
+    installed = distributions(search_path)
+    likely = sorted(installed, key=lambda name: name != canonicalize_name(module))
+    return next((name for name in likely if module and any(path[0] == top for path in _files(installed[name]))), "")
+
+
 def link(dist: Distribution, site: Path) -> None:
-    _link(_folder(dist).parent, site, _files(dist))
+    for origin, part in parts(dist):
+        if not any((site / above).is_symlink() for above in part.parents[:-1]):
+            _link(origin, site / part)
 
 
-def _link(source: Path, target: Path, files: list[tuple[str, ...]]) -> None:
+def _link(origin: Path, place: Path) -> None:
+    if not (place.exists() or place.is_symlink()):
+        place.parent.mkdir(parents=True, exist_ok=True)
+        place.symlink_to(origin)
+    elif origin.is_dir() and not place.is_symlink():
+        # Another package has put files of its own there.
+        for entry in origin.iterdir():
+            _link(entry, place / entry.name)
+
+
+def parts(dist: Distribution) -> list[tuple[Path, Path]]:
+    """Return the largest files and folders that are this package's alone, each with its path within site-packages."""
+    site = _folder(dist).parent
+    return [(site / part, part) for part in _parts(Path(), _files(dist)) if (site / part).exists()]
+
+
+def _parts(folder: Path, files: list[tuple[str, ...]]) -> Iterator[Path]:
     children: dict[str, list[tuple[str, ...]]] = defaultdict(list)
     for path in files:
         children[path[0]].append(path[1:])
     for name, rests in children.items():
         below = [rest for rest in rests if rest]
-        origin, place = source / name, target / name
-        whole = not below or (("__init__.py",) in below and name != "nvidia") or name.endswith("-info")
-        if place.is_symlink() or not origin.exists():
-            continue
-        if whole and not place.exists():
-            place.symlink_to(origin)
-        elif below:
-            # A namespace that several packages fill: linking it whole would let the others in.
-            place.mkdir(exist_ok=True)
-            _link(origin, place, below)
+        if not below or (("__init__.py",) in below and name != "nvidia") or name.endswith("-info"):
+            yield folder / name
+        elif name != "__pycache__":
+            # A namespace that several packages fill: taking it whole would take the others too.
+            yield from _parts(folder / name, below)

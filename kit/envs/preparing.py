@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import re
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -185,6 +186,7 @@ def _built(side: Side, words: Words, request: Request, resolution: Resolution, h
         named=named,
         shared=sorted(set(map(name_of, request.requirements)) - request.named),
         sources={name: _origin(url) for name, url in direct.items()},
+        commits=_commits(words, request, direct),
         borrowed=resolution.borrowed,
         overridden=resolution.overridden,
         yanked=resolution.yanked,
@@ -193,6 +195,15 @@ def _built(side: Side, words: Words, request: Request, resolution: Resolution, h
     modules = {module: (name, site) for name in watched for module in host.top_modules(installed[name])}
     key = digest(folder.name, named)
     return Prepared(side, key, folder / "bin/python", record, words.variables, modules, [str(site)], is_new)
+
+
+def _commits(words: Words, request: Request, urls: dict[str, str]) -> dict[str, str]:
+    """uv has resolved a URL's branch to its commit. The side's own lines end with its checkouts, and then its URLs."""
+    found = {name: match[1] for name, url in urls.items() if (match := re.match(r"git\+.*@([0-9a-f]{40})", url))}
+    lines = request.own[len(words.requirements) + len(words.archives) :]
+    for checkout, line in zip(words.checkouts, lines, strict=False):
+        found[line.partition(" @ ")[0]] = checkouts.state_of(checkout)
+    return {name: commit for name, commit in found.items() if commit}
 
 
 def _origin(url: str) -> str:

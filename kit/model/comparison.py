@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from kit.model.findings import Explanation, Oversubscription, Suspect
+from kit.model.findings import Explanation, Newest, OperatorScript, Oversubscription, Proof, Suspect
 from kit.model.plan import Case
 from kit.model.samples import Pair
 from kit.model.settings import ALPHA
@@ -90,6 +90,9 @@ class Comparison(BaseModel):
     oversubscription: Oversubscription | None = None
     failure: Failure | None = None
     fix: Fix | None = Field(default=None, exclude_if=lambda fix: fix is None)
+    proof: Proof | None = Field(default=None, exclude_if=lambda proof: proof is None)
+    operator: OperatorScript | None = Field(default=None, exclude_if=lambda operator: operator is None)
+    newest: Newest | None = Field(default=None, exclude_if=lambda newest: newest is None)
     # The part of a script that this is about or, for a whole script, what each of its parts showed.
     regions: list[RegionFigures] = Field(default=[], exclude_if=lambda regions: not regions)
     region: Region | None = Field(default=None, exclude_if=lambda region: region is None)

@@ -4,23 +4,29 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+Kind = Literal["function", "built-in", "operator", "kernel", "native"]
+
 
 class Suspect(BaseModel):
     """A function on the path of what was added, whose code changed."""
 
     name: str
+    package: str = ""
     file: str
+    # The first line that changed.
     line: int
     share: float
     change: Literal["changed", "new"]
     was: str | None = None
     diff: str
+    # For each line of the diff, the line of its own side's file where that statement begins.
+    numbers: list[int | None] = []
 
 
 class HotSpot(BaseModel):
     """A function, built-in, operator or kernel, with its own cost per call of the workload on each side."""
 
-    kind: Literal["function", "built-in", "operator", "kernel"]
+    kind: Kind
     name: str
     where: str = ""
     baseline: float
@@ -39,12 +45,90 @@ class LineShare(BaseModel):
     candidate: float
 
 
+class Flame(BaseModel):
+    """A box of the candidate's flame graph, placed by shares of the whole, with its function's cost on each side."""
+
+    name: str
+    where: str
+    depth: int
+    start: float
+    width: float
+    baseline: float
+    candidate: float
+
+
 class Explanation(BaseModel):
     summary: str
+    # The part of the summary that still holds once the cause is proven.
+    inner: str = ""
+    # What differs where the two call trees part.
+    differences: list[str] = []
+    flames: list[Flame] = []
     unit: str = "s"
     hot_spots: list[HotSpot] = []
     lines: list[LineShare] = []
     notes: list[str] = []
+
+
+class Figure(BaseModel):
+    """A ratio to the good side, with its interval."""
+
+    ratio: float | None = None
+    low: float | None = None
+    high: float | None = None
+
+
+class Attempt(Figure):
+    """One copy of the bad side. `void` says why it proves nothing, if it does not."""
+
+    undone: list[str]
+    pairs: int
+    share: float
+    void: str = ""
+
+
+class Change(BaseModel):
+    """Lines of a definition in a file, or a package with its version on each side."""
+
+    name: str
+    package: str = ""
+    file: str = ""
+    lines: list[int] = []
+    was: str | None = None
+    now: str | None = None
+
+
+class Proof(Figure):
+    """What happened when the suspected change was undone in the bad side. `share` is of the log slowdown."""
+
+    status: Literal["proven", "partial", "refuted", "not shown"]
+    undone: list[str] = []
+    share: float | None = None
+    outputs: Literal["same", "different", "unknown"] = "unknown"
+    reason: str = ""
+    changes: list[Change] = []
+    # The slowdown needs all of the changes, so undoing either removes it. The figures and the patch are the first's.
+    either: bool = False
+    patch: str = ""
+    workaround: str = ""
+    attempts: list[Attempt] = []
+
+
+class OperatorScript(Figure):
+    """A workload that calls one of torch's operators, and has itself regressed."""
+
+    name: str
+    source: str
+
+
+class Newest(Figure):
+    """The newest release, with the status of a fix. `reason` says why it was not measured."""
+
+    package: str
+    version: str
+    status: str = "unknown"
+    outputs: str = "unknown"
+    reason: str = ""
 
 
 class Oversubscription(BaseModel):

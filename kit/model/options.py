@@ -82,6 +82,9 @@ class Options(TypedDict, total=False):
     budget: Annotated[Seconds | None, Option("measuring time, installs aside", "SECONDS")]
     timeout: Annotated[Seconds, Option("the limit on one set-up or one call", "SECONDS", 600)]
     explain: Annotated[bool, Option("skip the diagnosis", default=True, flag="--no-explain")]
+    proof: Annotated[
+        bool, Option("skip undoing the suspects, and the look at the newest release", default=True, flag="--no-proof")
+    ]
 
 
 def declared(table: type) -> dict[str, tuple[Any, Option]]:

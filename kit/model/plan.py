@@ -75,7 +75,7 @@ class Plan(BaseModel):
     def digest(self) -> str:
         """Identify what is measured. More time, or another spelling of the path, is still the same run."""
         aside: Any = {
-            "settings": {"budget", "timeout", "explain", "replace"},
+            "settings": {"budget", "timeout", "explain", "proof", "replace"},
             "workload": {"path", "requirements", "notes"},
         }
         aside |= {"depth": True, "fixes": True, "elsewhere": True}

@@ -29,6 +29,8 @@ class Environment(BaseModel):
     # The packages that the side names, and those that came from a wheel, a checkout or a URL.
     named: list[str] = []
     sources: dict[str, str] = {}
+    # The commit of each that came from git, with `+changes` where the working tree had some.
+    commits: dict[str, str] = {}
     # The requirements that every side was given or, on an existing interpreter, what the workload imports.
     shared: list[str] = []
     borrowed: list[str] = []

@@ -6,7 +6,7 @@ from kit.base.figures import METRIC_NAMES, amount, count, digits, listed, span, 
 from kit.model.comparison import Comparison, Failure, Verdict
 from kit.model.findings import Bisection
 from kit.model.result import Result
-from kit.report import outlook, regions
+from kit.report import causes, outlook, regions
 from kit.report.naming import row_names, shortened, side_name, value_text
 
 ORDER: tuple[Verdict, ...] = ("regressed", "improved", "unchanged", "inconclusive", "failed")
@@ -21,7 +21,13 @@ def focus(result: Result) -> Comparison | None:
     gravest = result.verdict
     return max(
         result.main,
-        key=lambda c: (c.verdict == gravest, c.cell == searched, c.explanation is not None, _size(c)),
+        key=lambda c: (
+            c.verdict == gravest,
+            c.cell == searched,
+            c.proof is not None,
+            c.explanation is not None,
+            _size(c),
+        ),
         default=None,
     )
 
@@ -141,13 +147,16 @@ def answers(result: Result) -> list[tuple[str, str]]:
             found.append(("What is known", f"That holds for a process's first {calls}, the most that were made."))
     if fixed := outlook.is_it_fixed(result):
         found.append(("Is it fixed", fixed))
+    elif comparison.newest:
+        good = side_name(result, comparison, "baseline")
+        found.append(("Is it fixed", causes.about_newest(comparison, comparison.newest, good)))
     others = [c for c in result.main if c is not comparison and c.pairs and outlook.state(result, c) == "inconclusive"]
     if others:
         found.append(("Undecided", " ".join(outlook.undecided(result, each) for each in others[:3])))
     if result.bisect:
         found.append(("Since when", since(result.bisect)))
     explained = next((c for c in reversed(result.main) if c.explanation), comparison) if result.bisect else comparison
-    if why := cause(result, explained):
+    if why := causes.cause(result, explained):
         found.append(("Why", why))
     if comparison.outputs_detail:
         found.append(("Results", subject + outputs(comparison)))
@@ -166,20 +175,6 @@ def outputs(comparison: Comparison) -> str:
     if comparison.outputs == "different" and comparison.verdict != "regressed":
         return f"The outputs changed: {comparison.outputs_detail}"
     return f"{lead.get(comparison.outputs, 'Unknown.')} {comparison.outputs_detail}".strip()
-
-
-def cause(result: Result, comparison: Comparison) -> str:
-    profile = comparison.explanation.summary if comparison.explanation else ""
-    crowd = comparison.oversubscription
-    if crowd is None:
-        return profile
-    capped = next(c for c in result.comparisons if c.key == crowd.capped and c.cell == comparison.cell)
-    load = f"{count(crowd.ranks, 'rank')} × {crowd.threads} threads share {count(crowd.cores, 'core')}"
-    trial = f"With {count(crowd.cap, 'thread')} each, the ratio is {times(capped.ratio)} ({span(capped.deciding)})"
-    if crowd.is_cause:
-        return f"Thread oversubscription: {load}. {trial}, so the slowdown goes. Set OMP_NUM_THREADS={crowd.cap}."
-    verdict = "so that is not the whole cause" if crowd.is_cause is False else "which settles nothing"
-    return f"{profile} Also, {load}. {trial}, {verdict}.".strip()
 
 
 def short_version(version: str) -> str:

@@ -57,8 +57,14 @@ def tables(result: Result) -> dict[str, str]:
     return {"results.csv": exports.as_csv(exports.rows(result)), **studies.files(result)} if result.is_sweep else {}
 
 
+def remedies(result: Result) -> dict[str, str]:
+    found = answers.focus(result)
+    patch = {"fix.patch": found.proof.patch} if found and found.proof and found.proof.patch else {}
+    return patch | ({"operator_alone.py": found.operator.source} if found and found.operator else {})
+
+
 def other_files(result: Result) -> list[Download]:
-    files: dict[str, str] = {}
+    files = remedies(result)
     comparison = answers.focus(result)
     if comparison and (step := result.step_of(comparison)):
         if comparison.environments:

@@ -3,6 +3,7 @@
 import base64
 import functools
 import hashlib
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -12,8 +13,9 @@ import jinja2
 from kit.base import figures
 from kit.base.files import write_text
 from kit.model.comparison import Comparison
+from kit.model.findings import Flame
 from kit.model.result import Result
-from kit.report import answers, downloads, rendering
+from kit.report import answers, causes, downloads, rendering
 from kit.report.rendering import TEMPLATES
 from kit.report.summary import markdown
 from kit.report.view import Row, View, line_table, named_rows
@@ -46,6 +48,11 @@ def _extra_figures(comparison: Comparison, name: str) -> str:
     return f"{figures.amount(metric.baseline, metric.unit)} → {figures.amount(metric.candidate, metric.unit)}"
 
 
+def _flame_shade(flame: Flame) -> str:
+    ratio = flame.candidate / flame.baseline if flame.baseline else math.inf
+    return "down1" if ratio < 0.8 else f"up{sum(ratio > limit for limit in (1.25, 2, 10))}".replace("up0", "none")
+
+
 @functools.cache
 def _templates() -> jinja2.Environment:
     templates = rendering.templates()
@@ -56,7 +63,9 @@ def _templates() -> jinja2.Environment:
         times=figures.times,
         span=figures.span,
         percent="{:.0%}".format,
-        why=answers.cause,
+        why=causes.cause,
+        attempts=causes.attempts,
+        flame_shade=_flame_shade,
         since_when=answers.since,
         short_version=answers.short_version,
         outputs_sentence=answers.outputs,
@@ -103,5 +112,10 @@ def _body(view: View, names: Sequence[str]) -> str:
 
 
 def write_report(result: Result, folder: Path) -> None:
-    for name, text in {REPORT: page(result), SUMMARY: markdown(result), **downloads.tables(result)}.items():
+    for name, text in {
+        REPORT: page(result),
+        SUMMARY: markdown(result),
+        **downloads.tables(result),
+        **downloads.remedies(result),
+    }.items():
         write_text(folder / name, text)

@@ -50,15 +50,30 @@ def _variables(spec: str) -> list[str]:
     ]
 
 
-def uv_line(result: Result, comparison: Comparison, step: Step, which: Which) -> str:
+def _packages(result: Result, comparison: Comparison, step: Step, which: Which) -> list[str]:
+    """Return those of a side's packages that matter: what is asked for, and what differs from the other side."""
     own, other = (result.environments[comparison.environments[w]] for w in sorted(SIDES, key=lambda w: w != which))
+    wanted = {canonicalize_name(name) for name in (*step.workload.modules(), *step.settings.borrow, *own.shared)}
+    differing = [name for name, version in own.packages.items() if other.packages.get(name) != version]
+    also = [*own.named, *other.named, "torch", "numpy", *differing] if own.kind == "built" else []
+    return [name for name in own.packages if name in wanted or name in also]
+
+
+def _header(result: Result, comparison: Comparison, step: Step) -> str:
+    """With PEP 723's header, `uv run repro.py` runs the candidate."""
+    side = result.environments[comparison.environments["candidate"]]
+    lines = [_pin(side, name) for name in _packages(result, comparison, step, "candidate")]
+    listed = [f"    {json.dumps(line)}," for line in lines if not line.startswith("./")]
+    python = ".".join(side.python.split(".")[:2])
+    as_of = step.settings.as_of or (comparison.amendment and comparison.amendment.as_of)
+    dated = ["[tool.uv]", f'exclude-newer = "{as_of}T23:59:59Z"'] if as_of and not side.borrowed else []
+    header = ["/// script", f'requires-python = "=={python}.*"', "dependencies = [", *listed, "]", *dated, "///"]
+    return "".join(f"# {line}\n" for line in header) + "\n"
+
+
+def uv_line(result: Result, comparison: Comparison, step: Step, which: Which) -> str:
+    own, wanted = result.environments[comparison.environments[which]], _packages(result, comparison, step, which)
     side = step.baseline if which == "baseline" else step.candidate
-    wanted: set[str] = {
-        canonicalize_name(name) for name in (*step.workload.modules(), *step.settings.borrow, *own.shared)
-    }
-    wanted |= {*own.named, *other.named, "torch", "numpy"} if own.kind == "built" else set()
-    if own.kind == "built":
-        wanted |= {name for name, version in own.packages.items() if other.packages.get(name, version) != version}
     words = ["uv", "run", "--no-project", "--isolated", "--python", ".".join(own.python.split(".")[:2])]
     words += ["--index", step.settings.index, "--index-strategy", "unsafe-best-match"] if step.settings.index else []
     words += ["--find-links", step.settings.wheelhouse] if step.settings.wheelhouse else []
@@ -70,9 +85,9 @@ def uv_line(result: Result, comparison: Comparison, step: Step, which: Which) ->
         else []
     )
     words += [f"--exclude-newer-package={name}=false" for name in labelled]
-    words += [word for name in own.packages if name in wanted for word in ("--with", _pin(own, name))]
+    words += [word for name in wanted for word in ("--with", _pin(own, name))]
     threads = [f"OMP_NUM_THREADS={step.settings.threads}"] if step.settings.threads else []
-    command = shlex.join([*words, "repro.py", *([json.dumps(side.params)] if side.params else [])])
+    command = shlex.join([*words, "python", "repro.py", *([json.dumps(side.params)] if side.params else [])])
     return " ".join([*threads, *_variables(side.spec), command])
 
 
@@ -100,7 +115,7 @@ def script(result: Result, comparison: Comparison, step: Step) -> str:
     files = "".join(f"    {name!r}: {_literal(source)},\n" for name, source in sources.items())
     before, _, after = _SCRIPT.read_text().partition("@SETTINGS@\n")
     opening = "# Times the workload with nothing but Python. Run each side, and compare what they print:\n#\n"
-    return f"{opening}{header}{before}{settings}FILES = {{\n{files}}}\n{after}"
+    return f"{_header(result, comparison, step)}{opening}{header}{before}{settings}FILES = {{\n{files}}}\n{after}"
 
 
 def _literal(source: str) -> str:

@@ -56,7 +56,10 @@ def markdown(result: Result) -> str:
     parts.append("\n".join(f"- **{question}:** {as_text(answer)}" for question, answer in view.answers))
     parts.append(_table(*table(view)))
     crowd = view.focus.oversubscription if view.focus else None
-    if view.focus and view.focus.suspects and not (crowd and crowd.is_cause):
+    if view.focus and view.focus.proof and view.focus.proof.status in ("proven", "partial"):
+        patch = view.focus.proof.patch
+        parts += ["The patch:", _block(patch.rstrip("\n"), "diff")] if 0 < len(patch) < 4000 else []
+    elif view.focus and view.focus.suspects and not (crowd and crowd.is_cause):
         suspect = view.focus.suspects[0]
         parts += [
             f"First suspect: {as_text(suspect.name)} in {as_text(suspect.file)}",

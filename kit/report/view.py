@@ -164,6 +164,7 @@ class View:
                 names = [name for name in side.packages if name in (*side.named, *side.shared, "torch", "numpy")]
                 lent = set(side.borrowed) & set(side.shared + side.named)
                 words = [f"{n} {side.packages[n]}" + (" (the host’s build)" if n in lent else "") for n in names]
+                words += [f"{name} at commit {commit}" for name, commit in side.commits.items()]
                 found.append((which.capitalize(), ", ".join([f"Python {side.python}", *words])))
             how = f"{comparison.device.upper()}, {count(comparison.ranks, 'rank')}"
             threads = comparison.pairs[-1].candidate.threads

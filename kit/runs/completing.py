@@ -3,11 +3,15 @@
 import re
 import shlex
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from packaging.utils import canonicalize_name
 
+from kit.base import places
+from kit.base.digests import digest
 from kit.base.figures import listed
+from kit.base.files import write_text
 from kit.bench.advice import release_day
 from kit.envs import host, needs
 from kit.envs.preparing import Prepared
@@ -74,12 +78,25 @@ def next_amendment(failure: Failure, step: Step, so_far: Amendment | None, prepa
 
 def _asked_for(failure: Failure) -> set[str]:
     """An error's text is a stranger's, so only a package that the host has too is taken from it."""
-    if not failure.cause.startswith(("ImportError", "ModuleNotFoundError")):
+    if not re.search("ImportError|ModuleNotFoundError", failure.cause):
         return set()
-    said = {
-        canonicalize_name(name) for name in _ASKS_FOR.findall(failure.cause)
-    } & host.distributions().keys()
+    said = {str(canonicalize_name(name)) for name in _ASKS_FOR.findall(failure.cause)} & host.distributions().keys()
     return said or set(needs.packages_of(filter(None, [failure.missing_module])).values())
+
+
+def _memo(step: Step, prepared: Sides) -> Path:
+    sides = [(side.key, side.variables) for side in prepared.values()]
+    return places.cache_folder("amendments") / f"{digest(step.workload.source, step.workload.neighbours, sides)}.json"
+
+
+def remember(step: Step, prepared: Sides, amendment: Amendment) -> None:
+    """The same code would fail on the same packages again, so a later run starts with what worked."""
+    write_text(_memo(step, prepared), amendment.model_dump_json())
+
+
+def remembered(step: Step, prepared: Sides) -> Amendment | None:
+    path = _memo(step, prepared)
+    return Amendment.model_validate_json(path.read_text()) if path.exists() else None
 
 
 def notes_on(amendment: Amendment) -> list[str]:

@@ -96,7 +96,7 @@ def release_lines(result: Result) -> list[list[Comparison]]:
         except InvalidVersion:
             continue
         others = [word for word in step.candidate.spec.split() if package not in word.lower().replace("_", "-")]
-        settings = step.settings.model_dump(exclude={"budget", "timeout", "explain"})
+        settings = step.settings.model_dump(exclude={"budget", "timeout", "explain", "proof"})
         shared = step.workload.source, step.baseline, step.candidate.params, comparison.case, settings
         lines.setdefault(repr((package, is_newer, others, shared)), []).append((version, comparison))
     return [[comparison for _, comparison in sorted(line, key=lambda each: each[0])] for line in lines.values()]

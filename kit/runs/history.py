@@ -45,6 +45,24 @@ class History:
         return None
 
 
+def inside_merge(history: History, good: Stop, bad: Stop) -> list[Stop]:
+    """If the later of two neighbours is a merge, return the commits that it brought in, from the good one on."""
+    if history.checkout is None:
+        return []
+    folder, is_forward = history.checkout, good.version in git(history.checkout, "rev-parse", f"{bad.version}^@")
+    older, newer = (good.version, bad.version) if is_forward else (bad.version, good.version)
+    others = [parent for parent in git(folder, "rev-parse", f"{newer}^@").split() if parent != older]
+    if not others:
+        return []
+    commits = git(folder, "rev-list", "--first-parent", "--reverse", others[0], f"^{older}").split()
+
+    def stop(commit: str) -> Stop:
+        side = Side(good.side.spec.replace(good.version, commit), f"{history.package}@{commit[:10]}", good.side.params)
+        return Stop(commit, side)
+
+    return [stop(commit) for commit in (commits if is_forward else commits[::-1])]
+
+
 def between(step: Step) -> History:
     good, bad = sides.split(step.baseline.spec), sides.split(step.candidate.spec)
     only_good, only_bad = (

@@ -10,13 +10,15 @@ from kit.base.digests import digest
 from kit.base.errors import InputError
 from kit.bench import placement
 from kit.bench.sampling import Settled, has_verdict
+from kit.diagnose.explaining import Diagnosis
 from kit.envs.preparing import Prepared, SideError, prepare
 from kit.model.comparison import Amendment, Comparison, Failure, Which
 from kit.model.front import spell
 from kit.model.plan import Case, Plan, Step
 from kit.model.result import Result
 from kit.model.workload import Region
-from kit.runs import completing, fixes, history, oversubscription, regions, store, trial
+from kit.runs import completing, fixes, following, history, oversubscription, regions, store, trial
+from kit.runs.experiments import Experiments
 from kit.runs.search import Search
 
 
@@ -78,6 +80,7 @@ class Runner:
         self._known: dict[str, Comparison] = {}
         # What a workload has turned out to need, for the steps that follow.
         self._learned: dict[str, Amendment] = {}
+        self._diagnoses: dict[str, Diagnosis] = {}
         self._placed: dict[str, placement.Placement] = {}
         self._auto: placement.Placement | None = None
         if stored := store.earlier(folder, self.result):
@@ -96,7 +99,7 @@ class Runner:
                     comparison.pairs = []
                 comparison.failure, comparison.metrics = None, {}
                 comparison.verdict, comparison.done = "inconclusive", False
-            elif more_time or (now.explain and not was.explain):
+            elif more_time or (now.explain and not was.explain) or (now.proof and not was.proof):
                 comparison.done = False
             if more_time and comparison.deciding.high:
                 # The looks that the first budget allowed have used up its part of the error rate.
@@ -180,17 +183,42 @@ class Runner:
         step = self._measure_and_amend(step, comparisons, settled)
         leading = regions.leader(self.result, comparisons[0])
         if pending and len(comparisons) == 1 and step.depth == "cause" and step.settings.explain:
-            focused = step.model_copy(update={"region": leading.region})
-            leading.oversubscription = oversubscription.check(leading, focused, functools.partial(self.compare, index))
+            self._follow_up(index, step.model_copy(update={"region": leading.region}), leading)
+        self._diagnoses.clear()
         for comparison in (*pending, *regions.of(self.result, comparisons[0])):
             comparison.done = True
         self.save()
         return leading
 
+    def _follow_up(self, index: int, step: Step, found: Comparison) -> None:
+        """Ranks that crowd each other are the likelier cause, so that is tried first where there are several."""
+
+        def check_threads() -> None:
+            found.oversubscription = oversubscription.check(found, step, functools.partial(self.compare, index))
+
+        diagnosis = self._diagnoses.get(found.key)
+        if step.settings.ranks > 1:
+            check_threads()
+        is_known = found.oversubscription is not None and found.oversubscription.is_cause
+        if diagnosis and found.verdict == "regressed" and step.settings.proof:
+            self.save()
+            experiments = Experiments(step, self.prepared(step), self._device(step), found)
+            # One proof serves a run. Later releases that are slow too have most likely the same cause.
+            if not is_known and not any(each.proof and each.proof.status == "proven" for each in self.result.main):
+                following.prove(found, diagnosis, experiments)
+                following.operator_script(found, diagnosis, experiments)
+            with contextlib.suppress(SideError):
+                found.newest = following.newest(self.result, found, experiments, self.prepared)
+        if step.settings.ranks == 1 and not (found.proof and found.proof.status == "proven"):
+            check_threads()
+
     def _measure_and_amend(self, step: Step, comparisons: list[Comparison], settled: Settled) -> Step:
         """A side may lack an optional dependency, or break on today's. Return the step as it ran in the end."""
         first = comparisons[0]
-        amendment = first.amendment or (None if first.pairs else self._learned.get(step.workload.source))
+        amendment = first.amendment
+        if not (amendment or first.pairs):
+            with contextlib.suppress(SideError):
+                amendment = completing.remembered(step, self.prepared(step)) or self._learned.get(step.workload.source)
         failures: list[Failure] = []
         while True:
             whole = completing.amended(step, amendment)
@@ -205,7 +233,9 @@ class Runner:
             progress.status(f"Trying again after {first.failure.cause[:80]}")
             amendment = further
         if amendment and first.pairs:
-            self._learned[step.workload.source] = Amendment(requirements=amendment.requirements)
+            completing.remember(step, self.prepared(step), amendment)
+            if amendment.requirements:
+                self._learned[step.workload.source] = Amendment(requirements=amendment.requirements)
             self.note(*completing.notes_on(amendment))
         elif amendment and failures and first.failure:
             # An attempt that could not be installed says less than the failure that led to it.
@@ -226,7 +256,7 @@ class Runner:
             self._note_environments(comparison, prepared)
         if pending:
             with locks.machine():
-                trial.measure(step, prepared, device, comparisons, settled, self.save)
+                self._diagnoses = trial.measure(step, prepared, device, comparisons, settled, self.save)
 
     def _comparisons(self, step: Step, index: int, tag: str) -> list[Comparison]:
         return [self._comparison(step, index, case, tag) for case in step.cases]

@@ -14,7 +14,7 @@ from kit.model.findings import Bisection, Point
 from kit.model.plan import Depth, Step
 from kit.model.settings import ALPHA
 from kit.report.answers import short_version
-from kit.runs.history import History, Stop
+from kit.runs.history import History, Stop, inside_merge
 
 # With a bad end that ran out of time or memory there is no midpoint, so this much more of it is bad.
 OPEN_MIDDLE = 2.0
@@ -59,14 +59,26 @@ class Search:
         skipped = {position for position, stop in enumerate(self.stops) if stop.yanked}
         for position in sorted(skipped):
             self._skip(position, "yanked")
-        while untried := [position for position in range(good + 1, bad) if position not in skipped]:
+        while untried := [p for p in range(good + 1, bad) if p not in skipped] or self._open_merge(good, bad):
+            # Opening a merge has put its commits between the two.
+            bad = max(bad, untried[-1] + 1)
             position = min(untried, key=lambda each: abs(2 * each - good - bad))
             is_bad = self._probe(position)
             if is_bad is None:
                 skipped.add(position)
             else:
                 good, bad = (good, position) if is_bad else (position, bad)
+            skipped = {each for each in skipped if each < bad}
         self._conclude(good, bad)
+
+    def _open_merge(self, good: int, bad: int) -> list[int]:
+        """Go on inside a merge, and return the places of its commits."""
+        inside = inside_merge(self.history, self.stops[good], self.stops[bad]) if bad == good + 1 else []
+        inside = [stop for stop in inside if stop.version not in {each.version for each in self.stops}]
+        self.stops = [*self.stops[:bad], *inside, *self.stops[bad:]]
+        for point in self.found.points:
+            point.position += len(inside) if point.position >= bad else 0
+        return list(range(bad, bad + len(inside)))
 
     def _step(self, good: Stop, bad: Stop, role: str, depth: Depth = "verdict") -> Step:
         return self.step.model_copy(update={"baseline": good.side, "candidate": bad.side, "role": role, "depth": depth})

@@ -14,7 +14,7 @@ from kit.bench.regions import ScriptSeries
 from kit.bench.sampling import Sampler, Settled
 from kit.bench.series import Series
 from kit.diagnose.agreement import Agreement, check_outputs, differ, needs_witness
-from kit.diagnose.explaining import explain
+from kit.diagnose.explaining import Diagnosis, explain
 from kit.envs.preparing import Prepared, SideError
 from kit.model.comparison import Comparison, Failure, Which
 from kit.model.front import spell
@@ -33,8 +33,10 @@ def measure(
     device: str,
     comparisons: list[Comparison],
     settled: Settled,
-    save: Saver,
-) -> None:
+    save: Saver | None = None,
+) -> dict[str, Diagnosis]:
+    """Return the diagnoses, by their comparisons' keys. An experiment has no result to `save` to."""
+    result = save.result if save else None
     conditions = doubts.Conditions.now()
     generation = max((pair.generation for each in comparisons for pair in each.pairs), default=0)
     bench = Bench(step, prepared, device, generation)
@@ -51,32 +53,35 @@ def measure(
                 _record(cases[pairing], pairing)
                 if pairing.outputs_differ is None and step.depth in ("cause", "outputs"):
                     pairing.outputs_differ = differ(pairing)
-            _judged(step, pairing, cases[pairing], save.result)
-            leading = regions.leader(save.result, cases[pairing])
+            _judged(step, pairing, cases[pairing], result)
+            leading = regions.leader(result, cases[pairing]) if result else cases[pairing]
             progress.observer().measured(cases[pairing].key, _progress_line(leading), leading.deciding)
-            save()
+            if save:
+                save()
 
         if step.depth == "profile":
             settled = _has_pair
-        progress.status(_announcement(step))
+        if save:
+            progress.status(_announcement(step))
         bench.compile_imports()
         Sampler(list(cases), step.settings.budget, take, settled).run()
         pending = {pairing: comparison for pairing, comparison in cases.items() if not comparison.done}
         for pairing, comparison in pending.items():
             if not comparison.failure:
                 _record(comparison, pairing)
-        judged = {pairing: _judged(step, pairing, each, save.result) for pairing, each in pending.items()}
-        _explain(step, {pairing: each for group in judged.values() for pairing, each in group.items()})
+        judged = {pairing: _judged(step, pairing, each, result) for pairing, each in pending.items()}
+        diagnoses = _explain(step, {pairing: each for group in judged.values() for pairing, each in group.items()})
         for whole, group in judged.items():
             agreement = _agreement(whole, pending[whole])
             for pairing, comparison in group.items():
                 _conclude(comparison, pairing, agreement)
                 comparison.warnings = list(doubts.about(comparison, pairing, conditions))
+    return diagnoses
 
 
-def _judged(step: Step, pairing: Pairing, comparison: Comparison, result: Result) -> dict[Pairing, Comparison]:
+def _judged(step: Step, pairing: Pairing, comparison: Comparison, result: Result | None) -> dict[Pairing, Comparison]:
     """Return what gets a verdict: the comparison itself or, where they decide, its script's regions."""
-    if not isinstance(pairing.series, ScriptSeries):
+    if result is None or not isinstance(pairing.series, ScriptSeries):
         return {pairing: comparison}
     parts = [] if comparison.failure else regions.comparisons(comparison, pairing.series, step.role)
     regions.put(result, comparison, [each for each, _ in parts], step.role)
@@ -127,7 +132,8 @@ def _fail(cases: dict[Pairing, Comparison], pairing: Pairing, failure: Failure) 
             cases[each].fail(failure)
 
 
-def _explain(step: Step, cases: dict[Pairing, Comparison]) -> None:
+def _explain(step: Step, cases: dict[Pairing, Comparison]) -> dict[str, Diagnosis]:
+    diagnoses: dict[str, Diagnosis] = {}
     is_alone = len(step.cases) == 1
     measured = {pairing: each for pairing, each in cases.items() if each.pairs and not each.failure}
     to_explain = list(measured) if step.depth == "profile" else []
@@ -139,7 +145,10 @@ def _explain(step: Step, cases: dict[Pairing, Comparison]) -> None:
         if is_alone and needs_witness(pairing):
             # The profile's warm-up call then doubles as the check in a new interpreter.
             pairing.bench.retire_parents()
-        measured[pairing].suspects, measured[pairing].explanation = explain(pairing)
+        found = measured[pairing]
+        found.suspects, found.explanation, diagnosis = explain(pairing)
+        diagnoses |= {found.key: diagnosis} if diagnosis else {}
+    return diagnoses
 
 
 def _agreement(pairing: Pairing, comparison: Comparison) -> Agreement | None:

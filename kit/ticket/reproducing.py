@@ -78,7 +78,7 @@ def _can_ask() -> bool:
 
 
 def _ask(reading: Reading) -> None:
-    warning = "This installs those packages and runs that script with your rights."
+    warning = "This installs those packages, and perhaps the newest release too, and runs that script with your rights."
     if not _can_ask():
         raise InputError(f"Nothing was installed or run. {warning} To agree, add {spell('yes', True)}.")
     with contextlib.suppress(EOFError):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import glob
+import os
 import resource
 import sys
 import threading
@@ -13,6 +14,7 @@ from types import FrameType
 from typing import Any, Callable, NamedTuple
 
 _PR_SET_CHILD_SUBREAPER = 36
+_PR_SET_PTRACER = 0x59616D61
 # A call that reads the clock this often may be running until a deadline.
 MANY_CLOCK_READS = 5
 
@@ -67,6 +69,17 @@ def adopt_orphans() -> None:
     """Keep a server that turns itself into a daemon among this process's descendants, so that it ends with it."""
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def let_attach(pid: int) -> None:
+    """Many systems let only an ancestor trace a process, unless the process itself says otherwise."""
+
+    def allow() -> None:
+        ctypes.CDLL(None).prctl(_PR_SET_PTRACER, ctypes.c_ulong(pid), 0, 0, 0)
+
+    if sys.platform == "linux":
+        allow()
+        os.register_at_fork(after_in_child=allow)
 
 
 def watches_clock(work: Callable[[], Any]) -> bool:

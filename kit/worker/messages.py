@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
-Tool = Literal["sampler", "tracer", "kernels"]
+Tool = Literal["sampler", "tracer", "kernels", "operators", "plain"]
 
 
 class Outline(NamedTuple):
@@ -86,6 +86,8 @@ class SetUp(NamedTuple):
     # The memory metric to trace from the set-up on, and for how long.
     trace: str | None = None
     trace_seconds: float = 0
+    # The process whose children may attach a profiler.
+    spy_of: int | None = None
 
 
 class Call(NamedTuple):
@@ -196,6 +198,13 @@ class Costs(NamedTuple):
     operators: Any = ()
     backward: Any = ()
     operators_cut_short: bool = False
+    # Each function's arguments at its first call, each operator's count and time by its arguments, and the
+    # built-ins that belong to Python itself.
+    arguments: Any = ()
+    operator_calls: Any = ()
+    standard_builtins: Any = ()
+    # The top-level modules that are imported.
+    modules: Any = ()
     # How many calls the tracer's counts are of.
     repeats: int = 1
 

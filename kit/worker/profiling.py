@@ -9,13 +9,14 @@ import time
 from collections import defaultdict
 from typing import Any, Callable
 
-from . import operators, timing
+from . import describing, operators, timing
 from .messages import Costs, Profile
 from .script import Script
 from .stacks import Stack, listed, stack_of
 from .tracing import Tracer
 
 SAMPLE_EVERY = 0.001
+MOST_OPERATOR_CALLS = 2000
 
 
 class _Sampler(threading.Thread):
@@ -120,8 +121,36 @@ class _Tracing:
         return self.costs
 
 
+class _Operators:
+    """Records what torch's operators are given, in the same stretch that a tracer would keep."""
+
+    def __init__(self, order: Profile) -> None:
+        self.stretches = 0
+        self.calls = describing.no_calls()
+
+    def begin(self) -> None:
+        self.stretches += 1
+        if self.stretches <= 2:
+            self.calls.clear()
+            self.recorder = describing.operator_recorder(self.calls).__enter__()
+
+    def end(self, calls: int) -> None:
+        if self.stretches <= 2:
+            self.recorder.__exit__(None, None, None)
+
+    def finish(self) -> Costs:
+        costliest = sorted(self.calls.items(), key=lambda each: -each[1][1])[:MOST_OPERATOR_CALLS]
+        return Costs(operator_calls=[[*key, *totals] for key, totals in costliest])
+
+
+_TOOLS: dict[str, Any] = {"sampler": _Sampling, "tracer": _Tracing, "kernels": _Tracing, "operators": _Operators}
+
+
 def profile(work: Callable[[], Any], order: Profile) -> Costs:
-    tool = _Sampling(order) if order.tool == "sampler" else _Tracing(order)
+    if order.tool == "plain":
+        # It is watched from outside.
+        return Costs(timing.time_block(work, order.calls).seconds)
+    tool = _TOOLS[order.tool](order)
     if order.span and isinstance(work, Script):
         work.keeper.watched = (*order.span, tool)
         work()
@@ -130,4 +159,4 @@ def profile(work: Callable[[], Any], order: Profile) -> Costs:
         tool.begin()
         timing.time_block(work, calls)
         tool.end(calls)
-    return tool.finish()
+    return tool.finish()  # type: ignore[no-any-return]

@@ -39,6 +39,8 @@ from .stacks import is_ours
 def serve(channel: Channel, program: Program, order: SetUp, inherited: memory.Inherited) -> NoReturn:
     try:
         activity.adopt_orphans()
+        if order.spy_of:
+            activity.let_attach(order.spy_of)
         if order.heap_seed:
             heap.shuffle(order.heap_seed)
         allocations = tracing.trace_memory(order.trace, order.trace_seconds) if order.trace else None
@@ -189,8 +191,10 @@ class _Server:
         seeding.seed()
         if self.allocations is not None:
             timing.time_once(self.work)
-            return self.allocations.finish(Costs())
-        return profiling.profile(self.work, order)
+            costs = self.allocations.finish(Costs())
+        else:
+            costs = profiling.profile(self.work, order)
+        return costs._replace(modules=sorted({name.partition(".")[0] for name in list(sys.modules)}))
 
 
 def _is_lazy(output: object) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins as builtins_module
 import contextlib
 import sys
 import time
@@ -9,7 +10,7 @@ from collections import defaultdict
 from types import CodeType, FrameType
 from typing import Any, Callable
 
-from . import devices, memory
+from . import describing, devices, memory
 from .messages import Costs
 from .stacks import Stack, is_ours, listed, stack_of
 
@@ -20,6 +21,10 @@ LOOK_FOR_GPUS_EVERY = 0.05
 
 class Tracer:
     def __init__(self, gauge: Callable[[], float], limit: float, every: float = READ_EVERY) -> None:
+        self.describes = gauge is time.perf_counter
+        self.arguments: dict[CodeType, dict[str, str]] = {}
+        # The module of each built-in.
+        self.homes: dict[str, str] = {}
         self.gauge = gauge
         self.limit = limit
         self.every = every
@@ -44,11 +49,18 @@ class Tracer:
             running: FrameType | None = frame
             if event == "call":
                 self.calls[frame.f_code] += 1
+                if self.describes and frame.f_code not in self.arguments:
+                    self.arguments[frame.f_code] = describing.arguments_of(frame)
+                    # That took a while, and is no part of the call.
+                    level += self.gauge() - now
                 running = frame.f_back
             elif event == "c_call":
                 entered.append(now)
             elif event != "return" and entered:
-                entry = self.builtins[frame.f_code, getattr(argument, "__qualname__", "?")]
+                name = getattr(argument, "__qualname__", "?")
+                if name not in self.homes:
+                    self.homes[name] = argument.__module__ or type(argument.__self__).__module__
+                entry = self.builtins[frame.f_code, name]
                 entry[0] += 1
                 entry[1] += now - entered.pop()
             if sequence_number and sequence_number() > number:
@@ -74,7 +86,19 @@ class Tracer:
             for (code, name), totals in self.builtins.items()
             if not is_ours(code.co_filename)
         ]
+        arguments = [[*_where(code), each] for code, each in self.arguments.items() if not is_ours(code.co_filename)]
+        costs = costs._replace(
+            arguments=arguments, standard_builtins=[n for n, home in self.homes.items() if _is_standard(n, home)]
+        )
         return costs._replace(stacks=listed(self.weights), calls=calls, builtins=builtins, cut_short=self.cut_short)
+
+
+def _is_standard(name: str, home: str) -> bool:
+    # An extension's classes often claim to be among the built-ins.
+    if home == "builtins":
+        return hasattr(builtins_module, name.partition(".")[0])
+    file = getattr(sys.modules.get(home), "__file__", None)
+    return home in sys.builtin_module_names or (file is not None and "-packages" not in file)
 
 
 def _where(code: CodeType) -> tuple[str, str, int]:

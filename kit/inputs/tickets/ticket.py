@@ -46,11 +46,17 @@ class Ticket:
     problems: list[str]
 
 
-def read_ticket(text: str, *, package: str | None = None, script: int | None = None, has_sides: bool = False) -> Ticket:
-    """Read a ticket of at most 1 MiB. With `has_sides`, it need not say which package or versions it is about."""
+def read_ticket(
+    text: str, *, package: str | None = None, script: int | Script | None = None, has_sides: bool = False
+) -> Ticket:
+    """Read a ticket of at most 1 MiB. With `has_sides`, it need not say which package or versions it is about.
+
+    `script` picks one of its scripts by number, or is one to use instead.
+    """
     page = Page(text)
     code = read_code(page)
-    choices = _choices(page, code, script)
+    own = script if isinstance(script, Script) else None
+    choices = [] if isinstance(script, Script) else _choices(page, code, script)
     piece = choices[0] if len(choices) == 1 else None
     entries = read_dumps(page, code.lines)
     installs = _installs(page, piece)
@@ -66,7 +72,7 @@ def read_ticket(text: str, *, package: str | None = None, script: int | None = N
     sides = evidence.sides_of(mentions)
     versions = [page.found(typed, line) for typed, line in _first_lines(mentions).items()]
 
-    problems = [] if piece else [_script_problem(code, choices, name, sides, versions)]
+    problems = [] if piece or own else [_script_problem(code, choices, name, sides, versions)]
     if package and not given:
         problems.append(f"{shortened(package)!r} is not a package's name. Give one with {spell('package', 'NAME')}.")
     elif not has_sides and not name:
@@ -75,7 +81,7 @@ def read_ticket(text: str, *, package: str | None = None, script: int | None = N
         problems.append(_sides_problem(name, sides, versions))
     return Ticket(
         title=page.title,
-        script=piece.script if piece else None,
+        script=piece.script if piece else own,
         script_lines=(piece.first, piece.last) if piece else None,
         package=_package(name, given, evidence, installs) if name else None,
         good=sides.good,

@@ -1,0 +1,72 @@
+"""Where the same code does more work: find where the two call trees part, and what differs there."""
+
+import itertools
+import re
+from collections import defaultdict
+
+from kit.diagnose.matching import Matching
+from kit.diagnose.profiles import Profile
+from kit.diagnose.sources import Function
+
+# The path that is followed keeps this share of what was added, and a callee that has gone had this share before.
+ON_PATH, REPLACED = 0.5, 0.2
+MOST_ARGUMENTS = 3
+_INCIDENTAL = re.compile(r"version|hash|time|seed|_id$|pid|fileno|port|count|counter")
+
+
+def _callees(side: Profile, caller: Function | None) -> dict[Function, float]:
+    costs: dict[Function, float] = defaultdict(float)
+    for path, weight in side.paths:
+        pairs = itertools.pairwise(function for function, _ in path)
+        for callee in {below for above, below in pairs if above is caller and below is not caller}:
+            costs[callee] += weight
+    return costs
+
+
+def _costly_path(old: Profile, new: Profile, matching: Matching) -> list[Function]:
+    def gain(function: Function) -> float:
+        return new.inclusive[function] - old.inclusive.get(matching.before.get(function) or function, 0)
+
+    added = new.total - old.total
+    paths = [([f for f, _ in path if gain(f) >= ON_PATH * added], weight) for path, weight in new.paths]
+    heaviest, _ = max(paths, key=lambda each: each[1] * len(set(each[0])) ** 2, default=([], 0))
+    return list(dict.fromkeys(heaviest))
+
+
+def differences(old: Profile, new: Profile, matching: Matching) -> list[str]:
+    path = _costly_path(old, new, matching)
+    ran, kept = set(old.functions), {matching.before.get(function) for function in new.functions}
+    found, pairs = [], [(matching.before[f], f) for f in path if matching.before.get(f) in ran]
+    focus = path
+    for caller, callee in reversed(list(itertools.pairwise(path))):
+        was = matching.before.get(caller)
+        if was not in ran or matching.before.get(callee) in ran:
+            continue
+        gone = {f: cost for f, cost in _callees(old, was).items() if f not in kept and cost > REPLACED * old.total}
+        replaced = max(gone, key=lambda function: gone[function], default=None)
+        instead = f"where the good side calls {replaced.name}()" if replaced else "which the good side never calls"
+        found, focus = [f"{caller.name}() now calls {callee.name}(), {instead}."], [caller, callee]
+        if replaced:
+            pairs.append((replaced, callee))
+            break
+    return found + _arguments(old, new, pairs, focus)
+
+
+def _arguments(
+    old: Profile, new: Profile, pairs: list[tuple[Function | None, Function]], focus: list[Function]
+) -> list[str]:
+    """Of an object's many settings, only those that the code at the parting reads can be why."""
+    code = "\n".join(line for function in focus for line in function.lines)
+    words = set(re.findall(r"\w+", code))
+    changes: dict[tuple[str, str], tuple[tuple[bool, bool], str]] = {}
+    for was, function in pairs:
+        before, after = old.arguments.get(was, {}) if was else {}, new.arguments.get(function, {})
+        for name in (name for name in after if before.get(name, after[name]) != after[name]):
+            short = name.rpartition(".")[2]
+            if not _INCIDENTAL.search(short) and (short in words or "." not in name):
+                rank = function not in focus, not re.fullmatch(r"[-\d.]+|True|False", after[name])
+                text = f"In {function.name}(), {name} was {before[name]}, and is {after[name]}."
+                changes[before[name], after[name]] = min(
+                    changes.get((before[name], after[name]), (rank, text)), (rank, text)
+                )
+    return [text for _, text in sorted(changes.values())[:MOST_ARGUMENTS]]

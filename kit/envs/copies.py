@@ -1,0 +1,77 @@
+"""A copy of one side with some files or packages changed. It is made of links, and nothing is written through one."""
+
+import dataclasses
+from collections.abc import Collection, Mapping
+from pathlib import Path
+
+from kit.envs import building, host, uv
+from kit.envs.preparing import Prepared
+from kit.model.side import Side
+
+
+def sites(side: Prepared) -> list[Path]:
+    return [Path(folder) for folder in side.search_path if folder.endswith("-packages") and Path(folder).is_dir()]
+
+
+def altered(
+    side: Prepared, files: Mapping[str, str], packages: Collection[str], other: Prepared, folder: Path
+) -> Prepared:
+    """`files` gives new contents by path within site-packages. `packages` become as `other` has them, or lacks them."""
+    uv.run(["venv", "--no-project", "--python", side.python, folder])
+    site = building.site_packages(folder)
+    for source in sites(side):
+        _link_contents(source, site)
+    own, theirs = host.distributions(side.search_path), host.distributions(other.search_path)
+    for name in packages:
+        for _, part in host.parts(own[name]) if name in own else ():
+            _writable(site, part).unlink(missing_ok=True)
+            _remove_empty_folders(site, part)
+        for origin, part in host.parts(theirs[name]) if name in theirs else ():
+            _writable(site, part).symlink_to(origin)
+    for file, text in files.items():
+        _writable(site, Path(file)).write_text(text, encoding="utf-8", newline="")
+    versions = side.record.packages | {name: other.record.packages.get(name) for name in packages}
+    record = side.record.model_copy(update={"packages": {name: v for name, v in versions.items() if v}})
+    return dataclasses.replace(
+        side,
+        side=Side(side.side.spec, f"a copy of {side.side.label}", side.side.params),
+        python=folder / "bin/python",
+        record=record,
+        modules={module: (name, site) for module, (name, _) in side.modules.items() if name in record.packages},
+        search_path=[str(site)],
+        is_new=False,
+    )
+
+
+def _link_contents(source: Path, target: Path) -> None:
+    for entry in source.iterdir():
+        link = target / entry.name
+        if entry.name == "__pycache__" and not link.exists():
+            # Python replaces what is in this folder, so the folder must be the copy's own.
+            link.mkdir()
+            _link_contents(entry, link)
+        elif not (link.exists() or link.is_symlink()):
+            link.symlink_to(entry)
+
+
+def _writable(site: Path, part: Path) -> Path:
+    """Return the path, with every folder above it made the copy's own, and no link left in its place."""
+    for parent in reversed(part.parents):
+        folder = site / parent
+        if folder.is_symlink():
+            source = folder.resolve()
+            folder.unlink()
+            folder.mkdir()
+            _link_contents(source, folder)
+        folder.mkdir(exist_ok=True)
+    (site / part).unlink(missing_ok=True)
+    for compiled in (site / part.parent / "__pycache__").glob(f"{part.stem}.*"):
+        compiled.unlink()
+    return site / part
+
+
+def _remove_empty_folders(site: Path, part: Path) -> None:
+    """An empty folder would still import, as a namespace package."""
+    for parent in list(part.parents)[:-1]:
+        if not any((site / parent).iterdir()):
+            (site / parent).rmdir()

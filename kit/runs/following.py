@@ -1,0 +1,110 @@
+"""What follows a regression: its proof, a script for a slower operator, and a look at the newest release."""
+
+import contextlib
+import os
+import re
+import shlex
+from collections.abc import Callable
+
+from packaging.version import InvalidVersion, Version
+
+from kit.base import progress
+from kit.base.errors import KitError
+from kit.diagnose.explaining import Diagnosis
+from kit.envs import host
+from kit.envs.preparing import Prepared, SideError
+from kit.envs.releases import ordinary, releases
+from kit.envs.uv import Indexes
+from kit.inputs import sides
+from kit.model.comparison import Comparison, Which
+from kit.model.findings import Newest, OperatorScript, Proof
+from kit.model.plan import Step
+from kit.model.result import Result
+from kit.model.side import Side
+from kit.model.workload import Workload
+from kit.runs.experiments import Experiments
+from kit.runs.proving import Prover
+from kit.runs.store import CELL_VARIABLE
+
+# The look at the newest release ends after about this many starts of the sides.
+NEWEST_STARTS, NEWEST_SECONDS = 2, 20.0
+OPERATOR_SECONDS = 40.0
+
+
+def prove(bad: Comparison, diagnosis: Diagnosis, experiments: Experiments) -> None:
+    leads = diagnosis.leads.in_order(diagnosis.functions, diagnosis.is_convincing)
+    if not leads:
+        return
+    prover = Prover(diagnosis.leads, experiments)
+    try:
+        bad.proof = prover.prove(leads)
+    except Exception as error:
+        # The verdict stands without a proof, whatever went wrong with it.
+        reason = f"The experiments failed. {str(error) or repr(error)}."
+        bad.proof = Proof(status="not shown", reason=reason, attempts=prover.attempts)
+    bad.suspects, bad.explanation = diagnosis.findings(without=prover.refuted)
+
+
+def operator_script(bad: Comparison, diagnosis: Diagnosis, experiments: Experiments) -> None:
+    """Offer the script only if it is itself slower on the bad side."""
+    if not diagnosis.operator or (bad.proof and bad.proof.patch):
+        return
+    name, source = diagnosis.operator
+    progress.status(f"Measuring {name} alone")
+    workload = Workload(form="work", name="operator.py", source=source)
+    settings = experiments.step.settings.model_copy(update={"once": False, "ranks": 1})
+    step = experiments.step.model_copy(update={"workload": workload, "region": None, "settings": settings})
+    experiments.renew(max(OPERATOR_SECONDS, 3 * experiments.start_seconds))
+    found = experiments.measure(step, experiments.prepared, "verdict")
+    if found.verdict == "regressed":
+        figures = found.deciding.model_dump(include={"ratio", "low", "high"})
+        bad.operator = OperatorScript(name=name, source=source, **figures)
+
+
+def newest(
+    result: Result, bad: Comparison, experiments: Experiments, prepared: Callable[[Step], dict[Which, Prepared]]
+) -> Newest | None:
+    """A run that has several candidates has its own plan for this question."""
+    step, release = experiments.step, result.release_of(bad)
+    is_alone = len(
+        {each.candidate.spec for each in result.plan.steps if each.role == "main"}
+    ) == 1 and not os.environ.get(CELL_VARIABLE)
+    if release is None or not is_alone or step.settings.as_of:
+        return None
+    with contextlib.suppress(KitError, SideError, InvalidVersion, IndexError):
+        version = ordinary(releases(release.package, Indexes.of(step.settings)))[-1]
+        found = Newest(package=release.package, version=str(version))
+        if Version(release.new) < Version(release.old):
+            return None
+        if version <= Version(release.new):
+            return found.model_copy(update={"status": "not fixed", "version": release.new, "ratio": bad.ratio})
+        if release.package in host.TORCH:
+            return found.model_copy(update={"reason": "It is too large to fetch unasked."})
+        step = step.model_copy(update={"candidate": _at(step.candidate, release.package, found.version)})
+        return _measured(found, step, experiments, prepared)
+    return None
+
+
+def _at(side: Side, package: str, version: str) -> Side:
+    def moved(word: str) -> str:
+        own = [each for each in sides.parse(shlex.quote(word)).requirements if sides.name_of(each) == package]
+        return re.split(r"[=<>~!]", word)[0] + f"=={version}" if own else word
+
+    return Side(shlex.join(map(moved, sides.split(side.spec))), f"{package}=={version}", side.params)
+
+
+def _measured(
+    found: Newest, step: Step, experiments: Experiments, prepared: Callable[[Step], dict[Which, Prepared]]
+) -> Newest:
+    try:
+        both = prepared(step)
+    except (SideError, KitError) as error:
+        return found.model_copy(update={"reason": f"It could not be installed: {error}"})
+    if (forced := both["candidate"].record.overridden) and not experiments.prepared["candidate"].record.overridden:
+        return found.model_copy(update={"reason": f"It does not fit the pin on {forced[0]}."})
+    experiments.renew(max(NEWEST_SECONDS, NEWEST_STARTS * experiments.start_seconds))
+    outcome = experiments.outcome(experiments.measure(step, both, "settle"))
+    if outcome.void:
+        return found.model_copy(update={"reason": f"{outcome.void[0].upper()}{outcome.void[1:]}"})
+    figures = outcome.comparison.deciding.model_dump(include={"ratio", "low", "high"})
+    return found.model_copy(update={"status": outcome.status, "outputs": outcome.comparison.outputs, **figures})
