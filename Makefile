@@ -8,7 +8,7 @@ quick: .venv/.ml
 	$(BIN)/kit run params/convnext-quick.yaml
 
 lab: .venv/.ml
-	$(BIN)/jupyter lab notebooks
+	$(BIN)/jupyter lab --LabApp.default_url=/lab/tree/notebooks
 
 # Three processes on few cores can upset a test that reads a real clock, so a test that fails runs once more, alone.
 test: .venv/.dev

@@ -5,7 +5,9 @@ import os
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, Unpack
 
+from kit.base import places
 from kit.base.errors import InputError, RegressionError, RunError, suggest
+from kit.base.files import naming_a_full_disk
 from kit.bench import placement
 from kit.envs.uv import Indexes
 from kit.inputs import scripts
@@ -24,7 +26,7 @@ from kit.runs.store import PLAN_ONLY_VARIABLE, Out
 
 # A notebook's own role is measured as far as its outputs.
 ROLES: dict[str, Depth] = {"main": "cause", "remedy": "outputs", "share": "profile"}
-ROLES |= dict.fromkeys(("scaling", "implementation", "probe"), "verdict")
+ROLES |= dict.fromkeys(("scaling", "implementation", "change", "probe"), "verdict")
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -87,7 +89,7 @@ def run(plan: Plan, out: Out = None, sections: Sequence[studies.Author] = ()) ->
     for step in plan.steps:
         if step.role not in ROLES and not sections:
             raise InputError(f"No section would show the role {step.role}. {suggest(step.role, ROLES)}")
-    with watched():
+    with watched(), naming_a_full_disk(*places.in_use()):
         if os.environ.get(PLAN_ONLY_VARIABLE):
             runner.build_environments(plan)
             # papermill takes this as the notebook's end.

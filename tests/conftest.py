@@ -13,6 +13,7 @@ def private_cache(tmp_path_factory):
     folder = tmp_path_factory.mktemp("kit")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("KIT_CACHE", str(folder / "cache"))
+        patch.setenv("KIT_STATE", str(folder / "state"))
         # Planted effects are large, so test processes need not take turns at the machine.
         patch.setenv("KIT_LOCK", str(folder / "lock"))
         patch.setenv("PATH", f"{BIN}{os.pathsep}{os.environ['PATH']}")

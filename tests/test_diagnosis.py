@@ -16,7 +16,7 @@ from kit.worker.outputs import save
 def explained(house, old, new, files=(None, None), **options):
     planted.wheel(house, "7.0", old, files=files[0])
     planted.wheel(house, "8.0", new, files=files[1])
-    [found] = kit.compare("slow.py", "toy==7.0", "toy==8.0", **options).main
+    [found] = kit.compare("slow.py", "toy==7.0", "toy==8.0", proof=False, **options).main
     assert found.verdict == "regressed"
     return found
 

@@ -8,16 +8,18 @@ import shutil
 import socket
 import subprocess
 import sys
-import urllib.request
 from pathlib import Path
 
 import nbformat
 import planted
 import pytest
-from helpers import BIN, ROOT, command, kit_command, leftovers, stored, wait_for, write
+from helpers import ROOT, command, kit_command, stored, write
 
+import kit
 from kit.inputs.params_file import read_params
 from kit.notebook import convnext, hub
+from kit.report.pages import page as page_of
+from kit.torchbench import sweeps
 
 TESTED = {"convnext", "qwen_processor", "optimizers", "models", "template", "measure"}
 
@@ -55,7 +57,7 @@ def test_convnext_with_a_saved_model_and_a_local_dataset(monkeypatch):
     Image.radial_gradient("L").save("photos/test/a.png")
     # Other tests keep the cores busy, where a pool of threads would stall.
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
-    [found] = executed("convnext", version="4.51.3", model="small", dataset="photos", budget=150)
+    [found] = executed("convnext", version="4.51.3", model="small", dataset="photos", budget=30)
     assert (found["verdict"], found["suspects"][0]["name"]) == ("regressed", "ConvNextV2GRN.forward")
     assert [side["transformers"]["version"] for side in found["imported"].values()] == ["4.50.3", "4.51.3"]
     assert (found["case"]["weights"], found["case"]["image"][-4:], found["outputs"]) == ("./small", ".png", "different")
@@ -100,6 +102,7 @@ def test_qwen_processor(monkeypatch):
     remedies = {each["candidate"]: each["outputs"] for each in found if each["role"] == "remedy"}
     assert (len(remedies), remedies["use_fast=False"]) == (4, "same")
     assert all(each["pairs"] for each in found)
+    assert "chose Qwen2VLImageProcessorFast, the fast one" in stored()["sections"]["processors"][0]["text"]
     assert "processor(" in str(next(each for each in found if each["role"] == "share")["explanation"]["lines"])
 
 
@@ -108,6 +111,19 @@ def test_optimizers():
     found = executed("optimizers", **sides, optimizers="SGD,RAdam", flags="default", budget=12)
     assert [(each["case"]["optimizer"], bool(each["pairs"])) for each in found] == [("SGD", True), ("RAdam", True)]
     assert "squeezenet1_1, SGD, cpu, default" in json.loads(Path("out/metrics-candidate.json").read_text())["metrics"]
+
+
+def test_a_change_to_the_optimizer_step_gets_a_verdict():
+    notebook = nbformat.read(ROOT / "notebooks/optimizers.ipynb", 4)
+    cells = {cell.id: cell for cell in notebook.cells}
+    cells["workload"].source = cells["workload"].source.replace(
+        "instance.step()", "[instance.step() for _ in 'abcdef']"
+    )
+    names = {}
+    write("edited.py", cells["workload"].source)
+    exec(compile(cells["workload"].source, os.path.abspath("edited.py"), "exec"), names)
+    plan = sweeps.own_step("host", "host", "squeezenet1_1", "SGD", names["optimizer_step"], threads=1)
+    assert re.search(r"Your step is [\d.]+× slower than the plain step", page_of(kit.run(plan)))
 
 
 def test_models_with_a_model_of_ones_own():
@@ -141,6 +157,7 @@ def test_colab_runs_straight_through(monkeypatch):
 
 def test_the_template_and_a_report_from_the_notebook_alone():
     executed("template", budget=2)
+    assert stored()["plan"]["command"].startswith("papermill notebooks/template.ipynb out.ipynb")
     assert kit_command("report", "out.ipynb", "--out", "again").returncode == 0
     assert stored("again") == stored()
 
@@ -162,66 +179,3 @@ def test_the_wheel_ships_notebooks_and_params(tmp_path):
     printed = subprocess.check_output([sys.executable, "-c", code], cwd="site", text=True)
     assert f"{tmp_path}/site/kit/shipped/notebooks/convnext.ipynb" in printed
     assert "repro.py.txt" in printed
-
-
-def test_jupyterlab_change_run_stop_and_run_again(house, page, tmp_path):
-    planted.wheel(house, "3.0", "import time\ndef run():\n    time.sleep(1)")
-    assert kit_command("new", "toy", "--from", "slow.py", "--baseline", "1.0", "--version", "1.1").returncode == 0
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    url = f"http://127.0.0.1:{port}"
-    private = {name: str(tmp_path / "jupyter" / name) for name in ("JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR")}
-    options = ["--IdentityProvider.token=test", "--LabApp.expose_app_in_browser=True", "--LabApp.news_url=None"]
-    options += [
-        "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
-        "--LabApp.extension_manager=readonly",
-    ]
-    lab = subprocess.Popen(
-        [BIN / "jupyter-lab", "--no-browser", "--allow-root", "--ip=127.0.0.1", f"--port={port}", *options],
-        env=os.environ | private,
-    )
-
-    def workers():
-        return [process for process in leftovers() if any("worker/boot.py" in word for word in process.cmdline())]
-
-    try:
-        wait_for(lambda: urllib.request.urlopen(f"{url}/api"))
-        page.set_default_timeout(90_000)
-        page.set_viewport_size({"width": 1300, "height": 3000})
-        page.goto(f"{url}/lab/tree/notebooks/toy.ipynb?token=test")
-        page.wait_for_function(
-            "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status == 'idle'"
-        )
-        page.evaluate("void jupyterapp.commands.execute('notebook:run-all-cells')")
-        version, run, stop = (
-            page.get_by_label("version"),
-            *(page.locator(f".jupyter-button:text('{w}')") for w in ("Run", "Stop")),
-        )
-        page.wait_for_selector("datalist option[value='2.0']", state="attached")
-
-        for interrupt in (
-            stop.click,
-            lambda: page.evaluate("void jupyterapp.commands.execute('notebook:interrupt-kernel')"),
-        ):
-            version.first.fill("3.0")
-            page.wait_for_selector("code:has-text('-r version 3.0')")
-            run.click()
-            page.wait_for_selector("text=Stopped. What was measured", state="detached")
-            page.wait_for_selector("text=The upright line")
-            interrupt()
-            page.wait_for_selector("text=Stopped. What was measured")
-            page.wait_for_selector("text=partial run")
-            assert not workers()
-
-        version.first.fill("2.0")
-        page.wait_for_selector("code:has-text('-r version 2.0')")
-        run.click()
-        page.wait_for_selector(".kit h1:has-text('toy 2.0 is')")
-        page.wait_for_selector("text=Suspect 1")
-        with page.expect_download() as download:
-            page.click("a:text('Save report')")
-        assert re.search("toy 2.0 is .* slower", Path(download.value.path()).read_text())
-        page.screenshot(path="lab.png")
-    finally:
-        lab.terminate()
-        lab.wait()

@@ -57,7 +57,8 @@ def test_a_report_stands_alone(house, page):
     assert Path("again/report.html").read_text() == Path("only.html").read_text()
 
     shutil.copy(downloaded(page, "repro.py"), ".")
-    lines = re.findall(r"uv run .*", Path("repro.py").read_text())
+    lines = page.locator("pre:has-text('uv run')").all_inner_texts()
+    assert '# dependencies = [\n#     "toy==2.0",' in Path("repro.py").read_text()
     printed = [subprocess.run(line, shell=True, capture_output=True, text=True, check=True).stdout for line in lines]
     old, new = (float(re.match(r"median (\S+) ms", text)[1]) for text in printed)
     assert new > 2 * old

@@ -61,13 +61,13 @@ def test_a_misspelt_role_is_refused():
 
 
 def test_a_message_spells_an_option_as_its_front_does(house):
-    write("slow.py", "import toy, numpy\nwork = toy.run")
-    assert "Add --with numpy." in kit_command("compare", "slow.py", "toy==1.0", "toy==2.0").stdout
-    assert "Add `requirements=['numpy']`." in str(kit.compare("slow.py", "toy==1.0", "toy==2.0"))
+    write("slow.py", "import toy, unheard_of\nwork = toy.run")
+    assert "Add --with PACKAGE." in kit_command("compare", "slow.py", "toy==1.0", "toy==2.0").stdout
+    assert "Add `requirements=['PACKAGE']`." in str(kit.compare("slow.py", "toy==1.0", "toy==2.0"))
 
     write_notebook("notebook.run(lambda: kit.plan('slow.py', 'toy==1.0', 'toy==2.0'))")
     command("papermill", "own.ipynb", "done.ipynb", "-p", "out", "out")
-    assert "Add `requirements=['numpy']` in the notebook’s kit.plan." in str(kit.load("out"))
+    assert "Add `requirements=['PACKAGE']` in the notebook’s kit.plan." in str(kit.load("out"))
 
     write_notebook("notebook.run(lambda budget: kit.plan('idle.py', 'host', 'host', budget=budget))")
     write("idle.py", "work = list")

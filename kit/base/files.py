@@ -1,8 +1,12 @@
 """Read text as people save it, and write files so that a crash never leaves half of one."""
 
+import contextlib
+import errno
 import json
 import os
+import shutil
 import uuid
+from collections.abc import Iterator
 from pathlib import Path
 
 from kit.base.errors import InputError, RunError
@@ -28,6 +32,22 @@ def read_text(path: Path, limit: int) -> str:
     if text.count("\0") > len(text) / 4:
         raise InputError(f"{path} is binary, or UTF-16 with no byte-order mark. Save it as UTF-8.")
     return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+@contextlib.contextmanager
+def naming_a_full_disk(*folders: Path) -> Iterator[None]:
+    """A failed write says only "No space left", so this finds which of the folders in use is the fullest."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        there = [folder for folder in folders if folder.exists()]
+        where = error.filename or min(there, key=lambda folder: shutil.disk_usage(folder).free)
+        raise RunError(
+            f"There is no space left for {where}. `kit envs prune` frees the cache, and KIT_CACHE and TMPDIR move the "
+            "kit's files. What was saved before is intact."
+        ) from None
 
 
 def write_text(path: Path, text: str) -> None:

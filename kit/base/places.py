@@ -1,12 +1,16 @@
 """Where the kit keeps its files."""
 
 import os
+import tempfile
 from pathlib import Path
 from typing import Literal
 
 import platformdirs
 
 from kit.base.errors import RunError
+
+# Modules that a notebook's workload may import, and so take to its sides.
+CARRIED = Path(__file__).resolve().parent.parent / "notebook" / "carried"
 
 
 def shipped_folder(kind: Literal["notebooks", "params"]) -> Path:
@@ -20,6 +24,17 @@ def cache_root() -> Path:
     chosen = os.environ.get("KIT_CACHE") or platformdirs.user_cache_dir("perf-repro-kit")
     # Workers report their files by real paths, with no `..` in them.
     return Path(chosen).expanduser().resolve()
+
+
+def in_use() -> tuple[Path, ...]:
+    return cache_root(), Path(tempfile.gettempdir()), Path.cwd()
+
+
+def state_folder() -> Path:
+    """Return a folder that only this user can open."""
+    path = Path(os.environ.get("KIT_STATE") or platformdirs.user_state_dir("perf-repro-kit")).expanduser() / "runs"
+    path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return path
 
 
 def cache_folder(name: str) -> Path:

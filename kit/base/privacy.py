@@ -9,35 +9,22 @@ import platform
 import re
 import sys
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from kit.base import places
+from kit.base import credentials, places
+from kit.base.credentials import HIDDEN
 
-HIDDEN = "[hidden]"
-_SECRET = r"TOKEN(?!S|IZ)|SECRET|PASSW(?:OR)?D|CREDENTIAL|(?:API|ACCESS|PRIVATE)_?KEY|AUTH(?!OR(?!IZ))|(?<=_)KEY\b"
-_SECRET_NAME = re.compile(_SECRET, re.IGNORECASE)
-_PATTERNS = [
-    (re.compile(pattern), replacement)
-    for pattern, replacement in (
-        (r"(?<=://)(?!git@)[^/\s'\"<>]+@", ""),
-        (
-            r"(?i)([?&][\w-]*(?:token|key|secret|password|signature|sig|credential)=)[^&\s'\"<>]+",
-            rf"\1{HIDDEN}",
-        ),
-        (r"\b(?:hf_[A-Za-z0-9]{20,}|gh[pousr]_\w{20,}|github_pat_\w{20,}|glpat-[\w-]{16,})", HIDDEN),
-        (r"\b(?:sk-[\w-]{20,}|pypi-[\w-]{30,}|xox[abpr]-[\w-]{10,}|A[KS]IA[A-Z0-9]{16})", HIDDEN),
-        (r"\beyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]+", HIDDEN),
-        (r"\b(Bearer )[\w.~+/=-]{12,}", rf"\1{HIDDEN}"),
-        (rf"\b((?=[A-Z0-9_]{{0,60}}?(?:{_SECRET}))[A-Z0-9_]+=)[^\s'\"]+", rf"\1{HIDDEN}"),
-        (
-            rf"(?i)((?:{_SECRET})['\"]?\]?(?:: ?str)? ?[=:] ?['\"])(?=[^'\"]{{0,200}}\d)[\w./+=-]{{8,}}",
-            rf"\1{HIDDEN}",
-        ),
-        (r"(?i)((?:--|-p )[\w-]*(?:token|password|secret|api[-_]key)[ =])[^\s'\"]{6,}", rf"\1{HIDDEN}"),
-        (r"(?<![\w.~])(?:/mnt/\w)?/(?:home|Users)/[^/\s'\"<>:]+", "~"),
-    )
-]
+_HOMES = re.compile(r"(?<![\w.~])(?:/mnt/\w)?/(?:home|Users)/[^/\s'\"<>:]+")
+# A shorter secret is hidden only where it was found, since it would also match ordinary text.
+SHORTEST_SOUGHT = 6
+# This much of a long secret is hidden too, as where an error has cut it short.
+FRAGMENT = 12
+_BY_NAME = ("case", "params", "parameters", "variables", "environment_variables")
+# What this process was given as a notebook's parameters. They can turn up in any text that it publishes.
+_given: dict[str, Any] = {}
+
 # Names that identify nobody, and that replacing would garble code or the result's own words.
 _COMMON = {
     *{"root", "user", "admin", "ubuntu", "runner", "jovyan", "localhost", "host", "main", "work", "setup", "data"},
@@ -48,7 +35,7 @@ _COMMON = {
 }
 # Fields that hold no free text: the result's own vocabulary, raw samples and pictures.
 _NOT_TEXT = {
-    "pairs",
+    "turns",
     "timelines",
     "metrics",
     "image/png",
@@ -78,11 +65,14 @@ class Scrubber:
         ]
         # Tracebacks name the workers' copy of the workload, and on a cluster the temporary folder names the job.
         self.places.insert(0, (re.compile(rf"{re.escape(tempfile.gettempdir())}/kit-\w+(?=/workload/)"), "<scratch>"))
-        self.secrets = sorted(
-            (v for name, v in os.environ.items() if _SECRET_NAME.search(name) and len(v) >= 8 and v[0] != "/"),
-            key=len,
-            reverse=True,
-        )
+        # Each secret with what to call it, and the names of those that have been hidden.
+        self.secrets: dict[str, str] = {}
+        self.hidden: set[str] = set()
+        self._sought: re.Pattern[str] | None = None
+        self._read: set[str] = set()
+        self._pieces: dict[str, str] = {}
+        self._seen: dict[str, str] = {}
+        self._learn_values({name: value for name, value in os.environ.items() if len(value) >= 8} | _given)
         # These may be part of a name in source code, which must still parse.
         names = dict.fromkeys((platform.node(), platform.node().partition(".")[0]), "HOSTNAME")
         with contextlib.suppress(KeyError, OSError):
@@ -92,23 +82,70 @@ class Scrubber:
             for name, replacement in names.items()
             if len(name) >= 3 and name.lower() not in _COMMON
         ]
-        self._seen: dict[str, str] = {}
+
+    def whole(self, document: dict[str, Any]) -> dict[str, Any]:
+        """Read all of it first, so that a secret that is named in one place is known in every other."""
+        self._learn(document)
+        return dict(self.data(document))
+
+    def _learn(self, value: Any, key: str = "") -> None:
+        if isinstance(value, str) and value not in self._read:
+            self._read.add(value)
+            for found in credentials.find(value, thoroughly=True):
+                self._add(value[found.start : found.stop], found.what)
+        elif isinstance(value, list | tuple):
+            for item in value:
+                self._learn(item, "case" if key == "cases" else "")
+        elif isinstance(value, dict):
+            self._learn_values(value if key in _BY_NAME else {})
+            for name in value.keys() - _NOT_TEXT:
+                self._learn(value[name], name)
+
+    def _learn_values(self, values: Mapping[str, Any]) -> None:
+        for name, value in values.items():
+            if isinstance(value, dict):
+                self._learn_values(value)
+            elif isinstance(value, str) and credentials.is_secret(str(name), value):
+                self._add(value, name)
+
+    def _add(self, secret: str, what: str) -> None:
+        # `user:password` and `Bearer token` may each turn up by their last part alone.
+        is_joined = what.lower() in ("a credential", "authorization")
+        for each in {secret, re.split(r"[: ]", secret)[-1] if is_joined else secret, repr(secret)[1:-1]}:
+            if len(each) >= SHORTEST_SOUGHT and each not in self.secrets:
+                self.secrets[each], self._sought = what, None
+                self._seen.clear()
+
+    def _pattern(self) -> re.Pattern[str]:
+        if self._sought is None:
+            ordered = sorted(self.secrets, key=len, reverse=True)
+            self._pieces = {
+                word[at : at + FRAGMENT]: self.secrets[secret]
+                for secret in ordered
+                for word in re.findall(r"(?=\S*\d)[\w+/=-]{16,}", secret)
+                for at in range(len(word) - FRAGMENT + 1)
+            }
+            self._sought = re.compile("|".join(rf"(?<![A-Za-z0-9]){re.escape(each)}" for each in ordered) or "(?!)")
+        return self._sought
+
+    def _hide(self, what: str | None, text: str) -> str:
+        self.hidden |= {what} if what else set()
+        return HIDDEN if what else text
+
+    def _hide_fragment(self, word: re.Match[str]) -> str:
+        pieces = (word[0][at : at + FRAGMENT] for at in range(len(word[0]) - FRAGMENT + 1))
+        return self._hide(next(filter(None, map(self._pieces.get, pieces)), None), word[0])
 
     def text(self, text: str) -> str:
         if text not in self._seen:
-            clean = text
-            for secret in self.secrets:
-                clean = clean.replace(secret, HIDDEN)
-            for pattern, replacement in (*self.places, *_PATTERNS, *self.names):
+            clean = self._pattern().sub(lambda match: self._hide(self.secrets[match[0]], match[0]), text)
+            while found := next(credentials.find(clean, thoroughly=False), None):
+                clean = clean[: found.start] + self._hide(found.what, "") + clean[found.stop :]
+            clean = re.sub(rf"[\w+/=-]{{{FRAGMENT},}}", self._hide_fragment, clean) if self._pieces else clean
+            for pattern, replacement in (*self.places, (_HOMES, "~"), *self.names):
                 clean = pattern.sub(replacement, clean)
-            self._seen[text] = clean
+            self._seen[text] = clean.replace(f"://{HIDDEN}@", "://")
         return self._seen[text]
-
-    def whole(self, document: dict[str, Any], first: str) -> dict[str, Any]:
-        """Read the part `first` beforehand, so that a secret among its parameters is also known in the rest."""
-        self.data(document[first])
-        self._seen.clear()
-        return dict(self.data(document))
 
     def data(self, value: Any) -> Any:
         """Scrub every string in JSON-like data."""
@@ -121,10 +158,16 @@ class Scrubber:
         return {key: self._field(key, item) for key, item in value.items()}
 
     def _field(self, key: str, value: Any) -> Any:
-        if key in ("case", "params", "parameters", "variables", "environment_variables") and isinstance(value, dict):
-            secret = {name for name, item in value.items() if _SECRET_NAME.search(name) and isinstance(item, str)}
-            self.secrets += [value[name] for name in secret if len(value[name]) >= 8]
-            return {name: HIDDEN if name in secret else self.data(item) for name, item in value.items()}
+        if key in _BY_NAME and isinstance(value, dict):
+            secret = {
+                name for name, item in value.items() if isinstance(item, str) and credentials.is_secret(name, item)
+            }
+            return {name: self._hide(name, "") if name in secret else self.data(item) for name, item in value.items()}
         if key == "cases" and isinstance(value, list):
             return [self._field("case", case) for case in value]
         return value if key in _NOT_TEXT else self.data(value)
+
+
+def know(parameters: Mapping[str, Any]) -> None:
+    """Have every later scrubber of this process look for the secrets among these."""
+    _given.update(parameters)

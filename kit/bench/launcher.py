@@ -6,6 +6,7 @@ import socket
 import sys
 from pathlib import Path
 
+from kit.base import places
 from kit.bench import sharing
 from kit.bench.machine import THREAD_VARIABLES
 from kit.bench.processes import Process, Supervisor
@@ -127,7 +128,11 @@ def _free_port() -> int:
 
 
 def inherited_variables(prepared: Prepared) -> dict[str, str]:
-    dropped = _NOT_PASSED + ("KIT_CELL", "KIT_PROGRESS") + (_NOT_ISOLATED if prepared.record.kind == "built" else ())
+    dropped = (
+        _NOT_PASSED
+        + ("KIT_CELL", "KIT_NOTEBOOK", "KIT_PROGRESS")
+        + (_NOT_ISOLATED if prepared.record.kind == "built" else ())
+    )
     variables = {name: value for name, value in os.environ.items() if name not in dropped}
     variables["PATH"] = os.pathsep.join([str(prepared.python.parent), variables.get("PATH", os.defpath)])
     return variables
@@ -165,6 +170,7 @@ def _program(step: Step, scratch: Path, device: str, watch: list[str]) -> Progra
     importable = path.suffix == ".py" and path.stem.isidentifier() and path.stem not in sys.stdlib_module_names
     # A neighbour may read its rank as it is imported, so each rank imports it for itself.
     local = {name.partition("/")[0].removesuffix(".py") for name in workload.neighbours}
+    local -= {path.stem for path in places.CARRIED.glob("*.py")}
     function = workload.function if workload.form == "setup" else None
     imports = leading_imports(workload.source, function, local if step.settings.ranks > 1 else ())
     outline = outlines.outline(workload) if workload.runs_whole else None

@@ -17,6 +17,8 @@ def main(words: Sequence[str] | None = None) -> int:
         command, options = parse(list(sys.argv[1:] if words is None else words))
         # Imported late, so that help and mistakes in the arguments answer at once.
         gc.disable()
+        from kit.base import places
+        from kit.base.files import naming_a_full_disk
         from kit.cli import commands
 
         # The modules last as long as the command, so collecting among them would only delay its start and end.
@@ -26,7 +28,7 @@ def main(words: Sequence[str] | None = None) -> int:
         for number in (signal.SIGTERM, signal.SIGHUP):
             if signal.getsignal(number) != signal.SIG_IGN:
                 signal.signal(number, signal.default_int_handler)
-        with front.using(front.Front("command", tuple(options))):
+        with front.using(front.Front("command", tuple(options))), naming_a_full_disk(*places.in_use()):
             return int(getattr(commands, command)(**options))
     except KitError as error:
         print(f"kit: {printable(str(error))}", file=sys.stderr)

@@ -7,6 +7,8 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
+from jinja2 import TemplateError
+
 from kit import api
 from kit.base import places, progress
 from kit.base.errors import InputError
@@ -17,13 +19,14 @@ from kit.model.front import spell
 from kit.model.options import OPTIONS
 from kit.model.result import Result
 from kit.model.settings import Settings
-from kit.report.pages import REPORT, write_report
+from kit.report.pages import REPORT, page, write_report
+from kit.report.view import View
 from kit.report.watchers import watched
 from kit.runs import store
 
 
 def _finish(result: Result, check: bool) -> int:
-    print(f"{result}\n\nReport: {Path(result.folder or '', REPORT)}")
+    print(f"{result}\n\n{printable(View(result).privacy())}\nReport: {Path(result.folder or '', REPORT)}")
     return result.exit_status(check)
 
 
@@ -107,6 +110,10 @@ def report(source: str, out: str | None) -> int:
     from kit.runs.loading import load
 
     result = load(source)
+    try:
+        page(result), str(result)
+    except (ArithmeticError, AttributeError, LookupError, StopIteration, TypeError, ValueError, TemplateError) as error:
+        raise InputError(f"{source} is damaged: its parts do not fit together ({error!r}).") from None
     if result.folder is not None and out is None:
         # A run may still be going, so its result is left as it is.
         write_report(result, result.folder)

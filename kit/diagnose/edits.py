@@ -92,6 +92,10 @@ def _bindings(block: Iterable[ast.AST]) -> Iterator[tuple[str, ast.stmt]]:
             yield from _bindings(ast.iter_child_nodes(node))
 
 
+def is_constant(node: ast.stmt) -> bool:
+    return not isinstance(node, Definition) and not re.search(r"\bdoc\w*=", ast.unparse(node))
+
+
 def is_same(old: ast.AST, new: ast.AST) -> bool:
     return ast.dump(old) == ast.dump(new) or ast.unparse(bare(old)) == ast.unparse(bare(new))
 
@@ -125,7 +129,7 @@ class Editor:
             [] if is_same(old.definitions[old_name], new.definitions[name]) else [Edit(file, name, old_file, old_name)]
         )
         constants = [edit for edit in self.of_file(file, old_file) if edit.name.rpartition(".")[2] in read]
-        return own + [edit for edit in constants if not isinstance(new.definitions[edit.name], Definition)]
+        return own + [edit for edit in constants if is_constant(new.definitions[edit.name])]
 
     def _of_file(self, file: str, old_file: str) -> list[Edit]:
         """Return an edit for each definition that has changed, and for each that a class has gained over its base."""

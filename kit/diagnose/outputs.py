@@ -11,6 +11,9 @@ from typing import Any
 
 import lazy_loader
 
+from kit.base.credentials import is_secret
+from kit.base.privacy import Scrubber
+
 # Most outputs that are not arrays are compared without it.
 np = lazy_loader.load("numpy")
 
@@ -21,6 +24,8 @@ TF32_ERROR = 5e-3
 # Masks are filled with values such as -1e4 or -1e9, which say nothing of the scale of the rest.
 MASK_SIZE = 1e4
 COARSEST_TOLERANCE = 4e-2
+# This much text on either side of a difference is searched for secrets.
+AROUND = 4000
 NOTE = repr("kit_note")
 _ADDRESS = re.compile(r"0x[0-9a-f]{6,}")
 _DECIMAL = re.compile(r"(-?\d+\.\d+(?:e[+-]?\d{1,3})?)")
@@ -94,12 +99,19 @@ class _Walker:
         elif kinds[0] == "number":
             self._numbers(old, new, place)
         elif old != new:
-            shared = next(
-                (n for n, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), min(len(old), len(new))
-            )
-            start = max(0, shared - 10)
-            at = f", from character {start}" if start else ""
-            self._differs(f"{place} was {_shown(old[start:])}, and is {_shown(new[start:])}{at}")
+            self._texts(old, new, place)
+
+    def _texts(self, old: str, new: str, place: str) -> None:
+        """A secret is hidden before the text is cut, since its tail alone could not be recognised."""
+        shared = _shared(old, new)
+        skipped = max(0, shared - AROUND)
+        old, new = _scrubbed(old[skipped : shared + AROUND], new[skipped : shared + AROUND])
+        if old == new:
+            self._differs(f"{place} differs in a part that is hidden")
+            return
+        start = max(0, _shared(old, new) - 10)
+        at = f", from character {shared - 10}" if start else ""
+        self._differs(f"{place} was {_shown(old[start:])}, and is {_shown(new[start:])}{at}")
 
     def evidence(self, old: dict[str, Any], new: dict[str, Any]) -> None:
         """A script's variables that cannot be compared are passed over, as long as something can be."""
@@ -108,7 +120,8 @@ class _Walker:
             self._printed(*(_ADDRESS.sub("0x", each["printed"]).split("\n") for each in (old, new)))
         for name in (name for name in old["values"] if name in new["values"]):
             if old["values"][name] is not None or new["values"][name] is not None:
-                self.walk(old["values"][name], new["values"][name], name)
+                was, now = old["values"][name], new["values"][name]
+                self.walk(was, was if isinstance(was, str) and is_secret(name, was) else now, name)
                 self.found.compared += [] if self.found.unknown else [name]
                 self.found.unknown.clear()
         if not self.found.compared:
@@ -117,7 +130,8 @@ class _Walker:
     def _printed(self, old: list[str], new: list[str]) -> None:
         for was, now in itertools.zip_longest(old, new, fillvalue=""):
             self.found.exact &= was == now
-            if was != now and not _print_alike(was, now):
+            if was != now and not _print_alike(was, now) and len(self.found.differences) < 100:
+                was, now = _scrubbed(was, now)
                 self._differs(f"it printed {was[:120]!r}, and prints {now[:120]!r}")
 
     def _differs(self, text: str) -> None:
@@ -125,7 +139,9 @@ class _Walker:
 
     def _mappings(self, old: dict[str, Any], new: dict[str, Any], place: str) -> None:
         for key in (key for key in {**old, **new} if key != NOTE):
-            if key in old and key in new:
+            if key in old and key in new and isinstance(old[key], str) and is_secret(key, old[key]):
+                self.found.differences += [f"{place}[{key}] differs, and is hidden"] * (old[key] != new[key])
+            elif key in old and key in new:
                 self.walk(old[key], new[key], f"{place}[{key}]")
             else:
                 self._differs(f"{place}[{key}] is {'gone' if key in old else 'new'}")
@@ -202,6 +218,14 @@ class _Walker:
             f"{place} differs{error}, in {int(wrong.sum()):,} of {wrong.size:,} values; "
             f"the furthest, at {list(worst)}, {change}"
         )
+
+
+def _shared(old: str, new: str) -> int:
+    return next((n for n, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), min(len(old), len(new)))
+
+
+def _scrubbed(*texts: str) -> list[str]:
+    return list(Scrubber().whole({"texts": texts})["texts"])
 
 
 def _print_alike(old: str, new: str) -> bool:

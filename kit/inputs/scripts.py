@@ -12,6 +12,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from kit.base import places
 from kit.base.errors import InputError
 from kit.base.files import read_text
 from kit.inputs import pasted
@@ -29,7 +30,7 @@ MAX_SOURCE = 4 << 20
 MAX_NEIGHBOURS = 200
 AUTO = "auto"
 
-WorkloadSource = str | os.PathLike[str] | Callable[..., Any]
+WorkloadSource = str | os.PathLike[str] | Callable[..., Any] | pasted.Script
 
 
 def read(source: WorkloadSource, settings: Settings | None = None, arguments: Sequence[str] = ()) -> Workload:
@@ -39,6 +40,9 @@ def read(source: WorkloadSource, settings: Settings | None = None, arguments: Se
             raise InputError(f"{spell('lines')} applies to a script, and this workload is a function.")
         workload = _from_function(source)
         return workload.model_copy(update={"source": replaced(workload.source, settings.replace)})
+    if isinstance(source, pasted.Script):
+        workload = from_script(source, "workload.py", settings)
+        return workload.model_copy(update={"neighbours": local_sources(Path.cwd(), workload.source)})
     path = Path(source)
     workload = from_script(script_in(path), f"{path.stem}.py" if path.suffix == ".ipynb" else path.name, settings)
     neighbours = local_sources(path.resolve().parent, workload.source)
@@ -142,7 +146,7 @@ def _from_function(function: Callable[..., Any]) -> Workload:
     # A notebook's cell has no file, and its kernel imports from the working directory.
     file = Path(inspect.getfile(function))
     in_cell = function.__module__ == "__main__" and "__file__" not in function.__globals__
-    neighbours = local_sources(Path.cwd() if in_cell else file.parent, source)
+    neighbours = local_sources(places.CARRIED, source) | local_sources(Path.cwd() if in_cell else file.parent, source)
     return Workload(form="setup", name=f"{node.name}.py", source=source, function=node.name, neighbours=neighbours)
 
 

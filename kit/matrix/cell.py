@@ -14,6 +14,7 @@ import papermill
 from jinja2 import DictLoader
 from nbconvert import HTMLExporter
 
+from kit.base import privacy
 from kit.base.files import write_text
 from kit.base.privacy import Scrubber
 from kit.bench import machine
@@ -21,7 +22,7 @@ from kit.matrix.cell_files import HTML, NOTEBOOK, ORDER, OUTCOME, PROGRESS, Outc
 from kit.report.pages import REPORT, SUMMARY
 from kit.report.watchers import PROGRESS_VARIABLE
 from kit.runs import store
-from kit.runs.store import PLAN_ONLY_VARIABLE
+from kit.runs.store import NOTEBOOK_VARIABLE, PLAN_ONLY_VARIABLE
 
 KERNEL = "perf-repro-kit"
 # nbconvert's own template fetches these scripts from the web.
@@ -31,6 +32,8 @@ _OFFLINE = "{% extends 'index.html.j2' %}" + "".join(f"{{% block {name} %}}{{% e
 
 def main(folder: Path) -> None:
     order = json.loads((folder / ORDER).read_text())
+    privacy.know(order["parameters"])
+    os.environ[NOTEBOOK_VARIABLE] = order["notebook"]
     os.environ |= {store.CELL_VARIABLE: str(folder), PROGRESS_VARIABLE: str(folder / PROGRESS)}
     _set_aside_other_machines(folder)
     # papermill formats braces in paths and saves as it goes, unscrubbed, so it works on private copies.
@@ -43,7 +46,7 @@ def main(folder: Path) -> None:
             sys.exit(outcome.error or 0)
         if draft.exists():
             _publish(nbformat.read(draft, as_version=4), folder)
-    write_text(folder / OUTCOME, json.dumps(Scrubber().data(outcome.model_dump())))
+    write_text(folder / OUTCOME, json.dumps(Scrubber().whole(outcome.model_dump())))
 
 
 def _register_kernel(folder: Path) -> None:
@@ -82,7 +85,7 @@ def _publish(notebook: Any, folder: Path) -> None:
     notebook.metadata.pop("widgets", None)
     notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3", "language": "python"}
     notebook.metadata.papermill.update(input_path=NOTEBOOK, output_path=NOTEBOOK)
-    clean = nbformat.from_dict(Scrubber().whole(notebook, first="metadata"))
+    clean = nbformat.from_dict(Scrubber().whole(notebook))
     write_text(folder / NOTEBOOK, nbformat.writes(clean))
     exporter = HTMLExporter(extra_loaders=[DictLoader({"offline": _OFFLINE})], template_file="offline")
     write_text(folder / HTML, exporter.from_notebook_node(clean, {"metadata": {"name": folder.name}})[0])

@@ -52,7 +52,7 @@ class Cell:
 
     def results(self) -> list[Result]:
         paths = [self.folder / store.RESULT, *sorted(self.folder.glob(f"run-*/{store.RESULT}"))]
-        return [store.read(path) for path in paths if path.exists()]
+        return [store.read_whole(path) for path in paths if path.exists()]
 
     def is_done(self) -> bool:
         outcome, results = self.outcome(), self.results()

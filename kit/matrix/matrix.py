@@ -58,7 +58,10 @@ class Matrix:
         names = [cell_name(params, scrub({"parameters": each})["parameters"]) for each in params.cells]
         self.cells = [Cell.at(folder, n, *cell) for n, cell in enumerate(zip(names, params.cells, strict=True), 1)]
         self.result = store.new_result(Plan(command=command, front=front.current()), _digest(params))
-        self.records = {cell.folder: CellRecord(name=cell.name, parameters=cell.parameters) for cell in self.cells}
+        self.records = {
+            cell.folder: CellRecord(name=cell.name, parameters=cell.parameters, folder=f"cells/{cell.folder.name}")
+            for cell in self.cells
+        }
         self.result.cells = list(self.records.values())
         self.save = store.Saver(self.result, folder)
 

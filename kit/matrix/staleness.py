@@ -27,7 +27,9 @@ def _files(result: Result, scrubber: Scrubber) -> Iterator[str]:
         workload = step.workload
         if workload.path and (path := Path(workload.path).expanduser()).is_file():
             now = scripts.read(path, step.settings)
-            if scrubber.data([now.source, now.neighbours]) != [workload.source, workload.neighbours]:
+            texts = {"source": now.source, "neighbours": now.neighbours}
+            # Where the private copy of the result has gone, the stored source is a scrubbed one.
+            if workload.model_dump(include=set(texts)) not in (texts, scrubber.whole(texts)):
                 yield workload.path
 
 

@@ -126,6 +126,8 @@ class Newest(Figure):
 
     package: str
     version: str
+    # False if later ones do not fit the sides' Python or their other requirements.
+    is_last: bool = True
     status: str = "unknown"
     outputs: str = "unknown"
     reason: str = ""

@@ -62,6 +62,8 @@ class CellRecord(BaseModel):
     parameters: dict[str, Any]
     status: Literal["waiting", "done", "failed"] = "waiting"
     machine: Machine | None = None
+    # Its folder, within the run's.
+    folder: str = ""
 
 
 class TriagedClaim(BaseModel):
@@ -83,6 +85,8 @@ class Result(BaseModel):
     # A notebook's own sections, by name.
     sections: dict[str, list[Section]] = {}
     notes: list[str] = []
+    # What to call each secret that was taken out.
+    hidden: list[str] = []
     plan: Plan
     environments: dict[str, Environment] = {}
     machine: Machine
@@ -91,6 +95,17 @@ class Result(BaseModel):
     kit_version: str = ""
 
     _folder: "Path | None" = PrivateAttr(None)
+
+    def damage(self) -> str:
+        """Say what is wrong that no single field shows, or nothing."""
+        for number, each in enumerate(self.comparisons):
+            if each.step >= len(self.plan.steps):
+                return f"comparison {number} belongs to a step that the plan lacks"
+            if not set(each.environments.values()) <= self.environments.keys():
+                return f"comparison {number} has an environment that is not there"
+            if any(end is not None and end <= 0 for m in each.metrics.values() for end in (m.ratio, m.high)):
+                return f"comparison {number} has a ratio that is not above 0"
+        return ""
 
     @property
     def folder(self) -> "Path | None":
@@ -140,9 +155,11 @@ class Result(BaseModel):
         changed = [upgrade for upgrade in upgrades if upgrade.old != upgrade.new]
         return changed[0] if len(changed) == 1 else None
 
-    def public(self) -> dict[str, Any]:
+    def public(self, scrubber: Scrubber | None = None) -> dict[str, Any]:
         """Return the data that may be published."""
-        return Scrubber().whole(self.model_dump(mode="json"), first="plan")
+        scrubber = scrubber or Scrubber()
+        data = scrubber.whole(self.model_dump(mode="json"))
+        return data | {"hidden": sorted({*self.hidden, *scrubber.hidden})}
 
     def step_of(self, comparison: Comparison) -> Step | None:
         """Return None for a matrix cell that failed before it had a plan."""

@@ -10,7 +10,7 @@ Columns = dict[str, Literal["text", "label", "figure", "detail"]]
 
 
 class Table(BaseModel):
-    """A cell's second line is shown as a remark. A narrow screen leaves out the `detail` columns."""
+    """A cell's second line is shown as a remark. A `detail` column is shown as a `figure` is."""
 
     model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
 

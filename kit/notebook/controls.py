@@ -1,24 +1,53 @@
 """A widget for each kind of parameter."""
 
 import contextlib
-from collections.abc import Sequence
+import shlex
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import ipywidgets as widgets
 
-from kit.base.errors import KitError
+from kit.base.errors import InputError, KitError
 from kit.bench import placement
 from kit.envs.releases import ordinary, releases
 from kit.envs.uv import Indexes
+from kit.inputs import sides
 from kit.model.settings import Settings
 
 VERSIONS = ("version", "baseline")
+
+
+class _Typed(widgets.Text):
+    """A box whose text stands for a value of another type."""
+
+    def __init__(self, text: str, read: Callable[[str], Any], **looks: Any) -> None:
+        super().__init__(text, **looks)
+        self.read = read
+
+
+def _seconds(text: str) -> float:
+    try:
+        return float(text or 0)
+    except ValueError:
+        raise InputError(f"budget must be a number of seconds, not {text!r}.") from None
+
+
+def value_of(control: widgets.Widget) -> Any:
+    if isinstance(control, _Typed):
+        return control.read(control.value.strip())
+    return list(control.value) if isinstance(control.value, tuple) else control.value
 
 
 def control(name: str, value: Any, choices: Sequence[Any] | None) -> widgets.Widget:
     looks = {"description": name, "style": {"description_width": "124px"}, "layout": {"width": "372px"}}
     if name == "device" and choices is None:
         choices = list(dict.fromkeys(["auto", "cpu", placement.offered("auto")]))
+    if name == "budget":
+        return _Typed(
+            f"{value:g}" if value else "", _seconds, placeholder="seconds; empty lets the kit choose", **looks
+        )
+    if isinstance(value, list) and not choices:
+        return _Typed(shlex.join(map(str, value)), sides.split, placeholder="none; put spaces between several", **looks)
     if isinstance(value, list):
         options = list(dict.fromkeys([*value, *(choices or ())]))
         return widgets.SelectMultiple(options=options, value=value, rows=min(6, len(options)), **looks)
@@ -30,7 +59,8 @@ def control(name: str, value: Any, choices: Sequence[Any] | None) -> widgets.Wid
         return widgets.Dropdown(options=list(dict.fromkeys([*choices, value])), value=value, **looks)
     if isinstance(value, int | float):
         return (widgets.IntText if isinstance(value, int) else widgets.FloatText)(value, **looks)
-    return widgets.Text("" if value is None else str(value), **looks)
+    hint = {"out": "a new folder in outputs/", "lines": "for a flat script: auto, or 12-18"}.get(name, "")
+    return widgets.Text("" if value is None else str(value), placeholder=hint, **looks)
 
 
 def offer_releases(package: str, boxes: Sequence[widgets.Combobox]) -> None:

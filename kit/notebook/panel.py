@@ -3,6 +3,7 @@
 import html
 import signal
 import threading
+import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -23,10 +24,30 @@ from kit.report.watchers import Lines
 
 
 class _Watcher(Lines):
+    """A step can take minutes, so its clock goes on by itself."""
+
     def __init__(self, status: widgets.HTML, bars: widgets.HTML) -> None:
-        super().__init__(lambda text: setattr(status, "value", html.escape(text)))
-        self.bars = bars
+        super().__init__(self._say)
+        self.line, self.bars, self.text = status, bars, "Starting"
         self.history: dict[str, list[Estimate]] = {}
+        self.began, self.ended = time.monotonic(), threading.Event()
+        self.clock = threading.Thread(target=self._tick, daemon=True)
+        self.clock.start()
+
+    def _say(self, text: str) -> None:
+        self.text = text
+        minutes, seconds = divmod(int(time.monotonic() - self.began), 60)
+        self.line.value = f"{minutes}:{seconds:02} {html.escape(text)}"
+
+    def _tick(self) -> None:
+        while not self.ended.wait(1):
+            self._say(self.text)
+
+    def end(self, text: str, is_failure: bool = False) -> None:
+        self.ended.set()
+        self.clock.join()
+        self.bars.value, text = "", html.escape(self.scrubber.text(text))
+        self.line.value = f"<b>✕ {text}</b>" if is_failure else text
 
     def measured(self, key: str, text: str, estimate: Estimate) -> None:
         super().measured(key, text, estimate)
@@ -35,6 +56,9 @@ class _Watcher(Lines):
 
 
 class Panel:
+    # The kernel's newest panel.
+    _latest: "Panel | None" = None
+
     def __init__(
         self,
         values: Mapping[str, Any],
@@ -62,8 +86,18 @@ class Panel:
             ],
             layout={"border": "1px solid var(--jp-border-color2)", "padding": "10px", "max_width": "920px"},
         )
+        self.thread: threading.Thread | None = None
         self._connect(package)
         self._show_command()
+        self._take_over()
+
+    def _take_over(self) -> None:
+        """Running the cell again has removed the earlier panel, and with it the only way to stop its run."""
+        earlier, Panel._latest = Panel._latest, self
+        if earlier and earlier.watcher and earlier.thread:
+            earlier.stop()
+            earlier.thread.join()
+            self.status.value = f"Running this cell again stopped the run that was going. {earlier.status.value}"
 
     def _connect(self, package: str | None) -> None:
         for control in self.controls.values():
@@ -86,11 +120,13 @@ class Panel:
         kernel.saved_sigint_handler = on_interrupt
 
     def values(self) -> dict[str, Any]:
-        values = {name: control.value for name, control in self.controls.items()}
-        return {name: list(value) if isinstance(value, tuple) else value for name, value in values.items()}
+        return {name: controls.value_of(control) for name, control in self.controls.items()}
 
     def _show_command(self) -> None:
-        text = html.escape(Scrubber().text(self.make_command(self.values())))
+        try:
+            text = html.escape(Scrubber().text(self.make_command(self.values())))
+        except KitError as error:
+            text = html.escape(str(error))
         self.command.value = f'<code style="user-select:all;line-height:1.6;overflow-wrap:anywhere">{text}</code>'
 
     def start(self) -> None:
@@ -98,7 +134,10 @@ class Panel:
             self.watcher = _Watcher(self.status, self.bars)
             self._set_running(True)
             self.status.value, self.bars.value, self.save.value = "Starting", "", ""
-            threading.Thread(target=self._work, args=(self.watcher, self.values()), daemon=True).start()
+            self.result = None
+            self._show_cases()
+            self.thread = threading.Thread(target=self._work, args=(self.watcher,), daemon=True)
+            self.thread.start()
 
     def stop(self) -> None:
         if watcher := self.watcher:
@@ -109,19 +148,22 @@ class Panel:
         for widget in (self.run_button, *self.controls.values()):
             widget.disabled = running
 
-    def _work(self, watcher: _Watcher, values: Mapping[str, Any]) -> None:
+    def _work(self, watcher: _Watcher) -> None:
         try:
             with progress.observed_by(watcher):
-                self.result = self.carry_out(values)
-            ending = "Done." if self.result.complete else "Stopped."
-            watcher.show(watcher.scrubber.text(f"{ending} What was measured is in {self.result.folder}."))
-            self._offer_report(Path(self.result.folder or "", REPORT))
+                result = self.result = self.carry_out(self.values())
+            self._offer_report(Path(result.folder or "", REPORT))
             self._show_cases()
+            if not result.complete:
+                watcher.end(f"Stopped. What was measured is in {result.folder}. Run with the same choices carries on.")
+            elif result.exit_status():
+                watcher.end("Failed: something could not be run. The cause is shown below.", is_failure=True)
+            else:
+                watcher.end("Done.")
         except KeyboardInterrupt:
-            watcher.show("Stopped before anything was measured.")
+            watcher.end("Stopped before anything was measured.")
         except Exception as error:
-            text = str(error) if isinstance(error, KitError) else f"{type(error).__name__}: {error}"
-            self.status.value = f"<b>✕ {html.escape(watcher.scrubber.text(text))}</b>"
+            watcher.end(str(error) if isinstance(error, KitError) else f"{type(error).__name__}: {error}", True)
         finally:
             self.watcher = None
             self._set_running(False)
@@ -133,7 +175,7 @@ class Panel:
         )
 
     def _show_cases(self) -> None:
-        is_sweep = self.result is not None and len(self.result.main) > 1
+        is_sweep = self.result is not None and self.result.is_sweep
         self.filter.layout.display = None if is_sweep else "none"
-        if self.result is not None:
-            self.table.value = fragment(matching(self.result, self.filter.value), ["sweep"]) if is_sweep else ""
+        shown = matching(self.result, self.filter.value) if self.result and is_sweep else None
+        self.table.value = fragment(shown, ["sweep"]) if shown else ""

@@ -131,7 +131,8 @@ def answers(result: Result) -> list[tuple[str, str]]:
     found = []
     where, result = regions.where(result, comparison), regions.only(result, comparison)
     metric = comparison.deciding
-    subject = f"{side_name(result, comparison, 'candidate')}: " if len(result.main) > 1 and not result.bisect else ""
+    names = dict(zip(map(id, result.main), row_names(result, result.main), strict=True))
+    subject = f"{names[id(comparison)]}: " if len(result.main) > 1 and not result.bisect else ""
     if comparison.failure:
         found.append(("What happened", what_failed(subject, comparison.failure)))
     elif metric.ratio is not None:
@@ -159,10 +160,17 @@ def answers(result: Result) -> list[tuple[str, str]]:
     if why := causes.cause(result, explained):
         found.append(("Why", why))
     if comparison.outputs_detail:
-        found.append(("Results", subject + outputs(comparison)))
+        found.append(("Results", f"{subject}{outputs(comparison)} {_other_outputs(result, comparison)}".strip()))
     if pin := outlook.what_to_pin(result):
         found.append(("What to pin", pin))
     return found
+
+
+def _other_outputs(result: Result, focus: Comparison) -> str:
+    """The first screen must not say "the same" above a row that is marked `different`."""
+    named = zip(row_names(result, result.main), result.main, strict=True)
+    others = [name for name, each in named if each.outputs == "different" and each is not focus]
+    return f"They differ for {listed(others)}." if others and focus.outputs != "different" else ""
 
 
 def what_failed(subject: str, failure: Failure) -> str:
@@ -209,14 +217,26 @@ def warnings(result: Result) -> list[str]:
     sweep = result.is_sweep
     main = result.main
     is_alone = len(regions.only(result, focus(result)).main) == 1
+    rows = row_names(result, main)
+    # A script's regions share its warnings.
+    names = {id(c): side_name(result, c, "candidate") if c.region else row for c, row in zip(main, rows, strict=True)}
     for comparison in main:
+        case = ", ".join(map(value_text, comparison.case.values()))
         # With several comparisons, the headline has room for only the first alert.
         alerts = [] if is_alone else comparison.alerts
         for warning in alerts + comparison.warnings:
             is_about_side = comparison.baseline in warning or comparison.candidate in warning
             shape = warning if is_about_side and not sweep else "".join(filter(str.isalpha, warning))
-            found.setdefault(shape, (warning, []))[1].append(", ".join(map(value_text, comparison.case.values())))
-    return [warning + _seen_in(cases) if sweep else warning for warning, cases in list(found.values())[:12]]
+            found.setdefault(shape, (warning, []))[1].append(case if sweep else names[id(comparison)])
+    every = len(set(names.values()))
+    return [text + _seen_in(seen) if sweep else _about(text, seen, every) for text, seen in list(found.values())[:12]]
+
+
+def _about(warning: str, names: list[str], every: int) -> str:
+    """Say which rows a warning is about, unless that is all of them, or it says so itself."""
+    own = list(dict.fromkeys(names))
+    says_so = all(name.replace(" ", "==") in warning or name in warning for name in own)
+    return warning if len(own) == every or says_so else f"{listed(shortened(own))}: {warning}"
 
 
 def _seen_in(cases: list[str]) -> str:

@@ -94,4 +94,4 @@ def about_newest(comparison: Comparison, newest: Newest, good: str) -> str:
     is_mostly_gone = newest.high is not None and newest.high**2 < (comparison.ratio or 1)
     leads = {"fixed": "Yes", "partly fixed": "Partly", "not fixed": "No"}
     lead = leads.get(newest.status, "Mostly or wholly" if is_mostly_gone else "Unknown")
-    return f"{lead}: the newest release, {name}, has {figure}."
+    return f"{lead}: the newest release{'' if newest.is_last else ' that fits these sides'}, {name}, has {figure}."

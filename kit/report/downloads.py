@@ -14,6 +14,7 @@ from kit.report import answers, exports, repro, studies
 # Above this the result is compressed, and above the second its raw samples are left to `result.json`.
 PLAIN_BYTES = 400 << 10
 MOST_BYTES = 9 << 20
+MOST_FILE_BYTES = 1 << 20
 MOST_PINS = 24
 _EMBEDDED = re.compile(r'<a id="result-data" download="[^"]*" href="data:[\w/-]+;base64,([\w+/=]+)"')
 
@@ -63,13 +64,16 @@ def remedies(result: Result) -> dict[str, str]:
     return patch | ({"operator_alone.py": found.operator.source} if found and found.operator else {})
 
 
-def other_files(result: Result) -> list[Download]:
+def other_files(result: Result) -> tuple[list[Download], list[str]]:
+    """Return what the page carries, and the names of what is too large for it."""
     files = remedies(result)
     comparison = answers.focus(result)
     if comparison and (step := result.step_of(comparison)):
         if comparison.environments:
             files["repro.py"] = repro.script(result, comparison, step)
-        files[step.workload.name] = step.workload.source
+        files |= {step.workload.name: step.workload.source, **step.workload.neighbours}
+    for other in result.plan.steps:
+        files.setdefault(other.workload.name, other.workload.source)
     named: set[str] = set()
     for each in result.main:
         for which, key in each.environments.items():
@@ -79,7 +83,11 @@ def other_files(result: Result) -> list[Download]:
                     result.environments[key]
                 )
                 named.add(key)
-    # `kit report` makes these again from the result, so a large one need not be carried.
-    files |= {name: text for name, text in tables(result).items() if len(text) < PLAIN_BYTES / 2}
-    found = [Download(name, text.encode(errors="replace")) for name, text in files.items()]
-    return [download for download in found if len(download.data) < 1 << 20]
+    found = [Download(name, text.encode(errors="replace")) for name, text in (files | tables(result)).items()]
+    # `kit report` makes the tables again from the result, so a large one need not be carried.
+    room, kept = MOST_FILE_BYTES * 4, []
+    for file in found:
+        if len(file.data) < min(room, MOST_FILE_BYTES if file.name in files else PLAIN_BYTES / 2):
+            kept.append(file)
+            room -= len(file.data)
+    return kept, [file.name for file in found if file not in kept]

@@ -43,10 +43,12 @@ def row_names(result: Result, comparisons: Sequence[Comparison]) -> list[str]:
         field: len({getattr(comparison, field) for comparison in planned}) > 1
         for field in ("baseline", "candidate", "ranks", "metric")
     }
+    workloads = _workload_names(result, planned)
     names = []
     for comparison in comparisons:
         parts = [_case_part(key, comparison.case[key]) for key in keys if key in comparison.case]
         parts = [regions.name(comparison.region)] if comparison.region and keys else parts
+        parts = [workloads[comparison.step], *parts] if comparison.step in workloads else parts
         if varies["ranks"]:
             parts.append(count(comparison.ranks, "rank"))
         if varies["metric"]:
@@ -61,6 +63,17 @@ def row_names(result: Result, comparisons: Sequence[Comparison]) -> list[str]:
         f"{name} ({comparison.cell})" if repeats[name] > 1 and comparison.cell else name
         for name, comparison in zip(names, comparisons, strict=True)
     ]
+
+
+def _workload_names(result: Result, comparisons: Sequence[Comparison]) -> dict[int, str]:
+    """Return a name for each step's workload, if there are several."""
+    steps = {step: result.plan.steps[step].workload for step in {each.step for each in comparisons}}
+    distinct = list(dict.fromkeys((each.name, each.source) for _, each in sorted(steps.items())))
+    if len(distinct) < 2:
+        return {}
+    repeats = Counter(name for name, _ in distinct)
+    names = {key: key[0] + (f" ({n})" if repeats[key[0]] > 1 else "") for n, key in enumerate(distinct, 1)}
+    return {step: names[each.name, each.source] for step, each in steps.items()}
 
 
 def _case_part(key: str, value: Any) -> str:

@@ -80,6 +80,8 @@ def _templates() -> jinja2.Environment:
 def page(result: Result) -> str:
     view, script = View(result), (TEMPLATES / "filter.js").read_text()
     added = [name for name in view.sections if name not in FINDINGS + EVIDENCE]
+    files, left_out = downloads.other_files(result)
+    view.comment = markdown(result)
     html = (
         _templates()
         .get_template("page.html")
@@ -87,7 +89,8 @@ def page(result: Result) -> str:
             view=view,
             body=_body(view, [*FINDINGS, *added, *EVIDENCE]),
             data=downloads.result_file(result),
-            files=downloads.other_files(result),
+            files=files,
+            left_out=left_out,
             script=script,
             script_digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         )

@@ -4,7 +4,7 @@ import functools
 import math
 from dataclasses import dataclass
 
-from kit.base.figures import METRIC_NAMES, count
+from kit.base.figures import METRIC_NAMES, count, listed
 from kit.model.comparison import SIDES, Comparison, Metric, Which
 from kit.model.findings import Explanation
 from kit.model.result import Environment, Machine, Result
@@ -14,6 +14,7 @@ from kit.report import answers, forest, heat, outlook, plots, regions, repro, st
 from kit.report.drawing import Picture
 from kit.report.measurements import has_a_story
 from kit.report.naming import row_names, side_name, value_text
+from kit.report.next_steps import what_to_do
 
 MOST_PLOTTED = 24
 MOST_DETAILED = 12
@@ -52,12 +53,15 @@ class View:
         # A study's own headline stands in for the verdict.
         self.lead = next((section for section in every if section.headline), None)
         self.headline = self.lead.headline if self.lead else answers.headline(result)
-        self.answers = answers.answers(result) + [("What to do", each.advice) for each in every if each.advice]
+        advice = " ".join(each.advice for each in every if each.advice) or what_to_do(result, self.focus)
+        self.answers = answers.answers(result) + ([("What to do", advice)] if advice else [])
         self.warnings = answers.warnings(result)
         notes = list(dict.fromkeys(result.notes + result.plan.notes))
         self.notes, self.more_notes = notes[:MOST_NOTES], notes[MOST_NOTES:MOST_ROWS]
         if self.more_notes:
             self.notes.append(f"{len(notes) - MOST_NOTES:,} more notes are in the report.")
+        # The ticket comment, which only a whole page has.
+        self.comment = ""
         self.margin = self.focus.margin if self.focus else 0.05
 
     def rows(self, role: str = "main") -> list[Row]:
@@ -172,6 +176,19 @@ class View:
             methods = dict.fromkeys(_method(each) for each in result.main if each.method)
             found.append(("Method", f"{'; '.join(methods)}; margin {100 * comparison.margin:g}%"))
         return [*found, ("Kit", f"perf-repro-kit {result.kit_version}, {result.started[:10]}")]
+
+    def local_files(self) -> list[str]:
+        """Return the user's files whose text is in the report."""
+        workloads = [step.workload for step in self.result.plan.steps]
+        return list(dict.fromkeys(name for each in workloads for name in (each.name, *each.neighbours)))
+
+    def privacy(self) -> str:
+        hidden = f"Hidden as secrets: {listed(self.result.hidden, 12)}. " if self.result.hidden else ""
+        return (
+            f"{hidden}The report carries the text of {listed(self.local_files(), 12)}."
+            if self.local_files()
+            else hidden
+        )
 
     def uv_lines(self) -> list[str]:
         step = self.result.step_of(self.focus) if self.focus and self.focus.environments else None

@@ -80,17 +80,19 @@ def newest(
             return found.model_copy(update={"status": "not fixed", "version": release.new, "ratio": bad.ratio})
         if release.package in host.TORCH:
             return found.model_copy(update={"reason": "It is too large to fetch unasked."})
-        step = step.model_copy(update={"candidate": _at(step.candidate, release.package, found.version)})
+        step = step.model_copy(update={"candidate": _after(step.candidate, release.package, release.new)})
         return _measured(found, step, experiments, prepared)
     return None
 
 
-def _at(side: Side, package: str, version: str) -> Side:
+def _after(side: Side, package: str, version: str) -> Side:
+    """The resolver takes the newest that fits the Python and the other requirements."""
+
     def moved(word: str) -> str:
         own = [each for each in sides.parse(shlex.quote(word)).requirements if sides.name_of(each) == package]
-        return re.split(r"[=<>~!]", word)[0] + f"=={version}" if own else word
+        return re.split(r"[=<>~!]", word)[0] + f">{version}" if own else word
 
-    return Side(shlex.join(map(moved, sides.split(side.spec))), f"{package}=={version}", side.params)
+    return Side(shlex.join(map(moved, sides.split(side.spec))), f"the newest {package}", side.params)
 
 
 def _measured(
@@ -98,10 +100,12 @@ def _measured(
 ) -> Newest:
     try:
         both = prepared(step)
-    except (SideError, KitError) as error:
-        return found.model_copy(update={"reason": f"It could not be installed: {error}"})
-    if (forced := both["candidate"].record.overridden) and not experiments.prepared["candidate"].record.overridden:
-        return found.model_copy(update={"reason": f"It does not fit the pin on {forced[0]}."})
+    except (SideError, KitError):
+        both = {}
+    if not both or set(both["candidate"].record.overridden) - set(experiments.prepared["candidate"].record.overridden):
+        return found.model_copy(update={"reason": "No later release fits this Python and the other requirements."})
+    measured = both["candidate"].record.packages[found.package]
+    found = found.model_copy(update={"version": measured, "is_last": measured == found.version})
     experiments.renew(max(NEWEST_SECONDS, NEWEST_STARTS * experiments.start_seconds))
     outcome = experiments.outcome(experiments.measure(step, both, "settle"))
     if outcome.void:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import zlib
 from pathlib import Path
 
 from kit.base.errors import InputError
@@ -22,7 +23,7 @@ def load(source: str | os.PathLike[str]) -> Result:
     text = read_text(path, store.MAX_RESULT_BYTES)
     try:
         found = _in_notebook(text) if path.suffix == ".ipynb" else [embedded_result(text)]
-    except (ValueError, KeyError, TypeError, OSError, EOFError):
+    except (ValueError, KeyError, TypeError, AttributeError, OSError, EOFError, RecursionError, zlib.error):
         raise InputError(f"{path} is damaged: its result cannot be read.") from None
     if not any(found):
         advice = "Run it first, and save it." if path.suffix == ".ipynb" else "Give a report.html that the kit wrote."

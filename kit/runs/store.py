@@ -14,9 +14,12 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from kit.base.errors import InputError
+from kit.base import places
+from kit.base.digests import digest
+from kit.base.errors import InputError, RunError
 from kit.base.files import read_text, write_text
 from kit.base.locks import locked
+from kit.base.privacy import Scrubber
 from kit.bench import machine
 from kit.model.front import spell
 from kit.model.plan import Plan
@@ -25,8 +28,11 @@ from kit.report.pages import REPORT, SUMMARY, write_report
 
 RESULT = "result.json"
 MAX_RESULT_BYTES = 1 << 30
+PRIVATE_SECONDS = 14 * 86400
 # `kit run` sets this to the folder of the cell that a notebook is being run for.
 CELL_VARIABLE = "KIT_CELL"
+# It also names the notebook, since papermill is given a copy.
+NOTEBOOK_VARIABLE = "KIT_NOTEBOOK"
 # Set while a login node builds the environments for jobs, whose devices it may lack.
 PLAN_ONLY_VARIABLE = "KIT_PLAN_ONLY"
 _runs_in_cell = itertools.count(1)
@@ -70,11 +76,11 @@ def claim(out: Out, name: str) -> Iterator[Path]:
                 folder.rmdir()
 
 
-def new_result(plan: Plan, digest: str) -> Result:
+def new_result(plan: Plan, identity: str) -> Result:
     return Result(
         plan=plan,
         machine=machine.describe(),
-        digest=digest,
+        digest=identity,
         started=datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
         kit_version=importlib.metadata.version("perf-repro-kit"),
     )
@@ -87,7 +93,7 @@ def earlier(folder: Path, fresh: Result, same_machine: bool = True) -> Result | 
             if (folder / name).exists():
                 raise InputError(f"{folder} already has a {name}. Change {spell('out')}.")
         return None
-    stored = read(folder / RESULT)
+    stored = read_whole(folder / RESULT)
     if stored.digest != fresh.digest:
         raise InputError(
             f"{folder} holds a different run: its workload, sides or options differ. Change {spell('out')}."
@@ -107,10 +113,13 @@ def parse(data: Any, origin: Path) -> Result:
     if number > FORMAT:
         raise InputError(f"{origin} has format {number}, and this kit reads up to {FORMAT}. Upgrade the kit.")
     try:
-        return Result.model_validate(data)
+        result = Result.model_validate(data)
     except ValidationError as error:
         problem = error.errors()[0]
         raise InputError(f"{origin} is damaged at {'.'.join(map(str, problem['loc']))}: {problem['msg']}.") from None
+    if damage := result.damage():
+        raise InputError(f"{origin} is damaged: {damage}.")
+    return result
 
 
 def read(path: Path) -> Result:
@@ -119,13 +128,45 @@ def read(path: Path) -> Result:
         data = json.loads(text)
     except ValueError as error:
         raise InputError(f"{path} is not JSON: {error}.") from None
+    except RecursionError:
+        raise InputError(f"{path} is damaged: it is nested too deeply.") from None
     result = parse(data, path)
     result._folder = path.parent
     return result
 
 
-def save(result: Result, folder: Path) -> None:
-    write_text(folder / RESULT, json.dumps(result.public()))
+def _private_file(folder: Path) -> Path:
+    """It is outside the run's folder and the cache, both of which get attached to tickets and kept by CI."""
+    return places.state_folder() / f"{digest(str(folder.resolve()))}.json"
+
+
+def read_whole(path: Path) -> Result:
+    """Return the result as it was before it was scrubbed, if this user made it here. A run carries on from that."""
+    public = read(path)
+    with contextlib.suppress(InputError, OSError):
+        whole = read(_private_file(path.parent))
+        if (whole.digest, whole.started) == (public.digest, public.started) and _extent(whole) == _extent(public):
+            whole._folder = public._folder
+            return whole
+    return public
+
+
+def _extent(result: Result) -> list[tuple[int, bool]]:
+    return [(len(each.pairs), each.done) for each in result.comparisons]
+
+
+def save(result: Result, folder: Path, scrubber: Scrubber | None = None) -> None:
+    # Without the private file a run still carries on, from the public one.
+    with contextlib.suppress(RunError, OSError):
+        write_text(_private_file(folder), json.dumps(result.model_dump(mode="json")))
+    write_text(folder / RESULT, json.dumps(result.public(scrubber)))
+
+
+def _forget_old_runs() -> None:
+    with contextlib.suppress(OSError):
+        for path in places.state_folder().glob("*.json"):
+            if time.time() - path.stat().st_mtime > PRIVATE_SECONDS:
+                path.unlink()
 
 
 def publish(result: Result, folder: Path) -> Result:
@@ -133,6 +174,7 @@ def publish(result: Result, folder: Path) -> Result:
     save(result, folder)
     stored = read(folder / RESULT)
     write_report(stored, folder)
+    _forget_old_runs()
     return stored
 
 
@@ -142,10 +184,11 @@ class Saver:
     def __init__(self, result: Result, folder: Path) -> None:
         self.result = result
         self.folder = folder
+        self.scrubber = Scrubber()
         self.due = 0.0
 
     def __call__(self) -> None:
         began = time.monotonic()
         if began >= self.due:
-            save(self.result, self.folder)
+            save(self.result, self.folder, self.scrubber)
             self.due = began + 20 * (time.monotonic() - began)

@@ -10,6 +10,7 @@ from kit.base.figures import count, listed, span, times
 from kit.model.comparison import SIDES, Comparison, Metric, Which
 from kit.model.result import Label, Result
 from kit.model.section import Columns, Plot, Section, Table
+from kit.report.answers import sentence
 from kit.report.exports import as_csv
 from kit.report.view import MOST_DETAILED, MOST_ROWS
 
@@ -54,6 +55,13 @@ def implementations(result: Result) -> Iterator[Section]:
         )
 
 
+def own_step(result: Result) -> Iterator[Section]:
+    for each in result.having("change")[:MOST_DETAILED]:
+        title = f"Your step: {', '.join(map(str, each.case.values()))}"
+        text = sentence(result, each)
+        yield Section(title=title, text=text[0].upper() + text[1:], comparisons={each.candidate: each})
+
+
 def _fastest(comparisons: list[Comparison]) -> str:
     """Name the fastest implementation only if its interval is clear of the others'."""
     measured = [c for c in comparisons if c.ratio]
@@ -66,7 +74,7 @@ def _fastest(comparisons: list[Comparison]) -> str:
     return f"The fastest is {tied[0]}." if len(tied) == 1 else f"The run could not separate {listed(tied)} as fastest."
 
 
-SECTIONS = [verdict, sweep, implementations]
+SECTIONS = [verdict, sweep, own_step, implementations]
 
 
 def files(result: Result) -> dict[str, str]:

@@ -3,7 +3,7 @@
 import contextlib
 import datetime
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -34,12 +34,14 @@ IMPLEMENTATIONS = {
 }
 
 Case = dict[str, Any]
+Step = Callable[..., Any]
 
 
-def workload(name: str, models: Sequence[str]) -> Workload:
-    """Return a shipped workload that carries all its files, a user's own model among them."""
-    shipped = scripts.read(WORKLOADS / f"{name}.py")
+def workload(name: str, models: Sequence[str], step: Step | None = None) -> Workload:
+    """Return a shipped workload, or a notebook's `step` in its place, with all its files and a user's own model."""
+    shipped = scripts.read(step or WORKLOADS / f"{name}.py")
     files = {path.name: path.read_text() for path in sorted(WORKLOADS.glob("tb_*.py"))}
+    files |= {**scripts.local_sources(WORKLOADS, shipped.source), **shipped.neighbours}
     for model in models:
         if ":" in model:
             files |= scripts.local_sources(Path.cwd(), f"import {model.partition(':')[0]}")
@@ -126,7 +128,9 @@ def optimizer_sweep(
 ) -> Plan:
     models = [case["model"] for case in cases]
     sides, fitting = torch_sides(baseline, version, models, python)
-    return plan(workload("optimizer_step", models), *sides, cases=cases, **_merged(fitting, options))
+    return plan(
+        workload("optimizer_step", models, options.pop("step", None)), *sides, cases=cases, **_merged(fitting, options)
+    )
 
 
 def implementations(
@@ -136,8 +140,25 @@ def implementations(
     (_, side), fitting = torch_sides(baseline, version, [model], python)
     sides = [Side(side.spec, label, {"flags": flags}) for label, flags in IMPLEMENTATIONS.items()]
     params = {"model": model, "optimizer": optimizer}
-    options = _merged(fitting, options)
-    return plan(workload("optimizer_step", [model]), *sides, params=params, role="implementation", **options)
+    timed = workload("optimizer_step", [model], options.pop("step", None))
+    return plan(timed, *sides, params=params, role="implementation", **_merged(fitting, options))
+
+
+def own_step(
+    baseline: str | float,
+    version: str | float,
+    model: str,
+    optimizer: str,
+    step: Step,
+    python: str = "",
+    **options: Any,
+) -> Plan:
+    """Compare a notebook's `step` with the same when its argument `plain` is true, within the release under test."""
+    (_, side), fitting = torch_sides(baseline, version, [model], python)
+    sides = Side(side.spec, "the plain step", {"plain": True}), Side(side.spec, "your step", {"plain": False})
+    params = {"model": model, "optimizer": optimizer, "flags": "default"}
+    timed = workload("optimizer_step", [model], step)
+    return plan(timed, *sides, params=params, role="change", **_merged(fitting, options))
 
 
 def model_cases(models: Sequence[str], tests: Sequence[str], batch_size: int) -> list[Case]:
@@ -160,7 +181,13 @@ def model_sweep(
     sides, fitting = torch_sides(baseline, version, models, python, variables)
     notes = simplifications(models)
     notes += [f"The batch size is {n}, not TorchBench's." for n in {case["batch_size"] for case in cases} if n]
-    return plan(workload("model_step", models), *sides, cases=cases, notes=notes, **_merged(fitting, options))
+    return plan(
+        workload("model_step", models, options.pop("step", None)),
+        *sides,
+        cases=cases,
+        notes=notes,
+        **_merged(fitting, options),
+    )
 
 
 def _merged(fitting: dict[str, Any], options: dict[str, Any]) -> dict[str, Any]:

@@ -1,9 +1,40 @@
+// A line that is pasted from a ticket has a bullet before its name, and its change after it.
+const plain = (text) => text.toLowerCase().replace(/\s+/g, " ").trim();
+const nameIn = (text) => plain(text.replace(/^\s*[-*•]\s+|[`*]/g, "").replace(/[:|]?\s*[+−-]?\s?[\d.,]+\s*%.*$/, ""));
+const wordsOf = (text) => text.split(/[\s,]+/).filter(Boolean);
+
 for (const box of document.querySelectorAll("input[data-filters]")) {
-  const rows = [...box.nextElementSibling.querySelector("tbody").rows];
-  const texts = rows.map((row) => row.textContent.toLowerCase());
+  const body = box.parentElement.nextElementSibling.querySelector("tbody");
+  const rows = [...body.rows].map((row) => {
+    const text = plain([...row.cells].flatMap((cell) => [...cell.childNodes].map((node) => node.textContent)).join(" "));
+    return { row, text, words: new Set(wordsOf(text)), name: plain(row.cells[0].firstChild?.textContent ?? "") };
+  });
+  const count = box.nextElementSibling;
   box.hidden = false;
+  count.textContent = `${rows.length} rows`;
   box.addEventListener("input", () => {
-    const words = box.value.toLowerCase().split(/\s+/);
-    rows.forEach((row, i) => (row.hidden = !words.every((word) => texts[i].includes(word))));
+    const sought = nameIn(box.value);
+    const words = wordsOf(sought);
+    const rank = (each) => (each.name === sought ? 0 : words.every((word) => each.words.has(word)) ? 1 : 2);
+    rows.forEach((each) => (each.row.hidden = !words.every((word) => each.text.includes(word))));
+    body.append(...[...rows].sort((a, b) => rank(a) - rank(b)).map((each) => each.row));
+    const shown = rows.filter((each) => !each.row.hidden).length;
+    count.textContent = words.length ? `${shown} of ${rows.length} rows match “${sought}”` : `${rows.length} rows`;
+  });
+}
+
+for (const button of document.querySelectorAll("button[data-copies]")) {
+  const source = document.getElementById(button.dataset.copies);
+  button.hidden = false;
+  button.addEventListener("click", async (event) => {
+    event.preventDefault();
+    try {
+      await navigator.clipboard.writeText(source.textContent);
+      button.textContent = "Copied";
+    } catch {
+      // A sandboxed page may not use the clipboard, so the text is selected for the reader to copy.
+      source.parentElement.open = true;
+      getSelection().selectAllChildren(source);
+    }
   });
 }

@@ -1,110 +1,20 @@
 """Time an optimizer's step() alone, on the parameters of a model, as TorchBench's optimizer sweep does."""
 
 import torch
-import torchvision  # noqa: F401  (imported once here rather than in every sample)
 
 # isort: split
-import ast
-import contextlib
-import ctypes
-import re
-from typing import Any, Callable
+from typing import Callable
 
-import tb_values
-import tb_zoo
-
-_COMPILED = "(pt2)"
-
-# torch has no exception type for a refusal, so it is told from a fault by its wording.
-_REFUSAL = re.compile(
-    r"not (yet |currently )?support|requires all the params|must be (on supported devices|CUDA tensors)"
-    r"|cannot be `True` together",
-    re.IGNORECASE,
-)
+import tb_optim
 
 
 def setup(model: str, optimizer: str, flags: str = "default", device: str = "cpu") -> Callable[[], None]:
-    """Return a function that takes one step. With "(pt2) " before the flags, its first call compiles."""
-    _keep_freed_memory()
-    flags = flags.strip()
-    options = _options(flags.removeprefix(_COMPILED))
-    if optimizer == "SGD":
-        options.setdefault("lr", 0.01)
-    kind = getattr(torch.optim, optimizer, None)
-    if not isinstance(kind, type):
-        raise NotImplementedError(f"torch {torch.__version__} has no optimizer {optimizer!r}.")
-    if optimizer in ("SparseAdam", "LBFGS"):
-        raise NotImplementedError(f"{optimizer} cannot step on dense gradients alone.")
-    # SGD's foreach code adds the Nesterov term into the gradients, so reused ones overflow within
-    # a few hundred steps. Zeros stay put and cost the same arithmetic.
-    parameters = _parameters(model, tb_zoo.require_device(device), 0.0 if options.get("nesterov") else 1.0)
-    case = f"{optimizer} with {flags} on {device}"
-
-    def attempt(action: Callable[[], Any]) -> Any:
-        try:
-            return action()
-        except (AssertionError, RuntimeError, TypeError, ValueError) as error:
-            reason = str(error).strip().partition("\n")[0]
-            unknown_option = any(f"unexpected keyword argument '{name}'" in reason for name in options)
-            if unknown_option or _REFUSAL.search(reason):
-                raise NotImplementedError(f"torch {torch.__version__} refuses {case}: {reason}") from error
-            raise
-
-    instance = attempt(lambda: kind(parameters, **options))
-
-    def eager() -> None:
-        instance.step()
-
-    cold = flags.startswith(_COMPILED)
-    run = attempt(lambda: torch.compile(eager, backend="inductor")) if cold else eager
+    case = tb_optim.Case(model, optimizer, flags, device)
+    with case.may_be_refused():
+        instance = getattr(torch.optim, optimizer)(case.parameters, **case.options)
 
     def step() -> None:
-        nonlocal cold
-        attempt(run)
-        if cold:
-            # The first step makes the optimizer's state, and SGD with momentum then compiles again.
-            cold = False
-            attempt(run)
+        instance.step()
 
-    return step
-
-
-def _keep_freed_memory() -> None:
-    """Have glibc keep temporaries for the next step, as the GPU's allocator does.
-
-    Left alone, it faults them in again or not by the luck of the heap's layout, which can double a step's time.
-    """
-    trim_threshold, mmap_threshold = -1, -3
-    with contextlib.suppress(AttributeError):
-        ctypes.CDLL(None).mallopt(trim_threshold, 2**31 - 1)
-        ctypes.CDLL(None).mallopt(mmap_threshold, 32 << 20)
-
-
-def _options(flags: str) -> dict[str, Any]:
-    options: dict[str, Any] = {}
-    for word in flags.split(","):
-        name, equals, value = (part.strip() for part in word.partition("="))
-        if not name.isidentifier():
-            raise ValueError(f"Cannot read the flags {flags!r}. Write them like 'foreach, momentum=0.9'.")
-        if equals:
-            try:
-                options[name] = ast.literal_eval(value)
-            except (SyntaxError, ValueError):
-                raise ValueError(f"In the flags, {name} needs a number, True or False, not {value!r}.") from None
-        elif name != "default":
-            options[name.removeprefix("no_")] = not name.startswith("no_")
-    return options
-
-
-def _parameters(model: str, device: torch.device, gradient_scale: float) -> list[torch.Tensor]:
-    values = (tb_values.noise(0) - 0.5).to(device)
-    gradients = (tb_values.noise(1) * gradient_scale).to(device)
-    parameters = []
-    for shape, dtype in tb_zoo.parameter_shapes(model):
-        # As in TorchBench, these do not require grad, even under `differentiable`.
-        parameter = tb_values.fill(torch.empty(shape, dtype=dtype, device=device), values)
-        parameter.grad = tb_values.fill(torch.empty_like(parameter), gradients)
-        parameters.append(parameter)
-    if not parameters:
-        raise NotImplementedError(f"{model} has no parameters to step.")
-    return parameters
+    timed: Callable[[], None] = case.timed(step)
+    return timed

@@ -36,7 +36,7 @@ def make_step(name: str, train: bool, device: torch.device) -> Callable[[], torc
     if train and not any(parameter.requires_grad for parameter in module.parameters()):
         raise NotImplementedError(f"{name} has no parameters to train.")
     step: Callable[[], torch.Tensor] = (
-        tb_recipes.training(loss, torch.optim.Adam(module.parameters())) if train else torch.no_grad()(forward)
+        tb_recipes.Training(loss, torch.optim.Adam(module.parameters())) if train else tb_recipes.Inference(forward)
     )
     return step
 

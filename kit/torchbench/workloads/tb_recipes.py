@@ -38,26 +38,30 @@ class Case:
         return module.to(self.device, dtype).train(self.train)
 
 
-def training(loss: Step, optimizer: torch.optim.Optimizer, zero_grad: bool = True) -> Step:
-    """Return a step that runs forward, backward and the optimizer."""
+@dataclass(frozen=True)
+class Training:
+    """A step that runs forward, backward and the optimizer."""
 
-    def step() -> torch.Tensor:
-        if zero_grad:
-            optimizer.zero_grad()
-        value = loss()
+    loss: Step
+    optimizer: torch.optim.Optimizer
+    zero_grad: bool = True
+
+    def __call__(self) -> torch.Tensor:
+        if self.zero_grad:
+            self.optimizer.zero_grad()
+        value = self.loss()
         value.backward()
-        optimizer.step()
+        self.optimizer.step()
         return value.detach()
 
-    return step
 
+@dataclass(frozen=True)
+class Inference:
+    forward: Step
 
-def _inference(forward: Step) -> Step:
-    def step() -> torch.Tensor:
+    def __call__(self) -> torch.Tensor:
         with torch.no_grad():
-            return forward()
-
-    return step
+            return self.forward()
 
 
 def _vision(case: Case) -> Step:
@@ -65,10 +69,10 @@ def _vision(case: Case) -> Step:
     module = case.module(case.precision)
     images = torch.randn(case.batch, 3, 224, 224).to(case.device, case.precision)
     if not case.train:
-        return _inference(lambda: module(images))
+        return Inference(lambda: module(images))
     targets = torch.rand(case.batch, 1000).to(case.device)
     optimizer = torch.optim.Adam(module.parameters())
-    return training(lambda: functional.cross_entropy(module(images), targets), optimizer)
+    return Training(lambda: functional.cross_entropy(module(images), targets), optimizer)
 
 
 def _timm(case: Case) -> Step:
@@ -76,10 +80,10 @@ def _timm(case: Case) -> Step:
     module = case.module(case.precision)
     images = torch.randn(case.batch, *module.default_cfg["input_size"]).to(case.device, case.precision)
     if not case.train:
-        return _inference(lambda: module(images))
+        return Inference(lambda: module(images))
     targets = torch.randint(module.num_classes, (case.batch,)).to(case.device)
     optimizer = torch.optim.SGD(module.parameters(), lr=1e-4, momentum=0.9, weight_decay=1e-4)
-    return training(lambda: functional.cross_entropy(module(images), targets), optimizer)
+    return Training(lambda: functional.cross_entropy(module(images), targets), optimizer)
 
 
 def _transformers(case: Case) -> Step:
@@ -90,11 +94,11 @@ def _transformers(case: Case) -> Step:
     if case.train:
         optimizer = torch.optim.Adam(module.parameters(), lr=1e-3)
         # TorchBench lets these gradients accumulate.
-        return training(lambda: module(input_ids=tokens, labels=labels).loss, optimizer, zero_grad=False)
+        return Training(lambda: module(input_ids=tokens, labels=labels).loss, optimizer, zero_grad=False)
     if case.name.endswith("_generate"):
-        return _inference(lambda: module.generate(tokens, min_new_tokens=256, max_new_tokens=256))
+        return Inference(lambda: module.generate(tokens, min_new_tokens=256, max_new_tokens=256))
     decoder = {"decoder_input_ids": tokens} if module.config.is_encoder_decoder else {}
-    return _inference(lambda: module(input_ids=tokens, **decoder).logits)
+    return Inference(lambda: module(input_ids=tokens, **decoder).logits)
 
 
 def _graph(case: Case) -> Step:
@@ -109,7 +113,7 @@ def _graph(case: Case) -> Step:
         loss.backward()
         return loss.detach()
 
-    return train if case.train else _inference(lambda: module(nodes, edges))
+    return train if case.train else Inference(lambda: module(nodes, edges))
 
 
 def _dcgan(case: Case) -> Step:
@@ -154,7 +158,7 @@ def _unet(case: Case) -> Step:
             return module(images)
 
     if not case.train:
-        return _inference(forward)
+        return Inference(forward)
     masks = torch.randint(2, (case.batch, 640, 959)).to(case.device)
     optimizer = torch.optim.RMSprop(module.parameters(), lr=1e-5, weight_decay=1e-8, momentum=0.9)
     scaler = getattr(torch.amp, "GradScaler", None) or torch.cuda.amp.GradScaler

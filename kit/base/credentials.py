@@ -1,0 +1,108 @@
+"""Recognise credentials: by the name that holds one, by where one stands, or by its shape."""
+
+import functools
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+HIDDEN = "[hidden]"
+
+_ALWAYS = {"secret", "password", "passwd", "passphrase", "credential", "credentials", "apikey", "authorization"}
+_ALWAYS |= {"pgpassword", "cookie"}
+# These are ordinary words too, as in `sort_key`, `pad_token`, `forward_pass` and `pat="a+"`.
+_SOMETIMES = {"token", "key", "pass", "pwd", "pw", "pat", "auth"}
+_OF_A_SERVICE = {"api", "access", "private", "auth", "bearer", "refresh", "session", "signing", "license", "ssh", "db"}
+_OF_A_SERVICE |= {"hf", "hub", "gh", "github", "gitlab", "aws", "wandb", "user", "admin", "smtp", "mail", "client"}
+_OF_TEXT = {"pad", "eos", "bos", "unk", "sep", "cls", "mask", "special", "image", "video", "start", "end", "stop"}
+_NOT_THE_THING = {"id", "ids", "file", "path", "dir", "name", "type", "url", "env", "var", "length", "count", "sock"}
+
+_NAME = r"(?<![\w-])(?P<name>[A-Za-z_][\w-]{0,60})"
+_QUOTED = r"(?P<q>\\?['\"])(?P<secret>[^\n]{1,400}?)(?P=q)"
+# Each has a group `secret`. One with a group `name` counts only if that name suits the value.
+_PLACES = [
+    re.compile(pattern)
+    for pattern in (
+        r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?P<secret>(?:[\w\s+/=:,'\"\\]|-(?!----)){20,})",
+        r"(?<=://)(?!git@)(?P<secret>[^/\s'\"<>]+)@",
+        r"(?i)[?&][\w-]{0,40}(?:token|key|secret|password|signature|sig|credential)=(?P<secret>[^&\s'\"<>]+)",
+        r"\b(?:Bearer|Basic|Token|token) (?P<secret>(?=[\w.~+/-]*[\d=])[\w.~+/=-]{12,})",
+        r"(?i)\bauthorization: ?(?:\w+ )?(?P<secret>[\w.~+/=-]{6,})",
+        # A shell writes a quote inside quotes in this way.
+        rf"{_NAME}='\"'\"'(?P<secret>[^\n]{{1,400}}?)'\"'\"'",
+        rf"{_NAME}\\?['\"]?\]?(?:: ?[\w\[\]| ]{{1,20}}?)? ?[=:] ?[rbu]?{_QUOTED}",
+        rf"(?:env|get|setdefault)\(['\"]{_NAME}['\"], ?{_QUOTED}",
+        rf"(?:--|-[pr] )(?P<name>[A-Za-z][\w-]{{0,60}})[ =]{_QUOTED}",
+        r"(?:--|-[pr] )(?P<name>[A-Za-z][\w-]{0,60})[ =](?P<secret>[^\s'\"-][^\s'\"]{3,})",
+        r"(?<![\w-])(?P<name>[A-Z][A-Z0-9_]{0,60})=(?P<secret>[^\s'\"=(\[\\][^\s'\"(\[]*)(?![^\s'\"])",
+    )
+]
+# Shapes that the library's rules lack.
+_SHAPES = {
+    "a Hugging Face token": r"hf_[A-Za-z0-9]{20,}",
+    "a GitHub token": r"gh[pousr]_\w{20,}|github_pat_\w{20,}",
+    "an API key": r"sk-[\w-]{20,}|pypi-[\w-]{30,}|AIza[\w-]{35}",
+    "an access token": r"glpat-[\w-]{16,}|A[KS]IA[A-Z0-9]{16}|xox[abpr]-[\w-]{10,}",
+    "a JSON web token": r"eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]+",
+}
+_OWN_SHAPES = [(what, re.compile(rf"\b(?:{pattern})")) for what, pattern in _SHAPES.items()]
+# An address looks like a version, and the rest are among the places above.
+_PASSED_OVER = ("Public IP (ipv4)", "Private Key", "Basic Auth Credentials", "JSON Web Token")
+
+
+class Finding(NamedTuple):
+    what: str
+    start: int
+    stop: int
+
+
+def is_secret(name: str, value: str) -> bool:
+    words = [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
+    is_plain = value.lower() in ("", "true", "false", "none", "0", "1") or value.startswith(
+        (HIDDEN, "/", "~/", "$", "{")
+    )
+    if is_plain or not words or words[-1] in _NOT_THE_THING:
+        return False
+    if _ALWAYS & set(words) or words[-1].endswith(("password", "secret")):
+        return True
+    if words[-1] not in _SOMETIMES or _OF_TEXT & set(words):
+        return False
+    is_variable = name.isupper() and len(words) > 1 and words[-1] != "key"
+    looks_random = len(value) >= 12 and bool(re.fullmatch(r"(?=.*\d.*\d)(?=.*[A-Za-z])[\w+/=-]+", value))
+    return is_variable or bool(_OF_A_SERVICE & set(words[:-1])) or (looks_random and value.count("_") < 2)
+
+
+@functools.cache
+def _library_shapes() -> list[tuple[str, re.Pattern[str]]]:
+    """Only detect-secrets' patterns are used. Its plugins would also try a secret against its service."""
+    from detect_secrets.core.plugins.util import get_mapping_from_secret_type_to_class
+
+    kinds: dict[str, type] = get_mapping_from_secret_type_to_class()
+    return [
+        (what, rule)
+        for what, kind in kinds.items()
+        if what not in _PASSED_OVER
+        for rule in getattr(kind, "denylist", ())
+    ]
+
+
+def find(text: str, thoroughly: bool) -> Iterator[Finding]:
+    """The library takes a moment to import, which a line of progress should not wait for."""
+    for pattern in _PLACES:
+        place = 0
+        while match := pattern.search(text, place):
+            name = match.groupdict().get("name")
+            is_hit = is_secret(name, match["secret"]) if name else not match["secret"].startswith(HIDDEN)
+            if is_hit:
+                yield Finding(
+                    name or ("a private key" if "BEGIN" in match[0] else "a credential"), *match.span("secret")
+                )
+            # An ordinary value may hold a secret one, as a side's text holds its variables.
+            place = match.end() if is_hit else match.start("secret")
+    for what, pattern in _OWN_SHAPES:
+        yield from (Finding(what, *match.span()) for match in pattern.finditer(text))
+    for what, pattern in _library_shapes() if thoroughly and len(text) >= 20 else ():
+        for match in pattern.finditer(text):
+            token = max(re.finditer(r"[\w./:+=-]+", match[0]), key=lambda each: len(each[0]))
+            start, stop = (match.start() + end for end in token.span())
+            if re.search(r"\d", token[0]) and not text[start - 1 : start].isalnum():
+                yield Finding(what, start, stop)

@@ -1,0 +1,46 @@
+"""Which file this notebook is, and where its server shows a report. A kernel is told neither."""
+
+import contextlib
+import os
+import urllib.parse
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from kit.runs.store import NOTEBOOK_VARIABLE
+
+
+def own_path(claimed: str) -> str:
+    """A copy of a notebook still claims to be the original, so its real name counts where it can be found."""
+    found = os.environ.get(NOTEBOOK_VARIABLE) or _given_to_papermill() or os.environ.get("JPY_SESSION_NAME", "")
+    if not found.endswith(".ipynb") or Path(found).name == Path(claimed).name:
+        return claimed
+    server = _server()
+    root = Path(server["root_dir"] if server else ".").resolve()
+    path = Path(found) if Path(found).is_absolute() else root / found
+    return str(path.relative_to(root)) if path.is_relative_to(root) else path.name
+
+
+def _given_to_papermill() -> str:
+    with contextlib.suppress(psutil.Error):
+        words = psutil.Process(os.getppid()).cmdline()
+        if any(Path(word).name == "papermill" for word in words[:3]):
+            return next((word for word in words if word.endswith(".ipynb")), "")
+    return ""
+
+
+def _server() -> dict[str, Any] | None:
+    with contextlib.suppress(ImportError, OSError, ValueError):
+        from jupyter_server.serverapp import list_running_servers
+
+        return next((server for server in list_running_servers() if server["pid"] == os.getppid()), None)
+    return None
+
+
+def address_of(file: Path) -> str | None:
+    """Return a link that works after the kernel has gone, if the server has the file among its own."""
+    server, file = _server(), file.resolve()
+    if server is None or not file.is_relative_to(root := Path(server["root_dir"]).resolve()):
+        return None
+    return f"{server['base_url']}files/{urllib.parse.quote(file.relative_to(root).as_posix())}"
