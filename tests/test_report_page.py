@@ -88,7 +88,10 @@ def test_the_first_screen_ends_in_what_to_do_and_names_what_it_speaks_of(page):
     assert "steady.py: The outputs are the same: identical. They differ for other.py." in page.inner_text("dl")
     assert "other.py: The machine was busy." in page.inner_text(".aside.warning")
     assert page.get_attribute(".cells a", "href") == "./cells/01-one/report.html"
-    assert (page.locator("a[download='small.py']").count(), "of its own: big.py" in page.inner_text("main")) == (
+    assert (
+        page.locator("a[download='small.py']").count(),
+        "of its own: repro.py, big.py" in page.inner_text("main"),
+    ) == (
         1,
         True,
     )
@@ -103,7 +106,9 @@ def test_the_first_screen_ends_in_what_to_do_and_names_what_it_speaks_of(page):
         lambda data: data.update(environments={}),
         lambda data: data["comparisons"][0]["metrics"]["time"].update(ratio=0),
         lambda data: data["plan"].update(steps=[]),
-        lambda data: data["comparisons"][0].update(metric="unheard of"),
+        lambda data: data["comparisons"][0].update(
+            verdict="regressed", metric="odd", metrics={"odd": {"verdict": "regressed", "ratio": 2}}
+        ),
         lambda data: data["comparisons"][0].update(case="DEEP"),
     ],
 )

@@ -51,7 +51,11 @@ def test_nothing_is_installed_or_run_before_consent(ticket, monkeypatch):
     assert (done.returncode, "toy.run()" in done.stderr, "add --yes" in done.stderr) == (2, True, True)
     assert "\x1b" not in done.stderr
     read = json.loads(kit_command("repro", ticket, "--dry-run", "--json").stdout)
-    assert (read["good"]["value"], read["bad"]["value"], read["pins"]["helper"]["line"]) == ("toy==1.0", "toy==2.0", 17)
+    assert (read["good"]["value"], read["bad"]["value"], read["pins"]["helper"]["line"]) == (
+        "toy==1.0.*",
+        "toy==2.0.*",
+        17,
+    )
     ours, theirs = pty.openpty()
     os.write(ours, b"n\n")
     declined = subprocess.run([BIN / "kit", "repro", ticket], stdin=theirs, capture_output=True, text=True)

@@ -67,8 +67,8 @@ def is_secret(name: str, value: str) -> bool:
     if words[-1] not in _SOMETIMES or _OF_TEXT & set(words):
         return False
     is_variable = name.isupper() and len(words) > 1 and words[-1] != "key"
-    looks_random = len(value) >= 12 and bool(re.fullmatch(r"(?=.*\d.*\d)(?=.*[A-Za-z])[\w+/=-]+", value))
-    return is_variable or bool(_OF_A_SERVICE & set(words[:-1])) or (looks_random and value.count("_") < 2)
+    looks_random = len(value) >= 12 and " " not in value and len(re.findall(r"\d[A-Za-z]", value)) >= 2
+    return is_variable or bool(_OF_A_SERVICE & set(words[:-1])) or looks_random
 
 
 @functools.cache
@@ -97,7 +97,7 @@ def find(text: str, thoroughly: bool) -> Iterator[Finding]:
                     name or ("a private key" if "BEGIN" in match[0] else "a credential"), *match.span("secret")
                 )
             # An ordinary value may hold a secret one, as a side's text holds its variables.
-            place = match.end() if is_hit else match.start("secret")
+            place = match.end() if is_hit else max(match.start() + 1, match.start("secret"))
     for what, pattern in _OWN_SHAPES:
         yield from (Finding(what, *match.span()) for match in pattern.finditer(text))
     for what, pattern in _library_shapes() if thoroughly and len(text) >= 20 else ():

@@ -9,7 +9,7 @@ import platform
 import re
 import sys
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -132,6 +132,13 @@ class Scrubber:
         self.hidden |= {what} if what else set()
         return HIDDEN if what else text
 
+    def _without(self, text: str, findings: Iterable[credentials.Finding]) -> str:
+        pieces, end = [], 0
+        for found in sorted(findings, key=lambda each: each.start):
+            pieces += [text[end : found.start], self._hide(found.what, "")] if found.start >= end else []
+            end = max(end, found.stop)
+        return "".join([*pieces, text[end:]])
+
     def _hide_fragment(self, word: re.Match[str]) -> str:
         pieces = (word[0][at : at + FRAGMENT] for at in range(len(word[0]) - FRAGMENT + 1))
         return self._hide(next(filter(None, map(self._pieces.get, pieces)), None), word[0])
@@ -139,8 +146,7 @@ class Scrubber:
     def text(self, text: str) -> str:
         if text not in self._seen:
             clean = self._pattern().sub(lambda match: self._hide(self.secrets[match[0]], match[0]), text)
-            while found := next(credentials.find(clean, thoroughly=False), None):
-                clean = clean[: found.start] + self._hide(found.what, "") + clean[found.stop :]
+            clean = self._without(clean, credentials.find(clean, thoroughly=False))
             clean = re.sub(rf"[\w+/=-]{{{FRAGMENT},}}", self._hide_fragment, clean) if self._pieces else clean
             for pattern, replacement in (*self.places, (_HOMES, "~"), *self.names):
                 clean = pattern.sub(replacement, clean)

@@ -95,7 +95,7 @@ class Pairing:
         order = _random.sample(SIDES, 2) if self.series.pairs else list(SIDES)
         # Both sides get the same shuffle, so that it adds no noise where their heaps are alike.
         set_up = SetUp(self.series.case, None if bench.settings.judges_memory else _random.randrange(1, 2**32))
-        may_be_long = not self.once and bench.settings.metric == "time"
+        may_be_long = not self.once and bench.settings.metric == "time" and bench.step.looks_late
         self.turns.begin(allowance, bench.start_seconds / len(bench.step.cases), screening, may_be_long)
         recorders: dict[Which, Recorder] = {}
         for group in together(order, method):

@@ -6,6 +6,7 @@ import difflib
 import functools
 import io
 import re
+import symtable
 import textwrap
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
@@ -243,6 +244,7 @@ def hunks(editor: Editor, files: dict[str, str]) -> list[Hunk]:
 def _code(text: str) -> str | None:
     try:
         with warnings.catch_warnings(action="ignore"):
+            symtable.symtable(text, "module", "exec")
             return digest(ast.dump(bare(ast.parse(text), is_own=True)))
     except SyntaxError:
         return None
@@ -255,6 +257,24 @@ def with_hunks(editor: Editor, chosen: Sequence[Hunk]) -> dict[str, str]:
         assert new
         files.setdefault(hunk.file, list(new.lines))[hunk.start : hunk.stop] = hunk.text
     return {file: "".join(lines) for file, lines in files.items()}
+
+
+def may_run(editor: Editor, files: dict[str, str]) -> bool:
+    """Some of a function's hunks without the others often use a name that nothing sets. That needs no experiment."""
+    originals = {file: new.text for file in files if (new := editor.new(file))}
+    return all(_code(text) and _unset(text) <= _unset(originals[file]) for file, text in files.items())
+
+
+@functools.lru_cache(16)
+def _unset(text: str) -> set[str]:
+    with warnings.catch_warnings(action="ignore"):
+        tables = [top := symtable.symtable(text, "module", "exec")]
+    for table in tables:
+        tables += table.get_children()
+    used = {
+        each.get_name() for table in tables for each in table.get_symbols() if each.is_global() and each.is_referenced()
+    }
+    return used - {each.get_name() for each in top.get_symbols() if each.is_local()} - set(dir(builtins))
 
 
 def meaning(files: dict[str, str]) -> str | None:

@@ -39,6 +39,8 @@ class Step(BaseModel):
     fixes: str | None = None
     # For each parameter that names a local copy, what stands for it on another machine.
     elsewhere: dict[str, str] = {}
+    # Whether a long pair looks for what only shows after many calls.
+    looks_late: bool = Field(default=True, exclude=True)
     # In a step that follows up what another found: the one region of the script to judge.
     region: Region | None = Field(default=None, exclude_if=lambda region: region is None)
 

@@ -80,6 +80,8 @@ class Experiments:
         found = Comparison(**labels, **self.bad.model_dump(include={"case", "metric", "margin", "ranks", "threads"}))
         found.region, found.case = step.region, found.case if step.workload == self.step.workload else {}
         quiet = step.model_copy(update={"settings": settings, "depth": "outputs", "cases": (found.case,)})
+        # A slowdown that showed without a long pair needs none to show that it has gone.
+        quiet = quiet.model_copy(update={"looks_late": any(pair.long for pair in self.bad.pairs)})
         with locks.machine():
             trial.measure(quiet, sides, self.device, [found], lambda series: self._is_told(series, rigour))
         found.done = True

@@ -1,5 +1,6 @@
 """Prove a cause by undoing it in a copy of the bad side, with as little undone as still works."""
 
+import time
 from collections.abc import Sequence
 
 from kit.base import progress
@@ -15,7 +16,7 @@ from kit.runs.reducing import fewest
 RESERVE = 0.4
 # With experiments this short, a second change that the slowdown needs is also sought in the set-up.
 CHEAP_SECONDS = 3.0
-MOST_HUNKS = 16
+MOST_HUNKS, HUNK_SECONDS = 16, 45.0
 
 Piece = Unit | Hunk
 
@@ -91,11 +92,17 @@ class Prover:
         least = min(0.8, self._try(units, "look").share - 0.15)
 
         def suffice(some: list[Piece]) -> bool:
-            outcome = self._try(some, "look") if edits.meaning(self._files(some)) is not None else None
+            outcome = self._try(some, "look") if edits.may_run(self.editor, self._files(some)) else None
             return outcome is not None and not outcome.void and outcome.share >= least
 
         pieces = self._pieces(fewest(units, suffice, self._has_time))
-        return fewest(pieces, suffice, self._has_time) if len(pieces) <= MOST_HUNKS else pieces
+        # The function is known by now, and its exact lines are not worth a long wait.
+        deadline = time.monotonic() + HUNK_SECONDS
+        return (
+            fewest(pieces, suffice, lambda: self._has_time() and time.monotonic() < deadline)
+            if len(pieces) <= MOST_HUNKS
+            else pieces
+        )
 
     def _finish(self, units: Sequence[Piece], is_first: bool = True) -> Proof | None:
         """The looks have picked this copy, so its status comes from pairs of its own."""
