@@ -260,6 +260,14 @@ def test_the_fewest_are_just_those_that_are_needed(needed):
     assert set(fewest(range(20), lambda some: needed <= set(some), lambda: True)) == needed
 
 
+def test_a_getter_is_undone_though_a_setter_has_its_name(tmp_path):
+    source = "class A:\n    @property\n    def x(self): return {}\n    @x.setter\n    def x(self, value): pass\n"
+    for name, number in {"old": 1, "new": 2}.items():
+        write(tmp_path / name / "m.py", source.format(number))
+    editor = Editor([tmp_path / "old"], [tmp_path / "new"])
+    assert editor.undone(editor.of_function("m.py", "A.x", "m.py", "A.x")) == {"m.py": source.format(1)}
+
+
 @pytest.mark.parametrize("line_end", ["\n", "\r\n"])
 def test_an_edit_keeps_the_rest_of_a_file_as_it_is(tmp_path, line_end):
     old = "import os\n\nclass A:\n    def gone(self):\n        return os.sep\n\n"

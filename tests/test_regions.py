@@ -58,8 +58,8 @@ EVENT = """class Event:
         ("import time\na = time.time()\nlist()\nlist()\nprint(time.time() - a)", [("3-4", 1)]),
         ("from time import process_time as c\na = c()\nlist()\nb = c()\nb - a", [("3", "CPU time", 1)]),
         ("from datetime import datetime as D\na = D.now()\nlist()\nprint(D.now() - a)", [("3", 1)]),
-        # Nothing is subtracted, so neighbours are taken.
-        ("import time\nt = [time.time()]\nlist()\nt += [time.time()]\nset()\nt += [time.time()]", [("3", 1), ("5", 1)]),
+        # Nothing is subtracted, so both the statements and the neighbouring reads are taken.
+        ("import time\nt = [time.time()]\nlist()\nt += [time.time()]", [("2", 1), ("3", 1, 1), ("4", 1), ("3", 2, 1)]),
         ("import time\nfor i in range(4):\n    a = time.time()\n    str(i)\n    print(i, time.time() - a)", [("4", 4)]),
         (
             "import time\nfor n in (1, 20):\n for _ in range(3):\n  a = time.time()\n  str(n)\n  time.time() - a",
@@ -82,8 +82,11 @@ EVENT = """class Event:
         ("x = list()\n%timeit sorted(x)", [("2", 5)]),
         # With no clock, statements.
         ("import os\nN = 3\nx = list()\nfor _ in range(3):\n    set(x)", [("3", 1), ("4-5", 1)]),
+        ("import os\nos.environ['A'] = '1'\nimport json", [("1-3", 1)]),
+        ("import time\nrow = {'at': time.time()}\nprint(row)\nrow.copy", [("2", 1), ("3", 1), ("4", 1)]),
+        (f"{HELPER}for _ in range(6000):\n    clock(list)\nclock(set)", [("7", 5000), ("8", 1)]),
         ("def main():\n    list()\n    set()\nif __name__ == '__main__':\n    main()", [("2", 1), ("3", 1)]),
-        ("import json\nprint(json.__name__)", [("1-2", 1)]),
+        ("import json\nprint(json.__name__)", [("1", 1), ("2", 1)]),
     ],
 )
 def test_what_a_script_times(source, regions):
@@ -110,7 +113,19 @@ def test_prints_and_results_are_evidence_and_timings_are_not():
         print("total", total)
         print("done")
     """
-    assert run_here(source)[1] == ("total 10\n", {"total": 10})
+    assert run_here(source)[1][2:] == ("total 10\n", {"total": 10})
+
+
+def test_a_reading_that_is_only_data_is_left_as_it_is():
+    source = "import time, yaml\na = time.time()\ntext = yaml.safe_dump({'at': time.time()})\nprint(time.time() - a)"
+    assert run_here(source)[0] == [("3", 1)]
+
+
+def test_sides_that_stop_after_other_numbers_of_passes_do_not_differ():
+    source = "import os, time\nend = time.time() + 0.1\nn = 0\nwhile time.time() < end:\n    n += 1\n"
+    source += "    time.sleep(float(os.environ['DELAY']))\nprint(n)"
+    result = kit.compare(write("w.py", source), *SIDES, lines="auto", explain=False)
+    assert (result.verdict, result.main[0].outputs) == ("regressed", "unknown")
 
 
 def test_a_reading_is_an_ordinary_value_elsewhere():
@@ -158,7 +173,9 @@ def test_without_auto_the_whole_script_decides_beside_its_regions(house):
 def test_a_search_and_a_fix_follow_the_slow_region(house):
     script = write("sweep.py", SWEEP)
     assert kit.bisect(script, "toy==1.0", "toy==2.0", lines="auto", explain=False, budget=5).bisect.last_good == "1.1"
-    fixed = kit.verify(script, "toy==1.0", "toy==2.0", "toy==1.1", lines="auto", explain=False, margin="30%", check=True).main[-1]
+    fixed = kit.verify(
+        script, "toy==1.0", "toy==2.0", "toy==1.1", lines="auto", explain=False, margin="30%", check=True
+    ).main[-1]
     assert (fixed.case["size"], fixed.fix.status) == (1, "fixed")
 
 
@@ -168,6 +185,7 @@ def test_a_search_and_a_fix_follow_the_slow_region(house):
         ("import os\nimport slow_module", "2"),
         ("import asyncio, os\nasync def main():\n    await asyncio.sleep(DELAY)\nasyncio.run(main())", "3"),
         ("import os, time\nfor n in (0, 1):\n    time.sleep(0.002 + n * DELAY)\nraise SystemExit(9)", "3"),
+        ("import os, time\ndef run(n):\n    time.sleep(n * DELAY)\nlist(map(run, (0.1, 1, 1)))", "3"),
     ],
 )
 def test_lines_that_cannot_be_repeated_are_timed_in_place(source, lines):

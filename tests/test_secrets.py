@@ -84,10 +84,26 @@ def test_a_parameter_that_a_cells_exception_quotes():
         "nvidia-cublas-cu12==12.4.5.8",
         "commit 0e83c440a1b2c3d4e5f60718293a4b5c6d7e8f90",
         'author = "Basic statistics"',
+        'connect(password="", host="db")',
+        'URL_PAT = r"https?:.+"; NEXT_TOKEN = "hello"',
+        "connect(host=host, password=password)",
     ],
 )
 def test_ordinary_text_stays(code):
     assert Scrubber().whole({"text": code}) == {"text": code}
+
+
+@pytest.mark.parametrize(
+    ("text", "scrubbed"),
+    [
+        ('PASSWORD   = """hunter2"""', 'PASSWORD   = """[hidden]"""'),
+        ('"host=db password=hunter2"', '"host=db password=[hidden]"'),
+        ('PASSWORD = "$uper5ecret"', 'PASSWORD = "[hidden]"'),
+        ('import secrets\nSECRET_KEY = "secret"', 'import secrets\nSECRET_KEY = "[hidden]"'),
+    ],
+)
+def test_just_the_secret_is_hidden(text, scrubbed):
+    assert Scrubber().whole({"text": text}) == {"text": scrubbed}
 
 
 @settings(derandomize=True, deadline=None)

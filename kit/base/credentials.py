@@ -17,7 +17,7 @@ _OF_TEXT = {"pad", "eos", "bos", "unk", "sep", "cls", "mask", "special", "image"
 _NOT_THE_THING = {"id", "ids", "file", "path", "dir", "name", "type", "url", "env", "var", "length", "count", "sock"}
 
 _NAME = r"(?<![\w-])(?P<name>[A-Za-z_][\w-]{0,60})"
-_QUOTED = r"(?P<q>\\?['\"])(?P<secret>[^\n]{1,400}?)(?P=q)"
+_QUOTED = r"(?P<q>'''|\"\"\"|\\?['\"])(?P<secret>(?:(?!(?P=q))[^\n]){1,400})(?P=q)"
 # Each has a group `secret`. One with a group `name` counts only if that name suits the value.
 _PLACES = [
     re.compile(pattern)
@@ -29,10 +29,12 @@ _PLACES = [
         r"(?i)\bauthorization: ?(?:\w+ )?(?P<secret>[\w.~+/=-]{6,})",
         # A shell writes a quote inside quotes in this way.
         rf"{_NAME}='\"'\"'(?P<secret>[^\n]{{1,400}}?)'\"'\"'",
-        rf"{_NAME}\\?['\"]?\]?(?:: ?[\w\[\]| ]{{1,20}}?)? ?[=:] ?[rbu]?{_QUOTED}",
+        rf"{_NAME}\\?['\"]?\]?(?:: ?[\w\[\]| ]{{1,20}}?)?[ \t]{{0,40}}[=:][ \t]{{0,40}}[rbu]?{_QUOTED}",
         rf"(?:env|get|setdefault)\(['\"]{_NAME}['\"], ?{_QUOTED}",
         rf"(?:--|-[pr] )(?P<name>[A-Za-z][\w-]{{0,60}})[ =]{_QUOTED}",
         r"(?:--|-[pr] )(?P<name>[A-Za-z][\w-]{0,60})[ =](?P<secret>[^\s'\"-][^\s'\"]{3,})",
+        # A connection string. In code, the same would be followed by a comma or a bracket.
+        r"\w=[\w.-]+[ ;](?P<name>(?i:password|pwd))=(?P<secret>[^\s'\";,()]+)(?![^\s'\";])",
         r"(?<![\w-])(?P<name>[A-Z][A-Z0-9_]{0,60})=(?P<secret>[^\s'\"=(\[\\][^\s'\"(\[]*)(?![^\s'\"])",
     )
 ]
@@ -57,16 +59,20 @@ class Finding(NamedTuple):
 
 def is_secret(name: str, value: str) -> bool:
     words = [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
-    is_plain = value.lower() in ("", "true", "false", "none", "0", "1") or value.startswith(
-        (HIDDEN, "/", "~/", "$", "{")
+    # A reference to a secret, or the file that has it, is not the secret.
+    is_reference = re.fullmatch(r"\$\w+|\$?\{.*\}|~?(/[a-z_.][\w.-]*)+/?", value) and not re.fullmatch(
+        r"\$[a-z]\w*", value
     )
+    is_plain = value.lower() in ("", "true", "false", "none", "0", "1") or value.startswith(HIDDEN) or is_reference
     if is_plain or not words or words[-1] in _NOT_THE_THING:
         return False
     if _ALWAYS & set(words) or words[-1].endswith(("password", "secret")):
         return True
     if words[-1] not in _SOMETIMES or _OF_TEXT & set(words):
         return False
-    is_variable = name.isupper() and len(words) > 1 and words[-1] != "key"
+    is_variable = name.isupper() and len(words) > 1 and words[-1] not in ("key", "pat")
+    # `NEXT_TOKEN = "the"` is a word of some text.
+    is_variable &= words[-1] != "token" or len(value) >= 8
     looks_random = len(value) >= 12 and " " not in value and len(re.findall(r"\d[A-Za-z]", value)) >= 2
     return is_variable or bool(_OF_A_SERVICE & set(words[:-1])) or looks_random
 

@@ -17,10 +17,11 @@ from kit.base import credentials, places
 from kit.base.credentials import HIDDEN
 
 _HOMES = re.compile(r"(?<![\w.~])(?:/mnt/\w)?/(?:home|Users)/[^/\s'\"<>:]+")
-# A shorter secret is hidden only where it was found, since it would also match ordinary text.
+# A shorter secret, or a usual dummy, is hidden only where it was found, since it would also match ordinary text.
 SHORTEST_SOUGHT = 6
 # This much of a long secret is hidden too, as where an error has cut it short.
 FRAGMENT = 12
+_DUMMIES = {"secret", "password", "postgres", "example", "default", "changeme", "testing", "mysecret", "localhost"}
 _BY_NAME = ("case", "params", "parameters", "variables", "environment_variables")
 # What this process was given as a notebook's parameters. They can turn up in any text that it publishes.
 _given: dict[str, Any] = {}
@@ -112,7 +113,7 @@ class Scrubber:
         # `user:password` and `Bearer token` may each turn up by their last part alone.
         is_joined = what.lower() in ("a credential", "authorization")
         for each in {secret, re.split(r"[: ]", secret)[-1] if is_joined else secret, repr(secret)[1:-1]}:
-            if len(each) >= SHORTEST_SOUGHT and each not in self.secrets:
+            if len(each) >= SHORTEST_SOUGHT and each not in self.secrets and each.lower() not in _DUMMIES:
                 self.secrets[each], self._sought = what, None
                 self._seen.clear()
 
@@ -125,7 +126,9 @@ class Scrubber:
                 for word in re.findall(r"(?=\S*\d)[\w+/=-]{16,}", secret)
                 for at in range(len(word) - FRAGMENT + 1)
             }
-            self._sought = re.compile("|".join(rf"(?<![A-Za-z0-9]){re.escape(each)}" for each in ordered) or "(?!)")
+            self._sought = re.compile(
+                "|".join(rf"(?<![A-Za-z0-9]){re.escape(each)}(?![A-Za-z0-9])" for each in ordered) or "(?!)"
+            )
         return self._sought
 
     def _hide(self, what: str | None, text: str) -> str:

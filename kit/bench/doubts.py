@@ -41,6 +41,11 @@ class Conditions:
 def about(comparison: Comparison, pairing: Pairing, before: Conditions) -> Iterator[str]:
     step, prepared = pairing.bench.step, pairing.bench.prepared
     yield from _sides(step, prepared)
+    if step.workload.form == "regions" and comparison.pairs and not comparison.region:
+        yield (
+            "The script's own timing was not seen, as it may be in another process or by another clock. It was timed "
+            f"whole, which dilutes the ratio. Name the lines that matter with {spell('lines')}."
+        )
     yield from _devices(step, pairing.devices)
     yield from _unused_packages(comparison, prepared)
     yield from _files(pairing)

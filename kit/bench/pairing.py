@@ -58,6 +58,8 @@ class Pairing:
         self.late_calls: dict[Which, int] = {}
         # None until the first outputs have been compared.
         self.outputs_differ: bool | None = None
+        # Why some of a script's regions could not be judged.
+        self.unseen = ""
         self._rival_waits = False
         self.folder = bench.owner.new_path("case")
 
@@ -122,6 +124,12 @@ class Pairing:
     def _with_regions(self, pair: Pair, recorders: dict[Which, Recorder]) -> Pair:
         spans = {which: regions.spans_of(recorders[which].first) for which in SIDES}
         pair.regions = regions.paired(spans)
+        if any(state.spans_cut_short for recorder in recorders.values() for state in recorder.first):
+            self.unseen = "The script reads its clock too often to be followed to its end, so regions may be missing."
+        elif pair.regions.keys() != spans["baseline"].keys() | spans["candidate"].keys():
+            self.unseen = (
+                "The sides took different paths through the script, and what only one of them timed is left out."
+            )
         outline, workload = self.bench.outline, self.bench.step.workload
         assert outline is not None
         if isinstance(self.series, ScriptSeries) and not self.series.regions:

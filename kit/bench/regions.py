@@ -31,10 +31,15 @@ def paired(spans: dict[Which, dict[str, Span]]) -> dict[str, tuple[list[float], 
     """Set each pass against the same pass of the other side, since passes need not be alike."""
     found = {}
     for key, old in spans["baseline"].items():
-        if new := spans["candidate"].get(key):
+        if (new := spans["candidate"].get(key)) and _is_same_pass(old, new):
             count = min(len(old.seconds), len(new.seconds))
             found[key] = _merged(old.seconds[:count]), _merged(new.seconds[:count])
     return found
+
+
+def _is_same_pass(old: Span, new: Span) -> bool:
+    """A loop may run over what a library offers, which differs by release. A temporary path differs by run."""
+    return all(value == new.labels.get(name) or "/" in str(value) for name, value in old.labels.items())
 
 
 def _merged(seconds: list[float]) -> list[float]:
@@ -45,7 +50,7 @@ def _merged(seconds: list[float]) -> list[float]:
 def worth_judging(spans: dict[Which, dict[str, Span]], are_chosen: bool) -> list[Span]:
     """Regions share the error rate, so those too small to matter are left out. `are_chosen` is by the script."""
     old, new = (spans[which] for which in SIDES)
-    sizes = {key: max(sum(old[key].seconds), sum(new[key].seconds)) for key in old if key in new}
+    sizes = {key: max(sum(old[key].seconds), sum(new[key].seconds)) for key in paired(spans)}
     least = 0 if are_chosen else LEAST_SHARE * sum(sizes.values())
     ranked = sorted(sizes, key=lambda key: -sizes[key])
     matter = (key for key in ranked if sizes[key] >= max(least, LEAST_SECONDS * (old[key].kind != "statements")))

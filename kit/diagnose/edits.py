@@ -9,6 +9,7 @@ import re
 import symtable
 import textwrap
 import warnings
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -33,14 +34,18 @@ class Edit(NamedTuple):
 
 
 class Module:
-    """A source file, with its definitions by dotted name. Of several with one name, the last is the one in force."""
+    """A source file, with its definitions by dotted name. A second of one name, such as a setter, is `name (2)`."""
 
     def __init__(self, text: str) -> None:
         self.text = text
         self.lines = io.StringIO(text, newline="").readlines()
         with warnings.catch_warnings(action="ignore"):
             self.tree = ast.parse(text)
-        self.definitions = dict(_definitions(self.tree, ""))
+        self.definitions: dict[str, ast.stmt] = {}
+        seen = Counter[str]()
+        for name, node in _definitions(self.tree, ""):
+            seen[name] += 1
+            self.definitions[f"{name} ({seen[name]})" if seen[name] > 1 else name] = node
         self.bindings = dict(_bindings(self.tree.body))
 
     def source_of(self, node: ast.stmt, indent: str = "") -> str:
@@ -60,13 +65,14 @@ def _definitions(scope: ast.AST, prefix: str) -> Iterator[tuple[str, ast.stmt]]:
     for node in ast.iter_child_nodes(scope):
         match node:
             case ast.FunctionDef(name=name) | ast.AsyncFunctionDef(name=name):
-                yield prefix + name, node
+                if not any("overload" in ast.unparse(each) for each in node.decorator_list):
+                    yield prefix + name, node
             case ast.Assign(targets=[ast.Name(id=name)]) | ast.AnnAssign(target=ast.Name(id=name), value=ast.expr()):
                 if not name.startswith("__") and "doc" not in name.lower():
                     yield prefix + name, node
             case ast.ClassDef(name=name):
                 yield from _definitions(node, f"{prefix}{name}.")
-            case ast.If() | ast.Try() | ast.With():
+            case ast.If() | ast.Try() | ast.With() | ast.ExceptHandler():
                 yield from _definitions(node, prefix)
 
 
@@ -126,9 +132,10 @@ class Editor:
         if name not in new.definitions or old_name not in old.definitions:
             return [Edit(file, WHOLE_FILE, old_file, WHOLE_FILE)] if name == WHOLE_FILE else []
         read = {getattr(node, "id", None) or getattr(node, "attr", "") for node in ast.walk(new.definitions[name])}
-        own = (
-            [] if is_same(old.definitions[old_name], new.definitions[name]) else [Edit(file, name, old_file, old_name)]
-        )
+        endings = [each.removeprefix(name) for each in new.definitions if each.partition(" (")[0] == name]
+        namesakes = [Edit(file, name + end, old_file, old_name + end) for end in endings]
+        namesakes = [edit for edit in namesakes if edit.old_name in old.definitions]
+        own = [edit for edit in namesakes if not is_same(old.definitions[edit.old_name], new.definitions[edit.name])]
         constants = [edit for edit in self.of_file(file, old_file) if edit.name.rpartition(".")[2] in read]
         return own + [edit for edit in constants if is_constant(new.definitions[edit.name])]
 
@@ -142,7 +149,7 @@ class Editor:
         def has_changed(name: str, node: ast.stmt) -> bool:
             if name in old.definitions:
                 return not is_same(old.definitions[name], node)
-            short = name.rpartition(".")[2]
+            short = re.escape(name.rpartition(".")[2])
             return name.rpartition(".")[0] in classes and len(re.findall(rf"\b{short}\b", new.text)) == 1
 
         return [Edit(file, name, old_file, name) for name, node in new.definitions.items() if has_changed(name, node)]

@@ -31,7 +31,9 @@ class Leads:
         self.editor = Editor(copies.sites(good), copies.sites(bad))
 
     def in_order(self, suspects: list[Function], is_convincing: bool) -> list[Lead]:
-        own = [Lead(self._ladder(each), each.key) for each in suspects[:MOST_SUSPECTS]]
+        own = [
+            Lead(self._ladder(each), each.key if self._is_tested(each) else None) for each in suspects[:MOST_SUSPECTS]
+        ]
         packages = self.packages()
         # One package at a time is for when they cannot all be swapped at once.
         singly: list[list[Unit]] = [[name] for name in packages[:3] if packages[1:]]
@@ -39,6 +41,10 @@ class Leads:
         first = 1 if is_convincing and own and own[0].rungs and self.package_of(suspects[0].file) not in packages else 0
         groups = [Lead([group]) for group in (self.on_path(), self.that_ran(), self.nearby())]
         return [lead for lead in (*own[:first], *swaps, *own[first:], *groups) if lead.rungs and lead.rungs[0]]
+
+    def _is_tested(self, suspect: Function) -> bool:
+        """Undoing only its caller says nothing of a function that the old caller also calls."""
+        return self.matching.before.get(suspect) is None or bool(self._edits([suspect]))
 
     def can_undo(self, suspect: Function) -> bool:
         """One of torch's own wrappers may have changed, but what it spends is spent in an operator."""

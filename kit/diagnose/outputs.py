@@ -115,17 +115,26 @@ class _Walker:
 
     def evidence(self, old: dict[str, Any], new: dict[str, Any]) -> None:
         """A script's variables that cannot be compared are passed over, as long as something can be."""
-        if old["printed"].strip() or new["printed"].strip():
-            self.found.compared.append("what it prints")
-            self._printed(*(_ADDRESS.sub("0x", each["printed"]).split("\n") for each in (old, new)))
-        for name in (name for name in old["values"] if name in new["values"]):
-            if old["values"][name] is not None or new["values"][name] is not None:
-                was, now = old["values"][name], new["values"][name]
-                self.walk(was, was if isinstance(was, str) and is_secret(name, was) else now, name)
-                self.found.compared += [] if self.found.unknown else [name]
-                self.found.unknown.clear()
+        parts = ["first_values"]
+        # A script that repeats something for a fixed time ends in another state on the slower side.
+        if old["calls"] == new["calls"]:
+            parts.append("variables")
+            if old["printed"].strip() or new["printed"].strip():
+                self.found.compared.append("the lines that it prints without a timing")
+                self._printed(*(_ADDRESS.sub("0x", each["printed"]).split("\n") for each in (old, new)))
+        was, now = ({name: value for part in parts for name, value in each[part].items()} for each in (old, new))
+        for name in (name for name in was if name in now and (was[name], now[name]) != (None, None)):
+            self._named(name, was[name], now[name], name)
+            self.found.compared += [] if self.found.unknown else [name]
+            self.found.unknown.clear()
         if not self.found.compared:
-            self.found.unknown.append("the script prints only timings and fixed text, and leaves no plain values")
+            self.found.unknown.append("the script prints and leaves nothing that both sides should agree on")
+
+    def _named(self, name: str, old: Any, new: Any, place: str) -> None:
+        if not (isinstance(old, str) and is_secret(name, old)):
+            self.walk(old, new, place)
+        elif old != new:
+            self._differs(f"{place} differs, and is hidden")
 
     def _printed(self, old: list[str], new: list[str]) -> None:
         for was, now in itertools.zip_longest(old, new, fillvalue=""):
@@ -139,10 +148,8 @@ class _Walker:
 
     def _mappings(self, old: dict[str, Any], new: dict[str, Any], place: str) -> None:
         for key in (key for key in {**old, **new} if key != NOTE):
-            if key in old and key in new and isinstance(old[key], str) and is_secret(key, old[key]):
-                self.found.differences += [f"{place}[{key}] differs, and is hidden"] * (old[key] != new[key])
-            elif key in old and key in new:
-                self.walk(old[key], new[key], f"{place}[{key}]")
+            if key in old and key in new:
+                self._named(key, old[key], new[key], f"{place}[{key}]")
             else:
                 self._differs(f"{place}[{key}] is {'gone' if key in old else 'new'}")
 
@@ -229,12 +236,13 @@ def _scrubbed(*texts: str) -> list[str]:
 
 
 def _print_alike(old: str, new: str) -> bool:
-    """A number that was rounded for printing may be off by one in its last digit."""
+    """A number that was rounded for printing may be off by one in its last digit, if it has three or more."""
     was, now = (_DECIMAL.split(" ".join(line.split())) for line in (old, new))
     if was[::2] != now[::2]:
         return False
     for a, b in zip(was[1::2], now[1::2], strict=True):
-        last_digit = 10.0 ** min(300, int(decimal.Decimal(a).as_tuple().exponent))
+        _, digits, exponent = decimal.Decimal(a).as_tuple()
+        last_digit = 10.0 ** min(300, int(exponent)) if len(digits) >= 3 else 0
         if not math.isclose(float(a), float(b), rel_tol=TOLERANCE["float32"], abs_tol=1.01 * last_digit):
             return False
     return True

@@ -38,7 +38,8 @@ def workaround(editor: Editor, hunks: Sequence[Hunk], package: str, version: str
     [(file, name), *others] = touched(editor, hunks)
     new = editor.new(file)
     node = new.definitions.get(name) if new else None
-    if others or not isinstance(node, ast.FunctionDef) or node.decorator_list:
+    has_namesake = new is not None and f"{name.partition(' (')[0]} (2)" in new.definitions
+    if others or has_namesake or not isinstance(node, ast.FunctionDef) or node.decorator_list:
         return ""
     first, last = span(node)
     fixed = Module(with_hunks(editor, hunks)[file]).definitions.get(name)

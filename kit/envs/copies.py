@@ -21,6 +21,7 @@ def altered(
     site = building.site_packages(folder)
     for source in sites(side):
         _link_contents(source, site)
+    _copy_programs(side.python.parent, folder / "bin")
     own, theirs = host.distributions(side.search_path), host.distributions(other.search_path)
     for name in packages:
         for _, part in host.parts(own[name]) if name in own else ():
@@ -41,6 +42,19 @@ def altered(
         search_path=[str(site)],
         is_new=False,
     )
+
+
+def _copy_programs(source: Path, target: Path) -> None:
+    """A workload may run a package's command, whose first line names its interpreter."""
+    for program in source.iterdir() if (source.parent / "pyvenv.cfg").exists() else ():
+        copy = target / program.name
+        if program.is_file() and not copy.exists():
+            text = program.read_bytes() if program.stat().st_size < 1 << 16 else b""
+            if text.startswith(b"#!"):
+                copy.write_bytes(text.replace(bytes(source), bytes(target)))
+                copy.chmod(0o755)
+            else:
+                copy.symlink_to(program)
 
 
 def _link_contents(source: Path, target: Path) -> None:

@@ -3,6 +3,7 @@
 import ast
 import re
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from kit.worker.marking import called_name
 
@@ -11,7 +12,10 @@ _CLOCKS = {*_TIME, *(f"{name}_ns" for name in _TIME), "default_timer", "clock_ge
 _EVENTS = {"record", "elapsed_time"}
 _TIMERS = {"timeit", "blocked_autorange", "adaptive_autorange", "autorange"}
 # Besides the clock, these differ between the sides with no change in the results.
-_INCIDENTAL = re.compile(r"version|__file__|memory|^rss$|rusage|tracemalloc|psutil|getsizeof|getpid|^gc$|prof|mk.temp")
+_INCIDENTAL = re.compile(
+    r"(?i)version|__file__|__path__|executable|memory|^rss$|rusage|tracemalloc|psutil|getsizeof|getpid|^gc$|prof|mk.temp"
+    r"|^getattr$"
+)
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 
@@ -51,30 +55,49 @@ def timer_names(tree: ast.Module) -> set[str]:
     return {name for call in calls if (name := called_name(call)) and identifiers([call.func]) & timers}
 
 
+def subtracted_lines(tree: ast.Module) -> set[int]:
+    """Return the lines whose clock readings may come to be subtracted from each other. Any other is only data."""
+    flows = _flows(tree)
+    timings = _spread(clock_names(tree), [(flow.sources, flow.targets) for flow in flows])
+    nodes: list[ast.AST] = []
+    for node in ast.walk(tree):
+        match node:
+            case ast.BinOp(left=a, op=ast.Sub(), right=b) | ast.AugAssign(target=a, op=ast.Sub(), value=b):
+                nodes += [node] if identifiers([a]) & timings and identifiers([b]) & timings else []
+    wanted = _spread(
+        identifiers(nodes) & timings - _CLOCKS, [(flow.targets, flow.sources & timings - _CLOCKS) for flow in flows]
+    )
+    nodes += [flow.node for flow in flows if flow.targets & wanted]
+    return {line for node in nodes for line in range(node.lineno, node.end_lineno + 1)}  # type: ignore[attr-defined]
+
+
 def times_itself(tree: ast.Module) -> bool:
-    """One read at the top level, as for a seed, times nothing."""
-
-    def reads(nodes: Iterable[ast.AST]) -> int:
-        return sum(isinstance(n, ast.Call) and called_name(n) in clocks for top in nodes for n in ast.walk(top))
-
-    clocks = clock_names(tree)
-    repeated = [node for node in ast.walk(tree) if isinstance(node, Function | ast.Lambda | ast.For | ast.While)]
-    return bool(timer_names(tree)) or reads([tree]) > 1 or reads(repeated) > 0
+    return bool(timer_names(tree) or subtracted_lines(tree)) or "elapsed_time" in clock_names(tree)
 
 
 def incidental_names(tree: ast.Module) -> set[str]:
     """Return the names whose values may be timings, versions or the like, by following assignments and calls."""
     found = clock_names(tree) | timer_names(tree) | set(filter(_INCIDENTAL.search, identifiers([tree])))
-    flows = _flows(tree)
-    while spread := {name for sources, targets in flows if sources & found for name in targets} - found:
-        found |= spread
-    return found
+    return _spread(found, [(flow.sources, flow.targets) for flow in _flows(tree)])
 
 
-def _flows(tree: ast.Module) -> list[tuple[set[str], set[str]]]:
+def _spread(names: set[str], steps: list[tuple[set[str], set[str]]]) -> set[str]:
+    while more := {name for sources, targets in steps if sources & names for name in targets} - names:
+        names = names | more
+    return names
+
+
+class _Flow(NamedTuple):
+    sources: set[str]
+    targets: set[str]
+    node: ast.AST
+
+
+def _flows(tree: ast.Module) -> list[_Flow]:
     functions = {node.name: node for node in ast.walk(tree) if isinstance(node, Function)}
-    flows = []
+    found = []
     for node in ast.walk(tree):
+        flows = []
         match node:
             case ast.Assign(targets=targets, value=value):
                 flows.append((identifiers([value]), identifiers(targets) - {"self"}))
@@ -92,4 +115,5 @@ def _flows(tree: ast.Module) -> list[tuple[set[str], set[str]]]:
             case ast.Call() if function := functions.get(called_name(node)):
                 parameters = {each.arg for each in ast.walk(function.args) if isinstance(each, ast.arg)}
                 flows.append((identifiers([*node.args, *node.keywords]), parameters - {"self"}))
-    return flows
+        found += [_Flow(*flow, node) for flow in flows]
+    return found

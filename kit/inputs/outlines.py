@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from kit.inputs import clocks
 from kit.inputs.clocks import Function, identifiers
 from kit.inputs.forms import names
+from kit.inputs.imports import leading_imports
 from kit.inputs.pasted import timed_lines
 from kit.model.workload import Workload
 from kit.worker.marking import called_name, find_lines
@@ -13,6 +14,8 @@ from kit.worker.messages import Outline
 from kit.worker.timekeeping import MOST_PASSES
 
 Loop = ast.For | ast.AsyncFor | ast.comprehension
+# Following the clock is no part of any region, but it is of a script that is timed whole.
+MOST_MARKS = {"regions": 500_000, "script": 10_000}
 _IMPORTS = ast.Import | ast.ImportFrom
 _COMPREHENSIONS = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 
@@ -21,6 +24,7 @@ def outline(workload: Workload) -> Outline:
     tree = ast.parse(workload.source)
     incidental = clocks.incidental_names(tree)
     found = Outline(
+        most_marks=MOST_MARKS[workload.form],
         loops=list(_loops_over_sizes(tree)),
         unrelated_prints=sorted(_unrelated_prints(tree, incidental)),
         assignments=[(name, line) for name, line in _assignments(tree.body) if name not in incidental],
@@ -29,34 +33,31 @@ def outline(workload: Workload) -> Outline:
         holder = next(node for node in tree.body if (node.end_lineno or 0) >= workload.lines[1])
         last = None if isinstance(holder, Function | ast.ClassDef) else holder.end_lineno
         return found._replace(timed=[(*workload.lines, False)], keeps_values=True, stops_early=True, last_line=last)
-    marked = timed_lines(workload.source)
-    if marked or clocks.times_itself(tree):
-        own = {"clocks": sorted(clocks.clock_names(tree)), "uses_timeit": bool(clocks.timer_names(tree))}
-        return found._replace(timed=marked, keeps_values=True, **own)  # type: ignore[arg-type]
+    found = found._replace(
+        clocks=sorted(clocks.clock_names(tree)),
+        subtracted_lines=sorted(clocks.subtracted_lines(tree)),
+        uses_timeit=bool(clocks.timer_names(tree)),
+    )
+    if (marked := timed_lines(workload.source)) or clocks.times_itself(tree):
+        return found._replace(timed=marked, keeps_values=True)
     # With no word from the script on what matters, only what it ends with is taken to be its result.
     ending = [(name, line) for name, line in found.assignments if line >= tree.body[-1].lineno]
-    return found._replace(timed=list(_statements(tree, workload.form == "script")), assignments=ending)
+    return found._replace(timed=list(_statements(workload, tree)), assignments=ending)
 
 
 def first_timed_line(found: Outline) -> int | None:
     return min((first for first, _, _ in found.timed), default=None)
 
 
-def _statements(tree: ast.Module, with_imports: bool) -> Iterator[tuple[int, int, bool]]:
+def _statements(workload: Workload, tree: ast.Module) -> Iterator[tuple[int, int, bool]]:
     """The leading imports are timed where the whole script is, or where it does nothing else."""
-    start = next((place for place, node in enumerate(tree.body) if _works(node)), len(tree.body))
-    opening = [node for node in tree.body[:start] if isinstance(node, _IMPORTS) and not _is_future(node)]
-    if opening and (with_imports or start == len(tree.body)):
-        yield opening[0].lineno, tree.body[start - 1].end_lineno or 0, False
-    for node in _leaves(tree.body[start:], tree):
-        block = find_lines(tree, node.lineno, node.end_lineno or 0)
-        # Statements that share a line are one region, which the first of them gives.
-        if block and next(filter(_works, block[0][block[1] : block[2]]), None) is node:
-            yield node.lineno, node.end_lineno or 0, False
-
-
-def _is_future(node: ast.stmt) -> bool:
-    return isinstance(node, ast.ImportFrom) and node.module == "__future__"
+    last = max((line for line, _ in leading_imports(workload.source, None, ())), default=0)
+    opening, rest = [n for n in tree.body if n.lineno <= last], [n for n in tree.body if n.lineno > last]
+    imports = [node for node in opening if isinstance(node, _IMPORTS) and getattr(node, "module", "") != "__future__"]
+    if imports and (workload.form == "script" or not any(map(_works, rest))):
+        yield imports[0].lineno, opening[-1].end_lineno or 0, False
+    # Statements that share a line are one region.
+    yield from dict.fromkeys((node.lineno, node.end_lineno or 0, False) for node in _leaves(rest, tree))
 
 
 def _works(node: ast.stmt) -> bool:
@@ -77,7 +78,7 @@ def _leaves(block: list[ast.stmt], tree: ast.Module) -> Iterator[ast.stmt]:
             yield from _leaves(node.body, tree)  # type: ignore[attr-defined]
         elif main := _main_called_by(node, tree):
             yield from _leaves(main.body, tree)
-        elif _works(node):
+        elif not (isinstance(node, Function) or isinstance(getattr(node, "value", None), ast.Constant)):
             yield node
 
 
@@ -167,6 +168,7 @@ def _is_reached_again(tree: ast.Module, node: ast.AST, depth: int) -> bool:
         if isinstance(outer, Function):
             uses = _uses(tree, outer.name)
             # A method such as `forward` is called by code that cannot be seen here.
-            if len(uses) != 1 or depth > 5 or _is_reached_again(tree, uses[0], depth + 1):
+            is_called = any(isinstance(each, ast.Call) and each.func in uses for each in ast.walk(tree))
+            if len(uses) != 1 or not is_called or depth > 5 or _is_reached_again(tree, uses[0], depth + 1):
                 return True
     return False

@@ -50,8 +50,17 @@ class Carrier:
     def source(self) -> str:
         return "\n".join([*dict.fromkeys(self.imports), *self.statements]) + "\n"
 
-    def carry(self, wanted: list[str]) -> None:
-        for name in wanted:
+    def carry(self, source: str) -> None:
+        """Take what this source reads."""
+        paths = [ast.unparse(node) for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Attribute)]
+        for name, _, rest in (path.partition(".") for path in paths):
+            # Importing a package need not import its modules.
+            if (
+                isinstance(self.kernel.get(name), types.ModuleType)
+                and f"{self.kernel[name].__name__}.{rest}" in sys.modules
+            ):
+                self.imports.append(f"from {self.kernel[name].__name__}.{rest} import __name__ as _")
+        for name in inputs_of(source):
             is_builtin = self.kernel.get(name) is getattr(builtins, name, self)
             if name in self.kernel and name not in self.carried and not is_builtin:
                 self.carried.append(name)
@@ -65,7 +74,7 @@ class Carrier:
             self.imports.append(f"import {own_name}" + (f" as {name}" if name != own_name else ""))
         elif isinstance(value, types.FunctionType) and home == "__main__" and own_name == name:
             source = textwrap.dedent(inspect.getsource(value))
-            self.carry(inputs_of(source))
+            self.carry(source)
             self.statements.append(source)
         elif callable(value) and home and (public := _public_home(value, home, own_name)):
             self.imports.append(f"from {public} import {own_name} as {name}")

@@ -11,7 +11,7 @@ from kit.inputs import pasted, scripts
 from kit.model import front
 from kit.model.result import Result
 from kit.model.settings import Settings
-from kit.notebook.kernel_data import Carrier, inputs_of
+from kit.notebook.kernel_data import Carrier
 
 DATA = "kernel_data"
 
@@ -22,7 +22,7 @@ def measure_cell(cell: str, kernel: dict[str, Any], sides: list[str], out: str |
     if not body:
         raise InputError("The cell is empty. Put the statement to time under the %%kit line.")
     carrier = Carrier(kernel)
-    carrier.carry(inputs_of(script.source))
+    carrier.carry(script.source)
     # This takes the place of the magic's own line, so the others keep the numbers that they have in the cell.
     opening = f"from {DATA} import {', '.join(carrier.carried)}" if carrier.carried else ""
     options["lines"] = options.get("lines") or f"{body[-1].lineno + 1}-{(body[-1].end_lineno or 0) + 1}"

@@ -128,7 +128,8 @@ class Prover:
         if not (rest and self._has_time() and (is_cheap or len(rest) <= 2) and self._try(rest, "look").works):
             return None
         partner = self._finish(rest, is_first=False)
-        return partner if partner and partner.status == "proven" else None
+        is_another = partner is not None and not set(partner.undone) & set(proof.undone)
+        return partner if partner and is_another and partner.status == "proven" else None
 
     def _proof(self, pieces: Sequence[Piece], outcome: Outcome) -> Proof:
         found = outcome.comparison

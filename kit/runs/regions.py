@@ -40,7 +40,7 @@ def put(result: Result, whole: Comparison, parts: list[Comparison], role: str) -
 
 
 def of(result: Result, whole: Comparison) -> list[Comparison]:
-    return [each for each in result.comparisons if each.key.startswith(f"{whole.key}/")]
+    return [each for each in result.comparisons if each.key.startswith(f"{whole.key}/")] if whole.role == WHOLE else []
 
 
 def leader(result: Result, whole: Comparison) -> Comparison:

@@ -92,7 +92,8 @@ class Runner:
         self._known = {comparison.key: comparison for comparison in stored.comparisons}
         for comparison in stored.comparisons:
             was, now = (plan.steps[comparison.step].settings for plan in (stored.plan, self.plan))
-            more_time = regions.leader(stored, comparison).verdict == "inconclusive" and was.budget != now.budget
+            verdicts = {each.verdict for each in regions.of(stored, comparison) or [comparison]}
+            more_time = "inconclusive" in verdicts and "regressed" not in verdicts and was.budget != now.budget
             if comparison.verdict == "failed":
                 # Samples from before an install failed are sound.
                 if not (comparison.failure and comparison.failure.kind == "install"):
@@ -101,6 +102,9 @@ class Runner:
                 comparison.verdict, comparison.done = "inconclusive", False
             elif more_time or (now.explain and not was.explain) or (now.proof and not was.proof):
                 comparison.done = False
+            if not comparison.done:
+                # It is profiled again, and a proof goes with its profile.
+                comparison.proof = None
             if more_time and comparison.deciding.high:
                 # The looks that the first budget allowed have used up its part of the error rate.
                 comparison.extensions += 1

@@ -164,6 +164,8 @@ def _conclude(comparison: Comparison, pairing: Pairing, agreement: Agreement | N
     bench = pairing.bench
     is_new = any(side.is_new for side in bench.prepared.values())
     found = list(alerts.about(comparison, is_new, pairing.turns.has_helpers))
+    if comparison.region and pairing.unseen:
+        found.append(alerts.Alert(pairing.unseen, ("unchanged", "improved")))
     if agreement:
         comparison.outputs, comparison.outputs_detail, comparison.notes, lapses = agreement
         if lapses:

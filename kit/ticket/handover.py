@@ -64,7 +64,7 @@ def files(plan: Plan, source: str, replace: list[str]) -> dict[str, str]:
         new_code_cell('notebook.show("cause", "outputs", otherwise="Only a regression is profiled.")'),
     ]
     kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
-    notebook = nbformat.from_dict(Scrubber().data(new_notebook(cells=cells, metadata={"kernelspec": kernel})))
+    notebook = nbformat.from_dict(Scrubber().whole(new_notebook(cells=cells, metadata={"kernelspec": kernel})))
     params = {
         "notebook": NOTEBOOK,
         "parameters": {"good": step.baseline.spec},
@@ -72,5 +72,5 @@ def files(plan: Plan, source: str, replace: list[str]) -> dict[str, str]:
     }
     return {
         NOTEBOOK: nbformat.writes(notebook) + "\n",
-        PARAMS: yaml.safe_dump(Scrubber().data(params), sort_keys=False),
+        PARAMS: yaml.safe_dump(Scrubber().whole(params), sort_keys=False),
     }

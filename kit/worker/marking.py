@@ -50,8 +50,10 @@ def mark(tree: ast.Module, outline: Outline) -> ast.Module:
 
 def _timed(statements: list[ast.stmt], first: int, last: int, repeats: bool, keeps_value: bool) -> ast.stmt:
     if keeps_value and isinstance(statements[-1], ast.Expr):
-        keeping = statement_at(f"{KEEPER}.values['the value of line {statements[-1].lineno}'] = 0", statements[-1])
-        keeping.value = statements[-1].value
+        # The first is kept, since the sides need not make the same number of passes.
+        name = f"the value of line {statements[-1].lineno}"
+        keeping = statement_at(f"{KEEPER}.values.setdefault({name!r})", statements[-1])
+        keeping.value.args.append(statements[-1].value)
         statements[-1] = keeping
     opening = f"for __kit_call__ in {KEEPER}.repeats" if repeats else f"with {KEEPER}.statements"
     around = statement_at(f"{opening}({first}, {last}): pass", statements[0])

@@ -11,8 +11,11 @@ Tool = Literal["sampler", "tracer", "kernels", "operators", "plain"]
 class Outline(NamedTuple):
     """What to record of a script that runs whole."""
 
-    # The names by which it may call a clock.
+    # After this many reads of its clock, a script is left to go on at its own speed.
+    most_marks: int
+    # The names by which it may call a clock, and the lines whose readings it may subtract from each other.
     clocks: Sequence[str] = ()
+    subtracted_lines: Sequence[int] = ()
     uses_timeit: bool = False
     # Statements to time: the first line, the last, and whether the script asks for them to be repeated.
     timed: Sequence[tuple[int, int, bool]] = ()
@@ -118,6 +121,7 @@ class State(NamedTuple):
     imported: dict[str, tuple[str | None, str | None]]
     # The fields of each `Span` of a script.
     spans: list[Any]
+    spans_cut_short: bool
 
 
 class Turn(NamedTuple):

@@ -28,18 +28,21 @@ _PRINTED = ("datetime", "pathlib", "uuid", "fractions", "pandas._libs")
 
 
 class Evidence(NamedTuple):
-    """A script returns nothing. This is what it printed, and some of its values by name."""
+    """A script returns nothing. This is what its timed lines first gave, and what it left after so many timed calls."""
 
+    first_values: dict[str, Any]
+    calls: int
     printed: str
-    values: dict[str, Any]
+    variables: dict[str, Any]
 
 
 def save(output: Any, path: str) -> None:
     """Write `path` with the structure, and `path.bin` with the contents of its arrays."""
     with open(path + ".bin", "wb") as blob:
         if isinstance(output, Evidence):
-            values = {name: _Encoder(blob, MAX_ITEMS_OF_VARIABLE).encode(v, 0) for name, v in output.values.items()}
-            tree: Any = {"kind": "evidence", "printed": output.printed, "values": values}
+            tree: Any = {"kind": "evidence", **output._asdict()}
+            for part, most in (("first_values", MAX_ITEMS), ("variables", MAX_ITEMS_OF_VARIABLE)):
+                tree[part] = {name: _Encoder(blob, most).encode(value, 0) for name, value in tree[part].items()}
         else:
             tree = _Encoder(blob, MAX_ITEMS).encode(output, 0)
     with open(path + ".draft", "w") as file:

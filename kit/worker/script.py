@@ -60,8 +60,8 @@ class Script:
     def evidence(self, spans: list[Span]) -> Evidence:
         """Return its prints, the values of its timed lines, and the variables that its regions set."""
         ranges = [(int(span.start.split()[0]), int(span.end.split()[0])) for span in spans]
-        found: dict[str, Any] = dict(self.keeper.values)
+        found: dict[str, Any] = {}
         for name, line in self.outline.assignments:
             if name in self.names and any(first <= line <= last for first, last in ranges):
                 found[name] = self.names[name]
-        return Evidence("".join(self.printed), found)
+        return Evidence(self.keeper.values, self.keeper.calls, "".join(self.printed), found)

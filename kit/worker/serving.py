@@ -185,6 +185,7 @@ class _Server:
             threads=getattr(sys.modules.get("torch"), "get_num_threads", _native_threads)(),
             imported={name: _origin(sys.modules[name]) for name in self.program.watch if sys.modules.get(name)},
             spans=self.spans,
+            spans_cut_short=isinstance(self.work, Script) and self.work.keeper.is_cut_short,
         )
 
     def profile(self, order: Profile) -> Costs:

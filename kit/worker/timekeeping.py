@@ -18,8 +18,8 @@ from . import devices
 from .messages import Outline, Span
 from .spans import Mark, Place, timed_stretches
 
-# A script that reads the clock more often in one place is left to do so at its own speed.
-MOST_READS = 20_000
+# More samples than this of one place say nothing new.
+MOST_READS = 5000
 # A loop with more values than this runs over data, not over sizes.
 MOST_PASSES = 12
 # Lines that the user named need no more of a long loop than this.
@@ -52,10 +52,16 @@ class Timekeeper:
         self.watched: tuple[str, str, Watcher] | None = None
         self._is_watching = False
         self._ended: Mark | None = None
-        # The time that the script's prints have spent on their way to the kit's log, which is no part of any region.
+        # How often the script has been at a mark, and how many calls it has timed.
+        self.marks = self.calls = 0
+        # The time spent on marks, and by the script's prints on their way to the log. It is no part of any region.
         self.aside = 0.0
         if outline.uses_timeit:
             self._follow_timeit()
+
+    @property
+    def is_cut_short(self) -> bool:
+        return self.marks >= self.outline.most_marks
 
     def now(self) -> float:
         return time.perf_counter() - self.aside
@@ -72,20 +78,22 @@ class Timekeeper:
             return functools.partial(self._between_events, owner)
         is_event = name == "record" and hasattr(owner, "elapsed_time")
         is_date = isinstance(owner, type) and issubclass(owner, datetime.datetime)
-        if not (owner is time or is_date or is_event):
-            return function
-        site = sys._getframe(1).f_lineno
-        self.counts[site] += 1
-        if self.counts[site] > MOST_READS:
+        if self.is_cut_short or not (owner is time or is_date or is_event):
             return function
         mark = self._mark(entered, is_cpu=name.startswith(_CPU_CLOCKS))
+        if self.counts[mark.place] > MOST_READS:
+            self._leave(mark)
+            return function
         self.reads.append(mark)
         if is_event:
             self.events[id(owner)] = mark
         return functools.partial(self._read, function, mark)
 
     def _read(self, clock: Callable[..., Any], mark: Mark, *arguments: Any, **keywords: Any) -> Any:
-        reading = _tagged(clock(*arguments, **keywords), mark, self.subtracted)
+        reading = clock(*arguments, **keywords)
+        # Some libraries refuse a subclass, so a reading that is only data stays as it is.
+        if mark.place.lines[-1] in self.outline.subtracted_lines:
+            reading = _tagged(reading, mark, self.subtracted)
         self._leave(mark)
         return reading
 
@@ -102,6 +110,8 @@ class Timekeeper:
             found.wait()
             entered = self.now()
         mark = Mark(self._place(line), entered, is_cpu)
+        self.counts[mark.place] += 1
+        self.marks, self.calls = self.marks + 1, self.calls + calls
         if self.watched and self._is_watching and mark.place.matches(self.watched[1]):
             self._is_watching = False
             self.watched[2].end(calls)
@@ -114,6 +124,8 @@ class Timekeeper:
         if self.watched and may_begin and mark.place.matches(self.watched[0]):
             self._is_watching = True
             self.watched[2].begin()
+        if not mark.is_cpu:
+            self.aside += self.now() - mark.entered
         mark.left = time.process_time() if mark.is_cpu else self.now()
 
     def _place(self, line: int | None) -> Place:
@@ -142,17 +154,16 @@ class Timekeeper:
 
     @contextlib.contextmanager
     def statements(self, first: int, last: int) -> Iterator[None]:
-        self.counts[first, last] += 1
-        if self.counts[first, last] > MOST_READS:
+        if self.is_cut_short:
             yield
             return
-        start = self._mark(0, first)
+        start = self._mark(self.now(), first)
         self._leave(start)
         try:
             yield
         finally:
             end = self._mark(self.now(), last)
-            self.closed.append((start, end, end.entered - start.left))
+            self.closed += [(start, end, end.entered - start.left)] if self.counts[end.place] <= 2 * MOST_READS else []
         # Ranks must all make the same calls, so none may stop by its own clock.
         may_stop = self.outline.stops_early and not start.place.passes and "RANK" not in os.environ
         if may_stop and self._has_enough(end):
@@ -169,7 +180,7 @@ class Timekeeper:
         """Drive a loop around lines that the script itself asks to repeat, as `%timeit` does."""
         calls, began = 1, self.now()
         for block in range(1 + BLOCKS):
-            start = self._mark(0, first)
+            start = self._mark(self.now(), first)
             self._leave(start)
             yield from itertools.repeat(None, calls)
             end = self._mark(self.now(), last, calls=calls)
@@ -188,13 +199,16 @@ class Timekeeper:
         plain = timeit.Timer.timeit
 
         def followed(timer: timeit.Timer, number: int = 1_000_000) -> float:
-            start = self._mark(0)
+            start = self._mark(self.now())
             self._leave(start)
+            aside = self.aside
             seconds = plain(timer, number)
             returned = self.now()
             end = self._mark(returned, calls=number)
             if number and start.place.lines:
-                self.closed.append((start, end, (seconds + end.entered - returned) / number))
+                self.closed.append(
+                    (start, end, max(0, seconds - (self.aside - aside) + end.entered - returned) / number)
+                )
             return seconds
 
         timeit.Timer.timeit = followed  # type: ignore[method-assign, assignment]
