@@ -16,8 +16,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import kit
-from kit.diagnose import edits, spying
+from kit.diagnose import spying
 from kit.diagnose.edits import Edit, Editor
+from kit.diagnose.hunks import hunks_of, with_hunks
 from kit.runs.reducing import fewest
 
 
@@ -283,4 +284,4 @@ def test_an_edit_keeps_the_rest_of_a_file_as_it_is(tmp_path, line_end):
     names = {}
     exec(ast.unparse(ast.parse(files["m.py"])), names)
     assert (names["A"].f(names["A"]()), names["A"].LIMIT) == (os.sep, 5)
-    assert edits.with_hunks(editor, edits.hunks(editor, files))["m.py"].startswith(f"import sys  # é{line_end}")
+    assert with_hunks(editor, hunks_of(editor, files))["m.py"].startswith(f"import sys  # é{line_end}")

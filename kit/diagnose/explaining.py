@@ -42,12 +42,14 @@ class Diagnosis:
             deeper.into_operators(pairing, old, new)
         self.compiled = compiled.sentence(old, new, in_compiled_code, self.bad.search_path)
         shapes, self.operator = operators.compare(old, new)
+        # If the same compiled call is slower, it does not matter by which way it was reached.
+        parted = [] if in_compiled_code else parting.differences(old, new, matching)
         self.explanation = Explanation(
             summary="",
             unit="MiB" if bench.settings.judges_memory else "s",
             hot_spots=list(hot_spots(old, new, matching)),
             lines=_lines(bench.step.workload.source, old, new),
-            differences=list(filter(None, [*parting.differences(old, new, matching), shapes])),
+            differences=list(filter(None, [*parted, shapes])),
             flames=flames(old, new, matching),
             notes=list(dict.fromkeys(old.notes + new.notes)),
         )

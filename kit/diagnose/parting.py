@@ -29,6 +29,8 @@ def _costly_path(old: Profile, new: Profile, matching: Matching) -> list[Functio
 
     added = new.total - old.total
     paths = [([f for f, _ in path if gain(f) >= ON_PATH * added], weight) for path, weight in new.paths]
+    # The import system has no source to point to, and what it is given changes from one module to the next.
+    paths = [([f for f in path if not f.file.startswith("<")], weight) for path, weight in paths]
     heaviest, _ = max(paths, key=lambda each: each[1] * len(set(each[0])) ** 2, default=([], 0))
     return list(dict.fromkeys(heaviest))
 
@@ -44,12 +46,16 @@ def differences(old: Profile, new: Profile, matching: Matching) -> list[str]:
             continue
         gone = {f: cost for f, cost in _callees(old, was).items() if f not in kept and cost > REPLACED * old.total}
         replaced = max(gone, key=lambda function: gone[function], default=None)
-        instead = f"where the good side calls {replaced.name}()" if replaced else "which the good side never calls"
-        found, focus = [f"{caller.name}() now calls {callee.name}(), {instead}."], [caller, callee]
+        instead = f"where the good side calls {_called(replaced)}" if replaced else "which the good side never calls"
+        found, focus = [f"{_called(caller)} now calls {_called(callee)}, {instead}."], [caller, callee]
         if replaced:
             pairs.append((replaced, callee))
             break
     return found + _arguments(old, new, pairs, focus)
+
+
+def _called(function: Function) -> str:
+    return function.file if function.name == "<module>" else f"{function.name}()"
 
 
 def _arguments(

@@ -5,7 +5,8 @@ import difflib
 import io
 from collections.abc import Sequence
 
-from kit.diagnose.edits import Editor, Hunk, Module, is_same, span, with_hunks
+from kit.diagnose.edits import Editor, Module, is_same, span
+from kit.diagnose.hunks import Hunk, with_hunks
 from kit.diagnose.sources import bare
 
 MOST_PASTED_LINES = 40

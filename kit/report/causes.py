@@ -16,7 +16,8 @@ def cause(result: Result, comparison: Comparison) -> str:
     if proof or comparison.suspects:
         profile = f"Not proven. {profile} {_not_shown(proof)}".strip()
     crowd = comparison.oversubscription
-    if crowd is None:
+    # One process with a few idle helper threads is only worth a word if they turned out to matter.
+    if crowd is None or (crowd.ranks == 1 and crowd.is_cause is False):
         return profile
     capped = next(c for c in result.comparisons if c.key == crowd.capped and c.cell == comparison.cell)
     load = f"{count(crowd.ranks, 'rank')} × {crowd.threads} threads share {count(crowd.cores, 'core')}"

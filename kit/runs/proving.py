@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from kit.base import progress
 from kit.base.figures import listed
 from kit.diagnose import edits, patches
-from kit.diagnose.edits import Edit, Hunk
+from kit.diagnose.edits import Edit
+from kit.diagnose.hunks import Hunk, hunks_of, may_run, meaning, with_hunks
 from kit.diagnose.leads import Lead, Leads, Unit
 from kit.model.findings import Attempt, Change, Proof
 from kit.runs.experiments import HELPS, Experiments, Outcome, Rigour
@@ -62,16 +63,16 @@ class Prover:
 
     def _pieces(self, units: Sequence[Piece]) -> list[Piece]:
         whole = [unit for unit in units if isinstance(unit, Edit)]
-        hunks = edits.hunks(self.editor, self.editor.undone(whole)) if len(whole) <= MOST_HUNKS else whole
+        hunks = hunks_of(self.editor, self.editor.undone(whole)) if len(whole) <= MOST_HUNKS else whole
         return [*(unit for unit in units if not isinstance(unit, Edit)), *hunks]
 
     def _files(self, units: Sequence[Piece]) -> dict[str, str]:
         whole = [unit for unit in units if isinstance(unit, Edit)]
-        return self.editor.undone(whole) | edits.with_hunks(self.editor, [u for u in units if isinstance(u, Hunk)])
+        return self.editor.undone(whole) | with_hunks(self.editor, [u for u in units if isinstance(u, Hunk)])
 
     def _try(self, units: Sequence[Piece], rigour: Rigour) -> Outcome:
         files, packages = self._files(units), sorted(unit for unit in units if isinstance(unit, str))
-        key = edits.meaning(files), *packages
+        key = meaning(files), *packages
         for known in ((key, "settle"), (key, "refute") if rigour == "look" else None, (key, rigour)):
             if known in self._known:
                 return self._known[known]
@@ -85,14 +86,14 @@ class Prover:
     def _names(self, units: Sequence[Piece]) -> list[str]:
         hunks = [unit for unit in units if isinstance(unit, Hunk)]
         whole = [unit if isinstance(unit, str) else unit.label for unit in units if not isinstance(unit, Hunk)]
-        return whole + ([name for _, name in patches.touched(self.editor, hunks)] if hunks else [])
+        return whole + ([f"lines of {name}" for _, name in patches.touched(self.editor, hunks)] if hunks else [])
 
     def _reduced(self, units: Sequence[Piece]) -> list[Piece]:
         # A part need only do nearly what the whole does.
         least = min(0.8, self._try(units, "look").share - 0.15)
 
         def suffice(some: list[Piece]) -> bool:
-            outcome = self._try(some, "look") if edits.may_run(self.editor, self._files(some)) else None
+            outcome = self._try(some, "look") if may_run(self.editor, self._files(some)) else None
             return outcome is not None and not outcome.void and outcome.share >= least
 
         pieces = self._pieces(fewest(units, suffice, self._has_time))
@@ -134,7 +135,7 @@ class Prover:
     def _proof(self, pieces: Sequence[Piece], outcome: Outcome) -> Proof:
         found = outcome.comparison
         hunks = [piece for piece in pieces if isinstance(piece, Hunk)]
-        hunks += edits.hunks(self.editor, self.editor.undone([piece for piece in pieces if isinstance(piece, Edit)]))
+        hunks += hunks_of(self.editor, self.editor.undone([piece for piece in pieces if isinstance(piece, Edit)]))
         changes = [self._package_change(piece) for piece in pieces if isinstance(piece, str)]
         changes += self._code_changes(hunks) if hunks else []
         proof = Proof(

@@ -12,12 +12,13 @@ from kit.bench import placement
 from kit.bench.sampling import Settled, has_verdict
 from kit.diagnose.explaining import Diagnosis
 from kit.envs.preparing import Prepared, SideError, prepare
-from kit.model.comparison import Amendment, Comparison, Failure, Which
+from kit.model.comparison import Comparison, Failure, Which
 from kit.model.front import spell
 from kit.model.plan import Case, Plan, Step
 from kit.model.result import Result
 from kit.model.workload import Region
 from kit.runs import completing, fixes, following, history, oversubscription, regions, store, trial
+from kit.runs.amending import Amender
 from kit.runs.experiments import Experiments
 from kit.runs.search import Search
 
@@ -78,8 +79,7 @@ class Runner:
         self.save = store.Saver(self.result, folder)
         self._prepared: dict[str, dict[Which, Prepared] | SideError] = {}
         self._known: dict[str, Comparison] = {}
-        # What a workload has turned out to need, for the steps that follow.
-        self._learned: dict[str, Amendment] = {}
+        self._amender = Amender(self.prepared, self.note)
         self._diagnoses: dict[str, Diagnosis] = {}
         self._placed: dict[str, placement.Placement] = {}
         self._auto: placement.Placement | None = None
@@ -184,7 +184,7 @@ class Runner:
         """Measure a step's cases, or those that are unfinished. Return the first, or its region that changed most."""
         comparisons = self._comparisons(step, index, tag)
         pending = [comparison for comparison in comparisons if not comparison.done]
-        step = self._measure_and_amend(step, comparisons, settled)
+        step = self._amender.measure(step, comparisons, lambda whole: self._measure(whole, comparisons, settled))
         leading = regions.leader(self.result, comparisons[0])
         if pending and len(comparisons) == 1 and step.depth == "cause" and step.settings.explain:
             self._follow_up(index, step.model_copy(update={"region": leading.region}), leading)
@@ -216,38 +216,6 @@ class Runner:
         if step.settings.ranks == 1 and not (found.proof and found.proof.status == "proven"):
             check_threads()
 
-    def _measure_and_amend(self, step: Step, comparisons: list[Comparison], settled: Settled) -> Step:
-        """A side may lack an optional dependency, or break on today's. Return the step as it ran in the end."""
-        first = comparisons[0]
-        amendment = first.amendment
-        if not (amendment or first.pairs):
-            with contextlib.suppress(SideError):
-                amendment = completing.remembered(step, self.prepared(step)) or self._learned.get(step.workload.source)
-        failures: list[Failure] = []
-        while True:
-            whole = completing.amended(step, amendment)
-            for each in (each for each in comparisons if not each.done):
-                each.amendment, each.failure = amendment, None
-            self._measure(whole, comparisons, settled)
-            if not first.failure or first.failure.kind == "install" or any(c.pairs or c.done for c in comparisons):
-                break
-            failures.append(first.failure)
-            if not (further := completing.next_amendment(first.failure, whole, amendment, self.prepared(whole))):
-                break
-            progress.status(f"Trying again after {first.failure.cause[:80]}")
-            amendment = further
-        if amendment and first.pairs:
-            completing.remember(step, self.prepared(step), amendment)
-            if amendment.requirements:
-                self._learned[step.workload.source] = Amendment(requirements=amendment.requirements)
-            self.note(*completing.notes_on(amendment))
-        elif amendment and failures and first.failure:
-            # An attempt that could not be installed says less than the failure that led to it.
-            first.fail(failures[-1])
-            if amendment.as_of and not failures[-1].lacks:
-                failures[-1].advice = f"The packages of {amendment.as_of}, the newer side's day, did not help."
-        return whole
-
     def _measure(self, step: Step, comparisons: list[Comparison], settled: Settled) -> None:
         pending = [comparison for comparison in comparisons if not comparison.done]
         try:
@@ -272,7 +240,7 @@ class Runner:
             options |= {"baseline": step.baseline.label, "candidate": step.candidate.label}
             self._known[key] = Comparison(key=key, step=index, role=step.role, **options)
             self.result.comparisons.append(self._known[key])
-        # What was stored has been scrubbed, and the workers need the real values.
+        # A stored result may be a scrubbed one, and the workers need the real values.
         self._known[key].case = step.region.case if step.region else case
         self._known[key].region = step.region
         return self._known[key]

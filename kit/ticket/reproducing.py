@@ -23,6 +23,7 @@ from kit.model.result import Result
 from kit.model.settings import Settings
 from kit.report.watchers import is_unattended, watched
 from kit.runs import completing
+from kit.runs.amending import amended
 from kit.runs.steps import repeat_command
 from kit.runs.store import Out
 from kit.ticket import handover
@@ -119,7 +120,7 @@ def _command(step: Step) -> str:
 def _hand_over(result: Result, plan: Plan, reading: Reading) -> None:
     assert result.folder and reading.ticket.script
     amendment = next((each.amendment for each in result.main if each.amendment), None)
-    whole = plan.model_copy(update={"steps": [completing.amended(plan.steps[0], amendment)]})
+    whole = plan.model_copy(update={"steps": [amended(plan.steps[0], amendment)]})
     swaps = [f"{old}={new}" for old, new in swaps_in(plan.steps[0].settings.replace).items()]
     for name, text in handover.files(whole, reading.ticket.script.source, swaps).items():
         # A resumed run must not undo what the user has changed in them.

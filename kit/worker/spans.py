@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import datetime
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 # A clock that is read this often in one place, and never subtracted, marks the laps of a loop.
 FEWEST_LAPS = 3
@@ -54,3 +55,35 @@ def timed_stretches(reads: list[Mark], subtracted: list[tuple[Mark, Mark]]) -> I
             unused[read.place.lines].append(read)
     for laps in unused.values():
         yield from zip(laps, laps[1:])
+
+
+class _Reading:
+    """A clock's value that notices when another is subtracted from it, and is otherwise the value itself."""
+
+    plain: Any
+    mark: Mark
+    subtracted: list[tuple[Mark, Mark]]
+
+    def __sub__(self, other: Any) -> Any:
+        if hasattr(self, "mark") and isinstance(other, _Reading) and hasattr(other, "mark"):
+            self.subtracted.append((other.mark, self.mark))
+        return super().__sub__(other)  # type: ignore[misc]
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        # A date that was computed from a reading has the class, but no value of its own.
+        if isinstance(self, datetime.datetime):
+            return datetime.datetime.combine, (self.date(), self.timetz())
+        return type(self.plain), (self.plain,)
+
+
+_READINGS: dict[type, Any] = {
+    kind: type(kind.__name__, (_Reading, kind), {}) for kind in (float, int, datetime.datetime)
+}
+
+
+def tagged(value: Any, mark: Mark, subtracted: list[tuple[Mark, Mark]]) -> Any:
+    if (kind := _READINGS.get(type(value))) is None:
+        return value
+    reading = kind.combine(value.date(), value.timetz()) if isinstance(value, datetime.datetime) else kind(value)
+    reading.plain, reading.mark, reading.subtracted = value, mark, subtracted
+    return reading

@@ -16,7 +16,7 @@ from typing import Any, Callable, Protocol
 
 from . import devices
 from .messages import Outline, Span
-from .spans import Mark, Place, timed_stretches
+from .spans import Mark, Place, tagged, timed_stretches
 
 # More samples than this of one place say nothing new.
 MOST_READS = 5000
@@ -93,7 +93,7 @@ class Timekeeper:
         reading = clock(*arguments, **keywords)
         # Some libraries refuse a subclass, so a reading that is only data stays as it is.
         if mark.place.lines[-1] in self.outline.subtracted_lines:
-            reading = _tagged(reading, mark, self.subtracted)
+            reading = tagged(reading, mark, self.subtracted)
         self._leave(mark)
         return reading
 
@@ -240,35 +240,3 @@ def _label(value: Any) -> Any:
         return _label(value.item())
     name = getattr(value, "__name__", None) if callable(value) else None
     return name if isinstance(name, str) and name.isidentifier() else None
-
-
-class _Reading:
-    """A clock's value that notices when another is subtracted from it, and is otherwise the value itself."""
-
-    plain: Any
-    mark: Mark
-    subtracted: list[tuple[Mark, Mark]]
-
-    def __sub__(self, other: Any) -> Any:
-        if hasattr(self, "mark") and isinstance(other, _Reading) and hasattr(other, "mark"):
-            self.subtracted.append((other.mark, self.mark))
-        return super().__sub__(other)  # type: ignore[misc]
-
-    def __reduce_ex__(self, protocol: Any) -> Any:
-        # A date that was computed from a reading has the class, but no value of its own.
-        if isinstance(self, datetime.datetime):
-            return datetime.datetime.combine, (self.date(), self.timetz())
-        return type(self.plain), (self.plain,)
-
-
-_READINGS: dict[type, Any] = {
-    kind: type(kind.__name__, (_Reading, kind), {}) for kind in (float, int, datetime.datetime)
-}
-
-
-def _tagged(value: Any, mark: Mark, subtracted: list[tuple[Mark, Mark]]) -> Any:
-    if (kind := _READINGS.get(type(value))) is None:
-        return value
-    reading = kind.combine(value.date(), value.timetz()) if isinstance(value, datetime.datetime) else kind(value)
-    reading.plain, reading.mark, reading.subtracted = value, mark, subtracted
-    return reading

@@ -1,0 +1,84 @@
+"""Split an undone change into its smallest pieces, and put some of them together again."""
+
+import ast
+import builtins
+import difflib
+import functools
+import io
+import symtable
+import warnings
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from kit.base.digests import digest
+from kit.diagnose.edits import Editor
+from kit.diagnose.sources import bare
+
+
+class Hunk(NamedTuple):
+    """Lines `start` up to `stop` of a file of the bad side, counted from 0, and what takes their place."""
+
+    file: str
+    start: int
+    stop: int
+    text: tuple[str, ...]
+
+
+def hunks_of(editor: Editor, files: dict[str, str]) -> list[Hunk]:
+    """Split the change into pieces, without those that touch only comments, docstrings or annotations."""
+    found = []
+    for file, text in files.items():
+        new = editor.new(file)
+        assert new
+        lines = io.StringIO(text, newline="").readlines()
+        changes = difflib.SequenceMatcher(None, new.lines, lines, autojunk=False).get_opcodes()
+        own = [Hunk(file, a, b, tuple(lines[c:d])) for tag, a, b, c, d in changes if tag != "equal"]
+        for hunk in own[:40]:
+            rest = [each for each in own if each != hunk]
+            if rest and _code(with_hunks(editor, rest)[file]) == _code(text):
+                own = rest
+        found += own
+    return found
+
+
+@functools.lru_cache(64)
+def _code(text: str) -> str | None:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            symtable.symtable(text, "module", "exec")
+            return digest(ast.dump(bare(ast.parse(text), is_own=True)))
+    except SyntaxError:
+        return None
+
+
+def with_hunks(editor: Editor, chosen: Sequence[Hunk]) -> dict[str, str]:
+    files: dict[str, list[str]] = {}
+    for hunk in sorted(chosen, reverse=True):
+        new = editor.new(hunk.file)
+        assert new
+        files.setdefault(hunk.file, list(new.lines))[hunk.start : hunk.stop] = hunk.text
+    return {file: "".join(lines) for file, lines in files.items()}
+
+
+def may_run(editor: Editor, files: dict[str, str]) -> bool:
+    """Some of a function's hunks without the others often use a name that nothing sets. That needs no experiment."""
+    originals = {file: new.text for file in files if (new := editor.new(file))}
+    return all(_code(text) and _unset(text) <= _unset(originals[file]) for file, text in files.items())
+
+
+@functools.lru_cache(16)
+def _unset(text: str) -> set[str]:
+    with warnings.catch_warnings(action="ignore"):
+        tables = [top := symtable.symtable(text, "module", "exec")]
+    for table in tables:
+        tables += table.get_children()
+    used = {
+        each.get_name() for table in tables for each in table.get_symbols() if each.is_global() and each.is_referenced()
+    }
+    return used - {each.get_name() for each in top.get_symbols() if each.is_local()} - set(dir(builtins))
+
+
+def meaning(files: dict[str, str]) -> str | None:
+    """Return a key that is the same for files that differ only in their comments, or None if one is not Python."""
+    codes = {file: _code(text) for file, text in files.items()}
+    return digest(codes) if all(codes.values()) else None
