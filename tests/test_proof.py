@@ -105,6 +105,7 @@ def test_two_slowdowns_of_their_own_are_both_undone(house):
 def test_old_code_brings_its_import_its_helper_and_its_caller(house):
     old = """
         from time import sleep
+        sleep = sleep or None
 
         def nap():
             sleep(0.004)
@@ -252,6 +253,29 @@ def test_a_search_goes_on_inside_a_merge_and_records_commits(tmp_path):
     assert (result.bisect.last_good, result.bisect.first_bad) == tuple(inside[:2])
     assert planted.git(folder, "rev-parse", "trunk") in json.dumps(
         [each.commits for each in result.environments.values()]
+    )
+
+
+def test_a_default_that_only_the_set_up_reads_is_the_cause(house):
+    source = """
+        import time, types
+
+        class Pipeline:
+            DEFAULTS = dict(beams={})
+
+            def __init__(self):
+                self.config = types.SimpleNamespace(**self.DEFAULTS)
+
+        def search(config):
+            time.sleep(0.004 * config.beams)
+
+        def run(pipeline=Pipeline()):
+            search(pipeline.config)
+    """
+    found, text = proven(house, source.format(1), source.format(6))
+    assert ([each.undone for each in found.proof.attempts], "config.beams was 1, and is 6" in text) == (
+        [["Pipeline.DEFAULTS"]],
+        True,
     )
 
 

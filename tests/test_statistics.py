@@ -94,7 +94,9 @@ def test_the_advised_budget_usually_settles_it():
     assert sum(settled) > 0.7 * len(settled) > 50
 
 
-@pytest.mark.parametrize(("memory", "verdict"), [((12, 17), "unchanged"), ((100, 130), "regressed")])
+@pytest.mark.parametrize(
+    ("memory", "verdict"), [((12, 17), "unchanged"), ((38, 46), "regressed"), ((100, 130), "regressed")]
+)
 def test_a_few_mib_are_never_a_regression(memory, verdict):
     assert simulated.decided(random.Random(6), 1, memory=memory).metrics["host_memory"].verdict == verdict
 

@@ -73,7 +73,7 @@ def _sides(step: Step, prepared: dict[Which, Prepared]) -> Iterator[str]:
             f"The sides have different builds of torch ({' and '.join(builds)}), which can matter as much as "
             "the release. Unless that is the question, name like builds, or give both sides as wheels."
         )
-    if step.workload.form == "script":
+    if step.workload.form == "script" and step.settings.metric == "time":
         yield (
             "The script was timed whole, in fresh processes, so imports and loading dilute the ratio. "
             f"Use {spell('lines', 'auto')} to let its regions decide, or name the lines that matter."

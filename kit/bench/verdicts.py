@@ -17,7 +17,8 @@ TYPICAL_SHARE = 0.8
 ASSUMED_LUCK = math.log(1.25)
 STALL_GAP = 0.1
 LATE_CHANGE, UNPAIRED_LATE_CHANGE = math.log(1.15), math.log(1.8)
-MEMORY_FLOOR_MIB = 8.0
+# A worker has freed a MiB or two of its own, which a workload fills before its peak rises.
+MEMORY_FLOOR_MIB = 6.0
 
 UNITS = {
     "first_call": "s",

@@ -43,7 +43,10 @@ class Module:
         for name, node in _definitions(self.tree, ""):
             seen[name] += 1
             self.definitions[f"{name} ({seen[name]})" if seen[name] > 1 else name] = node
-        self.bindings = dict(_bindings(self.tree.body))
+        # A name may be bound more than once, as when an import is then wrapped.
+        self.bindings: dict[str, list[ast.stmt]] = {}
+        for name, node in _bindings(self.tree.body):
+            self.bindings.setdefault(name, []).append(node)
 
     def source_of(self, node: ast.stmt, indent: str = "") -> str:
         first, last = span(node)
@@ -128,7 +131,9 @@ class Editor:
             name, old_name = name.rpartition(".")[0], old_name.rpartition(".")[0]
         if name not in new.definitions or old_name not in old.definitions:
             return [Edit(file, WHOLE_FILE, old_file, WHOLE_FILE)] if name == WHOLE_FILE else []
-        read = {getattr(node, "id", None) or getattr(node, "attr", "") for node in ast.walk(new.definitions[name])}
+        read = {
+            getattr(node, "id", None) or getattr(node, "attr", "") for node in ast.walk(bare(new.definitions[name]))
+        }
         endings = [each.removeprefix(name) for each in new.definitions if each.partition(" (")[0] == name]
         namesakes = [Edit(file, name + end, old_file, old_name + end) for end in endings]
         namesakes = [edit for edit in namesakes if edit.old_name in old.definitions]
@@ -195,16 +200,27 @@ def _needs(node: ast.stmt, edit: Edit, old: Module, new: Module, brought: set[st
     """Yield the imports, globals and methods that old code uses and the new file lacks, each after its own needs."""
     owners = [name.rpartition(".")[0] for name in (edit.old_name, edit.name)]
     for part in ast.walk(node):
-        name, found = "", None
+        name = ""
+        found: list[ast.stmt] = []
         if isinstance(part, ast.Name) and part.id not in new.bindings and not hasattr(builtins, part.id):
-            name, found = part.id, old.bindings.get(part.id)
+            name, found = part.id, old.bindings.get(part.id, [])
         elif isinstance(part, ast.Attribute) and getattr(part.value, "id", "") in ("self", "cls"):
             name = f"{owners[1]}.{part.attr}"
-            found = None if name in new.definitions else old.definitions.get(f"{owners[0]}.{part.attr}")
+            found = [] if name in new.definitions else _lost_method(f"{owners[0]}.{part.attr}", old, new)
         if found and name not in brought:
             brought.add(name)
-            yield from _needs(found, edit, old, new, brought)
-            yield found
+            for each in found:
+                yield from _needs(each, edit, old, new, brought)
+                yield each
+
+
+def _lost_method(name: str, old: Module, new: Module) -> list[ast.stmt]:
+    """It was the class's own or, if the new file has none of that name at all, perhaps a base's."""
+    if name in old.definitions:
+        return [old.definitions[name]]
+    ending = "." + name.rpartition(".")[2]
+    is_lost = not any(each.endswith(ending) for each in new.definitions)
+    return [node for each, node in old.definitions.items() if each.endswith(ending) and is_lost][:1]
 
 
 def _placed(needed: ast.stmt, user: ast.stmt, old: Module, new: Module) -> tuple[int, str]:
@@ -213,6 +229,6 @@ def _placed(needed: ast.stmt, user: ast.stmt, old: Module, new: Module) -> tuple
     if isinstance(needed, ast.Import | ast.ImportFrom):
         imports = [n for n in new.tree.body if isinstance(n, ast.Import | ast.ImportFrom) and n.lineno < top.lineno]
         return (imports[-1].end_lineno or 0) + 1 if imports else span(top)[0], ast.unparse(needed) + "\n"
-    if needed in old.bindings.values():
+    if any(needed in nodes for nodes in old.bindings.values()):
         return span(top)[0], old.source_of(needed) + "\n\n"
     return span(user)[0], old.source_of(needed, new.indent_of(user)) + "\n"

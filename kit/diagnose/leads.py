@@ -1,9 +1,11 @@
 """What to try undoing, best first. Each lead is a ladder: if one rung cannot run, the next brings more along."""
 
+import ast
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from kit.diagnose.edits import Edit, Editor
+from kit.diagnose.edits import Edit, Editor, is_constant
 from kit.diagnose.matching import Matching
 from kit.diagnose.profiles import Profile
 from kit.diagnose.sources import Function
@@ -30,7 +32,7 @@ class Leads:
         self.good, self.bad, self.old, self.new, self.matching = good, bad, old, new, matching
         self.editor = Editor(copies.sites(good), copies.sites(bad))
 
-    def in_order(self, suspects: list[Function], is_convincing: bool) -> list[Lead]:
+    def in_order(self, suspects: list[Function], is_convincing: bool, differences: list[str]) -> list[Lead]:
         own = [
             Lead(self._ladder(each), each.key if self._is_tested(each) else None) for each in suspects[:MOST_SUSPECTS]
         ]
@@ -40,7 +42,22 @@ class Leads:
         swaps = [Lead([list(packages), *singly])]
         first = 1 if is_convincing and own and own[0].rungs and self.package_of(suspects[0].file) not in packages else 0
         groups = [Lead([group]) for group in (self.on_path(), self.that_ran(), self.nearby())]
-        return [lead for lead in (*own[:first], *swaps, *own[first:], *groups) if lead.rungs and lead.rungs[0]]
+        return [
+            lead
+            for lead in (Lead([self._defaults(differences)]), *own[:first], *swaps, *own[first:], *groups)
+            if lead.rungs and lead.rungs[0]
+        ]
+
+    def _defaults(self, differences: list[str]) -> list[Unit]:
+        """Return the changed constants that name a setting which differs where the call trees part."""
+        settings = re.findall(r"\.(\w+) was ", " ".join(differences))
+        found: list[Unit] = []
+        for edit in self.nearby() if settings else ():
+            module = self.editor.new(edit.file) if isinstance(edit, Edit) else None
+            node = module.definitions.get(edit.name) if module and isinstance(edit, Edit) else None
+            if node and is_constant(node) and any(setting in ast.unparse(node) for setting in settings):
+                found.append(edit)
+        return found
 
     def _is_tested(self, suspect: Function) -> bool:
         """Undoing only its caller says nothing of a function that the old caller also calls."""

@@ -60,7 +60,10 @@ def sentence(result: Result, comparison: Comparison) -> str:
         return f"No verdict on {new} against {old}{ranks}."
     if comparison.verdict in ("regressed", "improved"):
         return f"{new} {_change(comparison)} {old}{ranks}."
+    is_small_change = comparison.deciding.unit == "MiB" and abs((comparison.ratio or 1) - 1) > comparison.margin
     margin, metric = f"{100 * comparison.margin:g}%", METRIC_NAMES[comparison.metric]
+    if comparison.verdict == "unchanged" and is_small_change:
+        return f"{new} is within a few MiB of {old} in {metric}{ranks}, which is too little to count."
     if comparison.verdict == "unchanged":
         return f"{new} is within {margin} of {old} in {metric}{ranks}."
     return f"The run could not tell whether {new} is within {margin} of {old} in {metric}{ranks}."

@@ -7,11 +7,13 @@ from kit.model.result import Result
 from kit.model.section import Table
 from kit.report.naming import side_name
 
+MOST_NAMED = 4
+
 
 def cause(result: Result, comparison: Comparison) -> str:
     found, proof = comparison.explanation, comparison.proof
     if proof and proof.status in ("proven", "partial"):
-        return f"{_shown(result, comparison, proof)} {found.inner if found and proof.patch else ''}".strip()
+        return " ".join(filter(None, [_shown(result, comparison, proof), *_how(comparison, proof)]))
     profile = " ".join([found.summary, *found.differences[:3]]) if found else ""
     if proof or comparison.suspects:
         profile = f"Not proven. {profile} {_not_shown(proof)}".strip()
@@ -28,6 +30,14 @@ def cause(result: Result, comparison: Comparison) -> str:
     return f"{profile} Also, {load}. {trial}, {verdict}.".strip()
 
 
+def _how(comparison: Comparison, proof: Proof) -> list[str]:
+    """A change on the costly path is explained by what it calls. One that acts from afar, by what it makes differ."""
+    if not (comparison.explanation and proof.patch):
+        return []
+    is_on_path = len(proof.changes) <= MOST_NAMED and any(each.name in proof.undone for each in comparison.suspects)
+    return [comparison.explanation.inner] if is_on_path else comparison.explanation.differences[:2]
+
+
 def _shown(result: Result, comparison: Comparison, proof: Proof) -> str:
     causes, undoing = (listed([words(change) for change in proof.changes], 5) for words in (_as_cause, _as_undoing))
     harm = "slowdown" if comparison.deciding.unit == "s" else "rise"
@@ -35,6 +45,12 @@ def _shown(result: Result, comparison: Comparison, proof: Proof) -> str:
     left = f"{times(proof.ratio)} the {METRIC_NAMES[comparison.metric]} of {good}"
     left += f" ({interval(proof.low, proof.high)})" if proof.low and proof.high else ""
     restores = " and restores the outputs" if proof.outputs == "same" and comparison.outputs == "different" else ""
+    if len(proof.changes) > MOST_NAMED:
+        packages = listed(list(dict.fromkeys(change.package for change in proof.changes)))
+        causes, undoing = (
+            f"among {len(proof.changes)} changes in {packages}, which were not told apart",
+            "undoing them all",
+        )
     if proof.status == "partial":
         effect = f"removes {proof.share:.0%} of the {harm}{restores}, which leaves {left}"
         return f"Part of the cause is {causes}. {_opening(undoing)} {effect}."

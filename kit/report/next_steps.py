@@ -4,6 +4,7 @@ from kit.base.figures import count
 from kit.model.comparison import Comparison
 from kit.model.result import Result
 from kit.report import outlook, regions
+from kit.report.causes import MOST_NAMED
 
 
 def what_to_do(result: Result, focus: Comparison | None) -> str:
@@ -25,7 +26,7 @@ def what_to_do(result: Result, focus: Comparison | None) -> str:
     if focus.verdict != "regressed":
         if any(each.outputs == "different" for each in result.main):
             return "Report that the outputs changed. There is no slowdown on this machine."
-        return "Say that it is no slower here, and compare the reporter's packages and hardware with these."
+        return "Say that it is no worse here, and compare the reporter's packages and hardware with these."
     return " ".join(filter(None, _after_a_regression(regions.only(result, focus), focus)))
 
 
@@ -41,7 +42,7 @@ def _after_a_regression(result: Result, focus: Comparison) -> list[str]:
     elif release and not outlook.what_to_pin(result):
         good = result.bisect.last_good if result.bisect and result.bisect.last_good else release.old
         steps.append(f"Until it is fixed, pin {release.package}=={good}.")
-    if proof and proof.patch and not is_fixed:
+    if proof and proof.patch and len(proof.changes) <= MOST_NAMED and not is_fixed:
         steps.append("Offer fix.patch to the maintainers.")
     elif release and not (result.bisect or is_fixed or (proof and proof.status == "proven")):
         steps.append("A bisection would find the first bad release.")

@@ -21,7 +21,7 @@ from kit.runs.search import TOO_QUICK
 # The shares of the log slowdown that must seem to be gone.
 WORKS, HELPS = 0.7, 0.25
 MOST_LOOKING_PAIRS = 12
-USUAL_SECONDS, MOST_SECONDS, GENERATIONS = 120.0, 600.0, 24
+USUAL_SECONDS, MOST_SECONDS, GENERATIONS = 120.0, 420.0, 24
 
 # How far to go: an estimate, the status too if it seems to do nothing, or the status whatever it seems to do.
 # `verdict` is for a workload of its own.

@@ -27,12 +27,12 @@ from kit.runs.proving import Prover
 from kit.runs.store import CELL_VARIABLE
 
 # The look at the newest release ends after about this many starts of the sides.
-NEWEST_STARTS, NEWEST_SECONDS = 2, 20.0
+NEWEST_STARTS, NEWEST_SECONDS = 3, 20.0
 OPERATOR_SECONDS = 40.0
 
 
 def prove(bad: Comparison, diagnosis: Diagnosis, experiments: Experiments) -> None:
-    leads = diagnosis.leads.in_order(diagnosis.functions, diagnosis.is_convincing)
+    leads = diagnosis.leads.in_order(diagnosis.functions, diagnosis.is_convincing, diagnosis.explanation.differences)
     if not leads:
         return
     prover = Prover(diagnosis.leads, experiments)

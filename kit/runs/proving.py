@@ -44,7 +44,7 @@ class Prover:
                 return proof
             if lead.suspect and not outcome.void and outcome.status == "not fixed" and outcome.share < HELPS:
                 self.refuted.append(lead.suspect)
-        return (self._finish(helpful) if helpful else None) or self._unproven(is_late=not self._has_time())
+        return (self._finish(helpful) if helpful else None) or self._unproven(leads)
 
     def _has_time(self) -> bool:
         return self.experiments.left > RESERVE * self.experiments.allowance
@@ -174,13 +174,13 @@ class Prover:
             changes.append(Change(name=name, package=self.leads.package_of(file), file=file, lines=lines))
         return changes
 
-    def _unproven(self, is_late: bool) -> Proof:
-        if self.refuted:
+    def _unproven(self, leads: list[Lead]) -> Proof:
+        if next((lead.suspect for lead in leads if lead.suspect), None) in self.refuted:
             return Proof(status="refuted", undone=[name for _, name in self.refuted], attempts=self.attempts)
-        if is_late:
+        if void := self.attempts[0].void:
+            reason = f"With {listed(self.attempts[0].undone)} undone, {' '.join(void.split())[:300].rstrip('.')}."
+        elif not self._has_time():
             reason = "The time ran out."
-        elif all(attempt.void for attempt in self.attempts):
-            reason = f"With {listed(self.attempts[0].undone)} undone, {self.attempts[0].void.rstrip('.')}."
         else:
             reason = "Nothing that could be undone removed the slowdown."
         return Proof(status="not shown", reason=reason, attempts=self.attempts)
