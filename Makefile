@@ -10,13 +10,13 @@ quick: .venv/.ml
 lab: .venv/.ml
 	$(BIN)/jupyter lab --LabApp.default_url=/lab/tree/notebooks
 
-# Three processes on few cores can upset a test that reads a real clock, so a test that fails runs once more, alone.
+# Four processes on few cores can upset a test that reads a real clock, so a test that fails runs once more, alone.
 test: .venv/.dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(PYTEST) -n 3 --dist worksteal || { [ $$? = 1 ] && $(PYTEST) --last-failed; }
+	$(PYTEST) -n 4 --dist worksteal || { [ $$? = 1 ] && $(PYTEST) --last-failed; }
 
 test-slow: .venv/.dev
 	$(BIN)/pytest -m slow

@@ -14,7 +14,7 @@ def test_a_commit_among_fifty_with_an_uninstallable_one_on_the_way(house, tmp_pa
     repo = tmp_path / "repo"
     commits = planted.repository(repo, 50, first_slow=31, broken={24})
     write("repo/toy.py", "unsaved work")
-    done = kit_command("bisect", "slow.py", f"repo@{commits[0]}", "repo@HEAD", "--out", "out")
+    done = kit_command("bisect", "slow.py", f"repo@{commits[0]}", "repo@HEAD", "--no-proof", "--out", "out")
     assert done.returncode == 0, done.stderr
     found = stored()["bisect"]
     assert (found["last_good"], found["first_bad"], found["skipped"]) == (commits[30], commits[31], [commits[24]])
@@ -31,7 +31,7 @@ def test_a_nightly_in_an_index_on_loopback(house, tmp_path, monkeypatch):
     monkeypatch.delenv("PIP_NO_INDEX")
     with planted.served_index(tmp_path / "index", yanked=["3.0.dev20260104"]) as url:
         monkeypatch.setenv("PIP_INDEX_URL", f"{url}/empty")
-        result = kit.bisect("slow.py", "toy==3.0.dev20260101", "toy==3.0.dev20260108", index=url)
+        result = kit.bisect("slow.py", "toy==3.0.dev20260101", "toy==3.0.dev20260108", index=url, proof=False)
     found = result.bisect
     assert (found.first_bad, found.skipped, found.confirmed) == ("3.0.dev20260106", ["3.0.dev20260104"], True)
     assert list(found.commits.values()) == ["5" * 40, "6" * 40]

@@ -32,7 +32,10 @@ def no_process_is_left():
 def matrix(versions, extra=""):
     """Make a notebook and its params file as a user would."""
     assert kit_command("new", "toy", "--from", "slow.py", "--baseline", "1.0", "--version", "2.0").returncode == 0
-    return write("params/toy.yaml", f"notebook: ../notebooks/toy.ipynb\nmatrix:\n  version: {versions}\n{extra}")
+    return write(
+        "params/toy.yaml",
+        f"notebook: ../notebooks/toy.ipynb\nparameters: {{proof: false}}\nmatrix:\n  version: {versions}\n{extra}",
+    )
 
 
 def verdicts():

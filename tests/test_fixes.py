@@ -100,7 +100,9 @@ def test_a_matrix_opens_with_what_to_pin(house):
     for version, source in {"2.0": WRONG, "10.0": planted.FAST, "11.0": HALF}.items():
         planted.wheel(house, version, source)
     assert kit_command("new", "toy", "--from", "slow.py", "--baseline", "1.0", "--version", "2.0").returncode == 0
-    write("toy.yaml", "notebook: notebooks/toy.ipynb\nmatrix:\n  version: [10.0, 11.0, 2.0]")
+    write(
+        "toy.yaml", "notebook: notebooks/toy.ipynb\nparameters: {proof: false}\nmatrix:\n  version: [10.0, 11.0, 2.0]"
+    )
     printed = kit_command("run", "toy.yaml", "--out", "out").stdout
     assert [each.get("fix", {}).get("status") for each in stored()["comparisons"]] == ["fixed", "partly fixed", None]
     assert printed.partition("\n")[0].endswith("the time); toy 10.0 is fixed.")

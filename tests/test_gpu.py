@@ -79,7 +79,7 @@ def test_an_added_wait_gets_the_plain_loops_ratio_and_is_the_first_suspect(cards
     assert [suspect.name for suspect in found.suspects] == ["log_loss"]
     assert "makes the host wait" in found.explanation.notes[-1]
 
-    Path("repro.py").write_bytes(next(file.data for file in other_files(result) if file.name == "repro.py"))
+    Path("repro.py").write_bytes(next(file.data for file in other_files(result)[0] if file.name == "repro.py"))
     variables = os.environ | {"PYTHONPATH": f"{lab.plant({}).parent}:{SIMULATED}"}
     printed = subprocess.check_output([sys.executable, "repro.py"], env=variables, text=True)
     assert float(re.match(r"median ([\d.]+) ms", printed)[1]) / 1000 < (old + new) / 2

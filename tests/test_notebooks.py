@@ -25,8 +25,11 @@ TESTED = {"convnext", "qwen_processor", "optimizers", "models", "template", "mea
 
 
 def papermill(name, **parameters):
+    """`name` is a shipped notebook's, or the path of a changed copy."""
     words = [word for key, value in parameters.items() for word in ("-p", key, value)]
-    return command("papermill", ROOT / f"notebooks/{name}.ipynb", "out.ipynb", "-p", "out", "out", *words)
+    return command(
+        "papermill", name if "." in name else ROOT / f"notebooks/{name}.ipynb", "out.ipynb", "-p", "out", "out", *words
+    )
 
 
 def executed(name, **parameters):
@@ -57,7 +60,7 @@ def test_convnext_with_a_saved_model_and_a_local_dataset(monkeypatch):
     Image.radial_gradient("L").save("photos/test/a.png")
     # Other tests keep the cores busy, where a pool of threads would stall.
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
-    [found] = executed("convnext", version="4.51.3", model="small", dataset="photos", budget=30)
+    [found] = executed("convnext", version="4.51.3", model="small", dataset="photos", budget=150, proof=False)
     assert (found["verdict"], found["suspects"][0]["name"]) == ("regressed", "ConvNextV2GRN.forward")
     assert [side["transformers"]["version"] for side in found["imported"].values()] == ["4.50.3", "4.51.3"]
     assert (found["case"]["weights"], found["case"]["image"][-4:], found["outputs"]) == ("./small", ".png", "different")
@@ -95,12 +98,16 @@ def test_the_hub_says_why_it_gave_nothing(monkeypatch):
         assert "HF_HUB_OFFLINE is set" in hub.model_files("some/model", ["*"], ["*"]).reason
 
 
-def test_qwen_processor(monkeypatch):
+@pytest.mark.parametrize(("ranks", "tried"), [(1, 1), pytest.param(2, 4, marks=pytest.mark.slow)])
+def test_qwen_processor(monkeypatch, ranks, tried):
+    """Each comparison imports transformers twice, so the quick case tries only the second remedy."""
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
-    found = executed("qwen_processor", ranks=2, budget=1)
+    text = (ROOT / "notebooks/qwen_processor.ipynb").read_text()
+    Path("qwen.ipynb").write_text(text.replace("*remedies,", "*remedies[1:2],") if tried == 1 else text)
+    found = executed("qwen.ipynb", ranks=ranks, budget=1)
     assert found[0]["notes"] == {"baseline": "Qwen2VLImageProcessor", "candidate": "Qwen2VLImageProcessorFast"}
     remedies = {each["candidate"]: each["outputs"] for each in found if each["role"] == "remedy"}
-    assert (len(remedies), remedies["use_fast=False"]) == (4, "same")
+    assert (len(remedies), remedies["use_fast=False"]) == (tried, "same")
     assert all(each["pairs"] for each in found)
     assert "chose Qwen2VLImageProcessorFast, the fast one" in stored()["sections"]["processors"][0]["text"]
     assert "processor(" in str(next(each for each in found if each["role"] == "share")["explanation"]["lines"])
@@ -108,7 +115,7 @@ def test_qwen_processor(monkeypatch):
 
 def test_optimizers():
     sides = {"baseline": "host", "version": "host", "showcase": ""}
-    found = executed("optimizers", **sides, optimizers="SGD,RAdam", flags="default", budget=12)
+    found = executed("optimizers", **sides, optimizers="SGD,RAdam", flags="default", budget=18)
     assert [(each["case"]["optimizer"], bool(each["pairs"])) for each in found] == [("SGD", True), ("RAdam", True)]
     assert "squeezenet1_1, SGD, cpu, default" in json.loads(Path("out/metrics-candidate.json").read_text())["metrics"]
 

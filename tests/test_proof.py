@@ -177,7 +177,11 @@ def test_a_changed_default_is_said_where_the_call_trees_part(house):
     assert "In generate(), num_beams was 1, and is 5." in text
 
 
-def test_a_slowdown_inside_a_data_loader_worker_is_traced_there(house):
+POOL = "import multiprocessing, toy\npool = multiprocessing.Pool(1)\nwork = lambda: pool.apply(toy.decode, [1])"
+
+
+@pytest.mark.parametrize("has_loader", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_a_slowdown_inside_a_worker_process_is_traced_there(house, has_loader):
     source = "import time\ndef decode(n):\n    time.sleep({})\n    return n"
     workload = """
         import torch, toy
@@ -192,7 +196,7 @@ def test_a_slowdown_inside_a_data_loader_worker_is_traced_there(house):
         def work():
             return next(batches)
     """
-    write("slow.py", workload)
+    write("slow.py", workload if has_loader else POOL)
     found, _ = proven(house, source.format(0.005), source.format(0.05), proof=False)
     assert (found.suspects[0].name, found.suspects[0].package, found.suspects[0].line) == ("decode", "toy", 4)
 

@@ -38,7 +38,7 @@ def test_the_filter_counts_ranks_and_takes_a_pasted_line(sweep):
         "resnet18, Adam, cuda, foreach, maximize",
     ]
     sweep.emulate_media(media="print")
-    assert (rows.count(), sweep.locator("output:has-text('4 of 15 rows match')").is_visible()) == (4, True)
+    assert (rows.count(), sweep.locator("output:has-text('2 of 15 rows match')").is_visible()) == (2, True)
 
 
 def test_a_phone_and_a_printer_lose_no_column(sweep):

@@ -36,7 +36,6 @@ _COMMON = {
 }
 # Fields that hold no free text: the result's own vocabulary, raw samples and pictures.
 _NOT_TEXT = {
-    "turns",
     "timelines",
     "metrics",
     "image/png",
@@ -99,7 +98,7 @@ class Scrubber:
                 self._learn(item, "case" if key == "cases" else "")
         elif isinstance(value, dict):
             self._learn_values(value if key in _BY_NAME else {})
-            for name in value.keys() - _NOT_TEXT:
+            for name in (name for name in value if _has_text(name, value[name])):
                 self._learn(value[name], name)
 
     def _learn_values(self, values: Mapping[str, Any]) -> None:
@@ -174,7 +173,14 @@ class Scrubber:
             return {name: self._hide(name, "") if name in secret else self.data(item) for name, item in value.items()}
         if key == "cases" and isinstance(value, list):
             return [self._field("case", case) for case in value]
-        return value if key in _NOT_TEXT else self.data(value)
+        return self.data(value) if _has_text(key, value) else value
+
+
+def _has_text(key: str, value: Any) -> bool:
+    """Raw samples are most of a result, and their only text is a traceback."""
+    if key == "pairs" and isinstance(value, list):
+        return any(side.get("tracebacks") for pair in value for side in pair.values() if isinstance(side, dict))
+    return key not in _NOT_TEXT
 
 
 def know(parameters: Mapping[str, Any]) -> None:

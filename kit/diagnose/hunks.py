@@ -33,12 +33,20 @@ def hunks_of(editor: Editor, files: dict[str, str]) -> list[Hunk]:
         lines = io.StringIO(text, newline="").readlines()
         changes = difflib.SequenceMatcher(None, new.lines, lines, autojunk=False).get_opcodes()
         own = [Hunk(file, a, b, tuple(lines[c:d])) for tag, a, b, c, d in changes if tag != "equal"]
+        own = [piece for hunk in own for piece in _line_by_line(hunk)]
         for hunk in own[:40]:
             rest = [each for each in own if each != hunk]
             if rest and _code(with_hunks(editor, rest)[file]) == _code(text):
                 own = rest
         found += own
     return found
+
+
+def _line_by_line(hunk: Hunk) -> list[Hunk]:
+    """A few neighbouring lines that were each rewritten may have nothing to do with each other."""
+    if not 1 < len(hunk.text) == hunk.stop - hunk.start <= 3:
+        return [hunk]
+    return [Hunk(hunk.file, at, at + 1, (line,)) for at, line in enumerate(hunk.text, hunk.start)]
 
 
 @functools.lru_cache(64)

@@ -145,14 +145,16 @@ def read_whole(path: Path) -> Result:
     public = read(path)
     with contextlib.suppress(InputError, OSError):
         whole = read(_private_file(path.parent))
-        if (whole.digest, whole.started) == (public.digest, public.started) and _extent(whole) == _extent(public):
+        if _extent(whole) == _extent(public):
             whole._folder = public._folder
             return whole
     return public
 
 
-def _extent(result: Result) -> list[tuple[int, bool]]:
-    return [(len(each.pairs), each.done) for each in result.comparisons]
+def _extent(result: Result) -> object:
+    """Say which run this is, and how far it has come."""
+    run = result.digest, result.started, result.machine.identity
+    return run, [(len(each.pairs), each.done) for each in result.comparisons]
 
 
 def save(result: Result, folder: Path, scrubber: Scrubber | None = None) -> None:

@@ -14,8 +14,8 @@ for (const box of document.querySelectorAll("input[data-filters]")) {
   count.textContent = `${rows.length} rows`;
   box.addEventListener("input", () => {
     const sought = nameIn(box.value);
-    const words = wordsOf(sought);
-    const rank = (each) => (each.name === sought ? 0 : words.every((word) => each.words.has(word)) ? 1 : 2);
+    const words = sought.split(" ").filter(Boolean);
+    const rank = (each) => (each.name === sought ? 0 : wordsOf(sought).every((word) => each.words.has(word)) ? 1 : 2);
     rows.forEach((each) => (each.row.hidden = !words.every((word) => each.text.includes(word))));
     body.append(...[...rows].sort((a, b) => rank(a) - rank(b)).map((each) => each.row));
     const shown = rows.filter((each) => !each.row.hidden).length;
