@@ -21,6 +21,7 @@ class LivePlace:
         self.update(bundle)
 
     def update(self, bundle: dict[str, Any], raw: bool = True) -> None:
+        """This takes the arguments of a display handle's `update`."""
         shown = bundle["text/html"]
         self.widget.value = f'<style>.{self.name}{{display:none}}</style><div style="line-height:1.5">{shown}</div>'
         self.handle.update(bundle | {"text/html": f'<div class="{self.name}">{shown}</div>'}, raw=True)

@@ -32,12 +32,12 @@ OPERATOR_SECONDS = 40.0
 
 
 def prove(bad: Comparison, diagnosis: Diagnosis, experiments: Experiments) -> None:
-    leads = diagnosis.leads.in_order(diagnosis.functions, diagnosis.is_convincing, diagnosis.explanation.differences)
-    if not leads:
-        return
     prover = Prover(diagnosis.leads, experiments)
     try:
-        bad.proof = prover.prove(leads)
+        leads = diagnosis.leads.in_order(
+            diagnosis.functions, diagnosis.is_convincing, diagnosis.explanation.differences
+        )
+        bad.proof = prover.prove(leads) if leads else None
     except Exception as error:
         # The verdict stands without a proof, whatever went wrong with it.
         reason = f"The experiments failed. {str(error) or repr(error)}."
@@ -66,9 +66,8 @@ def newest(
 ) -> Newest | None:
     """A run that has several candidates has its own plan for this question."""
     step, release = experiments.step, result.release_of(bad)
-    is_alone = len(
-        {each.candidate.spec for each in result.plan.steps if each.role == "main"}
-    ) == 1 and not os.environ.get(CELL_VARIABLE)
+    candidates = {each.candidate.spec for each in result.plan.steps if each.role == "main"}
+    is_alone = len(candidates) == 1 and not os.environ.get(CELL_VARIABLE)
     if release is None or not is_alone or step.settings.as_of:
         return None
     with contextlib.suppress(KitError, SideError, InvalidVersion, IndexError):
