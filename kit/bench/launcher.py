@@ -169,8 +169,7 @@ def _program(step: Step, scratch: Path, device: str, watch: list[str]) -> Progra
     path = Path(workload.path).resolve() if workload.path else copies / "kit_workload.py"
     importable = path.suffix == ".py" and path.stem.isidentifier() and path.stem not in sys.stdlib_module_names
     # A neighbour may read its rank as it is imported, so each rank imports it for itself.
-    local = {name.partition("/")[0].removesuffix(".py") for name in workload.neighbours}
-    local -= {path.stem for path in places.CARRIED.glob("*.py")}
+    local = workload.local_modules() - {path.stem for path in places.CARRIED.glob("*.py")}
     function = workload.function if workload.form == "setup" else None
     imports = leading_imports(workload.source, function, local if step.settings.ranks > 1 else ())
     outline = outlines.outline(workload) if workload.runs_whole else None

@@ -17,8 +17,7 @@ from kit.model.workload import Workload
 
 
 def third_party(workload: Workload) -> list[str]:
-    local = {name.partition("/")[0].removesuffix(".py") for name in workload.neighbours}
-    return sorted(needed_modules(workload) - sys.stdlib_module_names - local - {"__main__"})
+    return sorted(needed_modules(workload) - sys.stdlib_module_names - workload.local_modules() - {"__main__"})
 
 
 def missing(workload: Workload, prepared: Iterable[Prepared]) -> list[str]:

@@ -60,6 +60,10 @@ class Workload(BaseModel):
         sources = (self.source, *self.neighbours.values())
         return {name.partition(".")[0] for source in sources for name in _imported_modules(source)}
 
+    def local_modules(self) -> set[str]:
+        """Return the top-level names by which its neighbours are imported."""
+        return {name.partition("/")[0].removesuffix(".py") for name in self.neighbours}
+
 
 def top_level_function(tree: ast.Module, name: str) -> ast.FunctionDef | None:
     found = [node for node in tree.body if isinstance(node, ast.FunctionDef) and node.name == name]

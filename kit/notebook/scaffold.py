@@ -78,8 +78,7 @@ def scaffold(
 
 def _about(workload: Workload, package: str | None) -> dict[str, object]:
     owners = importlib.metadata.packages_distributions()
-    local = {name.partition("/")[0].removesuffix(".py") for name in workload.neighbours}
-    modules = sorted(workload.modules() - set(sys.stdlib_module_names) - local)
+    modules = sorted(workload.modules() - set(sys.stdlib_module_names) - workload.local_modules())
     used = [_DISTRIBUTIONS.get(module) or owners.get(module, [module])[0].replace(".", "-") for module in modules]
     header = _HEADER.fullmatch(workload.source.partition("\n")[0])
     if header and package in (None, header[1]):
