@@ -27,16 +27,13 @@ class Ranked(NamedTuple):
         return self.score >= GOOD_SCORE
 
 
-def _costs(profile: Profile, is_changed: Callable[[Function], bool]) -> tuple[dict[Function, float], ...]:
-    """Return each function's cost with its callees, and the part with no changed function further down."""
-    inclusive: dict[Function, float] = defaultdict(float)
+def _own_costs(profile: Profile, is_changed: Callable[[Function], bool]) -> dict[Function, float]:
+    """Return the part of each changed function's cost that has no changed function further down."""
     own: dict[Function, float] = defaultdict(float)
     for path, weight in profile.paths:
-        for function in {function for function, _ in path}:
-            inclusive[function] += weight
         if deepest := next((function for function, _ in reversed(path) if is_changed(function)), None):
             own[deepest] += weight
-    return inclusive, own
+    return own
 
 
 def _on_changed_lines(function: Function, new: Profile, matching: Matching) -> float:
@@ -73,18 +70,18 @@ def rank(old: Profile, new: Profile, matching: Matching) -> list[Ranked]:
         return []
     changed = {function for path, _ in new.paths for function, _ in path if matching.is_changed(function)}
     changed_before = {matching.before[function] for function in changed}
-    inclusive, own = _costs(new, changed.__contains__)
-    old_inclusive, old_own = _costs(old, changed_before.__contains__)
+    own = _own_costs(new, changed.__contains__)
+    old_own = _own_costs(old, changed_before.__contains__)
     scored = []
     for function in changed:
         was = matching.before[function]
-        before, own_before = (old_inclusive[was], old_own[was]) if was else (0.0, 0.0)
-        gain = inclusive[function] - before
+        before, own_before = (old.inclusive.get(was, 0.0), old_own[was]) if was else (0.0, 0.0)
+        gain = new.inclusive[function] - before
         if gain < LEAST_SHARE * added:
             continue
         nearness = max(0, min(1, (own[function] - own_before) / gain))
         through_change = min(1, _on_changed_lines(function, new, matching) / gain)
-        blame = _blame(function, was, old, new, (before, inclusive[function]))
+        blame = _blame(function, was, old, new, (before, new.inclusive[function]))
         share = min(1, gain / added)
         score = share * blame * (0.25 + 0.4 * through_change + 0.35 * nearness)
         scored.append(Ranked(function, _suspect(function, was, share), score))
