@@ -77,11 +77,6 @@ def test_ends_that_do_not_differ_stop_the_search(house):
     assert (result.bisect.first_bad, len(result.comparisons)) == (None, 1)
 
 
-def test_the_sides_must_differ_in_one_word(house):
-    with pytest.raises(kit.InputError, match="exactly one word"):
-        kit.bisect("slow.py", "toy==1.0 A=1", "toy==2.0 A=2")
-
-
 @pytest.mark.parametrize("output", ["[]", "None"])
 def test_a_release_that_skips_the_work_is_not_the_last_good_one(house, output):
     history(house, planted.FAST, f"def run():\n    return {output}", planted.SLOW)

@@ -21,7 +21,9 @@ def check_imported(which: Which, prepared: Prepared, state: State) -> dict[str, 
         installed = prepared.record.packages[package]
         is_main_module = module.replace("_", "-").lower() == package and package in prepared.record.named
         # A checkout's version says little, and its files have just been checked.
-        if is_main_module and package not in prepared.record.sources and _differ(version, installed):
+        # Among a whole file's packages, some number their modules in a way of their own.
+        is_exempt = package in prepared.record.sources or prepared.record.file or prepared.record.kind != "built"
+        if is_main_module and not is_exempt and _differ(version, installed):
             cause = f"{module} says that it is version {version}, and the side is {package} {installed}"
             advice = "If the release mislabels itself, download its wheel and give that file as the side."
             raise SideError(Failure(side=which, kind="mismatch", cause=cause, advice=advice))

@@ -2,6 +2,7 @@
 
 import ast
 import re
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -130,6 +131,16 @@ class Leads:
         }
         used = [name for name in sorted(differing) if modules[name] & (self.old.modules | self.new.modules)]
         return sorted(used, key=lambda name: -max(costs.get(module, 0) for module in modules[name]))
+
+    def added_by_module(self) -> dict[str, float]:
+        """Return the cost that was added in each top-level module. A module that only calls it gets a small part."""
+        added: dict[str, float] = defaultdict(float)
+        for sign, profile in ((-1, self.old), (1, self.new)):
+            for path, cost in profile.paths:
+                modules = [function.file.partition("/")[0].removesuffix(".py") for function, _ in path]
+                for distance, module in enumerate(dict.fromkeys(reversed(modules))):
+                    added[module] += sign * cost / 2**distance
+        return added
 
     def package_of(self, file: str) -> str:
         return host.owner(Path(file).parts[0], self.bad.search_path)

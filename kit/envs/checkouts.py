@@ -9,6 +9,7 @@ from pathlib import Path
 from kit.base import places, progress
 from kit.base.digests import digest, file_digest
 from kit.base.errors import InputError
+from kit.base.files import read_text
 from kit.base.locks import locked
 from kit.envs import uv
 from kit.envs.pythons import Interpreter
@@ -39,6 +40,34 @@ def commit_of(checkout: Checkout) -> str:
         return git(checkout.path, "rev-parse", "--verify", "--end-of-options", f"{checkout.revision}^{{commit}}")
     except InputError:
         raise InputError(f"{checkout.path} has no revision {checkout.revision}.") from None
+
+
+def has(file: Checkout) -> bool:
+    """Say whether a file is there, on the disk or in its revision."""
+    if file.revision is None:
+        return file.path.is_file()
+    folder, name = _within_checkout(file.path)
+    return bool(git(folder, "ls-tree", commit_of(Checkout(folder, file.revision)), "--", name))
+
+
+def text_of(file: Checkout, limit: int) -> str:
+    if file.revision is None:
+        return read_text(file.path, limit)
+    if not has(file):
+        raise InputError(f"There is no {file.path} in the revision {file.revision}.")
+    folder, name = _within_checkout(file.path)
+    with tempfile.TemporaryDirectory() as scratch:
+        copy = Path(scratch, file.path.name)
+        blob = f"{commit_of(Checkout(folder, file.revision))}:./{name}"
+        with copy.open("wb") as saved:
+            subprocess.run(["git", "-C", folder, "cat-file", "blob", blob], stdout=saved, check=True)
+        return read_text(copy, limit)
+
+
+def _within_checkout(path: Path) -> tuple[Path, str]:
+    """A revision may have folders that the working tree lacks."""
+    folder = next(parent for parent in path.absolute().parents if parent.is_dir())
+    return folder, str(path.absolute().relative_to(folder))
 
 
 def state_of(checkout: Checkout) -> str:

@@ -3,19 +3,22 @@
 import dataclasses
 from collections.abc import Collection, Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from kit.envs import building, host, uv
-from kit.envs.preparing import Prepared
 from kit.model.side import Side
 
+if TYPE_CHECKING:
+    from kit.envs.preparing import Prepared
 
-def sites(side: Prepared) -> list[Path]:
+
+def sites(side: "Prepared") -> list[Path]:
     return [Path(folder) for folder in side.search_path if folder.endswith("-packages") and Path(folder).is_dir()]
 
 
 def altered(
-    side: Prepared, files: Mapping[str, str], packages: Collection[str], other: Prepared, folder: Path
-) -> Prepared:
+    side: "Prepared", files: Mapping[str, str], packages: Collection[str], other: "Prepared", folder: Path
+) -> "Prepared":
     """`files` gives new contents by path within site-packages. `packages` become as `other` has them, or lacks them."""
     uv.run(["venv", "--no-project", "--python", side.python, folder])
     site = building.site_packages(folder)

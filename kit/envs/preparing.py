@@ -4,21 +4,22 @@ import contextlib
 import dataclasses
 import re
 import sys
-from collections.abc import Iterator
+import tempfile
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name, parse_wheel_filename
-
 from kit.base import places
 from kit.base.digests import digest
-from kit.base.errors import InputError, suggest
+from kit.base.errors import InputError
+from kit.base.figures import listed
 from kit.base.locks import locked
-from kit.envs import building, cache, checkouts, host, pythons, uv
+from kit.envs import building, cache, checkouts, copies, host, pythons, uv
+from kit.envs.carrying import Carried, carry
+from kit.envs.requesting import request_for, satisfies, used, without_pins
 from kit.envs.resolving import Request, Resolution, resolve
 from kit.inputs import sides
-from kit.inputs.sides import Checkout, Words, exact_version, name_of
+from kit.inputs.sides import Words, name_of
 from kit.model.comparison import SIDES, Failure, Which
 from kit.model.plan import Step
 from kit.model.result import Environment
@@ -60,28 +61,98 @@ def prepare(step: Step, held: contextlib.ExitStack) -> dict[Which, Prepared]:
     """Build what is missing. `held` keeps the environments from being pruned until it closes."""
     both: dict[Which, Side] = {"baseline": step.baseline, "candidate": step.candidate}
     held.enter_context(locked(cache.use_lock("sources"), "Waiting for the cache to be pruned", shared=True))
-    words = {which: sides.parse(side.spec) for which, side in both.items()}
+    carried = _carried(both, step)
     requests: dict[Which, Request] = {}
     resolved: dict[Which, Resolution] = {}
     for which in SIDES:
         with _blaming(which):
-            if request := _request(words[which], words[_RIVAL[which]], step):
-                requests[which] = request
-                resolved[which] = resolve(request, resolved.get("baseline"))
+            if request := request_for(carried[which], carried[_RIVAL[which]], shared_words(step), step):
+                requests[which], resolved[which] = _resolved(request, carried[which], resolved.get("baseline"))
     if len(resolved) == 2 and _differ(requests, resolved):
         # The candidate may be the stricter of the two.
         with _blaming("baseline"):
-            resolved["baseline"] = resolve(requests["baseline"], resolved["candidate"])
+            _, resolved["baseline"] = _resolved(requests["baseline"], carried["baseline"], resolved["candidate"])
     prepared = {}
     for which, side in both.items():
+        words = carried[which].words
         with _blaming(which):
-            if which in requests:
-                prepared[which] = _built(side, words[which], requests[which], resolved[which], held)
+            if which not in requests:
+                prepared[which] = _existing(side, words, step)
+            elif words.interpreter:
+                prepared[which] = _laid_over(side, carried[which], requests[which], resolved[which], step, held)
             else:
-                prepared[which] = _existing(side, words[which], step)
+                prepared[which] = _built(side, carried[which], requests[which], resolved[which], step, held)
     for which in prepared.keys() - requests.keys():
         _watch_differences(prepared[which], prepared[_RIVAL[which]].record)
+    _check_something_differs(*prepared.values())
+    if step.candidate.only:
+        prepared["candidate"] = _mixed(prepared["baseline"], step.candidate.only, prepared["candidate"], held)
     return prepared
+
+
+def _carried(both: dict[Which, Side], step: Step) -> dict[Which, Carried]:
+    sources, python = uv.Indexes.of(step.settings), shared_words(step).python
+    carried: dict[Which, Carried] = {}
+    for which, side in both.items():
+        with _blaming(which):
+            carried[which] = carry(sides.parse(side.spec), sources, python)
+    for which in SIDES:
+        carried[which].check_against(carried[_RIVAL[which]])
+    return carried
+
+
+def _resolved(request: Request, side: Carried, like: Resolution | None) -> tuple[Request, Resolution]:
+    """A file's pins give way where a word beside the file needs another release."""
+    if side.words.interpreter:
+        installed = host.distributions(request.python.search_path)
+        like = Resolution({name: f"{name}=={host.version(dist)}" for name, dist in installed.items()})
+    resolution = resolve(request, like)
+    if not (side.words.requirements and resolution.overridden and side.file):
+        return request, resolution
+    own = set(map(name_of, side.words.requirements))
+    # A conflict within the file was there in the environment that it describes.
+    settled = own | set(resolve(without_pins(request, own), like).overridden)
+    while in_the_way := set(resolution.overridden) - settled:
+        request, settled = without_pins(request, in_the_way), settled | in_the_way
+        resolution = resolve(request, like)
+    return request, resolution
+
+
+def _check_something_differs(old: Prepared, new: Prepared) -> None:
+    """Two files whose one difference is lost on the way would pass as `unchanged`."""
+    lost = sorted(old.record.left_out.keys() ^ new.record.left_out.keys())
+    are_alike = (old.python, old.variables, old.side.params) == (new.python, new.variables, new.side.params)
+    if lost and are_alike and old.record.file and new.record.file:
+        raise InputError(
+            f"{old.side.label} and {new.side.label} differ only in {listed(lost, 8)}, which cannot be carried over. "
+            "Create both environments and give their folders as the sides, or name the index that has these builds."
+        )
+
+
+def _mixed(base: Prepared, packages: Collection[str], other: Prepared, held: contextlib.ExitStack) -> Prepared:
+    """Return a copy of `base` with these packages of `other`, under that side's name."""
+    folder = held.enter_context(tempfile.TemporaryDirectory(dir=places.cache_folder("copies")))
+    copy = copies.altered(base, {}, packages, other, Path(folder))
+    taken = {module: name for module, (name, _) in other.modules.items() if name in packages}
+    modules = {module: found for module, found in copy.modules.items() if found[0] not in packages}
+    modules |= {module: (name, Path(copy.search_path[0])) for module, name in taken.items()}
+    sources = {name: url for name, url in base.record.sources.items() if name not in packages}
+    sources |= {name: url for name, url in other.record.sources.items() if name in packages}
+    named = [name for name in other.record.named if name in packages]
+    record = copy.record.model_copy(update={"named": named, "sources": sources})
+    key = digest(base.key, other.key, sorted(packages))
+    return dataclasses.replace(copy, side=other.side, key=key, record=record, modules=modules, is_new=other.is_new)
+
+
+def _laid_over(
+    side: Side, carried: Carried, request: Request, resolution: Resolution, step: Step, held: contextlib.ExitStack
+) -> Prepared:
+    """An existing environment is never changed. A copy of it gets the releases that the side's other words need."""
+    base = _existing(side, carried.words, step)
+    present = {f"{name}=={version}" for name, version in base.record.packages.items()}
+    pins = {name: pin for name, pin in resolution.pins.items() if name in request.named or pin not in present}
+    top = _built(side, carried, request, dataclasses.replace(resolution, pins=pins), step, held)
+    return _mixed(base, pins, top, held)
 
 
 def _watch_differences(side: Prepared, rival: Environment) -> None:
@@ -104,96 +175,40 @@ def shared_words(step: Step) -> Words:
     for word in step.settings.requirements:
         for part in sides.split(word):
             sides.add_word(shared, part)
-    if shared.host or shared.interpreter or shared.variables:
+    if shared.host or shared.interpreter or shared.variables or shared.listing:
         raise InputError("Only requirements can be put on every side. Put other words in the sides themselves.")
     return shared
 
 
-def _request(words: Words, rival: Words, step: Step) -> Request | None:
-    """Return None for a side that runs on an interpreter as it is."""
-    settings = step.settings
-    shared = shared_words(step)
-    installed = host.distributions()
-    # Beside `host pkg==X`, the whole host would bring optional packages that the rival lacks.
-    mirrors = words.host and rival.host and rival.installs
-    if words.interpreter or not (words.installs or shared.installs or mirrors):
-        return None
-    if words.host and not (words.installs or mirrors) and _satisfies(installed, shared):
-        return None
-    # A build such as 2.0.1+cu118 comes from an index that may give no dates, where any date would rule it out.
-    labelled = [name_of(r) for r in (*words.requirements, *shared.requirements) if "+" in (exact_version(r) or "")]
-    labelled += host.TORCH if "torch" in labelled else []
-    sources = dataclasses.replace(uv.Indexes.of(settings), undated=tuple(labelled))
-    python = pythons.find(words.python or shared.python)
-    same_python = python.version.split(".")[:2] == [str(part) for part in sys.version_info[:2]]
-    demanded = tuple(canonicalize_name(name) for name in settings.borrow)
-    for name in demanded:
-        if name not in installed:
-            raise InputError(f"The host has no {name} to borrow. {suggest(name, installed)[:200]}")
-        if not same_python:
-            raise InputError(f"The host's {name} cannot be borrowed on Python {python.version}.")
-    own = _lines(words, python, sources)
-    named = {line.split(" @ ")[0] for line in own} | {name_of(r) for r in words.requirements}
-    # The side says which release, and a shared requirement may still say which extras.
-    extras = [
-        f"{r.name}[{','.join(sorted(r.extras))}]" for r in shared.requirements if name_of(r) in named and r.extras
-    ]
-    shared.requirements = [r for r in shared.requirements if name_of(r) not in named] + list(map(Requirement, extras))
-    extra = _lines(shared, python, sources)
-    if words.host:
-        used = _used(step, installed) | ({name_of(r) for r in rival.requirements if mirrors} & installed.keys())
-        extra += tuple(sorted(used - named))
-    # As of a past day, today's torch would defeat the purpose.
-    offered = host.TORCH if same_python and (words.host or not settings.as_of) else ()
-    return Request(own, extra, python, sources, offered, demanded, like_host=words.host)
-
-
-def _used(step: Step, installed: dict[str, host.Distribution]) -> set[str]:
-    """Return the installed packages that the workload imports."""
-    modules = step.workload.modules() - sys.stdlib_module_names
-    found = installed.keys() & map(canonicalize_name, modules)
-    if others := {module for module in modules if canonicalize_name(module) not in found}:
-        found |= {name for name, dist in installed.items() if others & host.top_modules(dist)}
-    return found
-
-
-def _satisfies(installed: dict[str, host.Distribution], wanted: Words) -> bool:
-    return not (wanted.archives or wanted.checkouts or wanted.urls or wanted.python) and all(
-        name_of(r) in installed and host.fits(r, installed[name_of(r)]) for r in wanted.requirements
-    )
-
-
-def _lines(words: Words, python: pythons.Interpreter, sources: uv.Indexes) -> tuple[str, ...]:
-    local: list[Checkout | Path] = [*words.archives, *words.checkouts]
-    wheels = [checkouts.wheel_from(source, python, sources) for source in local]
-    try:
-        direct = [f"{parse_wheel_filename(wheel.name)[0]} @ {wheel.as_uri()}" for wheel in wheels]
-    except ValueError as error:
-        raise InputError(f"{error}. A wheel must keep the name that it was built with.") from None
-    return (*map(str, words.requirements), *direct, *words.urls)
-
-
-def _built(side: Side, words: Words, request: Request, resolution: Resolution, held: contextlib.ExitStack) -> Prepared:
+def _built(
+    side: Side, carried: Carried, request: Request, resolution: Resolution, step: Step, held: contextlib.ExitStack
+) -> Prepared:
+    words = carried.words
     folder, is_new = building.build(request, resolution, side.label, held)
     site = building.site_packages(folder)
     installed = host.distributions([str(site)])
     direct = {name: pin.partition(" @ ")[2] for name, pin in resolution.pins.items() if " @ " in pin}
     named = sorted((request.named | (direct.keys() if words.urls else set())) & installed.keys())
+    # Of a file's many packages, those that the workload imports are the ones to show and to watch.
+    listed_only = {r.name for r in carried.requirements} - used(step, installed) if carried.file else set()
+    shared = sorted(set(map(name_of, request.requirements)) - request.named - listed_only)
     record = Environment(
         kind="built",
         python=request.python.version,
         packages={name: host.version(dist) for name, dist in sorted(installed.items())},
         named=named,
-        shared=sorted(set(map(name_of, request.requirements)) - request.named),
+        shared=shared,
         sources={name: _origin(url) for name, url in direct.items()},
         commits=_commits(words, request, direct),
         borrowed=resolution.borrowed,
         overridden=resolution.overridden,
         yanked=resolution.yanked,
+        file=carried.file,
+        left_out=carried.left_out,
     )
-    watched = [name for name in (*named, *map(name_of, request.requirements)) if name in installed]
+    watched = [name for name in (*named, *shared) if name in installed]
     modules = {module: (name, site) for name in watched for module in host.top_modules(installed[name])}
-    key = digest(folder.name, named)
+    key = digest(folder.name, named, *([carried.file, carried.left_out] if carried.file else []))
     return Prepared(side, key, folder / "bin/python", record, words.variables, modules, [str(site)], is_new)
 
 
@@ -214,7 +229,7 @@ def _origin(url: str) -> str:
 def _existing(side: Side, words: Words, step: Step) -> Prepared:
     python = pythons.inspect(words.interpreter or Path(sys.executable))
     installed = host.distributions(python.search_path)
-    if not _satisfies(installed, shared_words(step)):
+    if not satisfies(installed, shared_words(step)):
         raise InputError(
             f"{side.spec} is used as it is, and does not have {' '.join(step.settings.requirements)}. "
             "Install that there first."
@@ -223,7 +238,7 @@ def _existing(side: Side, words: Words, step: Step) -> Prepared:
         kind="interpreter" if words.interpreter else "host",
         python=python.version,
         packages={name: host.version(dist) for name, dist in sorted(installed.items())},
-        shared=sorted(_used(step, installed)),
+        shared=sorted(used(step, installed)),
     )
     key = digest(record.kind, python.version, sorted(map(host.fingerprint, installed.values())))
     return Prepared(side, key, python.path, record, words.variables, {}, python.search_path)

@@ -37,6 +37,11 @@ class Release:
     date: str | None
 
 
+def is_public(index: str) -> bool:
+    """Say whether it is the index that a user's mirror stands in for."""
+    return bool(index.rstrip("/") == pypi_simple.PYPI_SIMPLE_ENDPOINT.rstrip("/"))
+
+
 def releases(package: str, sources: Indexes) -> list[Release]:
     """Return every release, oldest first. An index that cannot be reached is read from its last answer."""
     name = canonicalize_name(package)

@@ -15,6 +15,7 @@ from packaging.requirements import Requirement
 from kit.base import places, progress
 from kit.base.digests import digest
 from kit.base.errors import InputError, RunError
+from kit.base.figures import listed
 from kit.base.files import write_text
 from kit.envs import host, uv
 from kit.envs.pythons import Interpreter
@@ -38,6 +39,8 @@ class Request:
     offered: tuple[str, ...] = ()
     demanded: tuple[str, ...] = ()
     like_host: bool = False
+    # Which release a package must be, if anything needs it.
+    constraints: tuple[str, ...] = ()
 
     @property
     def requirements(self) -> list[Requirement]:
@@ -73,7 +76,7 @@ def resolve(request: Request, like: Resolution | None = None) -> Resolution:
     saved = places.cache_folder("resolved") / f"{key}.json"
     if saved.exists() and time.time() - saved.stat().st_mtime < _lifetime(request):
         return Resolution(**json.loads(saved.read_text()))
-    progress.status(f"Resolving {' '.join(line.split(' @ ')[0] for line in request.own or request.shared)}")
+    progress.status(f"Resolving {listed([line.split(' @ ')[0] for line in request.own or request.shared])}")
     try:
         resolution = _Resolver(request, installed, lendable, liked).resolve()
     except uv.InstallError:
@@ -146,7 +149,8 @@ class _Resolver:
             self.roots = [name for name in self.roots if name not in at_hand]
 
     def resolve(self) -> Resolution:
-        pins = [str(r) for r in self.request.requirements if r.url or exact_version(r)]
+        every = [*self.request.requirements, *map(Requirement, self.request.constraints)]
+        pins = [str(r) for r in every if r.url or exact_version(r)]
         loose = list(self.request.demanded)
         choices = [self.roots] if self.roots == loose else [self.roots, loose]
         errors: list[uv.InstallError] = []
@@ -202,7 +206,7 @@ class _Resolver:
         with tempfile.TemporaryDirectory() as scratch:
             files = {
                 "in": [*request.own, *request.shared, *request.demanded],
-                "constraints": [*(f"{name} @ {stubs[name].as_uri()}" for name in roots), *held],
+                "constraints": [*(f"{name} @ {stubs[name].as_uri()}" for name in roots), *request.constraints, *held],
                 "overrides": [line for line in overrides if name_of(Requirement(line)) not in roots],
                 # uv starts from the pins already in its output file.
                 "output-file": [pin for pin in preferred.values() if " @ " not in pin],

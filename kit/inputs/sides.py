@@ -15,14 +15,16 @@ _VARIABLE = re.compile(r"([A-Z_][A-Z0-9_]*)=(?!=)(.*)", re.DOTALL)
 _SINGLE_EQUALS = re.compile(r"([A-Za-z0-9][\w.-]*)=(?!=)(.*)")
 _PYTHON = re.compile(r"python==(\d+\.\d+(?:\.\d+)?t?)(?:\.\*)?", re.IGNORECASE)
 _URL = re.compile(r"(git\+\w+|https?|file)://")
+MOST_LABELLED = 6
 ARCHIVES = (".whl", ".tar.gz", ".zip")
-_FILE_NAME = re.compile(
-    r".*\.(py|ipynb|txt|in|lock|toml|ya?ml|json|cfg|ini|md|sh|csv|html|log|tgz|egg|so|pth?|safetensors)", re.IGNORECASE
-)
+_LISTING = re.compile(r".*\.(txt|in|lock|toml|ya?ml|json|freeze)", re.IGNORECASE)
+_FILE_NAME = re.compile(r".*\.(py|ipynb|cfg|ini|md|sh|csv|html|log|tgz|egg|so|pth?|safetensors)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class Checkout:
+    """A folder or a file, as it is or as a revision has it."""
+
     path: Path
     revision: str | None = None
 
@@ -39,15 +41,22 @@ class Words:
     python: str | None = None
     interpreter: Path | None = None
     host: bool = False
+    # An environment file. The other words are laid over it.
+    listing: Checkout | None = None
 
     @property
     def installs(self) -> bool:
-        return bool(self.requirements or self.archives or self.checkouts or self.urls or self.python)
+        """Whether the kit builds the side's environment."""
+        return not self.interpreter and bool(self.names_packages or self.python or self.listing)
+
+    @property
+    def names_packages(self) -> bool:
+        return bool(self.requirements or self.archives or self.checkouts or self.urls)
 
 
 def split(spec: str) -> list[str]:
     # One path with a space in it arrives unquoted when the shell has already removed the quotes.
-    if " " in spec and "/" in spec and os.path.exists(os.path.expanduser(spec.partition("@")[0])):
+    if " " in spec and re.search("[/.]", spec) and os.path.exists(os.path.expanduser(spec.partition("@")[0])):
         return [spec]
     try:
         return shlex.split(re.sub(r"\s+(==|>=|<=|~=|!=|@)\s+", r"\1", spec))
@@ -62,11 +71,10 @@ def parse(spec: str) -> Words:
         raise InputError("A side is empty. Write a requirement such as numpy==2.3.0, or host.")
     for word in parts:
         add_word(words, word)
-    if words.interpreter and (words.installs or words.host):
-        raise InputError(
-            f"The side {spec!r} gives an interpreter, which is used as it is. "
-            "Leave out its other words, or write python==X.Y to build an environment."
-        )
+    if words.interpreter and words.python:
+        raise InputError(f"The side {spec!r} asks for both an interpreter and another Python. Leave one out.")
+    if sum(map(bool, (words.interpreter, words.host, words.listing))) > 1:
+        raise InputError(f"The side {spec!r} has two environments. Keep the interpreter, the host or the file.")
     if words.host and words.python:
         raise InputError(f"The side {spec!r} asks for both the host and another Python. Leave one out.")
     return words
@@ -95,8 +103,9 @@ def add_word(words: Words, word: str) -> None:
 def _looks_like_path(word: str) -> bool:
     if "://" in word:
         return False
-    is_revision = "@" in word and Path(word.partition("@")[0]).is_dir()
-    return "/" in word or word.startswith((".", "~")) or word.endswith(ARCHIVES) or is_revision
+    name, at, _ = word.partition("@")
+    is_file = word.endswith(ARCHIVES) or bool(_LISTING.fullmatch(name) and not re.search("[=<>]", name))
+    return "/" in word or word.startswith((".", "~")) or is_file or bool(at and Path(name).is_dir())
 
 
 def _requirement(word: str) -> Requirement:
@@ -123,7 +132,8 @@ def _refuse_file(word: str) -> None:
     if os.path.isfile(word) or _FILE_NAME.fullmatch(word):
         raise InputError(
             f"{word} {'is' if os.path.isfile(word) else 'looks like'} a file, where a side or a requirement belongs. "
-            f"A comparison takes one workload file. If you mean a package of that name, write {word}>=0."
+            f"A comparison takes one workload file. For an environment file, write ./{word}. "
+            f"If you mean a package of that name, write {word}>=0."
         )
 
 
@@ -133,18 +143,43 @@ def _add_path(words: Words, word: str) -> None:
     folder, at, revision = word.rpartition("@")
     if path.is_file() and word.endswith(ARCHIVES):
         words.archives.append(path)
-    elif path.is_file() and os.access(path, os.X_OK):
+    # On a disk shared with Windows every file may be run.
+    elif path.is_file() and os.access(path, os.X_OK) and not _LISTING.fullmatch(word):
         words.interpreter = path
+    elif path.is_file() and not word.endswith((".py", ".ipynb")):
+        _add_listing(words, Checkout(path))
     elif (path / "pyproject.toml").exists() or (path / "setup.py").exists():
         words.checkouts.append(Checkout(path))
     elif (path / "bin" / "python").exists():
         words.interpreter = path / "bin" / "python"
     elif path.exists():
-        raise InputError(f"{word} is not a wheel, an interpreter, or a folder with pyproject.toml or setup.py.")
+        raise InputError(
+            f"{word} is not a wheel, an interpreter, an environment file, or a folder with pyproject.toml or setup.py."
+        )
+    elif at and (_LISTING.fullmatch(folder) or os.path.isfile(folder)):
+        _add_listing(words, Checkout(Path(folder).expanduser().absolute(), revision))
     elif at and os.path.isdir(os.path.expanduser(folder)):
         words.checkouts.append(Checkout(Path(folder).expanduser().absolute(), revision))
+    elif re.fullmatch(r"\w[\w.-]*", word) and _LISTING.fullmatch(word):
+        raise InputError(f"There is no file {word}. If you mean a package of that name, write {word}>=0.")
     else:
         raise InputError(f"There is no file or folder {folder if at else word}.")
+
+
+def _add_listing(words: Words, file: Checkout) -> None:
+    if words.listing:
+        raise InputError(
+            f"One side has both {words.listing.path.name} and {file.path.name}. Let one include the other with -r."
+        )
+    words.listing = file
+
+
+def with_requirement(spec: str, package: str, specifier: str) -> str:
+    """Return the side with another release of one package, such as `==2.0`. Extras that it asks for stay."""
+    words = split(spec)
+    own = [word for word in words if package in map(name_of, parse(shlex.quote(word)).requirements)]
+    wanted = (re.split(r"[=<>~!@]", own[0])[0] if own else package) + specifier
+    return shlex.join([wanted if word in own else word for word in words] if own else [*words, wanted])
 
 
 def name_of(requirement: Requirement) -> str:
@@ -155,3 +190,25 @@ def exact_version(requirement: Requirement) -> str | None:
     """Return what follows `==`, wildcard included, when that is the whole specifier."""
     specifiers = list(requirement.specifier)
     return specifiers[0].version if len(specifiers) == 1 and specifiers[0].operator == "==" else None
+
+
+def short_labels(specs: list[str]) -> list[str]:
+    """Name a side of many words by those that set it apart, and an environment file by the end of its path."""
+    every = [split(spec) for spec in specs]
+    files = {word for words in every for word in words if _LISTING.fullmatch(word.partition("@")[0]) and "/" in word}
+
+    def end_of(file: str) -> str:
+        ends = ["/".join(file.split("/")[-size:]) for size in range(1, file.count("/") + 2)]
+        rivals = [f"/{word}" for words in every for word in words if word != file]
+        return next((end for end in ends if not any(rival.endswith(f"/{end}") for rival in rivals)), file)
+
+    def label(spec: str, words: list[str]) -> str:
+        if len(words) <= MOST_LABELLED and not files.intersection(words):
+            return spec
+        shown = words
+        if len(words) > MOST_LABELLED:
+            shown = ([word for word in words if not all(word in other for other in every)] or words)[:2]
+        rest = f" (and {len(words) - len(shown)} more)" if len(shown) < len(words) else ""
+        return " ".join(end_of(word) if word in files else word for word in shown) + rest
+
+    return [label(spec, words) for spec, words in zip(specs, every, strict=True)]

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 Kind = Literal["function", "built-in", "operator", "kernel", "native"]
 
@@ -160,10 +160,46 @@ class Point(BaseModel):
     reason: str = ""
 
 
+class Mix(Figure):
+    """The good side with these packages as the bad side has them. It is `bad` if it has most of the regression."""
+
+    packages: list[str]
+    status: Literal["good", "bad", "skipped"]
+    certain: bool = True
+    reason: str = ""
+
+
+class Pin(Figure):
+    """The bad side with these releases, and the status of a fix. With `conflicts`, a package there rules one out."""
+
+    requirements: list[str]
+    status: str
+    conflicts: bool = False
+
+
+class Narrowing(BaseModel):
+    """How the packages that matter were found among all that differ between two sides."""
+
+    good: str
+    bad: str
+    whole: Figure = Figure()
+    changes: list[Change] = []
+    # The changed packages that neither side imported.
+    unused: list[str] = []
+    mixes: list[Mix] = []
+    # Those of the packages found that the first cannot change without.
+    forced: list[str] = []
+    pin: Pin | None = None
+    note: str = ""
+
+
 class Bisection(BaseModel):
     """`last_good` and `first_bad` are neighbours on the way from the good end to the bad end."""
 
     package: str
+    # Where the sides differ in many packages: the fewest that bring the regression, with `package` first.
+    packages: list[str] = Field(default=[], exclude_if=lambda names: not names)
+    narrowing: Narrowing | None = Field(default=None, exclude_if=lambda narrowing: narrowing is None)
     last_good: str | None = None
     first_bad: str | None = None
     skipped: list[str] = []

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-from pydantic import BaseModel, PrivateAttr
+from pydantic import BaseModel, Field, PrivateAttr
 
 from kit.base.privacy import Scrubber
 from kit.model.comparison import SIDES, Comparison, Metric, Verdict
@@ -36,6 +36,9 @@ class Environment(BaseModel):
     borrowed: list[str] = []
     overridden: list[str] = []
     yanked: list[str] = []
+    # The environment file that it was built from, and each entry there that was not carried over, with the reason.
+    file: str = Field(default="", exclude_if=lambda file: not file)
+    left_out: dict[str, str] = Field(default={}, exclude_if=lambda entries: not entries)
 
 
 class Upgrade(NamedTuple):

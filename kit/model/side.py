@@ -4,7 +4,7 @@ import os
 import shlex
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from kit.base.errors import InputError
 
@@ -17,6 +17,8 @@ class Side(BaseModel):
     spec: str
     label: str = ""
     params: dict[str, Any] = {}
+    # For a mix: only these packages are taken from this side, and all else from the baseline.
+    only: tuple[str, ...] = Field(default=(), exclude_if=lambda names: not names)
 
     def __init__(self, spec: str | os.PathLike[str], label: str = "", params: dict[str, Any] | None = None) -> None:
         if not isinstance(spec, str | os.PathLike):

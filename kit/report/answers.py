@@ -6,7 +6,7 @@ from kit.base.figures import METRIC_NAMES, amount, count, digits, listed, span, 
 from kit.model.comparison import Comparison, Failure, Verdict
 from kit.model.findings import Bisection
 from kit.model.result import Result
-from kit.report import causes, outlook, regions
+from kit.report import causes, outlook, packages, regions
 from kit.report.naming import row_names, shortened, side_name, value_text
 
 ORDER: tuple[Verdict, ...] = ("regressed", "improved", "unchanged", "inconclusive", "failed")
@@ -157,7 +157,9 @@ def answers(result: Result) -> list[tuple[str, str]]:
     others = [c for c in result.main if c is not comparison and c.pairs and outlook.state(result, c) == "inconclusive"]
     if others:
         found.append(("Undecided", " ".join(outlook.undecided(result, each) for each in others[:3])))
-    if result.bisect:
+    if result.bisect and result.bisect.narrowing:
+        found.append(("Which package", packages.which(result.bisect)))
+    if result.bisect and has_since(result.bisect):
         found.append(("Since when", since(result.bisect)))
     explained = next((c for c in reversed(result.main) if c.explanation), comparison) if result.bisect else comparison
     if why := causes.cause(result, explained):
@@ -190,6 +192,11 @@ def outputs(comparison: Comparison) -> str:
 
 def short_version(version: str) -> str:
     return version[:10] if len(version) == 40 else version
+
+
+def has_since(found: Bisection) -> bool:
+    """A package that was added, removed or rebuilt has no releases to search."""
+    return not found.narrowing or bool(found.packages and (found.points or found.note))
 
 
 def since(found: Bisection) -> str:
@@ -232,7 +239,8 @@ def warnings(result: Result) -> list[str]:
             shape = warning if is_about_side and not sweep else "".join(filter(str.isalpha, warning))
             found.setdefault(shape, (warning, []))[1].append(case if sweep else names[id(comparison)])
     every = len(set(names.values()))
-    return [text + _seen_in(seen) if sweep else _about(text, seen, every) for text, seen in list(found.values())[:12]]
+    own = [text + _seen_in(seen) if sweep else _about(text, seen, every) for text, seen in list(found.values())[:12]]
+    return own + packages.warnings(result)
 
 
 def _about(warning: str, names: list[str], every: int) -> str:

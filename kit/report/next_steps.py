@@ -46,4 +46,11 @@ def _after_a_regression(result: Result, focus: Comparison) -> list[str]:
         steps.append("Offer fix.patch to the maintainers.")
     elif release and not (result.bisect or is_fixed or (proof and proof.status == "proven")):
         steps.append("A bisection would find the first bad release.")
+    elif not (release or result.bisect or (proof and proof.status == "proven")) and _has_many_changes(result, focus):
+        steps.append("A bisection of the same two sides would find the package.")
     return [*steps, "Post the comment, and attach the report."]
+
+
+def _has_many_changes(result: Result, focus: Comparison) -> bool:
+    old, new = (result.environments[key].packages for key in focus.environments.values())
+    return sum(old.get(name) != new.get(name) for name in {*old, *new}) > 1

@@ -7,6 +7,7 @@ from packaging.version import Version
 from kit.base.figures import METRIC_NAMES, listed, times
 from kit.model.comparison import Comparison
 from kit.model.result import Result
+from kit.report import packages
 from kit.report.naming import shortened, side_name
 
 
@@ -116,10 +117,12 @@ def _is_no_worse(comparison: Comparison) -> bool:
 
 def what_to_pin(result: Result) -> str:
     """Recommend only a release that was measured: the newest that is sound, or else the baseline."""
+    if result.bisect:
+        return packages.pin(result)
     main = _by_release(result, [each for each in result.main if result.release_of(each)])
     slow = [each for each in main if each.verdict == "regressed"]
     questions = {repr((c.case, c.metric, c.ranks, c.baseline, (result.release_of(c) or "")[:1])) for c in main}
-    if len(main) < 2 or not slow or len(questions) > 1 or result.bisect:
+    if len(main) < 2 or not slow or len(questions) > 1:
         return ""
     main = [each for each in main if each.device == slow[0].device or not slow[0].pairs]
     usable = [each for each in main if each.outputs != "different" and not each.alerts and _is_newer(result, each)]

@@ -67,6 +67,7 @@ def _templates() -> jinja2.Environment:
         attempts=causes.attempts,
         flame_shade=_flame_shade,
         since_when=answers.since,
+        has_since=answers.has_since,
         short_version=answers.short_version,
         outputs_sentence=answers.outputs,
         named_rows=named_rows,

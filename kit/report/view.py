@@ -10,7 +10,7 @@ from kit.model.findings import Explanation
 from kit.model.result import Environment, Machine, Result
 from kit.model.section import Plot, Table
 from kit.model.workload import Workload
-from kit.report import answers, forest, heat, outlook, plots, regions, repro, studies
+from kit.report import answers, forest, heat, outlook, packages, plots, regions, repro, studies
 from kit.report.drawing import Picture
 from kit.report.measurements import has_a_story
 from kit.report.naming import row_names, side_name, value_text
@@ -19,6 +19,7 @@ from kit.report.next_steps import what_to_do
 MOST_PLOTTED = 24
 MOST_DETAILED = 12
 MOST_NOTES = 12
+MOST_NAMED = 20
 MOST_ROWS = 10_000
 METHODS = {
     "forked": "forked workers taking short turns in random order",
@@ -157,6 +158,13 @@ class View:
         rows = [(name, [table.get(name, "–") for table in tables]) for name in names]
         return list(sides), [(name, versions) for name, versions in rows if len(set(versions)) > 1]
 
+    def left_out(self) -> Table | None:
+        return packages.left_out(self.result)
+
+    def mixes(self) -> Table | None:
+        narrowing = self.result.bisect.narrowing if self.result.bisect else None
+        return packages.mixes(narrowing) if narrowing and narrowing.mixes else None
+
     def facts(self) -> list[tuple[str, str]]:
         """Return the environment block that maintainers ask for."""
         result = self.result
@@ -169,6 +177,8 @@ class View:
                 lent = set(side.borrowed) & set(side.shared + side.named)
                 words = [f"{n} {side.packages[n]}" + (" (the host’s build)" if n in lent else "") for n in names]
                 words += [f"{name} at commit {commit}" for name, commit in side.commits.items()]
+                words[MOST_NAMED:] = [f"and {len(words) - MOST_NAMED} more"] if words[MOST_NAMED:] else []
+                words += [f"the rest as in {side.file}"] if side.file else []
                 found.append((which.capitalize(), ", ".join([f"Python {side.python}", *words])))
             how = f"{comparison.device.upper()}, {count(comparison.ranks, 'rank')}"
             threads = comparison.pairs[-1].candidate.threads

@@ -16,10 +16,11 @@ from kit.envs.preparing import Prepared
 from kit.model.comparison import Comparison, Which
 from kit.model.plan import Step
 from kit.runs import fixes, trial
-from kit.runs.search import TOO_QUICK
+from kit.runs.fixes import HELPS
+from kit.runs.placing import TOO_QUICK
 
-# The shares of the log slowdown that must seem to be gone.
-WORKS, HELPS = 0.7, 0.25
+# The share of the log slowdown that must seem to be gone.
+WORKS = 0.7
 MOST_LOOKING_PAIRS = 12
 USUAL_SECONDS, MOST_SECONDS, GENERATIONS = 120.0, 420.0, 24
 
@@ -110,10 +111,7 @@ class Experiments:
         share = self._share(series.ratio)
         if rigour == "look" or (rigour == "refute" and share >= HELPS):
             return True
-        figures = {"metrics": series.metrics, "verdict": series.verdict, "done": True}
-        status = fixes.status(self.bad.model_copy(update={**figures, "alerts": []}), self.bad).status
-        # Early on, a copy that has lost part of the slowdown is not yet shown to be faster than the bad side.
-        return status in ("fixed", "partly fixed") or (status == "not fixed" and share < HELPS)
+        return fixes.is_told(series, self.bad)
 
     def _pairs_for_a_look(self) -> int:
         """Return enough to tell the share to about an eighth, by how much the regression's own pairs scattered."""

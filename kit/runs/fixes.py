@@ -5,11 +5,14 @@ from collections.abc import Iterator
 
 from packaging.version import InvalidVersion, Version
 
+from kit.bench.series import Series
 from kit.model.comparison import Comparison, Fix
 from kit.model.result import Result
 
 # A fix may leave this share of the log slowdown, and at most this ratio.
 LEFT_SHARE, LEFT_MOST = 0.25, 1.25
+# A change helps if this share of the log slowdown seems to be gone.
+HELPS = 0.25
 
 
 def assess(result: Result) -> None:
@@ -48,6 +51,14 @@ def status(fix: Comparison, bad: Comparison, direct: Comparison | None = None) -
     elif fix.verdict == "regressed":
         found.status = "not fixed"
     return found
+
+
+def is_told(series: Series, bad: Comparison) -> bool:
+    """Say whether a fix that is still being measured has its status."""
+    figures = {"metrics": series.metrics, "verdict": series.verdict, "done": True}
+    found = status(bad.model_copy(update={**figures, "alerts": []}), bad)
+    # Early on, a side that has lost part of the slowdown is not yet shown to be faster than the bad one.
+    return found.status in ("fixed", "partly fixed") or (found.status == "not fixed" and (found.share or 0) < HELPS)
 
 
 def _is_faster(fix: Comparison, bad: Comparison) -> bool:

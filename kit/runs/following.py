@@ -2,8 +2,6 @@
 
 import contextlib
 import os
-import re
-import shlex
 from collections.abc import Callable
 
 from packaging.version import InvalidVersion, Version
@@ -86,12 +84,7 @@ def newest(
 
 def _after(side: Side, package: str, version: str) -> Side:
     """The resolver takes the newest that fits the Python and the other requirements."""
-
-    def moved(word: str) -> str:
-        own = [each for each in sides.parse(shlex.quote(word)).requirements if sides.name_of(each) == package]
-        return re.split(r"[=<>~!]", word)[0] + f">{version}" if own else word
-
-    return Side(shlex.join(map(moved, sides.split(side.spec))), f"the newest {package}", side.params)
+    return Side(sides.with_requirement(side.spec, package, f">{version}"), f"the newest {package}", side.params)
 
 
 def _measured(

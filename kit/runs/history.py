@@ -9,11 +9,12 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from kit.base.errors import InputError
+from kit.envs.carrying import carry
 from kit.envs.checkouts import commit_of, git
 from kit.envs.releases import check_exists, releases
 from kit.envs.uv import Indexes
 from kit.inputs import sides
-from kit.inputs.sides import Checkout, Words
+from kit.inputs.sides import Checkout
 from kit.model.plan import Step
 from kit.model.side import Side
 
@@ -63,32 +64,39 @@ def inside_merge(history: History, good: Stop, bad: Stop) -> list[Stop]:
     return [stop(commit) for commit in (commits if is_forward else commits[::-1])]
 
 
-def between(step: Step) -> History:
+def _differing(step: Step) -> tuple[list[str], list[str]]:
     good, bad = sides.split(step.baseline.spec), sides.split(step.candidate.spec)
-    only_good, only_bad = (
-        [word for word in good if word not in bad],
-        [word for word in bad if word not in good],
-    )
+    return [word for word in good if word not in bad], [word for word in bad if word not in good]
+
+
+def has_one(step: Step) -> bool:
+    """Say whether the sides differ in just one package's release, or one checkout's revision."""
+    only_good, only_bad = _differing(step)
     if len(only_good) != 1 or len(only_bad) != 1:
-        raise InputError(
-            f"{step.baseline.spec!r} and {step.candidate.spec!r} must differ in exactly one word, "
-            "either PACKAGE==VERSION or PATH@REVISION."
-        )
-    old, new = Words(), Words()
-    sides.add_word(old, only_good[0])
-    sides.add_word(new, only_bad[0])
+        return False
+    old, new = sides.parse(shlex.join(only_good)), sides.parse(shlex.join(only_bad))
+    if old.checkouts and new.checkouts:
+        return old.checkouts[0].path.resolve() == new.checkouts[0].path.resolve()
+    return bool(old.requirements) and list(map(sides.name_of, old.requirements)) == list(
+        map(sides.name_of, new.requirements)
+    )
+
+
+def between(step: Step) -> History:
+    good, (only_good, only_bad) = sides.split(step.baseline.spec), _differing(step)
+    old, new = sides.parse(shlex.join(only_good)), sides.parse(shlex.join(only_bad))
 
     def side(word: str, label: str) -> Side:
         spec = shlex.join(word if each == only_good[0] else each for each in good)
         return Side(spec, label, step.baseline.params)
 
-    if old.checkouts and new.checkouts and old.checkouts[0].path.resolve() == new.checkouts[0].path.resolve():
+    if old.checkouts:
         path = old.checkouts[0].path
         commits, backwards = _commits(old.checkouts[0], new.checkouts[0])
         name = path.resolve().name
         return History(name, [Stop(c, side(f"{path}@{c}", f"{name}@{c[:10]}")) for c in commits], backwards, path)
-    wanted = [sides.exact_version(words.requirements[0]) if words.requirements else None for words in (old, new)]
-    if not (wanted[0] and wanted[1]) or sides.name_of(old.requirements[0]) != sides.name_of(new.requirements[0]):
+    wanted = [sides.exact_version(words.requirements[0]) for words in (old, new)]
+    if not (wanted[0] and wanted[1]):
         raise InputError(
             f"Cannot search between {only_good[0]} and {only_bad[0]}. "
             "Give two releases of one package, or two revisions of one checkout."
@@ -100,7 +108,9 @@ def between(step: Step) -> History:
 
 
 def _releases(package: str, good: str, bad: str, step: Step) -> list[tuple[Version, bool]]:
-    found = releases(package, Indexes.of(step.settings))
+    usual = Indexes.of(step.settings)
+    # An environment file may name an index of its own.
+    found = releases(package, carry(sides.parse(step.baseline.spec), usual, None).sources(usual))
     # torch has a build for each accelerator, and the search keeps to the one that was typed.
     local = good.partition("+")[2]
     yanked: dict[Version, bool] = {}

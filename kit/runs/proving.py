@@ -10,7 +10,8 @@ from kit.diagnose.edits import Edit
 from kit.diagnose.hunks import Hunk, hunks_of, may_run, meaning, with_hunks
 from kit.diagnose.leads import Lead, Leads, Unit
 from kit.model.findings import Attempt, Change, Proof
-from kit.runs.experiments import HELPS, Experiments, Outcome, Rigour
+from kit.runs.experiments import Experiments, Outcome, Rigour
+from kit.runs.fixes import HELPS
 from kit.runs.reducing import fewest
 
 # The part of the time that is kept for measuring the final copy.

@@ -11,13 +11,15 @@ from kit.base.errors import InputError
 from kit.bench import placement
 from kit.bench.sampling import Settled, has_verdict
 from kit.diagnose.explaining import Diagnosis
+from kit.diagnose.leads import Leads
 from kit.envs.preparing import Prepared, SideError, prepare
 from kit.model.comparison import Comparison, Failure, Which
+from kit.model.findings import Bisection
 from kit.model.front import spell
 from kit.model.plan import Case, Plan, Step
 from kit.model.result import Result
 from kit.model.workload import Region
-from kit.runs import completing, fixes, following, history, oversubscription, regions, store, trial
+from kit.runs import completing, fixes, following, history, narrowing, oversubscription, regions, store, trial
 from kit.runs.amending import Amender
 from kit.runs.experiments import Experiments
 from kit.runs.search import Search
@@ -115,9 +117,11 @@ class Runner:
         histories = {}
         for index, step in enumerate(self.plan.steps):
             placement.offered(step.settings.device)
-            if step.bisect:
+            if step.bisect and history.has_one(step):
                 histories[index] = history.between(step)
             step = self.plan.steps[index] = self._completed(step)
+            if step.bisect and index not in histories:
+                narrowing.check_ends(step, self.prepared)
             if not step.bisect:
                 with contextlib.suppress(SideError):
                     if self._placement(step).problem:
@@ -126,9 +130,7 @@ class Runner:
         slow: Region | None = None
         for index, step in enumerate(self.plan.steps):
             if step.bisect:
-                search = Search(step, histories[index], functools.partial(self.compare, index), self.prepared)
-                self.result.bisect = search.found
-                search.run()
+                self._search(index, step, histories.get(index))
             else:
                 # A fix is judged on the region that was slow.
                 step = step.model_copy(update={"region": slow}) if step.fixes else step
@@ -138,6 +140,25 @@ class Runner:
                     direct = {"baseline": self.plan.steps[bad.step].candidate, "role": "probe", "depth": "verdict"}
                     self.compare(index, step.model_copy(update=direct))
         self.result.complete = True
+
+    def _search(self, index: int, step: Step, between: history.History | None) -> None:
+        compare = functools.partial(self.compare, index)
+        if between:
+            self.result.bisect = Bisection(package=between.package, fixed=between.backwards)
+            Search(step, between, compare, self.prepared, self.result.bisect).run()
+        else:
+            search = narrowing.PackageSearch(step, compare, self.prepared, self._profile)
+            self.result.bisect = search.found
+            search.run()
+
+    def _profile(self, step: Step) -> Leads | None:
+        """Profile both sides, with no comparison stored."""
+        step = step.model_copy(update={"depth": "profile"})
+        unstored = self._new_comparison(step, "profile")
+        unstored.case, unstored.region = step.region.case if step.region else step.cases[0], step.region
+        with locks.machine():
+            diagnoses = trial.measure(step, self.prepared(step), self._device(step), [unstored], has_verdict)
+        return diagnoses["profile"].leads if diagnoses else None
 
     def _completed(self, step: Step) -> Step:
         try:
@@ -234,16 +255,19 @@ class Runner:
         return [self._comparison(step, index, case, tag) for case in step.cases]
 
     def _comparison(self, step: Step, index: int, case: Case, tag: str) -> Comparison:
-        key = digest(index, step.role, tag, step.baseline.label, step.candidate.label, case)
+        key = digest(index, step.role, tag, step.baseline.label, step.candidate.label, case, *step.candidate.only)
         if key not in self._known:
-            options = step.settings.model_dump(include={"metric", "margin", "ranks", "threads"})
-            options |= {"baseline": step.baseline.label, "candidate": step.candidate.label}
-            self._known[key] = Comparison(key=key, step=index, role=step.role, **options)
+            self._known[key] = self._new_comparison(step, key, index)
             self.result.comparisons.append(self._known[key])
         # A stored result may be a scrubbed one, and the workers need the real values.
         self._known[key].case = step.region.case if step.region else case
         self._known[key].region = step.region
         return self._known[key]
+
+    def _new_comparison(self, step: Step, key: str, index: int = 0) -> Comparison:
+        options = step.settings.model_dump(include={"metric", "margin", "ranks", "threads"})
+        options |= {"baseline": step.baseline.label, "candidate": step.candidate.label}
+        return Comparison(key=key, step=index, role=step.role, **options)
 
     def _note_environments(self, comparison: Comparison, prepared: dict[Which, Prepared]) -> None:
         keys = {which: side.key for which, side in prepared.items()}

@@ -30,7 +30,7 @@ def steps_for(workload: Workload, given: Sequence[SideSource], cases: Sequence[P
     accepted = Arguments(workload)
     converted = [accepted.convert(dict(case)) for case in cases]
     distinct = tuple({repr(sorted(case.items())): case for case in converted}.values())
-    old, *new = _told_apart([_side(side, accepted) for side in given])
+    old, *new = _told_apart(_shortened([_side(side, accepted) for side in given]))
     for side in (old, *new):
         for case in distinct:
             accepted.check_complete(case | side.params)
@@ -44,6 +44,14 @@ def _side(given: SideSource, accepted: Arguments) -> Side:
     side = given if isinstance(given, Side) else Side(given)
     sides.parse(side.spec)
     return Side(side.spec, side.label, accepted.convert(side.params))
+
+
+def _shortened(given: list[Side]) -> list[Side]:
+    labels = sides.short_labels([side.spec for side in given])
+    return [
+        Side(side.spec, side.label.replace(side.spec, label, 1), side.params)
+        for side, label in zip(given, labels, strict=True)
+    ]
 
 
 def _told_apart(given: list[Side]) -> list[Side]:

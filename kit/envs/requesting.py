@@ -1,0 +1,120 @@
+"""Turn a side's words, its file and the run's options into what the resolver is asked for."""
+
+import dataclasses
+import sys
+from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name, parse_wheel_filename
+
+from kit.base.errors import InputError, suggest
+from kit.envs import carrying, checkouts, host, pythons, uv
+from kit.envs.carrying import Carried
+from kit.envs.resolving import Request
+from kit.inputs.sides import Checkout, Words, exact_version, name_of
+from kit.model.plan import Step
+
+
+def request_for(side: Carried, rival: Carried, shared: Words, step: Step) -> Request | None:
+    """Return None for a side that runs on an interpreter as it is."""
+    words, settings = side.words, step.settings
+    installed = host.distributions()
+    if words.interpreter:
+        python, sources = pythons.inspect(words.interpreter), uv.Indexes.of(settings)
+        return Request(_lines(words, python, sources), (), python, sources) if words.names_packages else None
+    # Beside `host pkg==X`, the whole host would bring optional packages that the rival lacks.
+    mirrors = words.host and rival.words.host and rival.words.installs
+    if not (words.installs or shared.installs or mirrors):
+        return None
+    if words.host and not (words.installs or mirrors) and satisfies(installed, shared):
+        return None
+    sources = _sources(side, shared, step)
+    python = pythons.find(words.python or shared.python)
+    same_python = python.version.split(".")[:2] == [str(part) for part in sys.version_info[:2]]
+    demanded = tuple(canonicalize_name(name) for name in settings.borrow)
+    for name in demanded:
+        if name not in installed:
+            raise InputError(f"The host has no {name} to borrow. {suggest(name, installed)[:200]}")
+        if not same_python:
+            raise InputError(f"The host's {name} cannot be borrowed on Python {python.version}.")
+    _drop_unbuildable(side, python, sources)
+    own = _lines(words, python, sources)
+    named = {line.split(" @ ")[0] for line in own} | {name_of(r) for r in words.requirements}
+    # A lock's extras and groups are installed as far as the run asks for them.
+    asked = {*map(canonicalize_name, step.workload.modules()), *map(name_of, shared.requirements)}
+    listed = [r for r in (*side.requirements, *(r for r in side.optional if r.name in asked)) if r.name not in named]
+    extra = _lines(_without(shared, named | {r.name for r in listed}), python, sources)
+    # What both files have alike may be borrowed. What sets this one apart is the side's own.
+    common = [r for r in listed if r in (*rival.requirements, *rival.optional)]
+    own += tuple(str(r) for r in listed if r not in common)
+    extra += tuple(map(str, common))
+    if words.host:
+        mirrored = {name_of(r) for r in rival.words.requirements if mirrors} & installed.keys()
+        extra += tuple(sorted((used(step, installed) | mirrored) - named))
+    # As of a past day, today's torch would defeat the purpose.
+    offered = host.TORCH if same_python and (words.host or not settings.as_of) else ()
+    constraints = tuple(str(r) for r in side.optional if r.name not in named)
+    return Request(own, extra, python, sources, offered, demanded, words.host, constraints)
+
+
+def without_pins(request: Request, names: set[str]) -> Request:
+    """Leave these packages' releases to the resolver."""
+
+    def kept(lines: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(line for line in lines if "://" in line or name_of(Requirement(line)) not in names)
+
+    return dataclasses.replace(
+        request, own=kept(request.own), shared=kept(request.shared), constraints=kept(request.constraints)
+    )
+
+
+def _sources(side: Carried, shared: Words, step: Step) -> uv.Indexes:
+    # A build such as 2.0.1+cu118 comes from an index that may give no dates, where any date would rule it out.
+    wanted = (*side.words.requirements, *side.requirements, *shared.requirements)
+    labelled = [name_of(r) for r in wanted if "+" in (exact_version(r) or "")]
+    labelled += host.TORCH if "torch" in labelled else []
+    return dataclasses.replace(side.sources(uv.Indexes.of(step.settings)), undated=tuple(labelled))
+
+
+def _without(shared: Words, named: set[str]) -> Words:
+    """The side says which release, and a shared requirement may still say which extras."""
+    extras = [
+        f"{r.name}[{','.join(sorted(r.extras))}]" for r in shared.requirements if name_of(r) in named and r.extras
+    ]
+    others = [r for r in shared.requirements if name_of(r) not in named]
+    return dataclasses.replace(shared, requirements=[*others, *map(Requirement, extras)])
+
+
+def _drop_unbuildable(side: Carried, python: pythons.Interpreter, sources: uv.Indexes) -> None:
+    """An application often has only dependencies to install. If it can be built too, its modules can be imported."""
+    for project in list(filter(carrying.is_application, side.words.checkouts)):
+        try:
+            checkouts.wheel_from(project, python, sources)
+        except uv.InstallError:
+            side.words.checkouts.remove(project)
+            side.left_out["the project's own code"] = "it is not a package that can be built"
+
+
+def used(step: Step, installed: dict[str, host.Distribution]) -> set[str]:
+    """Return the installed packages that the workload imports."""
+    modules = step.workload.modules() - sys.stdlib_module_names
+    found = installed.keys() & map(canonicalize_name, modules)
+    if others := {module for module in modules if canonicalize_name(module) not in found}:
+        found |= {name for name, dist in installed.items() if others & host.top_modules(dist)}
+    return found
+
+
+def satisfies(installed: dict[str, host.Distribution], wanted: Words) -> bool:
+    return not (wanted.archives or wanted.checkouts or wanted.urls or wanted.python) and all(
+        name_of(r) in installed and host.fits(r, installed[name_of(r)]) for r in wanted.requirements
+    )
+
+
+def _lines(words: Words, python: pythons.Interpreter, sources: uv.Indexes) -> tuple[str, ...]:
+    local: list[Checkout | Path] = [*words.archives, *words.checkouts]
+    wheels = [checkouts.wheel_from(source, python, sources) for source in local]
+    try:
+        direct = [f"{parse_wheel_filename(wheel.name)[0]} @ {wheel.as_uri()}" for wheel in wheels]
+    except ValueError as error:
+        raise InputError(f"{error}. A wheel must keep the name that it was built with.") from None
+    return (*map(str, words.requirements), *direct, *words.urls)

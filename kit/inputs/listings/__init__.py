@@ -1,0 +1,1 @@
+"""Environment files: freezes, requirements, lock files and conda's listings."""

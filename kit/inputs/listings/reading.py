@@ -1,0 +1,96 @@
+"""Tell an environment file's kind by what it holds, and read it."""
+
+import json
+import re
+import tomllib
+from pathlib import Path
+
+from packaging.specifiers import SpecifierSet
+
+from kit.base.errors import InputError
+from kit.inputs import located_yaml
+from kit.inputs.listings import conda, locks
+from kit.inputs.listings.lines import LineReader
+from kit.inputs.listings.listing import Listing, Read
+
+MOST_BYTES = 16 << 20
+MOST_PACKAGES = 5000
+KINDS = (
+    "Give requirements, the output of pip freeze, pip list or conda list, "
+    "uv.lock, pylock.toml, poetry.lock or environment.yml."
+)
+_TOML = re.compile(r"^\s*(\[\[packages?\]\]|\[(project|metadata|tool\.[\w.]+)\]|lock-version\s*=)", re.MULTILINE)
+_YAML = re.compile(r"^\s*(name|channels|dependencies|version):(\s|$)", re.MULTILINE)
+
+
+def read_listing(path: Path, read: Read) -> Listing:
+    text = read(path)
+    try:
+        listing = _of_its_kind(text, path, LineReader(read))
+        SpecifierSet(listing.python)
+    except InputError:
+        raise
+    except (tomllib.TOMLDecodeError, json.JSONDecodeError) as error:
+        raise InputError(f"{path} is damaged: {error}.") from None
+    except KeyError as error:
+        raise InputError(f"{path} is damaged: an entry has no {error}.") from None
+    except (AttributeError, TypeError, ValueError) as error:
+        raise InputError(f"{path} is damaged: {str(error).splitlines()[0]}.") from None
+    if listing.size > MOST_PACKAGES:
+        raise InputError(f"{path} lists more than the limit of {MOST_PACKAGES:,} packages.")
+    return listing
+
+
+def _of_its_kind(text: str, path: Path, reader: LineReader) -> Listing:
+    if _TOML.search(text):
+        return _from_toml(text, path, reader)
+    if re.match(r"\s*(\{|\[\s*[{\]])", text):
+        return _from_json(text, path, reader)
+    if _YAML.search(text):
+        return _from_yaml(text, path, reader)
+    return reader.file(path, text)
+
+
+def _from_toml(text: str, path: Path, reader: LineReader) -> Listing:
+    lock = tomllib.loads(text)
+    if "lock-version" in lock:
+        return locks.from_pylock(lock, path)
+    if "python-versions" in lock.get("metadata", {}):
+        return locks.from_poetry(lock, path)
+    if "version" in lock and "requires-python" in lock:
+        return locks.from_uv(lock, text, path, reader)
+    if "project" in lock or "tool" in lock:
+        raise InputError(f"{path} describes a project. Give its folder, or its lock file.")
+    raise InputError(f"{path} is cut short, or is not a lock file that the kit reads. {KINDS}")
+
+
+def _from_json(text: str, path: Path, reader: LineReader) -> Listing:
+    """Both `pip list` and `conda list` can print JSON."""
+    rows = json.loads(text)
+    if not isinstance(rows, list):
+        raise InputError(f"{path} is not a list of packages. {KINDS}")
+    for row in rows:
+        rest = row.get("build_string") or row.get("editable_project_location", "")
+        try:
+            reader.row(row["name"], row["version"], rest, is_conda="build_string" in row)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+    return reader.listing
+
+
+def _from_yaml(text: str, path: Path, reader: LineReader) -> Listing:
+    entries = located_yaml.parse(text, str(path)).entries("an environment")
+    if "dependencies" not in entries:
+        raise InputError(f"{path} has no `dependencies:`. {KINDS}")
+    for item in entries["dependencies"][1].items():
+        sections = item.section("an entry of dependencies", ["pip"]) if item.pairs() else {}
+        for node in sections["pip"].items() if sections else [item]:
+            typed = node.text("a package")
+            try:
+                if sections:
+                    reader.line(typed, path)
+                else:
+                    conda.add_spec(reader.listing, typed)
+            except InputError as error:
+                raise node.error(str(error)) from None
+    return reader.listing

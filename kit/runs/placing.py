@@ -1,0 +1,103 @@
+"""Say whether a side that lies between a good end and a bad end has the regression."""
+
+import math
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple
+
+from kit.base.errors import InputError
+from kit.base.figures import times
+from kit.bench.series import Series
+from kit.bench.stats import Looks
+from kit.bench.verdicts import estimate, total_log_ratio
+from kit.model.comparison import Comparison
+from kit.model.plan import Step
+from kit.model.settings import ALPHA
+
+# With a bad end that ran out of time or memory there is no midpoint, so this much more of it is bad.
+OPEN_MIDDLE = 2.0
+# Below this ratio to the good end, a side with such outputs is taken to be broken.
+TOO_QUICK = {"different": 2 / 3, "unknown": 0.1}
+
+Compare = Callable[..., Comparison]
+
+
+class Placed(NamedTuple):
+    status: Literal["good", "bad", "skipped"]
+    comparison: Comparison | None = None
+    # False if the budget ended first, and it was placed by its estimate alone.
+    certain: bool = True
+    reason: str = ""
+
+    def fields(self) -> dict[str, Any]:
+        """Return what a search stores of it."""
+        figures = self.comparison.deciding.model_dump(include={"ratio", "low", "high"}) if self.comparison else {}
+        return {"status": self.status, "certain": self.certain, "reason": self.reason, **figures}
+
+
+def is_bad(comparison: Comparison) -> bool:
+    return comparison.verdict == "regressed" or gives_out(comparison)
+
+
+def gives_out(comparison: Comparison) -> bool:
+    """Running out of memory or time, where the good end does not, is bad rather than broken."""
+    failure = comparison.failure
+    return failure is not None and failure.side == "candidate" and failure.kind in ("memory", "timeout")
+
+
+def following(step: Step, ends: Comparison) -> Step:
+    """A search keeps to the region that changed most, and needs a long pair only if the ends did."""
+    looks_late = not ends.pairs or any(pair.long for pair in ends.pairs)
+    return step.model_copy(update={"region": ends.region, "looks_late": looks_late})
+
+
+def why_no_search(ends: Comparison) -> str:
+    return {
+        "failed": "An end could not be run, so there was no search.",
+        "inconclusive": "The two ends were not shown to differ, so there was no search.",
+    }.get(ends.verdict, "The two ends do not differ, so there was no search.")
+
+
+class Yardstick:
+    """A side is bad if it has more than `share` of the log slowdown between the `ends`."""
+
+    def __init__(self, ends: Comparison, judges_memory: bool, compare: Compare, share: float = 0.5) -> None:
+        self.ends, self.judges_memory, self.compare, self.share = ends, judges_memory, compare, share
+
+    def place(self, step: Step) -> Placed:
+        """Measure the step's candidate against the good end, until it is clear on which side of the line it lies."""
+        try:
+            probe = self.compare(step, settled=lambda each: self._is_beyond(each)[1])
+        except InputError as error:
+            return Placed("skipped", reason=str(error))
+        if probe.failure:
+            status: Literal["bad", "skipped"] = "bad" if gives_out(probe) else "skipped"
+            return Placed(status, reason=probe.failure.cause)
+        is_beyond, certain = self._is_beyond(probe)
+        if not is_beyond and (reason := self._reason_to_distrust(probe)):
+            return Placed("skipped", reason=reason)
+        return Placed("bad" if is_beyond else "good", probe, certain)
+
+    def _reason_to_distrust(self, probe: Comparison) -> str:
+        """A side that is quick because it skips the work says nothing about the slowdown."""
+        if probe.withheld:
+            return probe.alerts[0]
+        is_quick = (probe.ratio or 1) < TOO_QUICK.get(probe.outputs, 0)
+        if probe.outputs == "different" and (is_quick or self.ends.outputs == "same"):
+            return f"Its outputs differ from the good end's: {probe.outputs_detail}"
+        if is_quick:
+            return f"It has {times(probe.ratio)} the good end's figure, and its outputs cannot be checked."
+        return ""
+
+    def _is_beyond(self, probe: Comparison | Series) -> tuple[bool, bool]:
+        """Return whether it lies beyond the line, and whether that is certain."""
+        metric = probe.deciding
+        if not probe.pairs or metric.ratio is None:
+            return False, False
+        ran_out = self.ends.failure is not None and self.ends.failure.kind == "memory"
+        if self.ends.ratio is None and ran_out != self.judges_memory:
+            return False, True
+        line = self.ends.ratio**self.share if self.ends.ratio else OPEN_MIDDLE
+        if self.ends.deciding.basis == "mean":
+            total = estimate(probe.pairs, total_log_ratio, Looks(ALPHA, probe.horizon))
+            return total.centre > math.log(line), not total.low <= math.log(line) <= total.high
+        return metric.ratio > line, not (metric.low or 0) <= line <= (metric.high or math.inf)
