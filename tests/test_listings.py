@@ -27,6 +27,10 @@ FILES = {
         "(env) $ pip list\nPackage Version\n------- -------\nlib     1.0\ntoy     1.1\n\n"
         "[notice] A new release of pip is available: 23.2.1 -> 25.0\n"
     ),
+    "pip list -v": "Package Version Location Installer\nlib 1.0 /site-packages pip\ntoy 1.1 /site-packages conda\n",
+    "mamba json": json.dumps(
+        {"packages": [{"name": n, "version": v, "build_string": "h0_0"} for n, v in (("toy", "1.1"), ("lib", "1.0"))]}
+    ),
     "pip json": json.dumps([{"name": "toy", "version": "1.1"}, {"name": "lib", "version": "1.0"}]),
     "conda list": (
         "# packages in environment at /opt/conda:\n#\n# Name  Version  Build  Channel\n"

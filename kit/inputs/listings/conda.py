@@ -44,7 +44,7 @@ _ON_PYPI = {
     "python-tzdata": "tzdata",
     "python-xxhash": "xxhash",
 }
-# Without its build, only the name tells a C library or a tool. PyPI has unrelated packages under many of these names.
+# C libraries and tools. PyPI has unrelated packages under many of these names.
 _NOT_PYTHON = re.compile(
     r"_.*|lib(?!rosa|cst|clang$|tmux|sass$).*|(?:cuda|xorg|aws|font|fonts|gcc|gxx|gfortran|binutils|sysroot|r)[-_].*"
     r"|.*[-_](?:linux|osx|win)-\w+|.*-(?:mutex|openmp|compiler|cpp)|python[-_]abi|pytorch-cuda|cpuonly|cudatoolkit"
@@ -66,7 +66,9 @@ def add_spec(listing: Listing, spec: str) -> None:
     match = _SPEC.fullmatch(re.sub(r"([<>=!~,]) +", r"\1", spec))
     if not match:
         raise InputError(f"{spec[:80]!r} is not a conda package. Write it as name=version.")
-    add(listing, match["name"], match["version"], match["build"] or "")
+    version, build = match["version"], match["build"] or ""
+    is_exact = build and re.fullmatch(r"=[\w.]+", version)
+    add(listing, match["name"], f"={version}" if is_exact else version, build)
 
 
 def add(listing: Listing, name: str, version: str, build: str) -> None:
@@ -82,12 +84,9 @@ def add(listing: Listing, name: str, version: str, build: str) -> None:
 
 
 def _is_python_package(name: str, build: str) -> bool:
-    if canonicalize_name(name) in _ON_PYPI:
-        return True
-    # A Python package's build names the Python that it is for.
-    if build and "*" not in build:
-        return "py" in build and not name.startswith("_")
-    return not _NOT_PYTHON.fullmatch(name)
+    # Most Python packages name a Python in their build, and no other package does.
+    is_known = canonicalize_name(name) in _ON_PYPI or ("py" in build and not name.startswith("_"))
+    return is_known or not _NOT_PYTHON.fullmatch(name)
 
 
 def _requirement(name: str, version: str, typed: str) -> Requirement:

@@ -66,7 +66,7 @@ class LineReader:
         third = re.split(r"\s{2,}| (?=/)", rest)[0]
         if is_conda or re.match(r"[a-z]\w*_\w", third):
             conda.add(self.listing, name, f"=={version}", third.partition(" ")[0])
-        elif _PATH.match(third) and not third.endswith("-packages"):
+        elif _PATH.match(third) and not re.search(r"(site|dist)-packages", third):
             self.listing.paths.append(third)
         else:
             self.listing.requirements.append(_requirement(f"{name}=={version}"))

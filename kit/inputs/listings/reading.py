@@ -66,7 +66,8 @@ def _from_toml(text: str, path: Path, reader: LineReader) -> Listing:
 
 def _from_json(text: str, path: Path, reader: LineReader) -> Listing:
     """Both `pip list` and `conda list` can print JSON."""
-    rows = json.loads(text)
+    printed = json.loads(text)
+    rows = printed.get("packages") if isinstance(printed, dict) else printed
     if not isinstance(rows, list):
         raise InputError(f"{path} is not a list of packages. {KINDS}")
     for row in rows:
