@@ -73,7 +73,7 @@ def _from_json(text: str, path: Path, reader: LineReader) -> Listing:
     for row in rows:
         rest = row.get("build_string") or row.get("editable_project_location", "")
         try:
-            reader.row(row["name"], row["version"], rest, is_conda="build_string" in row)
+            reader.row(row["name"].strip(), row["version"].strip(), rest, is_conda="build_string" in row)
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
     return reader.listing
