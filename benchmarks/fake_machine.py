@@ -59,9 +59,11 @@ def sampled(
     noise: float = 0.02,
     start_seconds: float = 0.1,
     pair_seconds: float = 1,
+    claimed: float | None = None,
 ) -> tuple[list[Series], float]:
     """Run the real sampler on a fake clock. Return each case's series, and the time spent."""
     bench = Bench(rng, start_seconds, luck)
-    pairings = [Pairing(bench, ratio, noise, pair_seconds, Series()) for ratio in ratios]
+    claims = (("time", claimed),) if claimed else ()
+    pairings = [Pairing(bench, ratio, noise, pair_seconds, Series(claimed=claims)) for ratio in ratios]
     Sampler(pairings, budget, lambda _, measure: measure(), clock=lambda: bench.now).run()
     return [each.series for each in pairings], bench.now

@@ -183,6 +183,41 @@ def test_a_sweep_finds_what_was_planted_and_nothing_else(seed):
     assert found[0].deciding.pairs == sum(not pair.screening for pair in found[0].pairs) < len(found[0].pairs)
 
 
+def test_a_sweep_rules_out_a_large_change_in_every_case_before_it_settles_any():
+    found, _ = sampled(random.Random(0), [1] * 100, 280, noise=0.025, start_seconds=5, pair_seconds=0.5)
+    assert all(1 / 1.2 < each.deciding.low and each.deciding.high < 1.2 for each in found)
+
+
+def test_identical_sweeps_seldom_raise_an_alarm_and_a_real_change_is_seldom_missed():
+    alarms = missed = 0
+    for seed in range(40):
+        found, _ = sampled(random.Random(seed), [1.051] * 10 + [1] * 20, 150, noise=0.04, pair_seconds=0.5)
+        alarms += any(each.verdict in ("regressed", "improved") for each in found[10:])
+        missed += sum(each.verdict == "unchanged" for each in found[:10])
+    assert alarms == 0
+    assert missed <= 0.025 * 400
+
+
+def test_a_triage_begins_only_the_claims_that_it_can_decide():
+    found, spent = sampled(random.Random(0), [1] * 100, 280, start_seconds=5, pair_seconds=2, claimed=1.25)
+    begun = [each for each in found if each.pairs]
+    assert (len(begun) >= 24, spent <= 280) == (True, True)
+    assert all(each.deciding.high < 1.25 for each in begun)
+
+
+def test_a_true_claim_is_seldom_ruled_out():
+    found, _ = sampled(random.Random(0), [1.25] * 400, 4000, noise=0.08, claimed=1.25)
+    assert sum(each.deciding.high < 1.25 for each in found) <= 0.025 * 400
+
+
+def test_two_pairs_of_memory_rule_out_a_far_claim_and_raise_no_alarm():
+    for memory in ((1000, 1001), (1000, 2000)):
+        series = Series(metric="host_memory", claimed=(("host_memory", 0.3),))
+        for generation in range(2):
+            series.add(simulated.pair(random.Random(0), 1, generation=generation, memory=memory), "solo")
+        assert (series.verdict, series.open_claims()) == ("inconclusive", [])
+
+
 def test_warnings_say_what_to_do():
     comparison = simulated.decided(random.Random(7), 1)
     for pair in comparison.pairs:

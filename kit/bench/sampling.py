@@ -27,8 +27,13 @@ SCREEN_ABOVE = 8
 SCREENING_ROUNDS = ((0.0, 0.75), (0.6, 0.65), (1.0, 0.65))
 SCREENING_ALLOWANCE = 0.3
 SWEEP_ALLOWANCE = 1.0
-CASES_PER_VISIT = 8
-PAIRS_PER_VISIT = 12
+# If no case seems within reach of the time that is left, the nearest ones share it.
+FEWEST_PER_ROUND = 8
+# When new cases are taken on, time is kept for up to this many more pairs of each open one.
+KEPT_PAIRS = 6
+CONFIRMING_GENERATIONS = 20
+# To settle a case that seems to have changed is worth this many of the others.
+CHANGE_WORTH = 10
 
 Settled = Callable[[Series], bool]
 
@@ -70,11 +75,15 @@ class Sampler:
         return self.clock() - self.began
 
     def run(self) -> None:
-        if len(self.pairings) > SCREEN_ABOVE:
+        has_claims = any(pairing.series.claimed for pairing in self.pairings)
+        if len(self.pairings) > SCREEN_ABOVE and not has_claims:
             self._sweep()
             return
         for pairing in self.pairings:
             pairing.series.alpha = ALPHA / len(self.pairings)
+        if has_claims:
+            self._triage(self.budget or DEFAULT_BUDGET)
+            return
         while self._round(self.pairings, self._deadline, self._allowance()):
             pass
 
@@ -147,18 +156,56 @@ class Sampler:
         self.take(pairing, measure)
 
     def _sweep(self) -> None:
-        """Screen every case, confirm the suspects on fresh pairs, then spend what is left on the rest.
+        """Screen every case, confirm the suspects on fresh pairs, rule out a large change in the rest, and go on.
 
         Half of alpha is shared among the suspects, and half among all cases, so the sweep as a whole keeps alpha.
         """
         if any(pairing.series.alpha == ALPHA for pairing in self.pairings):
             self._screen()
-        ranked = sorted(self.pairings, key=lambda pairing: -abs(math.log(pairing.series.ratio or 1)))
-        suspects = [pairing for pairing in ranked if any(pair.screening for pair in pairing.series.pairs)]
-        self._visit(suspects, self.budget or self.spent + LONGEST_DEFAULT)
-        deadline = self.budget or self.spent + DEFAULT_BUDGET / 2
-        while self._visit(ranked, deadline):
+        suspects = [pairing for pairing in self.pairings if any(pair.screening for pair in pairing.series.pairs)]
+        self._confirm(suspects, self.budget or self.spent + LONGEST_DEFAULT)
+        deadline = self.budget or self.spent + self._time_for_the_rest()
+        for for_claims in (True, False):
+            while self._best_round(deadline, for_claims):
+                pass
+
+    def _confirm(self, suspects: Sequence[Pairing], deadline: float) -> None:
+        """One that lies near the margin could take all the time there is, so it waits its turn with the rest."""
+
+        def is_promising(series: Series) -> bool:
+            in_reach = series.generations + series.generations_to_go(False) <= CONFIRMING_GENERATIONS
+            return series.seems_changed and (in_reach or series.generations < 2 * FEWEST)
+
+        while promising := [each for each in suspects if self._wants(each) and is_promising(each.series)]:
+            if not self._round(self._affordable(promising, deadline, False), lambda: deadline, SWEEP_ALLOWANCE):
+                return
+
+    def _time_for_the_rest(self) -> float:
+        waiting = (pairing.series for pairing in self.pairings if self._wants(pairing))
+        generation = self.bench.start_seconds + sum(series.pair_seconds for series in waiting)
+        return min(LONGEST_DEFAULT, max(DEFAULT_BUDGET / 2, USUAL_GENERATIONS * generation))
+
+    def _triage(self, deadline: float) -> None:
+        """Claims need no screening. A case is begun only while there is time to decide it, and those before it."""
+        while self._take_on(deadline) | self._best_round(deadline, for_claims=True):
             pass
+        while self._best_round(deadline, for_claims=False):
+            pass
+
+    def _take_on(self, deadline: float) -> bool:
+        """The cheapest cases come first, so the next is taken to cost what the last one did."""
+        took, last = False, 0.0
+        for pairing in filter(self._wants, self.pairings):
+            if not pairing.series.pairs:
+                undecided = [each.series for each in self._waiting(for_claims=True)]
+                kept = sum(each.pair_seconds * min(KEPT_PAIRS, each.generations_to_go(True)) for each in undecided)
+                needed = last * pairing.series.generations_to_go(True) + KEPT_PAIRS * self.bench.start_seconds
+                if self.spent + kept + needed > deadline and any(each.series.pairs for each in self.pairings):
+                    break
+                self._one(pairing, SCREENING_ALLOWANCE, lambda: deadline)
+                took = True
+            last = pairing.series.pair_seconds or last
+        return took
 
     def _screen(self) -> None:
         for done, (bar, share) in enumerate(SCREENING_ROUNDS):
@@ -176,14 +223,27 @@ class Sampler:
             series.judge()
         self.bench.retire_parents()
 
-    def _visit(self, pairings: Sequence[Pairing], deadline: float) -> bool:
-        """Stay with a few cases at a time, which share each start: a little more for every case would settle none."""
-        waiting = [pairing for pairing in pairings if self._wants(pairing)]
-        measured = False
-        for start in range(0, len(waiting), CASES_PER_VISIT):
-            for _ in range(PAIRS_PER_VISIT):
-                measured |= self._round(waiting[start : start + CASES_PER_VISIT], lambda: deadline, SWEEP_ALLOWANCE)
-        return measured
+    def _waiting(self, for_claims: bool) -> list[Pairing]:
+        begun = [pairing for pairing in self.pairings if pairing.series.pairs and self._wants(pairing)]
+        return [pairing for pairing in begun if not for_claims or pairing.series.open_claims()]
+
+    def _best_round(self, deadline: float, for_claims: bool) -> bool:
+        """With `for_claims`, a case needs no verdict once the size that is claimed of it is ruled out."""
+        chosen = self._affordable(self._waiting(for_claims), deadline, for_claims)
+        return self._round(chosen, lambda: deadline, SCREENING_ALLOWANCE if for_claims else SWEEP_ALLOWANCE)
+
+    def _affordable(self, pairings: Sequence[Pairing], deadline: float, for_claims: bool) -> list[Pairing]:
+        """Return as many cases as the time left can settle: a little more for every case would settle none."""
+        to_go = {each: each.series.generations_to_go(for_claims) for each in pairings}
+        costs = {each: to_go[each] * each.series.pair_seconds for each in pairings}
+        ranked = sorted(pairings, key=lambda each: costs[each] / (CHANGE_WORTH if each.series.seems_changed else 1))
+        chosen, seconds, starts = [], 0.0, 0.0
+        for pairing in ranked:
+            more_starts = max(starts, to_go[pairing])
+            if self.spent + seconds + costs[pairing] + more_starts * self.bench.start_seconds <= deadline:
+                chosen.append(pairing)
+                seconds, starts = seconds + costs[pairing], more_starts
+        return chosen or ranked[:FEWEST_PER_ROUND]
 
 
 def _is_suspect(series: Series, bar: float = 1.0) -> bool:

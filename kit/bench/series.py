@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from kit.bench import verdicts
 from kit.bench.stats import FEWEST, Looks
 from kit.model.comparison import Method, Metric, Verdict
-from kit.model.plan import Case
+from kit.model.plan import Case, Claimed
 from kit.model.samples import Pair
 from kit.model.settings import ALPHA
 from kit.model.workload import Region
@@ -16,6 +16,10 @@ from kit.model.workload import Region
 RESERVE = 0.1
 MOST_GENERATIONS = 1000
 SHARP_SHARE = 0.2
+# Before a sweep tries for `unchanged`, it rules out a change of this size in every case.
+NOTABLE = 1.2
+# Memory hardly scatters, so this many pairs can rule out a claim that is far off. They can raise no alarm.
+FEWEST_FOR_MEMORY = 2
 
 
 @dataclass
@@ -23,6 +27,7 @@ class Series:
     case: Case = field(default_factory=dict)
     metric: str = "time"
     margin: float = 0.05
+    # This case's share of the chance of any false alarm in its run.
     alpha: float = ALPHA
     # How many generations the budget allows, and how often an undecided run was given another budget.
     horizon: int = FEWEST
@@ -33,6 +38,7 @@ class Series:
     closed: bool = False
     # The part of a script that the pairs are of.
     region: Region | None = None
+    claimed: tuple[Claimed, ...] = ()
 
     def __post_init__(self) -> None:
         self.judge()
@@ -48,12 +54,32 @@ class Series:
         self.judge()
 
     def judge(self) -> None:
-        self.metrics = verdicts.judge(self.pairs, self.margin, self.looks)
+        """Each interval holds for its own case. Among many cases, only an alarm must meet the stricter level."""
+        self.metrics = verdicts.judge(self.pairs, self.margin, self._own_looks)
+        alarms = [name for name, metric in self.metrics.items() if metric.verdict in ("regressed", "improved")]
+        if alarms and self.looks != self._own_looks:
+            strict = verdicts.judge(self.pairs, self.margin, self.looks)
+            for name in alarms:
+                own = self.metrics[name]
+                self.metrics[name] = strict[name] if strict[name].verdict == own.verdict else self._short_of_alarm(own)
+
+    def _short_of_alarm(self, metric: Metric) -> Metric:
+        limit = 1 + self.margin
+        reaching = {"low": limit} if metric.verdict == "regressed" else {"high": 1 / limit}
+        return metric.model_copy(update={"verdict": "inconclusive", **reaching})
 
     @property
     def looks(self) -> Looks:
+        return self._looks(self.alpha)
+
+    @property
+    def _own_looks(self) -> Looks:
+        is_of_memory = self.claimed and all(verdicts.UNITS.get(name) == "MiB" for name, _ in self.claimed)
+        return self._looks(ALPHA)._replace(fewest=FEWEST_FOR_MEMORY if is_of_memory else FEWEST)
+
+    def _looks(self, alpha: float) -> Looks:
         part = RESERVE / 2**self.extensions if self.extensions else 1 - RESERVE
-        return Looks(self.alpha * part, self.horizon)
+        return Looks(alpha * part, self.horizon)
 
     @property
     def deciding(self) -> Metric:
@@ -93,15 +119,53 @@ class Series:
     def _room(self) -> float:
         return abs(abs(math.log(self.ratio or 1)) - math.log1p(self.margin))
 
+    @property
+    def seems_changed(self) -> bool:
+        return abs(math.log(self.ratio or 1)) >= math.log1p(self.margin)
+
+    @property
+    def pair_seconds(self) -> float:
+        """What one more pair would cost, apart from a start of the parents that other cases share."""
+        is_alone = self.method in ("fresh", "solo")
+        return min((pair.seconds + pair.start_seconds * is_alone for pair in self.pairs[-2:]), default=0)
+
+    def open_claims(self) -> list[Claimed]:
+        """Return the changes that are neither ruled out nor settled by a verdict."""
+        notable = max(NOTABLE, 1 + self.margin)
+        claimed = self.claimed or ((self.metric, notable), (self.metric, 1 / notable))
+        metrics = ((name, ratio, self.metrics.get(name)) for name, ratio in claimed)
+        return [(n, r) for n, r, m in metrics if m and m.verdict == "inconclusive" and not verdicts.rules_out(m, r)]
+
+    def generations_to_go(self, for_claims: bool) -> float:
+        """Estimate how many more a verdict takes or, if that is sooner, ruling out the open claims."""
+        fewest = self._own_looks.fewest if for_claims else FEWEST
+        if self.generations < fewest or not (self.ratio and self.deciding.high):
+            return max(1, fewest + 1 - self.generations)
+        needed = self._generations_for_a_verdict(self.generations + 1)
+        rooms = [math.copysign(1, r - 1) * math.log(r / (self.metrics[n].ratio or 1)) for n, r in self.open_claims()]
+        if for_claims and rooms:
+            needed = min(needed, self._generations_for(min(rooms), self._own_looks, self.generations + 1))
+        return needed - self.generations
+
     def budget_to_settle(self) -> float | None:
         """Estimate the budget that a new run needs for a verdict, if the ratio is what it now seems to be."""
-        metric, now = self.deciding, self.generations
-        if now < FEWEST or not (metric.ratio and metric.high):
+        if self.generations < FEWEST or not (self.ratio and self.deciding.high):
             return 2 * FEWEST * self.generation_seconds if self.pairs else None
-        deviation = math.log(metric.high / metric.ratio) / self.looks.radius(1, now)
-        needed = math.ceil(1.5 * now)
+        needed = self._generations_for_a_verdict(math.ceil(1.5 * self.generations), slack=0.8)
+        return needed * self.generation_seconds if needed <= MOST_GENERATIONS else None
+
+    def _generations_for_a_verdict(self, least: int, slack: float = 1) -> float:
+        return self._generations_for(slack * self._room, self.looks if self.seems_changed else self._own_looks, least)
+
+    def _generations_for(self, radius: float, looks: Looks, least: int) -> float:
+        """Return how many in all would narrow the interval to this radius."""
+        metric = self.deciding
+        # An interval that was stretched to the margin still has its other end.
+        ends = (abs(math.log(end / (metric.ratio or 1))) for end in (metric.low, metric.high) if end)
+        deviation = min(ends) / self._own_looks.radius(1, max(2, self.generations))
+        needed = max(least, looks.fewest)
         while needed <= MOST_GENERATIONS:
-            if Looks(self.alpha, needed).radius(deviation, needed) < 0.8 * self._room:
-                return needed * self.generation_seconds
+            if looks._replace(horizon=max(needed, looks.horizon)).radius(deviation, needed) < radius:
+                return needed
             needed = math.ceil(1.25 * needed)
-        return None
+        return math.inf

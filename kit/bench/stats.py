@@ -38,12 +38,14 @@ class Looks(NamedTuple):
 
     alpha: float
     horizon: int
+    # The first look.
+    fewest: int = FEWEST
 
     def share(self, part: float) -> "Looks":
-        return Looks(self.alpha * part, self.horizon)
+        return self._replace(alpha=self.alpha * part)
 
     def radius(self, deviation: float, count: int) -> float:
-        alpha, first, last = self.alpha, FEWEST, max(self.horizon, count)
+        alpha, first, last = self.alpha, self.fewest, max(self.horizon, count, self.fewest)
         if count > EARLY:
             alpha, first = alpha * (1 - EARLY_SHARE), EARLY
         elif last > EARLY:
@@ -54,7 +56,7 @@ class Looks(NamedTuple):
 
 def interval(values: Sequence[float], looks: Looks) -> Interval:
     centre = statistics.fmean(values)
-    if len(values) < FEWEST:
+    if len(values) < looks.fewest:
         return Interval(centre, math.inf)
     deviation = math.sqrt(sum((value - centre) ** 2 for value in values) / (len(values) - 1))
     return Interval(centre, looks.radius(deviation, len(values)))

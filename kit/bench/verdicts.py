@@ -47,6 +47,11 @@ def judge(pairs: Sequence[Pair], margin: float, looks: Looks) -> dict[str, Metri
     return metrics
 
 
+def rules_out(metric: Metric, ratio: float) -> bool:
+    """Say whether the interval leaves no room for a change that way, of this size or larger."""
+    return (metric.high or math.inf) < ratio if ratio > 1 else (metric.low or 0) > ratio
+
+
 def by_generation(pairs: Sequence[Pair], figure: Callable[[Pair], float]) -> list[list[float]]:
     groups: dict[int, list[float]] = {}
     for pair in pairs:

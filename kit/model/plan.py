@@ -13,6 +13,8 @@ from kit.model.workload import Region, Workload
 # How far a step goes: one pair and a profile; a verdict; the outputs too; and a regression's cause too.
 Depth = Literal["profile", "verdict", "outputs", "cause"]
 Case = dict[str, Any]
+# A metric, and the ratio that someone says it has.
+Claimed = tuple[str, float]
 
 
 class LocalCopy(str):
@@ -41,6 +43,8 @@ class Step(BaseModel):
     elsewhere: dict[str, str] = {}
     # Whether a long pair looks for what only shows after many calls.
     looks_late: bool = Field(default=True, exclude=True)
+    # For each case, the claims that it is to decide. The budget goes to those first.
+    claimed: tuple[tuple[Claimed, ...], ...] = Field(default=(), exclude=True)
     # In a step that follows up what another found: the one region of the script to judge.
     region: Region | None = Field(default=None, exclude_if=lambda region: region is None)
 

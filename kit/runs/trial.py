@@ -99,6 +99,8 @@ def _series(comparison: Comparison, step: Step) -> Series:
         for field in ("case", "metric", "margin", "alpha", "horizon", "extensions", "method")
     }
     kept |= {"pairs": list(comparison.pairs), "closed": comparison.done, "region": step.region}
+    if step.claimed:
+        kept["claimed"] = step.claimed[step.cases.index(comparison.case)]
     if step.region or not step.workload.runs_whole or step.settings.metric != "time":
         return Series(**kept)
     known = [each.region for each in comparison.regions]
