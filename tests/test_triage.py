@@ -2,8 +2,10 @@ import json
 from types import SimpleNamespace
 
 import pytest
+import simulated
 from helpers import kit_command, stored, write
 
+from kit.report import pages
 from kit.model.comparison import Comparison, Metric
 from kit.model.result import TriagedClaim
 from kit.torchbench import labelling
@@ -16,12 +18,13 @@ Affected Tests:
 - yolov3, SGD, cuda, default: +15.00000%
 - test_eval[resnet18-cuda-eager]_gmem: -12.00000%
 - resnet50, SGD, cuda, foreach: +11.00000%
+- test_eval[resnet18-cuda-inductor]_latency: +30.00000%
 """
 
 
 def test_list_as_json():
     claims = json.loads(kit_command("triage", write("signal.txt", SIGNAL), "--list", "--json").stdout)
-    assert (claims[0]["test"], claims[0]["delta"], len(claims)) == ("squeezenet1_1, SGD, cuda, default", 0.4, 5)
+    assert (claims[0]["test"], claims[0]["delta"], len(claims)) == ("squeezenet1_1, SGD, cuda, default", 0.4, 6)
 
 
 def test_every_claim_gets_a_label():
@@ -31,10 +34,13 @@ def test_every_claim_gets_a_label():
     first, _, *rest = stored()["claims"]
     assert first["label"] in ("not reproduced", "inconclusive")
     assert [(claim["label"], claim["reason"]) for claim in rest] == [
-        ("not run", "the kit does not build this model"),
+        ("not run", "the kit does not build this model; --torchbench takes it from a checkout"),
         ("not run", "gmem needs a GPU"),
-        ("not run", "left out by the filters"),
+        ("not run", "left out by --skip resnet50"),
+        ("not run", "the kit runs models only in eager mode. It ran in the mode inductor."),
     ]
+    assert "about CUDA ran on the CPU instead" in done.stdout.partition("\n")[0]
+    assert "confirmed" not in done.stdout.partition("\n")[0]
     assert "cannot confirm or refute" in done.stdout
     assert "not the signal's own builds" in done.stdout
 
@@ -47,6 +53,9 @@ def test_every_claim_gets_a_label():
         (0.2, "unchanged", 0.99, 1.01, "not reproduced"),
         (0.2, "inconclusive", 0.8, 1.02, "not reproduced"),
         (-0.2, "inconclusive", 0.8, 1.02, "inconclusive"),
+        (0.25, "inconclusive", 0.9, 1.2, "not reproduced"),
+        (0.15, "inconclusive", 0.9, 1.2, "inconclusive"),
+        (-0.75, "inconclusive", 0.5, 2, "not reproduced"),
         (0.2, "inconclusive", None, None, "inconclusive"),
     ],
 )
@@ -74,3 +83,17 @@ def test_a_few_real_changes_among_screened_lines_are_no_common_shift():
     result = SimpleNamespace(main=comparisons)
     labelling.label_claims(result, SimpleNamespace(claims=claims), [("time", {"n": n}) for n in range(100)], "cpu")
     assert (result.notes, [claim.label for claim in result.claims].count("confirmed")) == ([], 10)
+
+
+def test_a_row_has_the_colour_of_what_was_measured(page):
+    result = simulated.result([{"n": 0}])
+    result.claims = [
+        TriagedClaim(test=test, delta=-0.3, label=label, measured=Metric(verdict=verdict, ratio=ratio))
+        for test, label, verdict, ratio in (("fast", "confirmed", "improved", 0.7), ("big", "contradicted", "regressed", 1.4))
+    ]
+    page.set_content(pages.page(result))
+    assert page.inner_text("h1").endswith("1 regressed here: big (1.40×).")
+    for test, is_red in (("fast", False), ("big", True)):
+        badges = page.locator(f"tr:has-text('{test}') .badge")
+        colours = badges.evaluate_all("all => all.map(each => getComputedStyle(each).color.match(/\\d+/g).map(Number))")
+        assert any(red > 2 * blue for red, _, blue in colours) == is_red

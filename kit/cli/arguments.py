@@ -89,7 +89,13 @@ def _triage(add: Add) -> None:
     add("--only", action="append", metavar="TEXT", help="only tests with all these words; repeat for alternatives")
     add("--skip", action="append", metavar="TEXT", help="leave out tests with all these words")
     add("--min-delta", metavar="PERCENT", help="leave out smaller claims")
-    add("--batch-size", type=int, metavar="N", help="for model tests (default: TorchBench's, or 2 on a CPU)")
+    add("--torchbench", metavar="DIR", help="a TorchBench checkout to take the models from")
+    add(
+        "--batch-size",
+        type=int,
+        metavar="N",
+        help="for model tests that name none (default: TorchBench's, or 2 on a CPU)",
+    )
     _options(
         add,
         (name for name in OPTIONS if name not in ("metric", "ranks", "lines", "replace", "once", "explain", "proof")),

@@ -95,12 +95,20 @@ def triage(signal: list[str], only_list: bool, as_json: bool, check: bool, **opt
     found = read_signal([Path(path) for path in signal])
     wanted = triaging.Filter.of(options["only"], options["skip"], options["min_delta"])
     claims = [claim for claim in found.claims if wanted.keeps(claim)]
+    releases = options["baseline"] or "host", options["version"] or "host"
+    settings = {name: options[name] for name in OPTIONS if options.get(name) is not None}
+    models = triaging.examined(claims, options["torchbench"], *releases, options["python"], **settings)
+    lacking = [triaging.why_not_built(claim, models) for claim in claims]
     if as_json:
-        print(json.dumps([vars(claim) | {"built": triaging.is_built(claim)} for claim in claims], indent=1))
+        print(json.dumps([vars(c) | {"built": not why} for c, why in zip(claims, lacking, strict=True)], indent=1))
     else:
-        rows = [[c.test, "?" if c.delta is None else f"{c.delta:+.1%}", c.note] for c in claims]
+        rows = [
+            [c.test, "?" if c.delta is None else f"{c.delta:+.1%}", c.note or (why if models else "")]
+            for c, why in zip(claims, lacking, strict=True)
+        ]
         print(printable("\n".join(columns(rows))))
-        print(f"{len(claims)} claims, of which {sum(map(triaging.is_built, claims))} name a model that the kit builds.")
+        builders = "the kit or the checkout builds" if models else "the kit builds"
+        print(f"{len(claims)} claims, of which {lacking.count('')} name a model that {builders}.")
     for note in triaging.about_signal(found):
         print(printable(f"Note: {note}"), file=sys.stderr)
     return 0

@@ -84,6 +84,8 @@ class Result(BaseModel):
     comparisons: list[Comparison] = []
     bisect: Bisection | None = None
     claims: list[TriagedClaim] = []
+    # For a triage, what the signal says of itself: its `issue`, and the commits and versions of its two builds.
+    signal: dict[str, str] = Field(default={}, exclude_if=lambda facts: not facts)
     cells: list[CellRecord] = []
     # A notebook's own sections, by name.
     sections: dict[str, list[Section]] = {}

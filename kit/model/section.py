@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from kit.model.comparison import Comparison
 
@@ -40,6 +40,8 @@ class Section(BaseModel):
     comparisons: dict[str, Comparison] = {}
     table: Table | None = None
     remarks: list[str] = []
+    # An https address, shown as a link.
+    link: str = Field(default="", pattern=r"^(https://\S+)?$", exclude_if=lambda link: not link)
     # For the first screen: the answer to "What to do", and a headline in place of the verdict's.
     advice: str = ""
     headline: str = ""

@@ -87,7 +87,8 @@ def uv_line(result: Result, comparison: Comparison, step: Step, which: Which) ->
     words += [f"--exclude-newer-package={name}=false" for name in labelled]
     words += [word for name in wanted for word in ("--with", _pin(own, name))]
     threads = [f"OMP_NUM_THREADS={step.settings.threads}"] if step.settings.threads else []
-    command = shlex.join([*words, "python", "repro.py", *([json.dumps(side.params)] if side.params else [])])
+    params = (comparison.case if len(step.cases) > 1 else {}) | side.params
+    command = shlex.join([*words, "python", "repro.py", *([json.dumps(params)] if params else [])])
     return " ".join([*threads, *_variables(side.spec), command])
 
 
@@ -110,6 +111,8 @@ def script(result: Result, comparison: Comparison, step: Step) -> str:
         "ONCE": step.settings.once or workload.runs_whole,
         "RANKS": comparison.ranks,
     }
+    if len(step.cases) > 1:
+        lines.append("The last word is the case. Any other of results.csv can take its place.")
     header = "".join(f"#   {part}\n" for line in lines for part in line.splitlines())
     settings = "".join(f"{name} = {pprint.pformat(value)}\n" for name, value in values.items())
     files = "".join(f"    {name!r}: {_literal(source)},\n" for name, source in sources.items())

@@ -22,6 +22,8 @@ class Claim:
     backend: str | None = None
     # Why there is no delta, or any doubt about the reading.
     note: str = ""
+    # Only if the test's name gives one.
+    batch_size: int | None = None
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,8 @@ class Signal:
     version: str | None = None
     baseline_commit: str | None = None
     commit: str | None = None
+    # The address of its issue, if the text shows it.
+    issue: str | None = None
 
 
 def unread_line(number: int, text: str, reason: str) -> str:

@@ -74,7 +74,7 @@ def _model(key: str) -> Claim | None:
         backend = (match["backend"] or "eager").lower()
         if backend in ("eager", "jit"):
             return replace(claim, backend=backend)
-        return noted(replace(claim, backend=None), f"The backend {backend} is not understood.")
+        return noted(replace(claim, backend=None), f"It ran in the mode {backend}.")
     if match := _CPU.fullmatch(key):
         return _model_claim(match["model"], match["mode"], "cpu", match["metric"])
     return None
@@ -87,8 +87,10 @@ def _test_bench(key: str) -> Claim | None:
     if not all(re.fullmatch(r"[\w.:-]+", fields.get(name, "")) for name in ("model", "device", "metric")):
         return None
     claim = _model_claim(fields["model"], fields["test"], fields["device"], fields["metric"])
-    if fields.get("bs", "None") != "None":
-        claim = noted(claim, f"It ran at batch size {fields['bs']}.")
+    if (size := fields.get("bs", "None")) != "None":
+        if not re.fullmatch(r"[1-9][0-9]{0,8}", size):
+            return None
+        claim = noted(replace(claim, batch_size=int(size)), f"It ran at batch size {size}.")
     if fields.get("extra_args", "[]") != "[]":
         # These can select a compiler or a precision, so the run cannot be called eager.
         claim = noted(replace(claim, backend=None), f"It ran with the arguments {fields['extra_args']}.")

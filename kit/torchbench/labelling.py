@@ -4,8 +4,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+from kit.bench.verdicts import rules_out
 from kit.model.comparison import Comparison
 from kit.model.result import Result, TriagedClaim
+from kit.torchbench import grid
 from kit.torchbench.claims import Claim, Signal
 
 # The deciding metric and the case that test a claim, or the reason why nothing does.
@@ -13,6 +15,10 @@ Route = tuple[str, dict[str, Any]] | str
 
 _MEASURED_AS = {"latency": "time", "compile_time": "first_call"}
 FEWEST_FOR_SHIFT = 10
+
+
+def measured_as(metric: str | None) -> str:
+    return _MEASURED_AS.get(metric or "", metric or "")
 
 
 def label_claims(result: Result, signal: Signal, routes: Sequence[Route], device: str) -> None:
@@ -24,8 +30,8 @@ def label_claims(result: Result, signal: Signal, routes: Sequence[Route], device
             entry.reason = route
         else:
             _label(entry, measured.get((route[0], repr(sorted(route[1].items())))))
-            if entry.measured and claim.device not in (None, device):
-                entry.reason = f"measured on the {device.upper()}, not {str(claim.device).upper()}"
+            if entry.measured:
+                entry.reason = "; ".join(filter(None, [entry.reason, _unlike(claim, device)]))
         result.claims.append(entry)
     # A line that did not clearly move still counts among all lines, or a few real changes would look universal.
     changes = [
@@ -36,6 +42,18 @@ def label_claims(result: Result, signal: Signal, routes: Sequence[Route], device
     result.notes = common_shifts(changes, "measurements")
 
 
+def is_elsewhere(claim: Claim, device: str) -> bool:
+    return claim.device is not None and claim.device.partition(":")[0] != device
+
+
+def _unlike(claim: Claim, device: str) -> str:
+    if not is_elsewhere(claim, device):
+        return ""
+    where = f"measured on the {device.upper()}, not {str(claim.device).upper()}"
+    there, here = (grid.implementation(claim.flags or "", each) for each in (str(claim.device), device))
+    return f"{where}, so with the {here} code, not {there}" if claim.flags and here != there else where
+
+
 def _label(entry: TriagedClaim, comparison: Comparison | None) -> None:
     if comparison is not None and comparison.failure:
         entry.reason = comparison.failure.cause
@@ -43,19 +61,23 @@ def _label(entry: TriagedClaim, comparison: Comparison | None) -> None:
     if comparison is not None and comparison.withheld:
         entry.label, entry.reason = "inconclusive", comparison.alerts[0]
         return
-    name = _MEASURED_AS.get(entry.metric or "", entry.metric or "")
-    metric = comparison.metrics.get(name) if comparison else None
+    metric = comparison.metrics.get(measured_as(entry.metric)) if comparison else None
     if comparison is None or metric is None:
         entry.reason = "the budget ended first" if not (comparison and comparison.pairs) else "it could not be read"
         return
     entry.measured = metric
     worse, limit = (entry.delta or 0) > 0, 1 + comparison.margin
+    size_is_out = rules_out(metric, 1 + (entry.delta or 0))
     if metric.verdict in ("regressed", "improved"):
         entry.label = "confirmed" if worse == (metric.verdict == "regressed") else "contradicted"
+        entry.reason = "smaller than claimed" if size_is_out and entry.label == "confirmed" else ""
+    # No need to know that nothing changed: it is enough that nothing changed the claimed way.
+    elif metric.verdict == "unchanged" or rules_out(metric, limit if worse else 1 / limit):
+        entry.label = "not reproduced"
+    elif size_is_out:
+        entry.label, entry.reason = "not reproduced", "the claimed size is ruled out, though not a smaller change"
     else:
-        # No need to know that nothing changed: it is enough that nothing changed the claimed way.
-        ruled_out = (metric.high or limit) < limit if worse else (metric.low or 0) > 1 / limit
-        entry.label = "not reproduced" if metric.verdict == "unchanged" or ruled_out else "inconclusive"
+        entry.label = "inconclusive"
 
 
 def common_shifts(changes: Sequence[tuple[Claim, float]], source: str) -> list[str]:

@@ -18,6 +18,9 @@ SIZE_LIMIT = 8 * 2**20
 
 _REGRESSION = re.compile(r"""(?:^|[{,])[ \t]{0,40}["']?(?:details|control_env)["']? ?:""", re.MULTILINE)
 _ISSUE = re.compile(r"affected tests|bisection result|result json|torchbench ci has", re.IGNORECASE)
+ISSUES = "https://github.com/pytorch/benchmark/issues/"
+# A copied page has the number after the title.
+_ISSUE_NUMBER = re.compile(rf"(?:Signal Detected.{{0,200}} #|^{re.escape(ISSUES)})([0-9]{{1,7}})\s*$", re.MULTILINE)
 
 
 def read_signal(paths: Sequence[Path]) -> Signal:
@@ -33,7 +36,8 @@ def read_signal(paths: Sequence[Path]) -> Signal:
         notes.append(f"Tests that are listed more than once: {len(repeated)}, starting with {repeated[0]}.")
     if not signal.claims and not signal.unread:
         notes.append("The signal lists no affected tests.")
-    return replace(signal, notes=tuple(notes))
+    named = _ISSUE_NUMBER.search(files[0][1])
+    return replace(signal, notes=tuple(notes), issue=f"{ISSUES}{named[1]}" if named else None)
 
 
 def _read_one(path: Path, text: str) -> Signal:

@@ -7,40 +7,85 @@ from collections.abc import Iterator
 from typing import get_args
 
 from kit.base.figures import count, listed, span, times
-from kit.model.comparison import SIDES, Comparison, Metric, Which
-from kit.model.result import Label, Result
+from kit.model.comparison import SIDES, Comparison, Metric, Verdict, Which
+from kit.model.result import Label, Result, TriagedClaim
 from kit.model.section import Columns, Plot, Section, Table
 from kit.report.answers import sentence
 from kit.report.exports import as_csv
 from kit.report.view import MOST_DETAILED, MOST_ROWS
+from kit.torchbench.keys import read_claim
+from kit.torchbench.labelling import is_elsewhere
 
 LABELS = get_args(Label)
-COLUMNS: Columns = {"Test": "text", "Label": "label", "Claimed": "figure", "Measured": "figure", "Interval": "detail"}
+COLUMNS: Columns = {
+    "Test": "text",
+    "Label": "label",
+    "Here": "label",
+    "Claimed": "figure",
+    "Measured": "figure",
+    "Interval": "detail",
+}
 MOST_PLOTTED = 3000
+SIGNAL_FILE = "claimed.txt"
 _UNMEASURED = Metric(verdict="inconclusive")
 
 
 def verdict(result: Result) -> Section | None:
     if not result.claims:
         return None
-    counts = Counter(claim.label for claim in result.claims)
-    parts = [f"{counts[label]:,} {label}" for label in LABELS if counts[label] or label == "confirmed"]
-    points: dict[str, list[tuple[float, float]]] = {label: [] for label in LABELS}
+    # In the order of the plot's colours.
+    points: dict[str, list[tuple[float, float]]] = {word: [] for word in get_args(Verdict)}
     for claim in result.claims[:MOST_PLOTTED]:
         if claim.measured and claim.measured.ratio:
-            points[claim.label].append((max(0.01, 1 + (claim.delta or 0)), claim.measured.ratio))
-    caption = "A claim that holds lies on the dotted line. The grey bands are the margin."
+            points[claim.measured.verdict].append((max(0.01, 1 + (claim.delta or 0)), claim.measured.ratio))
+    caption = (
+        "Colours say what was measured. A claim that holds lies on the dotted line. The grey bands are the margin."
+    )
     plot = Plot(kind="ratios", x="claimed", y="measured", series=points, caption=caption)
-    return Section(headline=f"Of {count(len(result.claims), 'claim')}: {listed(parts, 5)}.", plot=plot)
+    headline = f"{_tally(result)} {_regressions(result.claims)}".strip()
+    return Section(headline=headline, link=result.signal.get("issue", ""), plot=plot)
+
+
+def _tally(result: Result) -> str:
+    """A run on another device confirms nothing, so it says only what happens there."""
+    counts = Counter(claim.label for claim in result.claims)
+    measured = [read_claim(claim.test) for claim in result.claims if claim.measured]
+    device = next((each.device for each in result.main if each.pairs), "")
+    elsewhere = sorted({str(claim.device).upper() for claim in measured if is_elsewhere(claim, device)})
+    if not elsewhere:
+        parts = [f"{counts[label]:,} {label}" for label in LABELS if counts[label] or label == "confirmed"]
+        return f"Of {count(len(result.claims), 'claim')}: {listed(parts, 5)}."
+    words = {
+        "confirmed": "moved the claimed way",
+        "contradicted": "moved the other way",
+        "not reproduced": "did not move as claimed",
+        "inconclusive": "stayed inconclusive",
+    }
+    parts = [f"{counts[label]:,} {words[label]}" for label in LABELS if label in words and counts[label]]
+    ran = f"{len(result.claims) - counts['not run']:,} of {count(len(result.claims), 'claim')}"
+    return f"{ran} about {listed(elsewhere)} ran on the {device.upper()} instead: {listed(parts)}."
+
+
+def _regressions(claims: list[TriagedClaim]) -> str:
+    worse = [(c.measured.ratio or 1, c.test) for c in claims if c.measured and c.measured.verdict == "regressed"]
+    if not worse:
+        return "None regressed here." if any(claim.measured for claim in claims) else ""
+    ratio, test = max(worse)
+    return f"{len(worse):,} regressed here{', most of all' if worse[1:] else ':'} {test:.100} ({times(ratio)})."
 
 
 def sweep(result: Result) -> Section | None:
+    def place(claim: TriagedClaim) -> tuple[float, int, float]:
+        regression = claim.measured.ratio if claim.measured and claim.measured.verdict == "regressed" else 0
+        return -(regression or 0), LABELS.index(claim.label), -abs(claim.delta or 0)
+
     rows = []
-    for claim in sorted(result.claims, key=lambda c: (LABELS.index(c.label), -abs(c.delta or 0)))[:MOST_ROWS]:
+    for claim in sorted(result.claims, key=place)[:MOST_ROWS]:
         claimed, measured = None if claim.delta is None else 1 + claim.delta, claim.measured or _UNMEASURED
-        name = f"{claim.test:.200}\n{claim.reason:.200}"
-        rows.append([name, claim.label, times(claimed), times(measured.ratio), span(measured)])
-    return Section(title="Every claim", table=Table(columns=COLUMNS, rows=rows)) if rows else None
+        name, moved = f"{claim.test:.200}\n{claim.reason:.300}", measured.verdict
+        here = moved if claim.measured and moved != "inconclusive" else ""
+        rows.append([name, claim.label, here, times(claimed), times(measured.ratio), span(measured)])
+    return Section(title="Every claim, regressions first", table=Table(columns=COLUMNS, rows=rows)) if rows else None
 
 
 def implementations(result: Result) -> Iterator[Section]:
@@ -85,7 +130,17 @@ def files(result: Result) -> dict[str, str]:
         for claim in result.claims
     ]
     found["claims.csv"] = as_csv(claims) if claims else None
+    found[SIGNAL_FILE] = _as_signal(result) if claims else None
     return {name: text for name, text in found.items() if text}
+
+
+def _as_signal(result: Result) -> str:
+    """Write the claims out again, so that the report is all that it takes to repeat the run."""
+    heads = {"baseline_commit": "Control PyTorch commit", "commit": "Treatment PyTorch commit"}
+    heads |= {"baseline_version": "Control PyTorch version", "version": "Treatment PyTorch version"}
+    lines = [result.signal.get("issue", ""), *(f"{heads[k]}: {v}" for k, v in result.signal.items() if k in heads)]
+    claims = [f"- {c.test}: {100 * c.delta:+.5f}%" for c in result.claims if c.delta is not None]
+    return "\n".join([*lines, "Affected Tests:", *claims]).lstrip() + "\n"
 
 
 def _metrics_file(result: Result, which: Which) -> str | None:

@@ -11,6 +11,7 @@ from packaging.version import Version
 
 from kit.api import plan
 from kit.base.errors import InputError, RunError, suggest
+from kit.base.figures import listed
 from kit.envs import host
 from kit.envs.releases import release, releases
 from kit.envs.uv import Indexes
@@ -19,7 +20,8 @@ from kit.model.plan import Plan
 from kit.model.settings import Settings
 from kit.model.side import Side
 from kit.model.workload import Workload
-from kit.torchbench import grid
+from kit.report.watchers import watched
+from kit.torchbench import checkout, grid
 from kit.torchbench.workloads.tb_catalog import MODELS
 
 WORKLOADS = Path(__file__).with_name("workloads")
@@ -46,6 +48,70 @@ def workload(name: str, models: Sequence[str], step: Step | None = None) -> Work
         if ":" in model:
             files |= scripts.local_sources(Path.cwd(), f"import {model.partition(':')[0]}")
     return shipped.model_copy(update={"path": None, "neighbours": files})
+
+
+def model_names(torchbench: str = "") -> list[str]:
+    """Return the models that the kit builds, and those of a TorchBench checkout."""
+    return list(MODELS | (checkout.models(checkout.locate(torchbench)) if torchbench else {}))
+
+
+def examined(
+    torchbench: str,
+    baseline: str | float,
+    version: str | float,
+    models: Sequence[str],
+    python: str = "",
+    **options: Any,
+) -> checkout.Found:
+    """Try these models of a checkout on the two releases."""
+    sides, fitting = torch_sides(baseline, version, models, python)
+    params = {"model": "", "optimizer": ""}
+    trial = plan(workload("optimizer_step", []), *sides, params=params, **_merged(fitting, _about_packages(options)))
+    with watched():
+        return checkout.examine(checkout.locate(torchbench), models, trial.steps[0])
+
+
+def _about_packages(options: dict[str, Any]) -> dict[str, Any]:
+    names = ("requirements", "borrow", "as_of", "index", "wheelhouse", "device")
+    return {name: options[name] for name in names if name in options}
+
+
+def _plan(
+    name: str,
+    releases: tuple[str | float, str | float],
+    models: Sequence[str],
+    python: str,
+    options: dict[str, Any],
+    sides: Callable[[list[Side]], list[Side]] = list,
+    variables: Sequence[str] = ("", ""),
+) -> Plan:
+    """`options` may have a notebook's `step`, and `torchbench`: a checkout's folder, or what was found in it."""
+    own, fitting = torch_sides(*releases, models, python, variables)
+    timed, found = workload(name, models, options.pop("step", None)), options.pop("torchbench", None)
+    if found and not isinstance(found, checkout.Found):
+        found = examined(found, *releases, models, python, **options)
+    built = [model for model in models if not (found and model in found.shapes)]
+    notes = [*(simplifications(built) if name == "model_step" else []), *options.pop("notes", [])]
+    if found:
+        timed = timed.model_copy(update={"neighbours": timed.neighbours | {"tb_found.py": _as_source(found, models)}})
+        fitting["requirements"] += [shlex.quote(line) if " " in line else line for line in found.requirements]
+        notes = [*_about_checkout(found, models), *notes]
+    return plan(timed, *sides(own), notes=notes, **_merged(fitting, options))
+
+
+def _as_source(found: checkout.Found, models: Sequence[str]) -> str:
+    shapes = {model: found.shapes[model] for model in models if model in found.shapes}
+    reasons = {model: found.reasons[model] for model in models if model in found.reasons and model not in MODELS}
+    return f"FOLDER = {str(found.folder)!r}\nSHAPES = {shapes!r}\nREASONS = {reasons!r}\n"
+
+
+def _about_checkout(found: checkout.Found, models: Sequence[str]) -> list[str]:
+    commit = found.commit()
+    notes = [f"The models are those of a TorchBench checkout{f' at commit {commit[:10]}' if commit else ''}."]
+    if own := [model for model in dict.fromkeys(models) if model in MODELS and model not in found.shapes]:
+        why = f" {own[0]}: {found.reasons[own[0]]}" if own[0] in found.reasons else ""
+        notes.append(f"The checkout cannot build {listed(own, 40)} here, so the kit's own stand in.{why}")
+    return notes
 
 
 def _chosen(names: Sequence[str], known: Sequence[str], noun: str) -> list[str]:
@@ -107,7 +173,7 @@ def simplifications(models: Sequence[str]) -> list[str]:
 
 
 def optimizer_cases(
-    models: Sequence[str], optimizers: Sequence[str], flags: Sequence[str], pt2: Sequence[str]
+    models: Sequence[str], optimizers: Sequence[str], flags: Sequence[str], pt2: Sequence[str], torchbench: str = ""
 ) -> list[Case]:
     """`pt2` names the optimizers whose cases also run compiled."""
     names = list(grid.OPTIMIZERS)
@@ -116,7 +182,7 @@ def optimizer_cases(
     return [
         {"model": model, "optimizer": optimizer, "flags": prefix + label}
         for prefix in ("", grid.COMPILED)
-        for model in _chosen(models, list(MODELS), "model")
+        for model in _chosen(models, model_names(torchbench), "model")
         for optimizer in _chosen(optimizers, names, "optimizer")
         for label in grid.OPTIMIZERS[optimizer]
         if label in labels and (not prefix or optimizer in compiled)
@@ -127,21 +193,19 @@ def optimizer_sweep(
     baseline: str | float, version: str | float, cases: Sequence[Case], python: str = "", **options: Any
 ) -> Plan:
     models = [case["model"] for case in cases]
-    sides, fitting = torch_sides(baseline, version, models, python)
-    return plan(
-        workload("optimizer_step", models, options.pop("step", None)), *sides, cases=cases, **_merged(fitting, options)
-    )
+    return _plan("optimizer_step", (baseline, version), models, python, options | {"cases": cases})
 
 
 def implementations(
     baseline: str | float, version: str | float, model: str, optimizer: str, python: str = "", **options: Any
 ) -> Plan:
     """Compare the ways to run one optimizer, within the release under test."""
-    (_, side), fitting = torch_sides(baseline, version, [model], python)
-    sides = [Side(side.spec, label, {"flags": flags}) for label, flags in IMPLEMENTATIONS.items()]
-    params = {"model": model, "optimizer": optimizer}
-    timed = workload("optimizer_step", [model], options.pop("step", None))
-    return plan(timed, *sides, params=params, role="implementation", **_merged(fitting, options))
+
+    def sides(both: list[Side]) -> list[Side]:
+        return [Side(both[1].spec, label, {"flags": flags}) for label, flags in IMPLEMENTATIONS.items()]
+
+    options |= {"params": {"model": model, "optimizer": optimizer}, "role": "implementation"}
+    return _plan("optimizer_step", (baseline, version), [model], python, options, sides)
 
 
 def own_step(
@@ -154,17 +218,21 @@ def own_step(
     **options: Any,
 ) -> Plan:
     """Compare a notebook's `step` with the same when its argument `plain` is true, within the release under test."""
-    (_, side), fitting = torch_sides(baseline, version, [model], python)
-    sides = Side(side.spec, "the plain step", {"plain": True}), Side(side.spec, "your step", {"plain": False})
-    params = {"model": model, "optimizer": optimizer, "flags": "default"}
-    timed = workload("optimizer_step", [model], step)
-    return plan(timed, *sides, params=params, role="change", **_merged(fitting, options))
+
+    def sides(both: list[Side]) -> list[Side]:
+        return [
+            Side(both[1].spec, "the plain step", {"plain": True}),
+            Side(both[1].spec, "your step", {"plain": False}),
+        ]
+
+    options |= {"params": {"model": model, "optimizer": optimizer, "flags": "default"}, "role": "change", "step": step}
+    return _plan("optimizer_step", (baseline, version), [model], python, options, sides)
 
 
-def model_cases(models: Sequence[str], tests: Sequence[str], batch_size: int) -> list[Case]:
+def model_cases(models: Sequence[str], tests: Sequence[str], batch_size: int, torchbench: str = "") -> list[Case]:
     return [
         {"model": model, "test": test, "batch_size": 0 if ":" in model else batch_size}
-        for model in _chosen(models, list(MODELS), "model")
+        for model in _chosen(models, model_names(torchbench), "model")
         for test in _chosen(tests, ["train", "eval"], "test")
     ]
 
@@ -178,16 +246,13 @@ def model_sweep(
     **options: Any,
 ) -> Plan:
     models = [case["model"] for case in cases]
-    sides, fitting = torch_sides(baseline, version, models, python, variables)
-    notes = simplifications(models)
-    notes += [f"The batch size is {n}, not TorchBench's." for n in {case["batch_size"] for case in cases} if n]
-    return plan(
-        workload("model_step", models, options.pop("step", None)),
-        *sides,
-        cases=cases,
-        notes=notes,
-        **_merged(fitting, options),
-    )
+    if "notes" not in options:
+        options["notes"] = [about_batch(size) for size in {case["batch_size"] for case in cases} if size]
+    return _plan("model_step", (baseline, version), models, python, options | {"cases": cases}, variables=variables)
+
+
+def about_batch(size: int) -> str:
+    return f"The batch size is {size}, not TorchBench's, wherever a model allows another."
 
 
 def _merged(fitting: dict[str, Any], options: dict[str, Any]) -> dict[str, Any]:

@@ -14,14 +14,15 @@ from kit.bench import placement
 from kit.model import front
 from kit.model.front import spell
 from kit.model.options import Options, fraction
-from kit.model.plan import Plan
+from kit.model.plan import Claimed, Plan
 from kit.model.result import Result
 from kit.model.settings import Settings
 from kit.report.watchers import watched
 from kit.runs import runner, store
-from kit.torchbench import grid, labelling, sweeps
+from kit.torchbench import checkout, grid, labelling, sweeps
 from kit.torchbench.claims import Claim, Signal
 from kit.torchbench.signals import read_signal
+from kit.torchbench.study import SIGNAL_FILE
 from kit.torchbench.workloads.tb_catalog import MODELS
 
 DEFAULT_BUDGET = 600.0
@@ -29,6 +30,12 @@ DEFAULT_BUDGET = 600.0
 CPU_BATCH = 2
 # The metric that decides each kind of claim. gmem is read in the same runs as cmem.
 _DECIDED_BY = {"latency": "time", "compile_time": "first_call", "cmem": "cmem", "gmem": "cmem"}
+# A pair for memory starts two new interpreters, so such a case gets this much more of the budget.
+MEMORY_COST = 3
+# Where a model's size is not on record.
+USUAL_PARAMETERS = 10**8
+
+Folder = str | os.PathLike[str] | None
 
 
 @dataclass(frozen=True)
@@ -46,16 +53,35 @@ class Filter:
         only, skip = ([each] if isinstance(each, str) else each or () for each in (only, skip))
         return cls(only, skip, least)
 
-    def keeps(self, claim: Claim) -> bool:
+    def objection(self, claim: Claim) -> str:
+        """Return the option that leaves a claim out, if any does."""
+
         def has(words: str) -> bool:
             return all(word in claim.test.lower() for word in words.lower().split())
 
-        large = not self.least or abs(claim.delta or 0) >= self.least
-        return large and (not self.only or any(map(has, self.only))) and not any(map(has, self.skip))
+        if skipping := next(filter(has, self.skip), None):
+            return spell("skip", [skipping])
+        if self.only and not any(map(has, self.only)):
+            return spell("only", list(self.only))
+        return spell("min_delta", f"{100 * self.least:g}%") if abs(claim.delta or 0) < self.least else ""
+
+    def keeps(self, claim: Claim) -> bool:
+        return not self.objection(claim)
 
 
-def is_built(claim: Claim) -> bool:
-    return claim.model in MODELS
+def why_not_built(claim: Claim, found: checkout.Found | None) -> str:
+    if claim.model in MODELS or (found and claim.model in found.shapes):
+        return ""
+    if found:
+        return found.reasons.get(claim.model or "", "neither the kit nor the checkout has this model")
+    return f"the kit does not build this model; {spell('torchbench')} takes it from a checkout"
+
+
+def examined(
+    claims: Sequence[Claim], torchbench: Folder, baseline: str, version: str, python: str | None, **options: Any
+) -> checkout.Found | None:
+    models = [claim.model for claim in claims if claim.model]
+    return sweeps.examined(str(torchbench), baseline, version, models, python or "", **options) if torchbench else None
 
 
 def about_signal(signal: Signal) -> list[str]:
@@ -73,6 +99,7 @@ def triage(
     skip: Sequence[str] | None = None,
     min_delta: str | float | None = None,
     batch_size: int | None = None,
+    torchbench: Folder = None,
     out: store.Out = None,
     **options: Unpack[Options],
 ) -> Result:
@@ -87,66 +114,104 @@ def triage(
     device = placement.offered(settings.device)
     if device != "cpu":
         # Which claims can be measured depends on whether these builds of torch can use the GPU.
-        cases = sweeps.model_cases(["resnet18"], ["eval"], 0)
+        sample = sweeps.model_cases(["resnet18"], ["eval"], 0)
         with watched():
-            device = runner.place(sweeps.model_sweep(baseline, version, cases, python or "", **options).steps[0]).device
+            device = runner.place(
+                sweeps.model_sweep(baseline, version, sample, python or "", **options).steps[0]
+            ).device
     wanted = Filter.of(only, skip, min_delta)
     batch = batch_size if batch_size is not None else CPU_BATCH if device == "cpu" else 0
-    routes = [_route(claim, wanted, device, batch, settings.margin) for claim in found.claims]
-    groups: dict[tuple[str, str], list[sweeps.Case]] = {}
-    for claim, route in sorted(zip(found.claims, routes, strict=True), key=lambda each: _urgency(each[0])):
-        if not isinstance(route, str) and route[1] not in groups.setdefault((claim.kind, route[0]), []):
-            groups[claim.kind, route[0]].append(route[1])
-    budget = settings.budget or DEFAULT_BUDGET
+    # Only a model that will be measured is worth trying.
+    live = [claim for claim in found.claims if not _obstacle(claim, wanted, device, settings.margin)]
+    models = examined(live, torchbench, baseline, version, python, **options)
+    routes = [
+        _obstacle(c, wanted, device, settings.margin) or why_not_built(c, models) or _route(c, batch)
+        for c in found.claims
+    ]
     plan = Plan(title="Triage of " + " and ".join(Path(path).name for path in signal), front=front.current())
+    budget = settings.budget or DEFAULT_BUDGET
+    groups = _grouped(found.claims, routes, models)
+    weights = {key: len(cases) * (MEMORY_COST if key[1] == "cmem" else 1) for key, cases in groups.items()}
     for (kind, metric), cases in sorted(groups.items(), reverse=True):
-        share: dict[str, Any] = {"budget": budget / len(groups), "metric": metric, "explain": False}
+        share: dict[str, Any] = {"metric": metric, "explain": False, "torchbench": models}
+        share["budget"] = budget * weights[kind, metric] / sum(weights.values())
         share["timeout"] = options.get("timeout") or max(60, budget / 5)
+        if kind == "model":
+            is_resized = batch and any(claim.kind == kind and not claim.batch_size for claim in live)
+            share["notes"] = [sweeps.about_batch(batch)] if is_resized else []
         sweep = sweeps.optimizer_sweep if kind == "optimizer" else sweeps.model_sweep
-        plan += sweep(baseline, version, cases, python or "", **{**options, **share})
+        part = sweep(baseline, version, [case for case, _ in cases], python or "", **{**options, **share})
+        part.steps = [part.steps[0].model_copy(update={"claimed": tuple(tuple(claimed) for _, claimed in cases)})]
+        plan += part
     given: dict[str, Any] = {"baseline": baseline, "version": version, "python": python, "only": only, "skip": skip}
-    given |= {"min_delta": min_delta, "batch_size": batch_size, **settings.model_dump(exclude_defaults=True)}
-    plan.command = shlex.join(["kit", "triage", *map(str, signal), *front.flags(given)])
+    given |= {
+        "min_delta": min_delta,
+        "batch_size": batch_size,
+        "torchbench": torchbench and str(torchbench),
+        **settings.model_dump(exclude_defaults=True),
+    }
+    plan.command = shlex.join(["kit", "triage", SIGNAL_FILE, *front.flags(given)])
 
     def finish(result: Result) -> None:
         labelling.label_claims(result, found, routes, device)
+        facts = ("issue", "baseline_commit", "commit", "baseline_version", "version")
+        result.signal = {name: getattr(found, name) for name in facts if getattr(found, name)}
         result.notes = _caveats(found, device, baseline, version) + result.notes + about_signal(found)
 
     with watched():
         return runner.run(plan, out, finish)
 
 
-def _urgency(claim: Claim) -> tuple[bool, float]:
-    """The budget may end, so large claims come first, and last those that must compile, which can take minutes."""
-    return "(pt2)" in (claim.flags or ""), -abs(claim.delta or 0)
+def _grouped(
+    claims: Sequence[Claim], routes: Sequence[labelling.Route], models: checkout.Found | None
+) -> dict[tuple[str, str], list[tuple[sweeps.Case, list[Claimed]]]]:
+    """Return the cases of each kind and metric, each with what is claimed of it."""
+
+    def cost(claim: Claim) -> tuple[bool, int]:
+        """The budget may end, so small models come first, and last those that must compile, which can take minutes."""
+        name = claim.model or ""
+        size = models.parameters(name) if models and name in models.shapes else MODELS[name].parameters
+        return "(pt2)" in (claim.flags or ""), size or USUAL_PARAMETERS
+
+    groups: dict[tuple[str, str], dict[str, tuple[sweeps.Case, list[Claimed]]]] = {}
+    routed = [(claim, route) for claim, route in zip(claims, routes, strict=True) if not isinstance(route, str)]
+    for claim, (metric, case) in sorted(routed, key=lambda each: cost(each[0])):
+        _, claimed = groups.setdefault((claim.kind, metric), {}).setdefault(repr(case), (case, []))
+        claimed.append((labelling.measured_as(claim.metric), 1 + (claim.delta or 0)))
+    return {key: list(cases.values()) for key, cases in groups.items()}
 
 
-def _route(claim: Claim, wanted: Filter, device: str, batch: int, margin: float) -> labelling.Route:
-    """Return the deciding metric and the case that test a claim, or why there are none."""
+def _obstacle(claim: Claim, wanted: Filter, device: str, margin: float) -> str:
+    """Return why a claim cannot be measured, whatever its model."""
     obstacles = [
-        (not wanted.keeps(claim), "left out by the filters"),
+        (not wanted.keeps(claim), f"left out by {wanted.objection(claim)}"),
         (
             claim.kind == "unknown" or claim.metric not in _DECIDED_BY,
             "not a test or metric that the kit knows",
         ),
         (claim.delta is None, claim.note or "it claims no size"),
         (abs(claim.delta or 0) <= margin, "it claims no change beyond the margin"),
-        (not is_built(claim), "the kit does not build this model"),
-        (claim.backend not in (None, "eager"), f"the kit has no {claim.backend} mode"),
+        (
+            claim.kind == "model" and claim.backend != "eager",
+            f"the kit runs models only in eager mode. {claim.note}".strip(),
+        ),
         (claim.metric == "gmem" and device != "cuda", "gmem needs a GPU"),
         (claim.kind == "optimizer" and claim.optimizer not in grid.OPTIMIZERS, "not a dense optimizer"),
     ]
-    if reason := next((text for applies, text in obstacles if applies), None):
-        return reason
+    return next((text for applies, text in obstacles if applies), "")
+
+
+def _route(claim: Claim, batch: int) -> labelling.Route:
+    """Return the deciding metric and the case that test a claim."""
     metric = _DECIDED_BY[claim.metric or ""]
     if claim.kind == "optimizer":
         return metric, {"model": claim.model, "optimizer": claim.optimizer, "flags": claim.flags}
-    return metric, {"model": claim.model, "test": claim.mode, "batch_size": batch}
+    return metric, {"model": claim.model, "test": claim.mode, "batch_size": claim.batch_size or batch}
 
 
 def _caveats(signal: Signal, device: str, baseline: str, version: str) -> list[str]:
     notes = []
-    if others := sorted({claim.device for claim in signal.claims if claim.device not in (None, device)}, key=str):
+    if others := sorted({claim.device for claim in signal.claims if labelling.is_elsewhere(claim, device)}, key=str):
         notes.append(
             f"The signal has claims about {' and '.join(map(str, others)).upper()}, and this run used the "
             f"{device.upper()}. It cannot confirm or refute those claims: their labels say only what happens here."

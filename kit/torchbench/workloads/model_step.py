@@ -6,6 +6,8 @@ import torchvision  # noqa: F401  (imported once here rather than in every sampl
 # isort: split
 from typing import Callable
 
+import tb_checkout
+import tb_found
 import tb_own
 import tb_recipes
 import tb_zoo
@@ -18,7 +20,9 @@ def setup(model: str, test: str = "eval", device: str = "cpu", batch_size: int =
     if batch_size < 0:
         raise ValueError(f"batch_size is {batch_size}. Give a positive size, or 0 for TorchBench's.")
     step: Callable[[], torch.Tensor]
-    if tb_zoo.is_own(model):
+    if model in tb_found.SHAPES:
+        step = tb_checkout.make_step(tb_found.FOLDER, model, test, str(tb_zoo.require_device(device)), batch_size)
+    elif tb_zoo.is_own(model):
         if batch_size:
             raise ValueError(f"The example inputs of {model} set its batch. Leave batch_size at 0.")
         step = tb_own.make_step(model, test == "train", tb_zoo.require_device(device))

@@ -11,6 +11,7 @@ import torchvision
 
 # isort: split
 import tb_catalog
+import tb_found
 import tb_nets
 
 SEED = 1337
@@ -25,6 +26,8 @@ def look_up(name: str) -> tb_catalog.Model:
     """Return a model's row of the catalog."""
     if name in tb_catalog.MODELS:
         return tb_catalog.MODELS[name]
+    if name in tb_found.REASONS:
+        raise NotImplementedError(tb_found.REASONS[name])
     nearest = difflib.get_close_matches(name, tb_catalog.MODELS, n=1)
     hint = f" Did you mean {nearest[0]}?" if nearest else ""
     raise ValueError(f"There is no model {name!r}.{hint} Give a model of your own as module:function.")
@@ -102,6 +105,8 @@ class _NoRandomFills(torch.overrides.TorchFunctionMode):
 
 def parameter_shapes(name: str) -> list[tuple[torch.Size, torch.dtype]]:
     """Return the shape and type of each parameter, without making its values where that is possible."""
+    if name in tb_found.SHAPES:
+        return [(torch.Size(shape), getattr(torch, dtype)) for shape, dtype in tb_found.SHAPES[name]]
     if is_own(name):
         module = build_own(name)[0]
     else:
