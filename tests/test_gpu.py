@@ -293,6 +293,18 @@ def test_apple_silicon_counts_as_mps_only_once_it_is_used(monkeypatch):
     assert found == ("cpu", "mps", 4096, "mps")
 
 
+def test_a_profile_leaves_out_the_kits_own_timer(cards):
+    called = in_python("""
+        import json, torch
+        from kit.worker import messages, profiling
+
+        held = torch.ones(1, device="cuda")
+        costs = profiling.profile(lambda: torch.cuda._sleep(2_000_000), messages.Profile("tracer", 1, 5, None))
+        print(json.dumps([name for _, name, _, _ in costs.calls]))
+    """)
+    assert {"_sleep", "record", "elapsed_time", "memory_stats_as_nested_dict"} & set(called) == {"_sleep"}
+
+
 def test_kernels_are_totalled_from_raw_events():
 
     def event(name, device, start):

@@ -9,7 +9,7 @@ import time
 from collections import defaultdict
 from typing import Any, Callable
 
-from . import describing, operators, timing
+from . import describing, devices, operators, timing
 from .messages import Costs, Profile
 from .script import Script
 from .stacks import Stack, listed, stack_of
@@ -102,6 +102,8 @@ class _Tracing:
             return
         torch = sys.modules.get("torch")
         self.recording = operators.Recording(torch, kernels=self.order.tool == "kernels").__enter__()
+        # The first call into CUDA that is recorded takes milliseconds.
+        devices.in_use().wait()
         self.tracer = Tracer(time.perf_counter, self.order.limit)
         self.began = time.perf_counter()
         if self.order.tool == "tracer":
@@ -156,7 +158,11 @@ def profile(work: Callable[[], Any], order: Profile) -> Costs:
         work()
     else:
         calls = order.calls if order.tool == "sampler" else 1
+        # A stopwatch's events and questions to the allocator would be profiled as the workload's.
+        used = devices.in_use()
+        used.wait()
         tool.begin()
-        timing.time_block(work, calls)
+        output, _ = timing.repeat(work, calls, used.jax)
+        (used if used.is_asynchronous else devices.in_use()).wait(output)
         tool.end(calls)
     return tool.finish()  # type: ignore[no-any-return]

@@ -75,11 +75,15 @@ def time_once(work: Callable[[], Any]) -> tuple[Block, Any]:
 
 def time_block(work: Callable[[], Any], calls: int, limit: float | None = None) -> Block:
     """Time `calls` calls in a row, or as many as fit in about `limit` seconds."""
-    # The clock is read so seldom that it adds little even to the shortest call.
-    stride, made = min(256, calls // 16 + 1), 0
     stopwatch = Stopwatch()
-    jax, output = stopwatch.devices.jax, None
-    deadline = stopwatch.start + (limit or math.inf)
+    output, made = repeat(work, calls, stopwatch.devices.jax, stopwatch.start + (limit or math.inf))
+    return stopwatch.stop(output, made)
+
+
+def repeat(work: Callable[[], Any], calls: int, jax: Any, deadline: float = math.inf) -> tuple[Any, int]:
+    """Return the output that JAX has yet to wait for, and how many calls were made."""
+    # The clock is read so seldom that it adds little even to the shortest call.
+    stride, made, output = min(256, calls // 16 + 1), 0, None
     while made < calls and (not made or time.perf_counter() < deadline):
         count = min(stride, calls - made)
         if jax is None:
@@ -93,7 +97,7 @@ def time_block(work: Callable[[], Any], calls: int, limit: float | None = None) 
                     jax.block_until_ready(earlier)
                 del earlier
         made += count
-    return stopwatch.stop(output, made)
+    return output, made
 
 
 def calls_to_overlap(seconds: float, overlap: float, limit: float) -> int:
