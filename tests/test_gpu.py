@@ -305,13 +305,25 @@ def test_a_profile_leaves_out_the_kits_own_timer(cards):
     assert {"_sleep", "record", "elapsed_time", "memory_stats_as_nested_dict"} & set(called) == {"_sleep"}
 
 
+def event(name, device, start, duration=1000):
+    figures = {"name": name, "device_type": device, "start_ns": start, "duration_ns": duration}
+    figures |= {"start_thread_id": 1, "sequence_nr": -1}
+    return SimpleNamespace(**{key: (lambda value=value: value) for key, value in figures.items()})
+
+
+def test_an_operator_keeps_the_time_of_its_launches_and_waits():
+    inside = ["cudaLaunchKernel", "cuLaunchKernelEx", "cudaStreamSynchronize", "hipMemcpyAsync"]
+    events = [event(name, "DeviceType.CPU", 1000 * place) for place, name in enumerate(inside, 1)]
+    events += [event("aten::cumsum", "DeviceType.CPU", 0, 6000), event("CudnnRnnBackward0", "DeviceType.CPU", 7000)]
+    recording = Recording(None, kernels=False)
+    recording.profiler = SimpleNamespace(kineto_results=SimpleNamespace(events=lambda: events))
+    assert dict(recording.summarize([], limit=9).operators) == {
+        "aten::cumsum": [1, 6e-6],
+        "CudnnRnnBackward0": [1, 1e-6],
+    }
+
+
 def test_kernels_are_totalled_from_raw_events():
-
-    def event(name, device, start):
-        figures = {"name": name, "device_type": device, "start_ns": start, "duration_ns": 1000}
-        figures |= {"start_thread_id": 1, "sequence_nr": -1}
-        return SimpleNamespace(**{key: (lambda value=value: value) for key, value in figures.items()})
-
     events = [
         event("gemm", "DeviceType.CUDA", 0),
         event("gemm", "DeviceType.CUDA", 500),

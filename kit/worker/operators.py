@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import re
 import time
 from collections import defaultdict
 from typing import Any
@@ -11,6 +12,8 @@ from .messages import Costs
 from .stacks import Stack, listed
 
 BACKWARD = "autograd::engine::evaluate_function"
+# torch records the calls into a GPU's runtime and driver among its operators, even if asked for the CPU alone.
+_RUNTIME_CALL = re.compile(r"(cuda|cu|hip)[A-Z]\w*")
 
 
 class Recording:
@@ -39,7 +42,8 @@ class Recording:
         for event in events:
             if time.perf_counter() > deadline:
                 break
-            if str(event.device_type()).endswith("CPU") != self.kernels:
+            # A launch or a wait is left to the operator that made it.
+            if str(event.device_type()).endswith("CPU") != self.kernels and not _RUNTIME_CALL.fullmatch(event.name()):
                 spans.append((event.start_thread_id(), *_span(event), event.name(), event.sequence_nr()))
         numbers = [number for number, _ in sequence]
         backward: dict[Stack, float] = defaultdict(float)
