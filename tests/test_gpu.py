@@ -8,14 +8,17 @@ import subprocess
 import sys
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 from helpers import kit_command, write
 
 import kit
 from kit.bench import gpu, placement
+from kit.diagnose import profiles
 from kit.doctor.lab import Lab
 from kit.report.downloads import other_files
+from kit.worker.messages import Costs
 from kit.worker.operators import Recording
 
 SIMULATED = Path(__file__).with_name("simulated_gpu")
@@ -303,6 +306,18 @@ def test_a_profile_leaves_out_the_kits_own_timer(cards):
         print(json.dumps([name for _, name, _, _ in costs.calls]))
     """)
     assert {"_sleep", "record", "elapsed_time", "memory_stats_as_nested_dict"} & set(called) == {"_sleep"}
+
+
+def test_a_gpu_profile_is_not_shrunk_to_the_time_of_overlapped_calls(monkeypatch):
+    # With each kernel waited for, the step takes 30 ms. In a plain loop it takes 15.
+    stacks = [[[("w.py", "step", 1, 2)], 0.03]]
+    costs = Costs(0.03, stacks, operators=[("aten::mm", [1, 0.015])])
+    monkeypatch.setattr(profiles, "run_tools", lambda *_: {"sampler": costs, "tracer": costs})
+    pairing = Mock()
+    pairing.bench.prepared = {"baseline": SimpleNamespace(search_path=[])}
+    pairing.bench.settings.judges_memory, pairing.series.deciding.baseline = False, 0.015
+    found = profiles._profile(pairing, "baseline", on_gpu=True, blocking=True)
+    assert (found.total, found.operators["aten::mm"][1]) == pytest.approx((0.03, 0.015))
 
 
 def event(name, device, start, duration=1000):

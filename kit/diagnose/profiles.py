@@ -129,7 +129,7 @@ def _profile(pairing: Pairing, which: Which, on_gpu: bool, blocking: bool) -> Pr
     # things, and stretching one to the other would add time to every function.
     whole = sum(weight for _, weight in costs["sampler"].stacks) if on_gpu else seconds
     found.paths = paths_of(found.sources, stacks, whole / (sum(weight for _, weight in stacks) or 1))
-    scale = seconds / max(trace.seconds, seconds)
+    scale = whole / max(trace.seconds, whole, 1e-9)
     for *where, name, count, spent in trace.builtins:
         key = found.sources.at(*where), name
         before = found.builtins.get(key, (0, 0.0))
