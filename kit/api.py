@@ -12,17 +12,18 @@ from kit.bench import placement
 from kit.envs.uv import Indexes
 from kit.inputs import scripts
 from kit.inputs.scripts import WorkloadSource
-from kit.model import front
+from kit.model import front, gate
+from kit.model.gate import FailOn
 from kit.model.options import OPTIONS, Options
 from kit.model.plan import Depth, Plan, Reported
 from kit.model.result import Result
 from kit.model.settings import Settings
 from kit.model.workload import Workload
-from kit.report import studies
+from kit.report import job_summary, studies
 from kit.report.watchers import watched
 from kit.runs import runner
 from kit.runs.steps import Params, SideSource, repeat_command, steps_for
-from kit.runs.store import PLAN_ONLY_VARIABLE, Out
+from kit.runs.store import CELL_VARIABLE, PLAN_ONLY_VARIABLE, Out
 
 # A notebook's own role is measured as far as its outputs.
 ROLES: dict[str, Depth] = {"main": "cause", "remedy": "outputs", "share": "profile"}
@@ -104,13 +105,15 @@ def compare(
     *candidates: SideSource,
     out: Out = None,
     check: bool = False,
+    fail_on: FailOn = None,
     **options: Unpack[Inputs],
 ) -> Result:
     """Measure a workload on each candidate against the baseline. The options are those of `kit compare`.
 
-    With `check`, a regression or a failed side raises, after the report is written.
+    With `check`, a regression or a failed side raises, after the report is written. `fail_on` lists what else does.
     """
-    return checked(run(plan(workload, baseline, *candidates, **options), out), check)
+    outcomes = gate.outcomes(check, fail_on)
+    return checked(run(plan(workload, baseline, *candidates, **options), out), outcomes)
 
 
 @lists_options
@@ -121,10 +124,12 @@ def bisect(
     *,
     out: Out = None,
     check: bool = False,
+    fail_on: FailOn = None,
     **options: Unpack[Inputs],
 ) -> Result:
     """Find the first bad release or commit between two sides, or the one with the fix. Options as for `compare`."""
-    return checked(run(plan(workload, good, bad, bisect=True, **options), out), check)
+    outcomes = gate.outcomes(check, fail_on)
+    return checked(run(plan(workload, good, bad, bisect=True, **options), out), outcomes)
 
 
 @lists_options
@@ -135,19 +140,40 @@ def verify(
     *fixes: SideSource,
     out: Out = None,
     check: bool = False,
+    fail_on: FailOn = None,
     **options: Unpack[Inputs],
 ) -> Result:
     """Say whether each of `fixes` removes the slowdown of `bad`. With `check`, anything but `fixed` raises."""
     if not fixes:
         raise InputError("There is no fix to verify. Give the good side, the bad side, and at least one fix.")
+    outcomes = gate.outcomes(check, fail_on)
     whole = plan(workload, good, bad, *fixes, **options)
     first, *rest = whole.steps
     whole.steps = [first, *(step.model_copy(update={"fixes": first.candidate.label}) for step in rest)]
     whole.command = repeat_command("verify", whole.steps)
-    return checked(run(whole, out), check)
+    return checked(run(whole, out), outcomes)
 
 
-def checked(result: Result, check: bool) -> Result:
-    if check and (status := result.exit_status(check)):
-        raise (RegressionError if status == 1 else RunError)(str(result))
+def checked(result: Result, fail_on: Sequence[str]) -> Result:
+    if not fail_on:
+        return result
+    status, remark = announce(result, fail_on)
+    if status:
+        raise (RegressionError if status == 1 else RunError)(f"{result}\n{remark}")
     return result
+
+
+def announce(result: Result, fail_on: Sequence[str]) -> tuple[int, str]:
+    """Tell the CI job, if this is one. Return the exit status, and what the gate says if there is a gate."""
+    status = result.exit_status(fail_on=fail_on)
+    tripped = [outcome for outcome in result.outcomes() if outcome in fail_on]
+    remarks = {
+        0: f"The gate passes. It would fail on: {', '.join(fail_on)}.",
+        1: f"The gate fails on: {', '.join(tripped)}.",
+        3: "The gate fails, because something could not be run.",
+    }
+    remark = remarks[status] if fail_on else ""
+    # A matrix has one summary, of all its cells.
+    if not os.environ.get(CELL_VARIABLE):
+        job_summary.append(result, remark)
+    return status, remark

@@ -25,7 +25,7 @@ class RunError(KitError):
 
 
 class RegressionError(KitError):
-    """`check` was asked for, and the verdict is `regressed`, or a fix is not `fixed`."""
+    """The run had an outcome that `check` or `fail_on` names."""
 
     exit_status = 1
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, NoReturn
 
 from kit.base.errors import InputError, suggest
+from kit.model import front, gate
 from kit.model.options import OPTIONS, as_typed, flag_of
 
 
@@ -19,6 +20,7 @@ Add = Callable[..., Any]
 def _out(add: Add) -> None:
     add("--out", metavar="DIR", help="where results go; the same folder resumes (default: a new one in outputs/)")
     add("--check", action="store_true", help="exit with status 1 on a regression; for verify, on anything but fixed")
+    add("--fail-on", action="append", metavar="LIST", help=f"exit with status 1 on any of {','.join(gate.OUTCOMES)}")
 
 
 def _options(add: Add, names: Iterable[str]) -> None:
@@ -148,7 +150,7 @@ Turn "it got slower after I upgraded" into a verdict, a cause and a report.
 {}
 
 For example: kit compare slow.py numpy==2.2.6 numpy==2.3.0
-Exit status: 0 measured, 1 regressed or not fixed (with --check), 2 bad input, 3 something could not be run.
+Exit status: 0 measured, 1 --check or --fail-on failed, 2 bad input, 3 something could not be run.
 See kit COMMAND --help."""
 
 
@@ -176,4 +178,8 @@ def parse(words: list[str]) -> tuple[str, dict[str, Any]]:
         raise InputError(f"kit {command} has no option {unknown[0]}. {suggest(unknown[0], flags)}")
     if unknown:
         parser.error(f"{unknown[0]} is one argument too many")
-    return command, vars(options) | extra
+    given = vars(options) | extra
+    if "check" in given:
+        with front.using(front.Front("command")):
+            given["fail_on"] = gate.outcomes(given.pop("check"), given["fail_on"])
+    return command, given

@@ -4,6 +4,7 @@ import datetime
 import json
 import sys
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -25,24 +26,31 @@ from kit.report.watchers import watched
 from kit.runs import store
 
 
-def _finish(result: Result, check: bool) -> int:
+def _show(result: Result) -> None:
     print(f"{result}\n\n{printable(View(result).privacy())}\nReport: {Path(result.folder or '', REPORT)}")
-    return result.exit_status(check)
 
 
-def compare(file: str, baseline: str, candidates: list[str], check: bool, **options: Any) -> int:
-    return _finish(api.compare(file, baseline, *candidates, **_with_params(**options)), check)
+def _finish(result: Result, fail_on: Sequence[str]) -> int:
+    status, remark = api.announce(result, fail_on)
+    _show(result)
+    if remark:
+        print(remark)
+    return status
 
 
-def bisect(file: str, good: str, bad: str, check: bool, **options: Any) -> int:
-    return _finish(api.bisect(file, good, bad, **_with_params(**options)), check)
+def compare(file: str, baseline: str, candidates: list[str], fail_on: Sequence[str], **options: Any) -> int:
+    return _finish(api.compare(file, baseline, *candidates, **_with_params(**options)), fail_on)
 
 
-def verify(file: str, good: str, bad: str, fixes: list[str], check: bool, **options: Any) -> int:
-    return _finish(api.verify(file, good, bad, *fixes, **_with_params(**options)), check)
+def bisect(file: str, good: str, bad: str, fail_on: Sequence[str], **options: Any) -> int:
+    return _finish(api.bisect(file, good, bad, **_with_params(**options)), fail_on)
 
 
-def repro(ticket: str, sides: list[str], dry_run: bool, as_json: bool, check: bool, **options: Any) -> int:
+def verify(file: str, good: str, bad: str, fixes: list[str], fail_on: Sequence[str], **options: Any) -> int:
+    return _finish(api.verify(file, good, bad, *fixes, **_with_params(**options)), fail_on)
+
+
+def repro(ticket: str, sides: list[str], dry_run: bool, as_json: bool, fail_on: Sequence[str], **options: Any) -> int:
     from kit.ticket import handover, reproducing
 
     if as_json and not dry_run:
@@ -51,7 +59,7 @@ def repro(ticket: str, sides: list[str], dry_run: bool, as_json: bool, check: bo
         raise InputError("Give both a good and a bad side after the ticket, or neither.")
     if not dry_run:
         result = reproducing.repro(ticket, *sides, **options)
-        status = _finish(result, check)
+        status = _finish(result, fail_on)
         print(f"To run it again, here or elsewhere: kit run {Path(result.folder or '', handover.PARAMS)}")
         return status
     settings = Settings.of({name: options[name] for name in OPTIONS})
@@ -69,7 +77,7 @@ def _with_params(params: list[tuple[str, str]] | None, **options: Any) -> dict[s
     return options | {"params": dict(params or [])}
 
 
-def run(params: str, dry_run: bool, executor: str, out: str | None, check: bool) -> int:
+def run(params: str, dry_run: bool, executor: str, out: str | None, fail_on: Sequence[str]) -> int:
     from kit.inputs.params_file import read_params
     from kit.matrix.matrix import run_matrix
 
@@ -81,17 +89,17 @@ def run(params: str, dry_run: bool, executor: str, out: str | None, check: bool)
         return 0
     with watched():
         result = run_matrix(checked, params, out, executor)
-    return _finish(result, check)
+    return _finish(result, fail_on)
 
 
-def triage(signal: list[str], only_list: bool, as_json: bool, check: bool, **options: Any) -> int:
+def triage(signal: list[str], only_list: bool, as_json: bool, fail_on: Sequence[str], **options: Any) -> int:
     from kit.torchbench import triaging
     from kit.torchbench.signals import read_signal
 
     if as_json and not only_list:
         raise InputError("--json goes with --list. A measured triage writes result.json.")
     if not only_list:
-        return _finish(triaging.triage(*signal, **options), check)
+        return _finish(triaging.triage(*signal, **options), fail_on)
     found = read_signal([Path(path) for path in signal])
     wanted = triaging.Filter.of(options["only"], options["skip"], options["min_delta"])
     claims = [claim for claim in found.claims if wanted.keeps(claim)]
@@ -125,14 +133,14 @@ def report(source: str, out: str | None) -> int:
     if result.folder is not None and out is None:
         # A run may still be going, so its result is left as it is.
         write_report(result, result.folder)
-        _finish(result, check=False)
+        _show(result)
         return 0
     with store.claim(out, Path(source).stem) as folder:
         stored = store.earlier(folder, result, same_machine=False)
         if stored and stored.started != result.started:
             raise InputError(f"{folder} holds another run of the same plan. Change {spell('out')}.")
         result = store.publish(stored or result, folder)
-    _finish(result, check=False)
+    _show(result)
     return 0
 
 

@@ -21,11 +21,11 @@ def load_ipython_extension(shell: Any) -> None:
         except ValueError as error:
             raise InputError(f"Cannot split the %%kit line: {str(error).lower()}.") from None
         _, options = parse(["compare", "cell", *words])
-        sides, check = [options.pop("baseline"), *options.pop("candidates")], options.pop("check")
+        sides, fail_on = [options.pop("baseline"), *options.pop("candidates")], options.pop("fail_on")
         if options.pop("params") or options.pop("arguments", None):
             raise InputError("A cell takes no parameters. It reads the kernel's variables by their names.")
         del options["file"]
         with front.using(front.Front("command")):
-            return api.checked(measure_cell(cell, shell.user_ns, sides, **options), check)
+            return api.checked(measure_cell(cell, shell.user_ns, sides, **options), fail_on)
 
     shell.register_magic_function(kit, "cell")

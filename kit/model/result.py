@@ -1,5 +1,6 @@
 """The result: all that a report needs, stored as `result.json`."""
 
+from collections.abc import Collection
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from pydantic import BaseModel, Field, PrivateAttr
@@ -140,15 +141,30 @@ class Result(BaseModel):
         failure, step = comparison.failure, self.step_of(comparison)
         return bool(failure and failure.kind == "unsupported" and step and (len(step.cases) > 1 or self.claims))
 
-    def exit_status(self, check: bool = False) -> int:
+    def exit_status(self, check: bool = False, fail_on: Collection[str] = ()) -> int:
         """A search that ends on a timeout has not failed."""
         searched = self.bisect is not None and self.bisect.first_bad is not None
         failed = any(each.verdict == "failed" and not self._is_excused(each) for each in self.main)
         if (failed and not searched) or any(cell.status == "failed" for cell in self.cells):
             return 3
-        if proposed := [each for each in self.main if (step := self.step_of(each)) and step.fixes]:
-            return int(check and not all(each.fix and each.fix.status == "fixed" for each in proposed))
-        return int(check and (self.verdict == "regressed" or failed))
+        return int(any(outcome in fail_on or (check and outcome == "regressed") for outcome in self.outcomes()))
+
+    def outcomes(self) -> list[str]:
+        """Return what a gate can fail on, as far as it happened. A `verify` is judged by its fixes alone."""
+        if judged := [each for each in self.main if (step := self.step_of(each)) and step.fixes]:
+            statuses = {each.fix.status if each.fix else "unknown" for each in judged}
+            found = {"regressed": statuses != {"fixed"}, "inconclusive": "unknown" in statuses}
+        else:
+            judged = [each for each in self.main if not self._is_excused(each)]
+            verdicts = {self.verdict, *(each.verdict for each in judged)}
+            # Nothing is known of a case that the baseline ran and the candidate declined.
+            is_lost = any(each.failure and each.failure.baseline_ran and self._is_excused(each) for each in self.main)
+            found = {
+                "regressed": bool(verdicts & {"regressed", "failed"}),
+                "inconclusive": "inconclusive" in verdicts or is_lost,
+            }
+        found["outputs"] = any(each.outputs == "different" for each in judged)
+        return [outcome for outcome, happened in found.items() if happened]
 
     def release_of(self, comparison: Comparison) -> Upgrade | None:
         """Return the one package whose release the sides set against each other, with its old and new version."""

@@ -16,6 +16,7 @@ from kit.inputs import scripts
 from kit.inputs.replacing import swaps_in
 from kit.inputs.tickets.fetching import ticket_text
 from kit.inputs.tickets.ticket import read_ticket
+from kit.model import gate
 from kit.model.front import spell
 from kit.model.options import Options
 from kit.model.plan import Plan, Step
@@ -53,12 +54,14 @@ def repro(
     yes: bool = False,
     out: Out = None,
     check: bool = False,
+    fail_on: gate.FailOn = None,
     **options: Unpack[Options],
 ) -> Result:
     """Measure what a ticket reports: its text, a file, or a GitHub issue's URL. The options are those of `compare`.
 
     It first shows what it has read, and runs that only with `yes=True` or if you agree when it asks.
     """
+    outcomes = gate.outcomes(check, fail_on)
     options["lines"] = options.get("lines") or scripts.AUTO
     given = [side for side in (good, bad) if side]
     reading = read(os.fspath(ticket), given, package, script, Settings.of(options))
@@ -71,7 +74,7 @@ def repro(
         plan = _plan(reading, options)
         result = api.run(plan, out)
     _hand_over(result, plan, reading)
-    return api.checked(result, check)
+    return api.checked(result, outcomes)
 
 
 def _can_ask() -> bool:

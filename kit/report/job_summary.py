@@ -1,0 +1,31 @@
+"""Add a result to the summary page of a GitHub Actions job."""
+
+import os
+import sys
+
+from kit.model.result import Result
+from kit.report.summary import markdown
+
+VARIABLE = "GITHUB_STEP_SUMMARY"
+# GitHub shows nothing of a step's summary that is larger.
+MOST_BYTES = 1 << 20
+
+
+def append(result: Result, remark: str) -> None:
+    """`result` must be a stored one, which has been scrubbed. The verdict stands whether or not this works."""
+    path = os.environ.get(VARIABLE)
+    if not path:
+        return
+    whole = markdown(result)
+    headline = whole.partition("\n")[0]
+    try:
+        with open(path, "ab") as file:
+            for text in (whole, headline):
+                data = f"\n{remark}\n\n{text}\n".encode(errors="replace")
+                if file.tell() + len(data) <= MOST_BYTES:
+                    file.write(data)
+                    return
+        problem = "it has reached GitHub's limit of 1 MiB"
+    except OSError as error:
+        problem = str(error.strerror)
+    print(f"kit: Nothing was added to {VARIABLE}: {problem}.", file=sys.stderr)
