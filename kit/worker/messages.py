@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
 Tool = Literal["sampler", "tracer", "kernels", "operators", "plain"]
+# The key of a case that names one benchmark of a suite.
+BENCHMARK = "benchmark"
 
 
 class Outline(NamedTuple):
@@ -59,6 +61,8 @@ class Program(NamedTuple):
     watch: list[str]
     outline: Outline | None = None
     will_fork: bool = False
+    # Those of a suite that its forks will run.
+    benchmarks: Sequence[str] = ()
 
 
 class Ready(NamedTuple):
@@ -91,6 +95,27 @@ class SetUp(NamedTuple):
     trace_seconds: float = 0
     # The process whose children may attach a profiler.
     spy_of: int | None = None
+    # Do nothing yet, and wait for `Try`.
+    is_trial: bool = False
+
+
+class Try(NamedTuple):
+    """Run a suite's benchmark to its end. The reply is `Tried`."""
+
+
+class Tried(NamedTuple):
+    # Whether it asks to be called only once.
+    once: bool
+
+
+class ListBenchmarks(NamedTuple):
+    """The reply is `Listed`."""
+
+
+class Listed(NamedTuple):
+    # For each file of a suite: whether each of its benchmarks measures memory, or else the fields of a `Raised`.
+    benchmarks: dict[str, dict[str, bool]]
+    errors: dict[str, Any]
 
 
 class Call(NamedTuple):
@@ -155,6 +180,8 @@ class Timings(NamedTuple):
     switches: int
     resident: int | None
     gpu_allocated: int | None
+    # The untimed set-up of each call.
+    aside: float = 0
 
 
 class Loop(NamedTuple):

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import gc
 import itertools
 import math
+import resource
 import time
 from typing import Any, Callable, NamedTuple
 
-from . import devices
+from . import devices, seeding
 
 # The wait that ends a block may add this share to the block's time.
 WAIT_SHARE = 0.02
@@ -25,6 +27,8 @@ class Block(NamedTuple):
     calls: int
     # The most that a plain loop could save on the whole block, where the host runs ahead of the device.
     overlap: float = 0
+    # The untimed set-up of each call.
+    aside: float = 0
 
 
 class Stopwatch:
@@ -67,7 +71,53 @@ class Stopwatch:
         return float(first.elapsed_time(after_wait if has_side_stream else before_wait)) / 1000
 
 
+class Resetting:
+    """Work whose every call needs a set-up of its own, which is not timed."""
+
+    def __init__(self, work: Callable[[], Any], reset: Callable[[], None]) -> None:
+        self.work = work
+        self._reset = reset
+
+    def reset(self) -> None:
+        # The sides may make different numbers of calls, and each call must get the same random input.
+        seeding.seed()
+        self._reset()
+
+    def __call__(self) -> Any:
+        self.reset()
+        return self.work()
+
+    def time_once(self) -> tuple[Block, Any]:
+        self.reset()
+        # The set-up's garbage is not the call's to collect.
+        was_collecting = gc.isenabled()
+        gc.disable()
+        before, began = resource.getrusage(resource.RUSAGE_SELF), time.process_time()
+        try:
+            block, output = time_once(self.work)
+        finally:
+            used, after = time.process_time() - began, resource.getrusage(resource.RUSAGE_SELF)
+            if was_collecting:
+                gc.enable()
+        # Little of a turn may be timed, and then one time slice of another program would outweigh all its calls.
+        was_only_preempted = after.ru_nivcsw > before.ru_nivcsw and after.ru_nvcsw == before.ru_nvcsw
+        if was_only_preempted and not devices.in_use().is_asynchronous:
+            block = block._replace(seconds=min(block.seconds, used))
+        return block, output
+
+    def time_block(self, calls: int, limit: float | None) -> Block:
+        began, blocks = time.perf_counter(), [self.time_once()[0]]
+        while len(blocks) < calls and time.perf_counter() < began + (limit or math.inf):
+            blocks.append(self.time_once()[0])
+        made, events = len(blocks), [block.event_seconds for block in blocks if block.event_seconds is not None]
+        seconds = sum(block.seconds for block in blocks) / made
+        aside = (time.perf_counter() - began) / made - seconds
+        return Block(seconds, sum(events) / len(events) if events else None, made, aside=aside)
+
+
 def time_once(work: Callable[[], Any]) -> tuple[Block, Any]:
+    if isinstance(work, Resetting):
+        return work.time_once()
     stopwatch = Stopwatch()
     output = work()
     return stopwatch.stop(output), output
@@ -75,6 +125,8 @@ def time_once(work: Callable[[], Any]) -> tuple[Block, Any]:
 
 def time_block(work: Callable[[], Any], calls: int, limit: float | None = None) -> Block:
     """Time `calls` calls in a row, or as many as fit in about `limit` seconds."""
+    if isinstance(work, Resetting):
+        return work.time_block(calls, limit)
     stopwatch = Stopwatch()
     output, made = repeat(work, calls, stopwatch.devices.jax, stopwatch.start + (limit or math.inf))
     return stopwatch.stop(output, made)
