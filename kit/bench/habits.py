@@ -40,7 +40,8 @@ class Habits:
             # A stop wakes every helper, so they are counted only where there was none.
             self.calls += slowest.calls
             self.helper_wakes += wakes
-        elif len(slowest.seconds) > 1:
+        elif len(slowest.seconds) > 1 and not slowest.aside:
+            # A call with a set-up of its own never comes straight after a stop.
             self.restarts.append(slowest.seconds[0] / max(statistics.median(slowest.seconds[1:]), 1e-9))
 
     def against_stops(self, on_cpu: bool) -> str:

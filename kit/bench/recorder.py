@@ -44,6 +44,7 @@ class Recorder:
         self.chronicle: Chronicle | None = None
         # The most that waiting for the device added to the last block of the calibration.
         self.overlap = 0.0
+        self.asides: list[float] = []
         self.gpu_in_use: Gpu | None = None
         self.throttled = False
 
@@ -60,6 +61,11 @@ class Recorder:
     def first_seconds(self) -> float:
         return max(state.first_call for state in self.first)
 
+    @property
+    def aside(self) -> float:
+        """The untimed set-up that each call needs. A turn has to fit that in too."""
+        return statistics.median(self.asides or [0])
+
     def run(self, turn: Turn, core: int | None = None) -> list[Timings]:
         turn = turn._replace(probe=self.probes)
         if self.ranks == 1:
@@ -69,6 +75,7 @@ class Recorder:
             turn, Timings, "later call", self.watch, extra_time=5 + (turn.limit or 0) if turn.total > 1 else 0
         )
         self.calls += replies[0].calls
+        self.asides.append(max(reply.aside for reply in replies))
         # Read at once, since a GPU that has gone idle is not throttled.
         self.throttled |= self.gpu_in_use is not None and self.gpu_in_use.is_throttled()
         self.habits.add(replies, was_stopped=core is not None)
@@ -93,6 +100,8 @@ class Recorder:
         for attempt in range(MAX_WARM_UP_TURNS):
             replies = self.run(Turn(1, calls))
             seconds, self.overlap = max(each.seconds[0] for each in replies), max(each.overlap for each in replies)
+            seconds += self.aside
+            before += 0 if attempt else self.aside
             steady = 0.7 * before < seconds < 1.5 * before
             if steady and seconds > SLOW_CALL:
                 # The call before this one was already as fast, so it need not be thrown away.

@@ -47,7 +47,8 @@ class Turns:
             self.warm_up_seconds[which] = time.monotonic() - began
             if recorder.overlap:
                 self.overlaps[which] = recorder.overlap
-            self.never_waits &= recorder.habits.computes_throughout
+            # A slice cannot tell a call from its set-up.
+            self.never_waits &= recorder.habits.computes_throughout and not recorder.aside
             self.has_helpers |= recorder.habits.has_helpers
             return
         # The same on both sides where that is cheap, so that they are in the same state when timed.

@@ -149,13 +149,23 @@ _TOOLS: dict[str, Any] = {"sampler": _Sampling, "tracer": _Tracing, "kernels": _
 
 
 def profile(work: Callable[[], Any], order: Profile) -> Costs:
+    is_resetting = isinstance(work, timing.Resetting)
     if order.tool == "plain":
         # It is watched from outside.
-        return Costs(timing.time_block(work, order.calls).seconds)
+        return Costs(timing.time_block(work, order.calls, order.limit if is_resetting else None).seconds)
     tool = _TOOLS[order.tool](order)
     if order.span and isinstance(work, Script):
         work.keeper.watched = (*order.span, tool)
         work()
+    elif isinstance(work, timing.Resetting):
+        deadline = time.perf_counter() + order.limit / 2
+        for _ in range(order.calls if order.tool == "sampler" else 1):
+            work.reset()
+            tool.begin()
+            timing.time_once(work.work)
+            tool.end(1)
+            if time.perf_counter() > deadline:
+                break
     else:
         calls = order.calls if order.tool == "sampler" else 1
         # A stopwatch's events and questions to the allocator would be profiled as the workload's.
