@@ -14,7 +14,7 @@ from kit.model.workload import Region
 Verdict = Literal["regressed", "improved", "unchanged", "inconclusive", "failed"]
 Which = Literal["baseline", "candidate"]
 Method = Literal["forked", "fresh", "apart", "solo"]
-Phase = Literal["imports", "set-up", "first call", "later call", "profile"]
+Phase = Literal["imports", "trial run", "set-up", "first call", "later call", "profile"]
 Outputs = Literal["same", "different", "unknown"]
 SIDES: tuple[Which, Which] = ("baseline", "candidate")
 
