@@ -10,7 +10,7 @@ from kit.base.errors import InputError, RegressionError, RunError, suggest
 from kit.base.files import naming_a_full_disk
 from kit.bench import placement
 from kit.envs.uv import Indexes
-from kit.inputs import scripts
+from kit.inputs import workloads
 from kit.inputs.scripts import WorkloadSource
 from kit.model import front, gate
 from kit.model.gate import FailOn
@@ -21,7 +21,7 @@ from kit.model.settings import Settings
 from kit.model.workload import Workload
 from kit.report import job_summary, studies
 from kit.report.watchers import watched
-from kit.runs import runner
+from kit.runs import runner, suites
 from kit.runs.steps import Params, SideSource, repeat_command, steps_for
 from kit.runs.store import CELL_VARIABLE, PLAN_ONLY_VARIABLE, Out
 
@@ -62,14 +62,17 @@ def plan(
     reported: Sequence[Params] = (),
     **options: Unpack[Inputs],
 ) -> Plan:
-    """Describe a comparison without running it. Plans add up with `+`, and `kit.run` carries one out."""
+    """Describe a comparison without running it. Plans add up with `+`, and `kit.run` carries one out.
+
+    For a suite, this builds the sides and imports its files, since only they can say which benchmarks there are.
+    """
     params, cases, arguments = options.pop("params", None), options.pop("cases", None), options.pop("arguments", ())
     settings = Settings.of(options)
     if not os.environ.get(PLAN_ONLY_VARIABLE):
         placement.offered(settings.device)
     Indexes.of(settings)
     if not isinstance(workload, Workload):
-        workload = scripts.read(workload, settings, arguments)
+        workload = workloads.read(workload, settings, arguments)
     full_cases = [{**(params or {}), **case} for case in ([{}] if cases is None else cases)]
     shared = {"settings": settings, "bisect": bisect, "role": role, "depth": ROLES.get(role, "outputs")}
     steps = steps_for(workload, [baseline, *candidates], full_cases, **shared)
@@ -79,6 +82,12 @@ def plan(
         f"In the script, {new} stands in for {old}." for old, _, new in (s.partition("=") for s in settings.replace)
     ]
     notes = [*notes, *swaps, *workload.notes]
+    if workload.form == "suite":
+        with watched():
+            steps, chosen = suites.with_cases(steps)
+        notes += chosen
+        if bisect:
+            suites.check_single(steps, "A bisection")
     return Plan(steps=steps, title=title, notes=notes, reported=figures, command=command, front=front.current())
 
 
@@ -149,6 +158,8 @@ def verify(
     outcomes = gate.outcomes(check, fail_on)
     whole = plan(workload, good, bad, *fixes, **options)
     first, *rest = whole.steps
+    if first.workload.form == "suite":
+        suites.check_single(whole.steps, "A check of a fix")
     whole.steps = [first, *(step.model_copy(update={"fixes": first.candidate.label}) for step in rest)]
     whole.command = repeat_command("verify", whole.steps)
     return checked(run(whole, out), outcomes)

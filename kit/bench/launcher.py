@@ -18,7 +18,7 @@ from kit.inputs.arguments import takes
 from kit.inputs.imports import leading_imports
 from kit.model.comparison import Failure, Which
 from kit.model.plan import Case, Step
-from kit.model.workload import Workload
+from kit.model.workload import BENCHMARK, Workload
 from kit.worker.messages import Child, Fork, Program, Ready, Reap
 
 CACHE_VARIABLES = ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR")
@@ -37,6 +37,8 @@ class Launcher:
         self.folder = working_folder(step.workload)
         self.program = _program(step, owner.scratch, device, sorted(prepared.modules))
         self.variables = _variables(prepared, step, device)
+        if step.workload.form == "suite":
+            self.variables["KIT_SIDE_FOLDER"] = str(owner.new_path(which))
         self.parent: Team | None = None
         self.import_tracebacks: set[str] = set()
         # What the imports took in each parent.
@@ -151,8 +153,8 @@ def working_folder(workload: Workload) -> Path:
     """Run where the user is, unless the workload names a file that exists only beside it."""
     if workload.path is None:
         return Path.cwd()
-    beside = Path(workload.path).resolve().parent
-    names = sharing.texts_in(workload.model_copy(update={"neighbours": {}}))
+    beside = Path(workload.root).resolve() if workload.root else Path(workload.path).resolve().parent
+    names = sharing.texts_in(workload if workload.root else workload.model_copy(update={"neighbours": {}}))
     only_beside = any(os.path.exists(beside / name) and not os.path.exists(name) for name in names)
     needs_here = any(os.path.exists(word) and not os.path.exists(beside / word) for word in workload.arguments)
     return beside if only_beside and not needs_here else Path.cwd()
@@ -163,10 +165,14 @@ def _program(step: Step, scratch: Path, device: str, watch: list[str]) -> Progra
     # A copy under a safe name, for the processes that the workload spawns to import.
     copies = scratch / "workload"
     for name, source in {"kit_workload.py": workload.source, **workload.neighbours}.items():
-        if workload.path is None or name == "kit_workload.py":
+        if workload.path is None or name == "kit_workload.py" or name in workload.runners:
             (copies / name).parent.mkdir(parents=True, exist_ok=True)
             (copies / name).write_text(source, encoding="utf-8")
     path = Path(workload.path).resolve() if workload.path else copies / "kit_workload.py"
+    folders = [str(path.parent), str(copies)]
+    if workload.root:
+        # A suite puts its folder on the path itself, behind what is installed.
+        path, folders = Path(workload.root).resolve() / workload.name, [str(copies)]
     importable = path.suffix == ".py" and path.stem.isidentifier() and path.stem not in sys.stdlib_module_names
     # A neighbour may read its rank as it is imported, so each rank imports it for itself.
     local = workload.local_modules() - {path.stem for path in places.CARRIED.glob("*.py")}
@@ -182,10 +188,11 @@ def _program(step: Step, scratch: Path, device: str, watch: list[str]) -> Progra
         **workload.model_dump(include={"form", "source", "function", "lines", "arguments"}),
         path=str(path),
         module=path.stem if importable and path.stem not in workload.modules() else "kit_workload",
-        folders=[str(path.parent), str(copies)],
+        folders=folders,
         imports=imports,
         threads=step.settings.threads,
         device=device,
         watch=watch,
         outline=outline,
+        benchmarks=[case[BENCHMARK] for case in step.cases if BENCHMARK in case] if workload.root else (),
     )

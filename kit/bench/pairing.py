@@ -7,7 +7,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from kit.bench import gpu, regions, room, sharing
+from kit.bench import gpu, regions, room, sharing, trial_runs
 from kit.bench.bench import Bench
 from kit.bench.gpu import Gpu
 from kit.bench.imported import check_imported
@@ -61,6 +61,7 @@ class Pairing:
         # Why some of a script's regions could not be judged.
         self.unseen = ""
         self._rival_waits = False
+        self._needs_trial_run = bench.step.workload.form == "suite"
         self.folder = bench.owner.new_path("case")
 
     def measure(self, allowance: float, screening: bool = False) -> tuple[Pair, Method]:
@@ -68,6 +69,9 @@ class Pairing:
         while True:
             method = self.bench.resolve_method(self.method)
             try:
+                if self._needs_trial_run:
+                    self.once |= trial_runs.is_single_call(self.bench, self.series.case, method)
+                    self._needs_trial_run = False
                 if self._needs_rehearsal():
                     self._pair(method, 0, screening=True)
                     method = self.bench.resolve_method(self.method)
@@ -75,7 +79,7 @@ class Pairing:
             except SideError as error:
                 self.method = _safer(method, error.failure, self._rival_waits and not self.series.pairs)
                 if self.method is None:
-                    error.failure.baseline_ran = self.baseline_ran or bool(self.series.pairs)
+                    error.failure.baseline_ran |= self.baseline_ran or bool(self.series.pairs)
                     raise
             except _Unsuited as unsuited:
                 self.method, self.why_apart = unsuited.method, str(unsuited)
@@ -106,7 +110,7 @@ class Pairing:
         same_calls = recorders["baseline"].calls == recorders["candidate"].calls
         samples = {which: recorders[which].sample(cold, same_calls) for which in SIDES}
         for which, sample in samples.items():
-            self.turns.seconds[which] = max(sample.typical, 1e-9)
+            self.turns.seconds[which] = max(sample.typical + recorders[which].aside, 1e-9)
             sample.tracebacks += sorted(bench.launchers[which].import_tracebacks)[:10]
         pair = Pair(
             baseline=samples["baseline"],

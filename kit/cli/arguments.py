@@ -41,7 +41,7 @@ def _workload(add: Add) -> None:
 
 
 def _compare(add: Add) -> None:
-    add("file", metavar="FILE", help="defines work() or setup(), or is a flat script; its arguments go after --")
+    add("file", metavar="FILE", help="has work() or setup(), is a flat script (arguments go after --), or is a suite")
     add("baseline", metavar="BASELINE", help="a side: requirements, a wheel, a checkout, host, NAME=value, ...")
     add("candidates", metavar="CANDIDATE", nargs="+", help="sides to compare with it")
     _workload(add)
@@ -70,7 +70,7 @@ def _repro(add: Add) -> None:
     add("--yes", action="store_true", help="install and run what was read, without asking")
     add("--dry-run", action="store_true", help="only show what was read")
     add("--json", dest="as_json", action="store_true", help="with --dry-run, show it as JSON")
-    _options(add, OPTIONS)
+    _options(add, (name for name in OPTIONS if name != "select"))
     _out(add)
 
 
@@ -92,16 +92,9 @@ def _triage(add: Add) -> None:
     add("--skip", action="append", metavar="TEXT", help="leave out tests with all these words")
     add("--min-delta", metavar="PERCENT", help="leave out smaller claims")
     add("--torchbench", metavar="DIR", help="a TorchBench checkout to take the models from")
-    add(
-        "--batch-size",
-        type=int,
-        metavar="N",
-        help="for model tests that name none (default: TorchBench's, or 2 on a CPU)",
-    )
-    _options(
-        add,
-        (name for name in OPTIONS if name not in ("metric", "ranks", "lines", "replace", "once", "explain", "proof")),
-    )
+    add("--batch-size", type=int, metavar="N", help="for model tests that name none (default: 2 on a CPU)")
+    fixed = ("metric", "ranks", "lines", "replace", "select", "once", "explain", "proof")
+    _options(add, (name for name in OPTIONS if name not in fixed))
     _out(add)
 
 
@@ -178,7 +171,7 @@ def parse(words: list[str]) -> tuple[str, dict[str, Any]]:
         raise InputError(f"kit {command} has no option {unknown[0]}. {suggest(unknown[0], flags)}")
     if unknown:
         parser.error(f"{unknown[0]} is one argument too many")
-    given = vars(options) | extra
+    given: dict[str, Any] = vars(options) | extra
     if "check" in given:
         with front.using(front.Front("command")):
             given["fail_on"] = gate.outcomes(given.pop("check"), given["fail_on"])

@@ -62,7 +62,7 @@ def repro(ticket: str, sides: list[str], dry_run: bool, as_json: bool, fail_on: 
         status = _finish(result, fail_on)
         print(f"To run it again, here or elsewhere: kit run {Path(result.folder or '', handover.PARAMS)}")
         return status
-    settings = Settings.of({name: options[name] for name in OPTIONS})
+    settings = Settings.of({name: options.get(name) for name in OPTIONS})
     reading = reproducing.read(ticket, sides, options["package"], options["script"], settings)
     print(json.dumps(reading.data(), indent=1) if as_json else reading)
     if reading.problems:

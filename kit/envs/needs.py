@@ -17,7 +17,9 @@ from kit.model.workload import Workload
 
 
 def third_party(workload: Workload) -> list[str]:
-    return sorted(needed_modules(workload) - sys.stdlib_module_names - workload.local_modules() - {"__main__"})
+    # A suite may import its project's source, where the sides install none.
+    beside = {name.removesuffix(".py") for name in os.listdir(workload.root)} if workload.root else set()
+    return sorted(needed_modules(workload) - sys.stdlib_module_names - workload.local_modules() - beside - {"__main__"})
 
 
 def missing(workload: Workload, prepared: Iterable[Prepared]) -> list[str]:

@@ -28,7 +28,7 @@ class Arguments:
     """What `setup` accepts."""
 
     def __init__(self, workload: Workload) -> None:
-        self.name = workload.name
+        self.name = workload.path if workload.form == "suite" else workload.name
         self.function = workload.definition()
         signature = _signature(self.function) if self.function else {}
         # The kit supplies `device` itself.

@@ -28,6 +28,12 @@ def form_of(tree: ast.Module) -> Literal["setup", "work", "script"]:
     return "setup" if only_definitions else "script"
 
 
+def is_written_for_us(tree: ast.Module) -> bool:
+    """Say whether it has `work`, or a `setup` that returns the function to time."""
+    setup, has_work = top_level_function(tree, "setup"), _has_work(tree)
+    return has_work or (setup is not None and _is_ours(setup, tree, has_work))
+
+
 def _has_work(tree: ast.Module) -> bool:
     if any(isinstance(node, ast.Assign) and "work" in map(ast.unparse, node.targets) for node in tree.body):
         return True
@@ -35,13 +41,13 @@ def _has_work(tree: ast.Module) -> bool:
     if work is None or len(work.args.args) != len(work.args.defaults):
         return False
     # The main guard is not run before `work()`, so what only it makes would be missing.
-    guarded, rest = _split_at_guard(tree)
+    guarded, rest = split_at_guard(tree)
     return not (names(guarded, ast.Store) - names(rest, ast.Store)) & names([work], ast.Load)
 
 
 def _is_ours(setup: ast.FunctionDef, tree: ast.Module, has_work: bool) -> bool:
     """Scripts often have a helper of this name, such as the `setup(rank, world_size)` of DDP examples."""
-    guarded, rest = _split_at_guard(tree)
+    guarded, rest = split_at_guard(tree)
     if _calls(rest, "setup"):
         return False
     returned = [node.value for node in ast.walk(setup) if isinstance(node, ast.Return) and node.value]
@@ -59,7 +65,7 @@ def _result_is_called(statements: list[ast.stmt]) -> bool:
     return any(_calls(statements, result) for result in results)
 
 
-def _split_at_guard(tree: ast.Module) -> tuple[list[ast.stmt], list[ast.stmt]]:
+def split_at_guard(tree: ast.Module) -> tuple[list[ast.stmt], list[ast.stmt]]:
     guarded: list[ast.stmt] = [n for n in tree.body if isinstance(n, ast.If) and "__main__" in ast.unparse(n.test)]
     return guarded, [node for node in tree.body if node not in guarded]
 

@@ -17,7 +17,8 @@ from kit.base.errors import InputError
 from kit.base.files import read_text
 from kit.inputs import pasted
 from kit.inputs.declarations import MAX_NOTEBOOK_BYTES
-from kit.inputs.forms import form_of
+from kit.inputs.forms import form_of, is_written_for_us
+from kit.inputs.harnesses import ADVICE, does_nothing, harness_of
 from kit.inputs.imports import candidate_modules
 from kit.inputs.outlines import why_not_repeatable
 from kit.inputs.replacing import replaced
@@ -52,7 +53,7 @@ def read(source: WorkloadSource, settings: Settings | None = None, arguments: Se
 def script_in(path: Path) -> pasted.Script:
     if path.suffix == ".ipynb":
         return pasted.from_notebook(read_text(path, MAX_NOTEBOOK_BYTES), str(path))
-    return pasted.as_python(_read_source(path), str(path))
+    return pasted.as_python(read_source(path), str(path))
 
 
 def from_script(script: pasted.Script, name: str, settings: Settings) -> Workload:
@@ -77,11 +78,18 @@ def _form(source: str, name: str, settings: Settings) -> tuple[Form, tuple[int, 
         return "regions" if in_place and has_regions else "lines", lines
     # Timing magics say what to time, as --lines does.
     is_marked = bool(pasted.timed_lines(source))
+    if not (is_marked or is_written_for_us(tree)) and (harness := harness_of(tree)):
+        raise InputError(f"{name} {ADVICE[harness]}")
     form = "script" if is_marked else form_of(tree)
+    if form == "script" and not is_marked and does_nothing(tree):
+        raise InputError(
+            f"{name} defines functions and never calls them, so there is nothing to time. Name the function to time "
+            f"work, with no arguments, or give the lines to time with {spell('lines')}."
+        )
     return "regions" if form == "script" and has_regions and (settings.lines or is_marked) else form, None
 
 
-def _read_source(path: Path) -> str:
+def read_source(path: Path) -> str:
     try:
         return read_text(path, MAX_SOURCE)
     except InputError:
@@ -111,15 +119,17 @@ def _line_range(lines: str, tree: ast.Module, name: str) -> tuple[int, int]:
     return first, last
 
 
-def local_sources(folder: Path, source: str) -> dict[str, str]:
-    """Return the files in `folder` that `source` imports, directly or not."""
+def local_sources(
+    folder: Path, source: str, package: str = "", keeps: Callable[[str], bool] = lambda name: True
+) -> dict[str, str]:
+    """Return the files in `folder` that `source`, a file of `package`, imports, directly or not."""
     found: dict[str, str] = {}
-    waiting = sorted(candidate_modules(source, ""))
+    waiting = sorted(candidate_modules(source, package))
     while waiting and len(found) < MAX_NEIGHBOURS:
         path = waiting.pop().replace(".", "/")
         for name in (f"{path}/__init__.py", f"{path}.py"):
-            if name not in found and (folder / name).is_file():
-                found[name] = _read_source(folder / name)
+            if name not in found and keeps(name) and (folder / name).is_file():
+                found[name] = read_source(folder / name)
                 waiting += sorted(candidate_modules(found[name], name.rpartition("/")[0].replace("/", ".")))
     return found
 

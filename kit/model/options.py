@@ -78,6 +78,9 @@ class Options(TypedDict, total=False):
         Sequence[str] | Mapping[str, str],
         Option("swap a hub id or a path in the script's strings", "OLD=NEW", (), stored=tuple[str, ...], read=swaps),
     ]
+    select: Annotated[
+        str | None, Option("only a suite's benchmarks whose names have these words; and, or, not", "WORDS", flag="-k")
+    ]
     once: Annotated[bool, Option("one timed call per set-up, for calls that change state", default=False)]
     budget: Annotated[Seconds | None, Option("measuring time, installs aside", "SECONDS")]
     timeout: Annotated[Seconds, Option("the limit on one set-up or one call", "SECONDS", 600)]

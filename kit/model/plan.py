@@ -81,8 +81,8 @@ class Plan(BaseModel):
     def digest(self) -> str:
         """Identify what is measured. More time, or another spelling of the path, is still the same run."""
         aside: Any = {
-            "settings": {"budget", "timeout", "explain", "proof", "replace"},
-            "workload": {"path", "requirements", "notes"},
+            "settings": {"budget", "timeout", "explain", "proof", "replace", "select"},
+            "workload": {"path", "root", "requirements", "notes"},
         }
         aside |= {"depth": True, "fixes": True, "elsewhere": True}
         steps = "".join(step.model_dump_json(exclude=aside) for step in self.steps)

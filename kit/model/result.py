@@ -10,6 +10,7 @@ from kit.model.comparison import SIDES, Comparison, Metric, Verdict
 from kit.model.findings import Bisection
 from kit.model.plan import Plan, Step
 from kit.model.section import Section
+from kit.model.workload import BENCHMARK
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -134,12 +135,20 @@ class Result(BaseModel):
 
     @property
     def is_sweep(self) -> bool:
-        return bool(self.claims) or any(len(step.cases) > 1 for step in self.plan.steps if step.role == "main")
+        steps = [step for step in self.plan.steps if step.role == "main"]
+        benchmarks = {step.cases[0].get(BENCHMARK) for step in steps if step.workload.form == "suite"}
+        return bool(self.claims) or len(benchmarks) > 1 or any(len(step.cases) > 1 for step in steps)
 
     def _is_excused(self, comparison: Comparison) -> bool:
         """That a combination is unsupported is one of a sweep's answers."""
         failure, step = comparison.failure, self.step_of(comparison)
-        return bool(failure and failure.kind == "unsupported" and step and (len(step.cases) > 1 or self.claims))
+        if not (failure and failure.kind == "unsupported" and step):
+            return False
+        if step.workload.form == "suite":
+            # A gate must not pass a suite of which nothing ran.
+            own = (each for each in self.comparisons if each.candidate == comparison.candidate)
+            return any(not each.failure or each.failure.kind != "unsupported" for each in own)
+        return len(step.cases) > 1 or bool(self.claims)
 
     def exit_status(self, check: bool = False, fail_on: Collection[str] = ()) -> int:
         """A search that ends on a timeout has not failed."""

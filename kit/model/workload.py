@@ -3,10 +3,13 @@
 import ast
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
+
+from kit.worker.messages import BENCHMARK as BENCHMARK
 
 # Both `script` and `regions` run whole. In the second the regions decide, and `lines` may name the only one.
-Form = Literal["setup", "work", "lines", "script", "regions"]
+# A `suite` is a module whose `suite` runs many benchmarks, and a case names one of them as `BENCHMARK`.
+Form = Literal["setup", "work", "lines", "script", "regions", "suite"]
 
 
 class Region(BaseModel):
@@ -39,6 +42,9 @@ class Workload(BaseModel):
     # The file as typed. A notebook's function has none.
     path: str | None = None
     neighbours: dict[str, str] = {}
+    # For a suite: the folder that its neighbours lie in, and those of them that are the kit's own and do not.
+    root: str | None = Field(default=None, exclude_if=lambda root: root is None)
+    runners: tuple[str, ...] = Field(default=(), exclude_if=lambda runners: not runners)
     # What its PEP 723 header and its `pip install` lines ask for.
     requirements: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()

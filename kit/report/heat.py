@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from kit.base.figures import MARKS, METRIC_NAMES, times
 from kit.model.comparison import Comparison
+from kit.model.workload import BENCHMARK
 from kit.report.answers import state
 from kit.report.naming import value_text
 
@@ -30,7 +31,8 @@ def heat_maps(comparisons: Sequence[Comparison]) -> list[HeatMap]:
     groups: dict[tuple[str, str, tuple[str, ...]], list[Comparison]] = {}
     seen = Counter(repr((c.metric, c.candidate, c.case)) for c in comparisons)
     for comparison in comparisons:
-        if comparison.case and (comparison.pairs or comparison.failure):
+        # A suite's map would be one column, which its table already is.
+        if comparison.case.keys() - {BENCHMARK} and (comparison.pairs or comparison.failure):
             # Cells that differ outside the case, say in threads, would land on the same square.
             repeats = seen[repr((comparison.metric, comparison.candidate, comparison.case))] > 1
             side = (

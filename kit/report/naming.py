@@ -8,6 +8,7 @@ from typing import Any
 from kit.base.figures import count
 from kit.model.comparison import SIDES, Comparison, Which
 from kit.model.result import Result
+from kit.model.workload import BENCHMARK
 from kit.report import regions
 
 
@@ -51,7 +52,7 @@ def row_names(result: Result, comparisons: Sequence[Comparison]) -> list[str]:
         parts = [workloads[comparison.step], *parts] if comparison.step in workloads else parts
         if varies["ranks"]:
             parts.append(count(comparison.ranks, "rank"))
-        if varies["metric"]:
+        if varies["metric"] and BENCHMARK not in comparison.case:
             parts.append(comparison.metric)
         if varies["candidate"] or varies["baseline"] or not parts or comparison.step < 0:
             old, new = (side_name(result, comparison, which) for which in SIDES)

@@ -2,14 +2,16 @@
 
 import re
 
-from kit.base.figures import MARKS, amount, span, times
+from kit.base.figures import MARKS, amount, listed, span, times
 from kit.model.result import Result
+from kit.model.workload import BENCHMARK
 from kit.report.answers import what_failed
-from kit.report.view import View
+from kit.report.view import Row, View
 
 # Jira's limit is 32,767 characters, and GitHub's twice that.
 MOST_CHARACTERS = 30_000
 MOST_ROWS = 25
+MOST_REASONS = 8
 
 
 def as_text(text: str) -> str:
@@ -19,6 +21,11 @@ def as_text(text: str) -> str:
     return re.sub(r"(@|#|://|www\.)(?=\w)", "\\1\u200b", escaped.replace(">", "&gt;"))
 
 
+def cut(text: str, most: int) -> str:
+    """A benchmark's name ends with what sets it apart, so the middle goes."""
+    return text if len(text) <= most else f"{text[: most // 4]}…{text[most // 4 + 1 - most :]}"
+
+
 def _block(text: str, language: str = "text") -> str:
     text = text[:4000]
     fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
@@ -26,7 +33,7 @@ def _block(text: str, language: str = "text") -> str:
 
 
 def _table(head: list[str], rows: list[list[str]]) -> str:
-    shown = [[as_text(cell[:120]) for cell in row] for row in rows[:MOST_ROWS]]
+    shown = [[as_text(cut(cell, 160)) for cell in row] for row in rows[:MOST_ROWS]]
     lines = [f"| {' | '.join(row)} |" for row in (head, ["---"] * len(head), *shown)]
     return "\n".join(lines) + (f"\n\nThe report has {len(rows) - MOST_ROWS:,} more." if rows[MOST_ROWS:] else "")
 
@@ -49,6 +56,24 @@ def table(view: View) -> tuple[list[str], list[list[str]]]:
     ]
 
 
+def distinct_failures(view: View) -> list[Row]:
+    """One broken fixture fails many cases of a sweep in the same words."""
+    rows = view.failed()
+    causes = [row.comparison.failure and row.comparison.failure.cause for row in rows]
+    return [row for place, row in enumerate(rows) if not view.is_sweep or causes[place] not in causes[:place]]
+
+
+def not_compared(view: View) -> list[str]:
+    """Name the benchmarks that were skipped or that a side lacks. A long table would cut them off."""
+    groups: dict[str, list[str]] = {}
+    for row in view.main:
+        if view.is_sweep and BENCHMARK in row.comparison.case and row.state == "unsupported" and row.comparison.failure:
+            groups.setdefault(row.comparison.failure.cause.rstrip("."), []).append(row.name)
+    # Those that one side does run come first.
+    causes = sorted(groups, key=lambda cause: not cause.startswith("It runs only"))
+    return [f"Not compared: {listed(groups[cause], 3)}. {cause}." for cause in causes[:MOST_REASONS]]
+
+
 def markdown(result: Result) -> str:
     view = View(result)
     lead = ("" if result.complete else "Partial run. ") + ("" if view.lead else f"{result.verdict.capitalize()}: ")
@@ -65,8 +90,9 @@ def markdown(result: Result) -> str:
             f"First suspect: {as_text(suspect.name)} in {as_text(suspect.file)}",
             _block(suspect.diff, "diff"),
         ]
-    remarks = [what_failed(f"{row.name}: ", row.comparison.failure) for row in view.failed() if row.comparison.failure]
-    parts += [f"> {as_text(remark)}" for remark in (*remarks[:5], *view.warnings, *view.notes)]
+    failed = distinct_failures(view)
+    remarks = [what_failed(f"{row.name}: ", row.comparison.failure) for row in failed if row.comparison.failure]
+    parts += [f"> {as_text(remark)}" for remark in (*remarks[:5], *not_compared(view), *view.warnings, *view.notes)]
     ending = ["To repeat it:", _block(result.plan.command, "sh"), "Environment:"]
     ending.append(_block("\n".join(f"{name}: {value}" for name, value in view.facts())))
     while sum(len(part) + 2 for part in (*parts, *ending)) > MOST_CHARACTERS:

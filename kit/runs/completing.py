@@ -26,7 +26,8 @@ def with_requirements(step: Step, prepared: Callable[[Step], Sides]) -> tuple[St
     notes = []
     if declared := needs.declared(step):
         step = adding(step, declared)
-        notes.append(f"The sides were also given what the script itself asks for: {listed(declared, 12)}.")
+        kind = "suite" if step.workload.form == "suite" else "script"
+        notes.append(f"The sides were also given what the {kind} itself asks for: {listed(declared, 12)}.")
     # A side that names the package lacks the module for a reason of its own.
     named = {name for side in prepared(step).values() for name in side.record.named}
     lacking = needs.packages_of(needs.missing(step.workload, prepared(step).values()))

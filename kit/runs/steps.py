@@ -27,6 +27,8 @@ def steps_for(workload: Workload, given: Sequence[SideSource], cases: Sequence[P
         raise InputError("There are no cases to measure.")
     if shared["bisect"] and (len(given) > 2 or len(cases) > 1):
         raise InputError("A bisection has one good side, one bad side and one case.")
+    if shared["settings"].select and workload.form != "suite":
+        raise InputError(f"{front.spell('select')} chooses among a suite's benchmarks. {workload.name} is no suite.")
     accepted = Arguments(workload)
     converted = [accepted.convert(dict(case)) for case in cases]
     distinct = tuple({repr(sorted(case.items())): case for case in converted}.values())
@@ -65,7 +67,8 @@ def _told_apart(given: list[Side]) -> list[Side]:
 
 def repeat_command(verb: str, steps: list[Step]) -> str:
     """Return what repeats these steps: a command where one can say it all, and otherwise Python."""
-    workload, cases = steps[0].workload, steps[0].cases
+    workload = steps[0].workload
+    cases = ({},) if workload.form == "suite" else steps[0].cases
     every = [steps[0].baseline, *(step.candidate for step in steps)]
     options = steps[0].settings.model_dump(exclude_defaults=True)
     if cases != ({},):

@@ -8,7 +8,7 @@ import sys
 import types
 from typing import Any, Callable, NoReturn
 
-from . import seeding
+from . import seeding, suites
 from .marking import find_lines, statement_at
 from .messages import Outline, Program
 from .script import Script
@@ -27,11 +27,15 @@ def prepare(program: Program) -> None:
     for line, statement in program.imports:
         code = compile("\n" * (line - 1) + statement, program.path, "exec", dont_inherit=True)
         exec(code, names)
+    if program.form == "suite":
+        suites.prepare(program)
 
 
 def run(program: Program, params: dict[str, Any], serve: Serve) -> NoReturn:
     """Call `serve` from inside the workload, so that the `with` blocks around timed lines stay open."""
     form = program.form
+    if form == "suite":
+        suites.run(program, params, serve)
     module = types.ModuleType("__main__" if form in ("lines", "script", "regions") else program.module)
     module.__file__ = program.path
     sys.modules[module.__name__] = module

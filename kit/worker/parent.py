@@ -18,7 +18,7 @@ from typing import NoReturn
 
 from . import loading, memory, serving
 from .channel import Channel
-from .messages import Child, Fork, Program, Ready, SetUp
+from .messages import Child, Fork, ListBenchmarks, Program, Ready, SetUp
 
 PROBE_SECONDS = 5.0
 _NEVER = 1 << 30
@@ -45,6 +45,8 @@ def main(fd: int) -> NoReturn:
             serving.serve(channel, program, order, memory.Inherited())
         elif isinstance(order, Fork):
             channel.send(Child(_fork_worker(channel, program, order)))
+        elif isinstance(order, ListBenchmarks):
+            serving.list_benchmarks(channel, program)
         else:
             channel.send(Child(order.pid, os.waitstatus_to_exitcode(os.waitpid(order.pid, 0)[1])))
     serving.leave()

@@ -12,13 +12,14 @@ import traceback
 import types
 from typing import Any, NoReturn
 
-from . import activity, devices, heap, loading, memory, outputs, profiling, seeding, timing, tracing
+from . import activity, devices, heap, loading, memory, outputs, profiling, seeding, suites, timing, tracing
 from .channel import Channel
 from .messages import (
     Call,
     ClockUse,
     Costs,
     Describe,
+    Listed,
     Loop,
     Looped,
     Profile,
@@ -29,6 +30,7 @@ from .messages import (
     Span,
     State,
     Timings,
+    Tried,
     Turn,
     WatchClock,
 )
@@ -39,6 +41,8 @@ from .stacks import is_ours
 def serve(channel: Channel, program: Program, order: SetUp, inherited: memory.Inherited) -> NoReturn:
     try:
         activity.adopt_orphans()
+        if order.is_trial:
+            _try_out(channel, program, order)
         if order.spy_of:
             activity.let_attach(order.spy_of)
         if order.heap_seed:
@@ -47,6 +51,27 @@ def serve(channel: Channel, program: Program, order: SetUp, inherited: memory.In
         loading.run(program, order.params, lambda work: _Server(program, work, inherited, allocations).answer(channel))
     except BaseException as error:
         fail(channel, error)
+
+
+def _try_out(channel: Channel, program: Program, order: SetUp) -> NoReturn:
+    channel.send(Ready())
+    if channel.receive() is not None:
+        channel.send(Tried(suites.try_out(program, order.params)))
+        channel.receive()
+    leave()
+
+
+def list_benchmarks(channel: Channel, program: Program) -> None:
+    listed = Listed({}, {})
+    try:
+        for label, found in suites.contents(program).items():
+            if isinstance(found, BaseException):
+                listed.errors[label] = _described(found)
+            else:
+                listed.benchmarks[label] = {name: each.measures_memory for name, each in found.items()}
+    except BaseException as error:
+        fail(channel, error)
+    channel.send(listed)
 
 
 def fail(channel: Channel, error: BaseException) -> NoReturn:
@@ -160,6 +185,7 @@ class _Server:
             switches=after.ru_nivcsw - before.ru_nivcsw,
             resident=memory.resident(),
             gpu_allocated=devices.in_use().memory(),
+            aside=min(block.aside for block in blocks),
         )
 
     def loop(self, order: Loop) -> Looped:

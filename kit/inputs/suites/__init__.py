@@ -1,0 +1,1 @@
+"""Read a suite of benchmarks as one workload."""
