@@ -18,7 +18,7 @@ from kit.model.plan import Step
 
 def advise(failure: Failure, step: Step, prepared: dict[Which, Prepared]) -> str:
     side = prepared.get(failure.side) if failure.side else None
-    if failure.lacks and (advice := _replacing(failure, step)):
+    if failure.lacks and step.workload.form != "suite" and (advice := _replacing(failure, step)):
         return advice
     if side is None or side.record.kind != "built" or failure.kind not in ("error", "crash"):
         return ""

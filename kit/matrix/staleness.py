@@ -6,7 +6,7 @@ from pathlib import Path
 from kit.base.errors import InputError
 from kit.base.privacy import Scrubber
 from kit.envs import host
-from kit.inputs import scripts
+from kit.inputs import workloads
 from kit.model.front import spell
 from kit.model.result import Result
 
@@ -25,8 +25,8 @@ def refuse_stale(results: Iterable[Result], folder: Path) -> None:
 def _files(result: Result, scrubber: Scrubber) -> Iterator[str]:
     for step in result.plan.steps:
         workload = step.workload
-        if workload.path and (path := Path(workload.path).expanduser()).is_file():
-            now = scripts.read(path, step.settings)
+        if workload.path and (path := Path(workload.path).expanduser()).exists():
+            now = workloads.read(path, step.settings)
             texts = {"source": now.source, "neighbours": now.neighbours}
             # Where the private copy of the result has gone, the stored source is a scrubbed one.
             if workload.model_dump(include=set(texts)) not in (texts, scrubber.whole(texts)):
