@@ -16,6 +16,7 @@ def private_cache(tmp_path_factory):
         patch.setenv("KIT_STATE", str(folder / "state"))
         # Planted effects are large, so test processes need not take turns at the machine.
         patch.setenv("KIT_LOCK", str(folder / "lock"))
+        patch.delenv("GITHUB_STEP_SUMMARY", raising=False)
         patch.setenv("PATH", f"{BIN}{os.pathsep}{os.environ['PATH']}")
         yield
 
