@@ -66,7 +66,13 @@ def optimizers(options: Options) -> Iterator[Row]:
     first, second = (json.loads(subprocess.check_output(command)) for _ in range(2))
     theirs = sum(abs(b / a - 1) > TORCHBENCH_THRESHOLD for a, b in zip(first, second, strict=True))
     outcome = f"{len(found)} flagged in {seconds:.0f} s"
-    yield Row("100 optimizer cases, identical", "none flagged in 5 minutes", outcome, not found and seconds < 300, f"one run: {theirs} flagged")
+    yield Row(
+        "100 optimizer cases, identical",
+        "none flagged in 5 minutes",
+        outcome,
+        not found and seconds < 300,
+        f"one run: {theirs} flagged",
+    )
     decided = sum(metric.verdict != "inconclusive" for metric in metrics)
     bounded = sum(rules_out(metric, 1.2) and rules_out(metric, 1 / 1.2) for metric in metrics)
     outcome = f"{bounded}, and {decided} have a verdict"

@@ -185,7 +185,7 @@ def test_a_sweep_finds_what_was_planted_and_nothing_else(seed):
 
 def test_a_sweep_rules_out_a_large_change_in_every_case_before_it_settles_any():
     found, _ = sampled(random.Random(0), [1] * 100, 280, noise=0.025, start_seconds=5, pair_seconds=0.5)
-    assert all(1 / 1.2 < each.deciding.low and each.deciding.high < 1.2 for each in found)
+    assert all(each.deciding.low > 1 / 1.2 and each.deciding.high < 1.2 for each in found)
 
 
 def test_identical_sweeps_seldom_raise_an_alarm_and_a_real_change_is_seldom_missed():

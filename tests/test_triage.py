@@ -5,9 +5,9 @@ import pytest
 import simulated
 from helpers import kit_command, stored, write
 
-from kit.report import pages
 from kit.model.comparison import Comparison, Metric
 from kit.model.result import TriagedClaim
+from kit.report import pages
 from kit.torchbench import labelling
 from kit.torchbench.claims import Claim
 
@@ -89,7 +89,10 @@ def test_a_row_has_the_colour_of_what_was_measured(page):
     result = simulated.result([{"n": 0}])
     result.claims = [
         TriagedClaim(test=test, delta=-0.3, label=label, measured=Metric(verdict=verdict, ratio=ratio))
-        for test, label, verdict, ratio in (("fast", "confirmed", "improved", 0.7), ("big", "contradicted", "regressed", 1.4))
+        for test, label, verdict, ratio in (
+            ("fast", "confirmed", "improved", 0.7),
+            ("big", "contradicted", "regressed", 1.4),
+        )
     ]
     page.set_content(pages.page(result))
     assert page.inner_text("h1").endswith("1 regressed here: big (1.40×).")
