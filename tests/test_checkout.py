@@ -74,7 +74,7 @@ def checkout(house):
 
 def test_a_triage_steps_the_checkout_s_models_and_says_why_others_cannot_run(checkout):
     options = ["--torchbench", checkout, *ON_THE_HOST, "--threads", "1"]
-    done = kit_command("triage", "signal.txt", *options, "--budget", "20", "--out", "out")
+    done = kit_command("triage", "signal.txt", *options, "--margin", "90%", "--out", "out")
     assert done.returncode == 0, done.stdout + done.stderr
     result = stored()
     assert [each["case"]["batch_size"] for each in result["comparisons"]] == [9, 2]
@@ -98,7 +98,7 @@ def test_an_optimizer_steps_the_checkout_s_parameters_and_the_kit_s_model_stands
         return lambda: {"kit_note": str(sum(sizes))}
 
     cases = sweeps.optimizer_cases(["fixed", "squeezenet1_1", "hungry"], ["SGD"], ["default"], [], checkout)
-    options = {"torchbench": checkout, "step": step, "device": "cpu", "margin": "90%", "budget": 15}
+    options = {"torchbench": checkout, "step": step, "device": "cpu", "margin": "90%"}
     result = kit.run(sweeps.optimizer_sweep("host", "host", cases, **options))
     assert [each.notes.get("candidate") for each in result.main] == ["24", "1235496", None]
     assert result.main[2].failure.kind == "unsupported"

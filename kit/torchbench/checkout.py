@@ -1,9 +1,12 @@
 """Find which models of a TorchBench checkout can be built on a step's sides, and what must be installed for them."""
 
 import contextlib
+import datetime
+import itertools
 import json
 import math
 import os
+import re
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -75,14 +78,17 @@ class _Search:
     def __init__(self, folder: Path, step: Step) -> None:
         self.step, self.found, self.homes = step, Found(folder), models(folder)
         self.device = placement.offered(step.settings.device)
-        self.installed: list[str] = []
-        self.refused: dict[str, str] = {}
+        self.key = str(folder), step.baseline.spec, step.candidate.spec, step.settings.as_of, self.device
+        # Finding what can be installed takes minutes, so the answer serves for the rest of the day.
+        self.tried = places.cache_folder("torchbench") / f"{digest(self.key, datetime.date.today())}.json"
+        installed, refused = json.loads(self.tried.read_text()) if self.tried.exists() else ([], {})
+        self.installed: list[str] = installed
+        self.refused: dict[str, str] = refused
 
     def _memo(self, name: str) -> Path:
         """Only a success is kept, since the missing data may have come by the next run."""
         files = [(str(file), file.stat().st_mtime_ns) for file in sorted(self.homes[name].rglob("*.py"))]
-        sides = self.step.baseline.spec, self.step.candidate.spec, self.step.settings.as_of
-        return places.cache_folder("torchbench") / f"{digest(files, sides, self.device)}.json"
+        return places.cache_folder("torchbench") / f"{digest(self.key, files)}.json"
 
     def recall(self, name: str) -> bool:
         if not (memo := self._memo(name)).exists():
@@ -106,6 +112,7 @@ class _Search:
                 self.found.reasons[name] = answer["reason"]
                 wishes[name] = self._giving(answer.get("module", "").partition(".")[0], name)
         self._install(sorted({line for lines in wishes.values() for line in lines} - self.refused.keys()))
+        write_text(self.tried, json.dumps([self.installed, self.refused]))
         for name, lines in wishes.items():
             self.found.reasons[name] += "".join(f" {self.refused[line]}" for line in lines if line in self.refused)
         return [name for name, lines in wishes.items() if set(lines) & set(self.installed)]
@@ -142,8 +149,11 @@ class _Search:
             if len(lines) == 1:
                 self.refused[lines[0]] = f"{lines[0]} cannot be installed: {str(error)[:160]}"
                 return
-            self._install(lines[: len(lines) // 2])
-            self._install(lines[len(lines) // 2 :])
+            # The error usually names the culprit.
+            named = [line for line in lines if re.split(r"[<>=~!; ]", line.removeprefix("git+"))[0] in str(error)]
+            suspects = named if 0 < len(named) < len(lines) else lines[len(lines) // 2 :]
+            self._install([line for line in lines if line not in suspects])
+            self._install(suspects)
 
     def _giving(self, module: str, name: str) -> list[str]:
         """Return what the checkout lists for a module or, if no name fits, all that is left of the model's own list."""
@@ -151,12 +161,14 @@ class _Search:
             return []
         root = self.found.folder
         own = _listed(self.homes[name] / "requirements.txt")
-        general = [root / "requirements.txt", *sorted(root.glob("torchbenchmark/util/framework/*/requirements.txt"))]
+        # TorchBench installs all its models together, so one may rely on what another lists.
+        patterns = ("", "torchbenchmark/util/framework/*/", "torchbenchmark/models/*/")
+        general = [file for pattern in patterns for file in sorted(root.glob(f"{pattern}requirements.txt"))]
         hosts = list(needs.packages_of([module]).values())
         names = {distribution(module), *hosts}
-        every = [own, *map(_listed, general)]
-        fitting = [line for lines in every for line, package in lines.items() if package in names]
-        return [line for line in fitting[:1] or hosts or own if line not in self.installed]
+        every = itertools.chain([own], map(_listed, general))
+        fitting = next(([line] for lines in every for line, package in lines.items() if package in names), [])
+        return [line for line in fitting or hosts or own if line not in self.installed]
 
 
 def _listed(file: Path) -> dict[str, str]:

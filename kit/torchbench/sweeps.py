@@ -94,7 +94,9 @@ def _plan(
     notes = [*(simplifications(built) if name == "model_step" else []), *options.pop("notes", [])]
     if found:
         timed = timed.model_copy(update={"neighbours": timed.neighbours | {"tb_found.py": _as_source(found, models)}})
-        fitting["requirements"] += [shlex.quote(line) if " " in line else line for line in found.requirements]
+        # An optimizer steps tensors of the model's shapes, and never imports it.
+        lines = found.requirements if name == "model_step" else []
+        fitting["requirements"] += [shlex.quote(line) if " " in line else line for line in lines]
         notes = [*_about_checkout(found, models), *notes]
     return plan(timed, *sides(own), notes=notes, **_merged(fitting, options))
 

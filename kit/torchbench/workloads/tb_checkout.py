@@ -12,7 +12,8 @@ from typing import Any, Callable
 
 # Its models report missing data in many ways, from an assertion to a failed download.
 _LACKS_DATA = re.compile(
-    r"install\.py|download|does(n't| not) exist|no such file|(not|n't) (be )?f[io]u?nd|connect", re.IGNORECASE
+    r"install\.py|download|does(n't| not) exist|no such file|valid directory|(not|n't) (be )?f[io]u?nd|connect",
+    re.IGNORECASE,
 )
 
 
