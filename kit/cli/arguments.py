@@ -49,8 +49,8 @@ def _compare(add: Add) -> None:
 
 def _bisect(add: Add) -> None:
     add("file", metavar="FILE", help="the workload, as for compare")
-    add("good", metavar="GOOD", help="PACKAGE==VERSION or PATH@REVISION; may be the newer, to find a fix")
-    add("bad", metavar="BAD", help="the same side with that one word changed")
+    add("good", metavar="GOOD", help="PACKAGE==VERSION, PATH@REVISION or a list of packages; the newer, to find a fix")
+    add("bad", metavar="BAD", help="the same with the other release, revision or list")
     _workload(add)
 
 
@@ -127,7 +127,7 @@ def _doctor(add: Add) -> None:
 _COMMANDS = {
     "repro": ("go from a ticket as it was posted to a report", _repro),
     "compare": ("measure a workload on two or more sides", _compare),
-    "bisect": ("find the first bad release or commit, or the fix", _bisect),
+    "bisect": ("find the package, the first bad release or commit, or the fix", _bisect),
     "verify": ("say whether a fix removes a slowdown", _verify),
     "run": ("run a notebook over the matrix of a params file", _run),
     "triage": ("measure the claims of a TorchBench signal again", _triage),
