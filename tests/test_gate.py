@@ -1,9 +1,7 @@
 """What makes a CI job fail, and what it shows on the job's page."""
 
-import json
 import re
 import shlex
-import subprocess
 from pathlib import Path
 
 import planted
@@ -14,6 +12,8 @@ from helpers import ROOT, write
 import kit
 from kit.cli import main
 from kit.cli.arguments import parse
+from kit.envs import carrying
+from kit.inputs import sides
 from kit.model.comparison import Comparison, Failure, Fix
 from kit.model.plan import Plan, Step
 from kit.model.workload import Workload
@@ -116,14 +116,12 @@ def test_the_manuals_workflow_takes_the_base_lock_and_gives_a_valid_command():
     [text] = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/ci.md").read_text(), re.DOTALL)
     steps = {step.get("name"): step for step in yaml.safe_load(text)["jobs"]["compare"]["steps"]}
     planted.git(".", "init", "-q")
-    for version in ("old", "new"):
-        write("uv.lock", version)
-        write("pyproject.toml", json.dumps(version))
+    for version in (1, 2):
+        write("uv.lock", f"toy=={version}")
         planted.git(".", "add", "-A")
-        planted.git(".", "commit", "-qm", version)
-    subprocess.run(["bash", "-ec", steps["Take the lock file from before the change"]["run"]], check=True)
+        planted.git(".", "commit", "-qm", f"Lock {version}")
     words = shlex.split(steps["Compare"]["run"].replace("\\\n", ""))
     _, options = parse(words[words.index("compare") :])
-    assert [Path(side).read_text() for side in (options["baseline"], *options["candidates"])] == ["old", "new"]
-    assert Path(options["baseline"]).with_name("pyproject.toml").read_text() == '"old"'
+    locks = [sides.parse(side).listing for side in (options["baseline"], *options["candidates"])]
+    assert [carrying._text(lock).strip() for lock in locks] == ["toy==1", "toy==2"]
     assert options["fail_on"] == ("regressed", "outputs")

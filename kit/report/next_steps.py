@@ -16,8 +16,8 @@ def what_to_do(result: Result, focus: Comparison | None) -> str:
         slower = sum(each.verdict == "regressed" for each in result.main)
         report = f"Report the {count(slower, 'case')} that regressed" if slower else "No case was shown to regress"
         # A triage is done with a case once its claim has a label.
-        words = [claim.label for claim in result.claims] or [each.verdict for each in result.main]
-        undecided = "inconclusive" in words
+        labels, verdicts = [claim.label for claim in result.claims], [each.verdict for each in result.main]
+        undecided = "inconclusive" in labels if labels else "inconclusive" in verdicts
         return f"{report}." + " To settle an inconclusive case, run it alone or with a larger budget." * undecided
     if focus.verdict == "failed":
         return "Mend what failed, and run it again. Nothing here says whether there is a slowdown."

@@ -28,6 +28,7 @@ from kit.inputs.sides import Checkout, name_of
 from kit.inputs.tickets.names import distribution
 from kit.model.plan import Step
 from kit.runs.completing import adding
+from kit.torchbench.workloads.tb_catalog import MODELS
 
 _TRY_MODELS = Path(__file__).with_name("workloads") / "try_models.py"
 _TOO_NEW = "This checkout needs a newer torch. For the releases of 2023, check out the commit 08d2fd5c."
@@ -46,8 +47,19 @@ class Found:
     def parameters(self, model: str) -> int:
         return sum(math.prod(shape) for shape, _ in self.shapes[model])
 
-    def commit(self) -> str:
-        return checkouts.state_of(Checkout(self.folder))
+    def source(self, models: Sequence[str]) -> str:
+        """Return what the workers read as tb_found.py."""
+        shapes = {model: self.shapes[model] for model in models if model in self.shapes}
+        reasons = {model: self.reasons[model] for model in models if model in self.reasons and model not in MODELS}
+        return f"FOLDER = {str(self.folder)!r}\nSHAPES = {shapes!r}\nREASONS = {reasons!r}\n"
+
+    def notes(self, models: Sequence[str]) -> list[str]:
+        commit = checkouts.state_of(Checkout(self.folder))
+        notes = [f"The models are those of a TorchBench checkout{f' at commit {commit[:10]}' if commit else ''}."]
+        if own := [model for model in dict.fromkeys(models) if model in MODELS and model not in self.shapes]:
+            why = f" {own[0]}: {self.reasons[own[0]]}" if own[0] in self.reasons else ""
+            notes.append(f"The checkout cannot build {listed(own, 40)} here, so the kit's own stand in.{why}")
+        return notes
 
 
 def locate(given: str | os.PathLike[str]) -> Path:

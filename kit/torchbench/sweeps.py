@@ -11,7 +11,6 @@ from packaging.version import Version
 
 from kit.api import plan
 from kit.base.errors import InputError, RunError, suggest
-from kit.base.figures import listed
 from kit.envs import host
 from kit.envs.releases import release, releases
 from kit.envs.uv import Indexes
@@ -93,27 +92,12 @@ def _plan(
     built = [model for model in models if not (found and model in found.shapes)]
     notes = [*(simplifications(built) if name == "model_step" else []), *options.pop("notes", [])]
     if found:
-        timed = timed.model_copy(update={"neighbours": timed.neighbours | {"tb_found.py": _as_source(found, models)}})
+        timed = timed.model_copy(update={"neighbours": timed.neighbours | {"tb_found.py": found.source(models)}})
         # An optimizer steps tensors of the model's shapes, and never imports it.
         lines = found.requirements if name == "model_step" else []
         fitting["requirements"] += [shlex.quote(line) if " " in line else line for line in lines]
-        notes = [*_about_checkout(found, models), *notes]
+        notes = [*found.notes(models), *notes]
     return plan(timed, *sides(own), notes=notes, **_merged(fitting, options))
-
-
-def _as_source(found: checkout.Found, models: Sequence[str]) -> str:
-    shapes = {model: found.shapes[model] for model in models if model in found.shapes}
-    reasons = {model: found.reasons[model] for model in models if model in found.reasons and model not in MODELS}
-    return f"FOLDER = {str(found.folder)!r}\nSHAPES = {shapes!r}\nREASONS = {reasons!r}\n"
-
-
-def _about_checkout(found: checkout.Found, models: Sequence[str]) -> list[str]:
-    commit = found.commit()
-    notes = [f"The models are those of a TorchBench checkout{f' at commit {commit[:10]}' if commit else ''}."]
-    if own := [model for model in dict.fromkeys(models) if model in MODELS and model not in found.shapes]:
-        why = f" {own[0]}: {found.reasons[own[0]]}" if own[0] in found.reasons else ""
-        notes.append(f"The checkout cannot build {listed(own, 40)} here, so the kit's own stand in.{why}")
-    return notes
 
 
 def _chosen(names: Sequence[str], known: Sequence[str], noun: str) -> list[str]:
