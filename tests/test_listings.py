@@ -29,7 +29,7 @@ FILES = {
     ),
     "pip list -v": "Package Version Location Installer\nlib 1.0 /site-packages pip\ntoy 1.1 /site-packages conda\n",
     "mamba json": json.dumps(
-        {"packages": [{"name": n, "version": v, "build_string": "h0_0"} for n, v in (("toy", "1.1"), ("lib", "1.0"))]}
+        {"packages": [{"name": n, "version": v, "build_string": "pyh0_0"} for n, v in (("toy", "1.1"), ("lib", "1.0"))]}
     ),
     "pip json": json.dumps([{"name": "toy", "version": "1.1"}, {"name": "lib", "version": "1.0"}]),
     "conda list": (

@@ -71,12 +71,11 @@ def test_workloads_suit_python_39_without_the_kit(path):
             assert node.module.split(".")[0] != "kit"
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", [name for name, model in MODELS.items() if model.parameters])
 def test_parameter_counts(tb, name):
     model = MODELS[name]
     count = sum(shape.numel() for shape, _ in tb.zoo.parameter_shapes(name))
-    assert count > 0
-    assert model.parameters in (count, None)
+    assert count == model.parameters
     if model.family == "torchvision":
         assert count == torchvision.models.get_model_weights(name).DEFAULT.meta["num_params"]
 

@@ -85,7 +85,7 @@ def sweep(result: Result) -> Section | None:
         name, moved = f"{claim.test:.200}\n{claim.reason:.300}", measured.verdict
         here = moved if claim.measured and moved != "inconclusive" else ""
         rows.append([name, claim.label, here, times(claimed), times(measured.ratio), span(measured)])
-    return Section(title="Every claim, regressions first", table=Table(columns=COLUMNS, rows=rows)) if rows else None
+    return Section(title="Every claim", table=Table(columns=COLUMNS, rows=rows)) if rows else None
 
 
 def implementations(result: Result) -> Iterator[Section]:

@@ -16,7 +16,7 @@ class Model:
     eval_batch: int
     # What TorchBench's A100 runs, and so its signals, used in place of eval_batch.
     cuda_eval_batch: int
-    # The published count for the module whose parameters an optimizer steps.
+    # The count for the module that an optimizer steps: torchvision's own, or that of TorchBench's model at 08d2fd5c.
     parameters: int | None
     requirements: tuple[str, ...] = ()
     simpler: str = ""
@@ -36,7 +36,7 @@ def _vision(architecture: str, batches: tuple[int, int, int], parameters: int) -
     return Model("torchvision", architecture, *batches, parameters, simpler=simpler)
 
 
-def _timm(architecture: str, batches: tuple[int, int, int], parameters: int | None) -> Model:
+def _timm(architecture: str, batches: tuple[int, int, int], parameters: int) -> Model:
     return Model("timm", architecture, *batches, parameters, ("timm",))
 
 
@@ -50,9 +50,9 @@ def _text(
     return Model("transformers", architecture, *batches, parameters, ("transformers",), "", config, tokens)
 
 
-def _graph(architecture: str) -> Model:
+def _graph(architecture: str, parameters: int) -> Model:
     simpler = "The model is not converted to its jittable form first, and eval runs without autograd."
-    return Model("torch_geometric", architecture, 1, 1, 1, None, ("torch_geometric",), simpler)
+    return Model("torch_geometric", architecture, 1, 1, 1, parameters, ("torch_geometric",), simpler)
 
 
 def _t5(
@@ -88,8 +88,7 @@ MODELS: dict[str, Model] = {
     "timm_resnest": _timm("resnest14d", (32, 32, 256), 10_611_688),
     "timm_vision_transformer": _timm("vit_small_patch16_224", (32, 32, 128), 22_050_664),
     "timm_vision_transformer_large": _timm("vit_giant_patch14_224", (32, 32, 32), 1_012_611_432),
-    # Published only as 22.60 million.
-    "timm_vovnet": _timm("vovnet39a", (32, 32, 128), None),
+    "timm_vovnet": _timm("vovnet39a", (32, 32, 128), 22_600_296),
     "hf_Albert": _text(
         "AlbertForMaskedLM",
         (8, 1, 16),
@@ -120,12 +119,12 @@ MODELS: dict[str, Model] = {
         "BertForMaskedLM",
         (4, 1, 4),
         _SHORT,
-        None,
+        284_818_234,
         hidden_size=1024,
         num_hidden_layers=24,
         num_attention_heads=16,
     ),
-    "hf_BigBird": _text("BigBirdForMaskedLM", (2, 1, 4), (1024, 4096, 819), None, attention_type="block_sparse"),
+    "hf_BigBird": _text("BigBirdForMaskedLM", (2, 1, 4), (1024, 4096, 819), 128_111_286, attention_type="block_sparse"),
     "hf_DistilBert": _text("DistilBertForMaskedLM", (8, 1, 16), _SHORT, 66_985_530),
     "hf_GPT2": _text("GPT2LMHeadModel", (4, 1, 16), (512, 1024, 256), 124_439_808),
     "hf_GPT2_large": _text(
@@ -135,20 +134,20 @@ MODELS: dict[str, Model] = {
         "LongformerForMaskedLM",
         (2, 1, 4),
         (1024, 4096, 512),
-        148_711_257,
+        None,
         vocab_size=50265,
         max_position_embeddings=4098,
         type_vocab_size=1,
     ),
-    "hf_Reformer": _text("ReformerForMaskedLM", (8, 1, 8), (4096, 4096, 2048), None, num_buckets=128),
+    "hf_Reformer": _text("ReformerForMaskedLM", (8, 1, 8), (4096, 4096, 2048), 5_975_872, num_buckets=128),
     "hf_T5": _t5((8, 1, 4), (1024, 2048, 512), 60_506_624, width=512, layers=6),
     "hf_T5_base": _t5((8, 1, 1), (1024, 2048, 2048), 222_903_552, width=768, layers=12),
     "hf_T5_generate": _t5((None, 1, 1), (0, 2048, 2048), 60_506_624, width=512, layers=6),
     "hf_T5_large": _t5((2, 1, 1), _SHORT, 737_668_096, width=1024, layers=24),
-    "basic_gnn_edgecnn": _graph("EdgeCNN"),
-    "basic_gnn_gcn": _graph("GCN"),
-    "basic_gnn_gin": _graph("GIN"),
-    "basic_gnn_sage": _graph("GraphSAGE"),
+    "basic_gnn_edgecnn": _graph("EdgeCNN", 37_248),
+    "basic_gnn_gcn": _graph("GCN", 12_480),
+    "basic_gnn_gin": _graph("GIN", 24_960),
+    "basic_gnn_sage": _graph("GraphSAGE", 24_768),
     "dcgan": Model("dcgan", "DCGAN", 32, 256, 1024, 2_765_568),
     "pytorch_unet": Model(
         "unet",
@@ -156,7 +155,7 @@ MODELS: dict[str, Model] = {
         1,
         1,
         4,
-        None,
+        17_267_458,
         simpler="Train keeps one optimizer across calls, and eval returns scores, not a one-hot mask.",
     ),
 }

@@ -66,7 +66,8 @@ def _naming_missing_data(name: str) -> Iterator[None]:
     try:
         yield
     except (AssertionError, OSError, RuntimeError, ValueError) as error:
-        if not (isinstance(error, OSError) or _LACKS_DATA.search(str(error))):
+        is_about_data = isinstance(error, OSError) or _LACKS_DATA.search(str(error))
+        if not is_about_data or "shared object" in str(error):
             raise
         # Its installers patch the packages around them, and a side's files are links that others share.
         raise NotImplementedError(
