@@ -39,6 +39,14 @@ def test_a_nightly_in_an_index_on_loopback(house, tmp_path, monkeypatch):
     assert 0.7 < found.share < 1.3
 
 
+def test_one_pair_places_a_release_that_is_far_beyond_the_midpoint(house):
+    crawling = planted.FAST.replace("0.004", "0.4")
+    history(house, planted.FAST, crawling, crawling)
+    result = kit.bisect("slow.py", "toy==5.0", "toy==5.2", explain=False)
+    assert (result.bisect.first_bad, result.bisect.confirmed, result.bisect.points[1].certain) == ("5.1", True, True)
+    assert [len(each.pairs) for each in result.having("probe")] == [1]
+
+
 def test_a_crash_that_hides_the_answer_gives_a_range(house):
     history(house, planted.FAST, "import os; os.abort()", planted.SLOW)
     result = kit.bisect("slow.py", "toy==5.0", "toy==5.2", explain=False)

@@ -15,6 +15,8 @@ from kit.model.settings import ALPHA
 
 # With a bad end that ran out of time or memory there is no midpoint, so this much more of it is bad.
 OPEN_MIDDLE = 2.0
+# A side that is this many times beyond the line is slow to measure, and in no doubt.
+FAR_BEYOND = 3.0
 # Below this ratio to the good end, a side with such outputs is taken to be broken.
 TOO_QUICK = {"different": 2 / 3, "unknown": 0.1}
 
@@ -63,16 +65,23 @@ class Yardstick:
     def __init__(self, ends: Comparison, judges_memory: bool, compare: Compare, share: float = 0.5) -> None:
         self.ends, self.judges_memory, self.compare, self.share = ends, judges_memory, compare, share
 
-    def place(self, step: Step) -> Placed:
-        """Measure the step's candidate against the good end, until it is clear on which side of the line it lies."""
+    def place(self, step: Step, is_checked_later: bool = False) -> Placed:
+        """Measure the step's candidate against the good end, until it is clear on which side of the line it lies.
+
+        If fresh pairs will check the search's answer, one pair can place a side that is far beyond the line.
+        """
+
+        def is_certain(probe: Comparison | Series) -> bool:
+            return self._is_beyond(probe)[1] or (is_checked_later and self._is_far_beyond(probe))
+
         try:
-            probe = self.compare(step, settled=lambda each: self._is_beyond(each)[1])
+            probe = self.compare(step, settled=is_certain)
         except InputError as error:
             return Placed("skipped", reason=str(error))
         if probe.failure:
             status: Literal["bad", "skipped"] = "bad" if gives_out(probe) else "skipped"
             return Placed(status, reason=probe.failure.cause)
-        is_beyond, certain = self._is_beyond(probe)
+        is_beyond, certain = self._is_beyond(probe)[0], is_certain(probe)
         if not is_beyond and (reason := self._reason_to_distrust(probe)):
             return Placed("skipped", reason=reason)
         return Placed("bad" if is_beyond else "good", probe, certain)
@@ -87,6 +96,11 @@ class Yardstick:
         if is_quick:
             return f"It has {times(probe.ratio)} the good end's figure, and its outputs cannot be checked."
         return ""
+
+    def _is_far_beyond(self, probe: Comparison | Series) -> bool:
+        if not (self.ends.ratio and probe.ratio and self._is_beyond(probe)[0]):
+            return False
+        return bool(probe.ratio > FAR_BEYOND * self.ends.ratio**self.share)
 
     def _is_beyond(self, probe: Comparison | Series) -> tuple[bool, bool]:
         """Return whether it lies beyond the line, and whether that is certain."""

@@ -97,7 +97,10 @@ class Prover:
             outcome = self._try(some, "look") if may_run(self.editor, self._files(some)) else None
             return outcome is not None and not outcome.void and outcome.share >= least
 
-        pieces = self._pieces(fewest(units, suffice, self._has_time))
+        few = fewest(units, suffice, self._has_time)
+        # The others may be there only to let the first run, as a caller is whose arguments changed.
+        likeliest = self._pieces(few[:1])
+        pieces = sorted(self._pieces(few), key=lambda piece: piece not in likeliest)
         # The function is known by now, and its exact lines are not worth a long wait.
         deadline = time.monotonic() + HUNK_SECONDS
         return (

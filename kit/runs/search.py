@@ -48,7 +48,8 @@ class Search:
             # Opening a merge has put its commits between the two.
             bad = max(bad, untried[-1] + 1)
             position = min(untried, key=lambda each: abs(2 * each - good - bad))
-            placed = yardstick.place(self._step(self.stops[0], self.stops[position], "probe", "outputs"))
+            probe = self._step(self.stops[0], self.stops[position], "probe", "outputs")
+            placed = yardstick.place(probe, is_checked_later=True)
             self._record(position, placed)
             if placed.status == "skipped":
                 skipped.add(position)
