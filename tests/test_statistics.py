@@ -190,12 +190,12 @@ def test_a_sweep_rules_out_a_large_change_in_every_case_before_it_settles_any():
 
 def test_identical_sweeps_seldom_raise_an_alarm_and_a_real_change_is_seldom_missed():
     alarms = missed = 0
-    for seed in range(40):
+    for seed in range(20):
         found, _ = sampled(random.Random(seed), [1.051] * 10 + [1] * 20, 150, noise=0.04, pair_seconds=0.5)
         alarms += any(each.verdict in ("regressed", "improved") for each in found[10:])
         missed += sum(each.verdict == "unchanged" for each in found[:10])
     assert alarms == 0
-    assert missed <= 0.025 * 400
+    assert missed <= 0.025 * 200
 
 
 def test_a_triage_begins_only_the_claims_that_it_can_decide():

@@ -1,4 +1,5 @@
 import json
+import random
 from types import SimpleNamespace
 
 import pytest
@@ -8,6 +9,7 @@ from helpers import kit_command, stored, write
 from kit.model.comparison import Comparison, Metric
 from kit.model.result import TriagedClaim
 from kit.report import pages
+from kit.runs import trial
 from kit.torchbench import labelling
 from kit.torchbench.claims import Claim
 
@@ -83,6 +85,16 @@ def test_a_few_real_changes_among_screened_lines_are_no_common_shift():
     result = SimpleNamespace(main=comparisons)
     labelling.label_claims(result, SimpleNamespace(claims=claims), [("time", {"n": n}) for n in range(100)], "cpu")
     assert (result.notes, [claim.label for claim in result.claims].count("confirmed")) == ([], 10)
+
+
+@pytest.mark.parametrize(("claimed", "is_kept"), [(1.5, True), (1.06, False)])
+def test_more_time_leaves_a_refuted_claim_as_it_is(claimed, is_kept):
+    result = simulated.result([{"n": 0}])
+    step = result.plan.steps[0].model_copy(update={"claimed": ((("time", claimed),),)})
+    rng = random.Random(0)
+    pairs = [simulated.pair(rng, ratio, generation=n) for n, ratio in enumerate([0.95, 1.05] * 2)]
+    comparison = Comparison(baseline="a", candidate="b", case={"n": 0}, pairs=pairs)
+    assert trial.refutes_claims(comparison, step) == is_kept
 
 
 def test_a_row_has_the_colour_of_what_was_measured(page):

@@ -96,6 +96,8 @@ class Runner:
             was, now = (plan.steps[comparison.step].settings for plan in (stored.plan, self.plan))
             verdicts = {each.verdict for each in regions.of(stored, comparison) or [comparison]}
             more_time = "inconclusive" in verdicts and "regressed" not in verdicts and was.budget != now.budget
+            # New looks would widen the interval that has ruled a claim out.
+            more_time &= not trial.refutes_claims(comparison, self.plan.steps[comparison.step])
             if comparison.verdict == "failed":
                 # Samples from before an install failed are sound.
                 if not (comparison.failure and comparison.failure.kind == "install"):

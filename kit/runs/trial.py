@@ -93,6 +93,11 @@ def _has_pair(series: Series) -> bool:
     return bool(series.pairs)
 
 
+def refutes_claims(comparison: Comparison, step: Step) -> bool:
+    is_judged = step.claimed and comparison.case in step.cases and comparison.pairs
+    return bool(is_judged) and not _series(comparison, step).open_claims()
+
+
 def _series(comparison: Comparison, step: Step) -> Series:
     kept = {
         field: getattr(comparison, field)

@@ -24,7 +24,7 @@ from kit.bench import placement
 from kit.envs import checkouts, host, needs
 from kit.envs.preparing import Prepared, SideError, prepare
 from kit.inputs.listings.reading import MOST_BYTES, read_listing
-from kit.inputs.sides import Checkout, name_of
+from kit.inputs.sides import name_of
 from kit.inputs.tickets.names import distribution
 from kit.model.plan import Step
 from kit.runs.completing import adding
@@ -54,7 +54,7 @@ class Found:
         return f"FOLDER = {str(self.folder)!r}\nSHAPES = {shapes!r}\nREASONS = {reasons!r}\n"
 
     def notes(self, models: Sequence[str]) -> list[str]:
-        commit = checkouts.state_of(Checkout(self.folder))
+        commit = checkouts.git(self.folder, "rev-parse", "HEAD") if (self.folder / ".git").exists() else ""
         notes = [f"The models are those of a TorchBench checkout{f' at commit {commit[:10]}' if commit else ''}."]
         if own := [model for model in dict.fromkeys(models) if model in MODELS and model not in self.shapes]:
             why = f" {own[0]}: {self.reasons[own[0]]}" if own[0] in self.reasons else ""

@@ -139,7 +139,8 @@ MODELS: dict[str, Model] = {
         max_position_embeddings=4098,
         type_vocab_size=1,
     ),
-    "hf_Reformer": _text("ReformerForMaskedLM", (8, 1, 8), (4096, 4096, 2048), 5_975_872, num_buckets=128),
+    # Its count depends on the release of transformers.
+    "hf_Reformer": _text("ReformerForMaskedLM", (8, 1, 8), (4096, 4096, 2048), None, num_buckets=128),
     "hf_T5": _t5((8, 1, 4), (1024, 2048, 512), 60_506_624, width=512, layers=6),
     "hf_T5_base": _t5((8, 1, 1), (1024, 2048, 2048), 222_903_552, width=768, layers=12),
     "hf_T5_generate": _t5((None, 1, 1), (0, 2048, 2048), 60_506_624, width=512, layers=6),
