@@ -58,12 +58,14 @@ def sampled(
     luck: float = 0,
     noise: float = 0.02,
     start_seconds: float = 0.1,
-    pair_seconds: float = 1,
+    pair_seconds: float | list[float] = 1,
     claimed: float | None = None,
 ) -> tuple[list[Series], float]:
     """Run the real sampler on a fake clock. Return each case's series, and the time spent."""
     bench = Bench(rng, start_seconds, luck)
     claims = (("time", claimed),) if claimed else ()
-    pairings = [Pairing(bench, ratio, noise, pair_seconds, Series(claimed=claims)) for ratio in ratios]
+    costs = pair_seconds if isinstance(pair_seconds, list) else [pair_seconds] * len(ratios)
+    cases = zip(ratios, costs, strict=True)
+    pairings = [Pairing(bench, ratio, noise, cost, Series(claimed=claims)) for ratio, cost in cases]
     Sampler(pairings, budget, lambda _, measure: measure(), clock=lambda: bench.now).run()
     return [each.series for each in pairings], bench.now

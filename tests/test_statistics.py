@@ -205,6 +205,12 @@ def test_a_triage_begins_only_the_claims_that_it_can_decide():
     assert all(each.deciding.high < 1.25 for each in begun)
 
 
+def test_one_costly_case_does_not_end_a_triage():
+    costs = [2] * 5 + [60] + [2] * 94
+    found, spent = sampled(random.Random(0), [1] * 100, 340, start_seconds=5, pair_seconds=costs, claimed=1.25)
+    assert (sum(bool(each.pairs) and not each.open_claims() for each in found) >= 24, spent <= 340) == (True, True)
+
+
 def test_a_true_claim_is_seldom_ruled_out():
     found, _ = sampled(random.Random(0), [1.25] * 400, 4000, noise=0.08, claimed=1.25)
     assert sum(each.deciding.high < 1.25 for each in found) <= 0.025 * 400

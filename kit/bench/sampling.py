@@ -1,6 +1,7 @@
 """Decide which case gets the next pair, when the parents start again, and when to stop."""
 
 import math
+import statistics
 import time
 from collections.abc import Callable, Sequence
 
@@ -31,6 +32,8 @@ SWEEP_ALLOWANCE = 1.0
 FEWEST_PER_ROUND = 8
 # When new cases are taken on, time is kept for up to this many more pairs of each open one.
 KEPT_PAIRS = 6
+RECENT_CASES = 5
+COSTLY = 5
 CONFIRMING_GENERATIONS = 20
 # To settle a case that seems to have changed is worth this many of the others.
 CHANGE_WORTH = 10
@@ -193,19 +196,26 @@ class Sampler:
             pass
 
     def _take_on(self, deadline: float) -> bool:
-        """The cheapest cases come first, so the next is taken to cost what the last one did."""
-        took, last = False, 0.0
+        """The cheapest cases come first, so the next is taken to cost what most of the last few did."""
+        took, costs = False, [0.0]
         for pairing in filter(self._wants, self.pairings):
             if not pairing.series.pairs:
-                undecided = [each.series for each in self._waiting(for_claims=True)]
-                kept = sum(each.pair_seconds * min(KEPT_PAIRS, each.generations_to_go(True)) for each in undecided)
-                needed = last * pairing.series.generations_to_go(True) + KEPT_PAIRS * self.bench.start_seconds
-                if self.spent + kept + needed > deadline and any(each.series.pairs for each in self.pairings):
+                usual = statistics.median_high(costs[-RECENT_CASES:])
+                needed = usual * pairing.series.generations_to_go(True) + self._kept(usual)
+                if self.spent + needed > deadline and any(each.series.pairs for each in self.pairings):
                     break
                 self._one(pairing, SCREENING_ALLOWANCE, lambda: deadline)
                 took = True
-            last = pairing.series.pair_seconds or last
+            if pairing.series.pairs:
+                costs.append(pairing.series.pair_seconds)
         return took
+
+    def _kept(self, usual: float) -> float:
+        """Return the time to keep for the open cases. One that costs as much as several new ones must wait."""
+        undecided = [each.series for each in self._waiting(for_claims=True)]
+        ordinary = [each for each in undecided if each.pair_seconds <= COSTLY * usual]
+        pairs = sum(each.pair_seconds * min(KEPT_PAIRS, each.generations_to_go(True)) for each in ordinary)
+        return pairs + KEPT_PAIRS * self.bench.start_seconds
 
     def _screen(self) -> None:
         for done, (bar, share) in enumerate(SCREENING_ROUNDS):

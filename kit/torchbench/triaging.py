@@ -170,8 +170,10 @@ def _grouped(
     def cost(claim: Claim) -> tuple[bool, int]:
         """The budget may end, so small models come first, and last those that must compile, which can take minutes."""
         name = claim.model or ""
-        size = models.parameters(name) if models and name in models.shapes else MODELS[name].parameters
-        return "(pt2)" in (claim.flags or ""), size or USUAL_PARAMETERS
+        is_compiled = "(pt2)" in (claim.flags or "")
+        if models and name in models.shapes:
+            return is_compiled, models.parameters(name)
+        return is_compiled, MODELS[name].parameters or USUAL_PARAMETERS
 
     groups: dict[tuple[str, str], dict[str, tuple[sweeps.Case, list[Claimed]]]] = {}
     routed = [(claim, route) for claim, route in zip(claims, routes, strict=True) if not isinstance(route, str)]
