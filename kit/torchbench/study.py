@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import get_args
 
 from kit.base.figures import count, listed, span, times
-from kit.model.comparison import SIDES, Comparison, Metric, Verdict, Which
+from kit.model.comparison import SIDES, Comparison, Metric, Which
 from kit.model.result import Label, Result, TriagedClaim
 from kit.model.section import Columns, Plot, Section, Table
 from kit.report.answers import sentence
@@ -26,6 +26,7 @@ COLUMNS: Columns = {
     "Interval": "detail",
 }
 MOST_PLOTTED = 3000
+MOVED = ("regressed", "improved")
 SIGNAL_FILE = "claimed.txt"
 _UNMEASURED = Metric(verdict="inconclusive")
 
@@ -34,10 +35,12 @@ def verdict(result: Result) -> Section | None:
     if not result.claims:
         return None
     # In the order of the plot's colours.
-    points: dict[str, list[tuple[float, float]]] = {word: [] for word in get_args(Verdict)}
+    points: dict[str, list[tuple[float, float]]] = {word: [] for word in (*MOVED, "not as claimed", "inconclusive")}
     for claim in result.claims[:MOST_PLOTTED]:
         if claim.measured and claim.measured.ratio:
-            points[claim.measured.verdict].append((max(0.01, 1 + (claim.delta or 0)), claim.measured.ratio))
+            rest = "not as claimed" if claim.label == "not reproduced" else "inconclusive"
+            word = claim.measured.verdict if claim.measured.verdict in MOVED else rest
+            points[word].append((max(0.01, 1 + (claim.delta or 0)), claim.measured.ratio))
     caption = (
         "Colours say what was measured. A claim that holds lies on the dotted line. The grey bands are the margin."
     )
@@ -69,7 +72,7 @@ def _tally(result: Result) -> str:
 def _regressions(claims: list[TriagedClaim]) -> str:
     worse = [(c.measured.ratio or 1, c.test) for c in claims if c.measured and c.measured.verdict == "regressed"]
     if not worse:
-        return "None regressed here." if any(claim.measured for claim in claims) else ""
+        return "None was shown to regress." if any(claim.measured for claim in claims) else ""
     ratio, test = max(worse)
     return f"{len(worse):,} regressed here{', most of all' if worse[1:] else ':'} {test:.100} ({times(ratio)})."
 
