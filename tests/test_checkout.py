@@ -90,6 +90,7 @@ def test_a_triage_steps_the_checkout_s_models_and_says_why_others_cannot_run(che
     assert [each["built"] for each in listed] == [True, True, False, False, False]
 
 
+@pytest.mark.slow
 def test_an_optimizer_steps_the_checkout_s_parameters_and_the_kit_s_model_stands_in(checkout):
     def step(model, optimizer, flags, device):
         import tb_optim

@@ -74,6 +74,7 @@ def test_a_change_that_only_forces_the_cause_is_not_blamed_and_a_broken_mix_is_p
     assert "so that one must go back too" in str(result)
 
 
+@pytest.mark.slow
 def test_packages_that_move_in_step(house):
     releases(house, "core", "", "", "")
     sources = ["import core, time\nassert core.__version__ == __version__\n" + sleeps(slow) for slow in (0, 1, 1)]
@@ -85,6 +86,7 @@ def test_packages_that_move_in_step(house):
     assert result.bisect.narrowing.pin.requirements == ["shell==1.0", "core==1.0"]
 
 
+@pytest.mark.slow
 def test_a_package_that_is_never_imported_can_still_be_the_cause(house):
     releases(house, "plugin", "")
     write("slow.py", "import importlib.util, toy\nFOUND = importlib.util.find_spec('plugin')\n" + sleeps("FOUND"))

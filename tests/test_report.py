@@ -108,6 +108,7 @@ def test_ordinary_code_is_not_scrubbed(code):
     assert Scrubber().text(code) == code
 
 
+@pytest.mark.slow
 def test_two_thousand_rows_stay_usable(page, tmp_path):
     result = simulated.result(
         [{"model": f"m{n // 10}", "optimizer": f"o{n % 10}", "flags": "default"} for n in range(2000)]
