@@ -3,7 +3,8 @@
 import math
 import random
 
-from kit.bench.sampling import Sampler
+from kit.bench.pairing import TooSlow
+from kit.bench.sampling import CALLS_PER_PAIR, Sampler
 from kit.bench.series import Series
 from kit.model.samples import Pair, Sample
 
@@ -37,6 +38,7 @@ class Bench:
 
 class Pairing:
     outputs_differ = False
+    longest_call = math.inf
 
     def __init__(self, bench: Bench, ratio: float, noise: float, pair_seconds: float, series: Series) -> None:
         self.bench, self.ratio, self.noise, self.pair_seconds, self.series = bench, ratio, noise, pair_seconds, series
@@ -44,6 +46,10 @@ class Pairing:
     def measure(self, allowance: float, screening: bool) -> tuple[Pair, str]:
         bench = self.bench
         started = bench.start()
+        if (call := self.pair_seconds / CALLS_PER_PAIR) > self.longest_call:
+            # A first call, and one to time.
+            bench.now += 2 * call
+            raise TooSlow(call)
         bench.now += self.pair_seconds
         ratio = self.ratio * math.exp(bench.parents_luck + bench.rng.gauss(0, self.noise))
         old, new = (Sample(first_call=1, cold=False, turns=[[seconds]]) for seconds in (1, ratio))

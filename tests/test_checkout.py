@@ -106,6 +106,16 @@ def test_an_optimizer_steps_the_checkout_s_parameters_and_the_kit_s_model_stands
     assert "The checkout cannot build squeezenet1_1 here" in str(result)
 
 
+@pytest.mark.slow
+def test_a_triage_does_not_begin_a_model_that_is_too_slow_to_decide(checkout):
+    first = "import time; self.invoke = lambda: time.sleep(4)"
+    write("tb/torchbenchmark/models/sleepy/__init__.py", MODEL.format(imports="", resizes=True, first=first))
+    write("two.txt", "".join(f"- test_eval[{name}-cpu-eager]_latency: +300%\n" for name in ("fixed", "sleepy")))
+    options = {"torchbench": checkout, "device": "cpu", "margin": "90%", "budget": 60}
+    quick, slow = kit.triage("two.txt", baseline="host", version="host", **options).claims
+    assert (quick.label, slow.label, slow.reason) == ("not reproduced", "not run", "the budget ended first")
+
+
 def test_a_folder_that_is_no_checkout_is_refused():
     with pytest.raises(kit.InputError, match="no torchbenchmark/models"):
         sweeps.model_cases(["all"], ["eval"], 0, ".")

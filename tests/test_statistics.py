@@ -211,6 +211,18 @@ def test_one_costly_case_does_not_end_a_triage():
     assert (sum(bool(each.pairs) and not each.open_claims() for each in found) >= 24, spent <= 340) == (True, True)
 
 
+def test_slow_cases_wait_for_the_others_and_run_if_there_is_time():
+    costs = [2, 100] * 3 + [2] * 24
+
+    def decided(budget):
+        found, spent = sampled(random.Random(0), [1] * 30, budget, noise=0.01, pair_seconds=costs, claimed=1.25)
+        assert spent <= budget
+        return [cost for cost, each in zip(costs, found, strict=True) if each.pairs and not each.open_claims()]
+
+    assert decided(400) == [2] * 27
+    assert decided(2000) == costs
+
+
 def test_a_true_claim_is_seldom_ruled_out():
     found, _ = sampled(random.Random(0), [1.25] * 400, 4000, noise=0.08, claimed=1.25)
     assert sum(each.deciding.high < 1.25 for each in found) <= 0.025 * 400

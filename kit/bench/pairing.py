@@ -1,6 +1,7 @@
 """Measure one case, a pair at a time, in the quickest way that does not distort it."""
 
 import copy
+import math
 import random
 import shutil
 import time
@@ -37,12 +38,21 @@ class _Unsuited(Exception):
         self.method = method
 
 
+class TooSlow(Exception):
+    """The baseline's calls take this long, which is more than the case may spend for now."""
+
+    def __init__(self, seconds: float) -> None:
+        self.seconds = seconds
+
+
 class Pairing:
     def __init__(self, bench: Bench, series: Series) -> None:
         self.bench = bench
         self.series = series
         self.once = bench.settings.once or bench.step.workload.runs_whole
         self.method: Method | None = series.method
+        # A slower call gives up the pair. Only the baseline's counts, or a large regression would be what stops it.
+        self.longest_call = math.inf
         self.why_apart = ""
         self.turns = Turns(bench.settings, series)
         self.gpus: set[Gpu] = set()
@@ -170,6 +180,8 @@ class Pairing:
                     team.dismiss()
                     continue
                 self.turns.warm_up(which, recorder)
+                if which == "baseline" and self.turns.seconds[which] > self.longest_call:
+                    raise TooSlow(self.turns.seconds[which])
                 if is_shared:
                     self._rival_waits = len(recorders) < len(group)
                     self._check_suited(recorders)

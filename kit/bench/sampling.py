@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 
 from kit.bench import pace
-from kit.bench.pairing import Pairing
+from kit.bench.pairing import Pairing, TooSlow
 from kit.bench.series import MOST_GENERATIONS, Series
 from kit.bench.stats import FEWEST
 from kit.model.settings import ALPHA
@@ -34,6 +34,8 @@ FEWEST_PER_ROUND = 8
 KEPT_PAIRS = 6
 RECENT_CASES = 5
 COSTLY = 5
+# A pair of slow calls makes about this many, with both sides' warm-up.
+CALLS_PER_PAIR = 8
 CONFIRMING_GENERATIONS = 20
 # To settle a case that seems to have changed is worth this many of the others.
 CHANGE_WORTH = 10
@@ -72,6 +74,8 @@ class Sampler:
         self.settled = settled
         self.clock = clock
         self.began = clock() - sum(pairing.series.seconds for pairing in pairings)
+        # The cases that wait for the others, with what a pair of each should cost.
+        self.put_off: dict[Pairing, float] = {}
 
     @property
     def spent(self) -> float:
@@ -198,17 +202,28 @@ class Sampler:
     def _take_on(self, deadline: float) -> bool:
         """The cheapest cases come first, so the next is taken to cost what most of the last few did."""
         took, costs = False, [0.0]
-        for pairing in filter(self._wants, self.pairings):
+        for pairing in filter(self._wants, sorted(self.pairings, key=lambda each: self.put_off.get(each, 0))):
             if not pairing.series.pairs:
-                usual = statistics.median_high(costs[-RECENT_CASES:])
+                usual = self.put_off.get(pairing) or statistics.median_high(costs[-RECENT_CASES:])
                 needed = usual * pairing.series.generations_to_go(True) + self._kept(usual)
                 if self.spent + needed > deadline and any(each.series.pairs for each in self.pairings):
                     break
-                self._one(pairing, SCREENING_ALLOWANCE, lambda: deadline)
+                self._begin(pairing, deadline)
                 took = True
             if pairing.series.pairs:
                 costs.append(pairing.series.pair_seconds)
         return took
+
+    def _begin(self, pairing: Pairing, deadline: float) -> None:
+        """A model's size says little of its speed. A case that would take the share of several is put off, once."""
+        if pairing not in self.put_off and any(each.series.pairs for each in self.pairings):
+            calls = CALLS_PER_PAIR * pairing.series.generations_to_go(True)
+            pairing.longest_call = COSTLY * deadline / len(self.pairings) / calls
+        try:
+            self._one(pairing, SCREENING_ALLOWANCE, lambda: deadline)
+        except TooSlow as slow:
+            self.put_off[pairing] = CALLS_PER_PAIR * slow.seconds
+        pairing.longest_call = math.inf
 
     def _kept(self, usual: float) -> float:
         """Return the time to keep for the open cases. One that costs as much as several new ones must wait."""
