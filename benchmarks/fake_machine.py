@@ -3,6 +3,7 @@
 import math
 import random
 
+from kit.bench import pace
 from kit.bench.pairing import TooSlow
 from kit.bench.sampling import CALLS_PER_PAIR, Sampler
 from kit.bench.series import Series
@@ -39,6 +40,7 @@ class Bench:
 class Pairing:
     outputs_differ = False
     longest_call = math.inf
+    call_seconds = 1.0
 
     def __init__(self, bench: Bench, ratio: float, noise: float, pair_seconds: float, series: Series) -> None:
         self.bench, self.ratio, self.noise, self.pair_seconds, self.series = bench, ratio, noise, pair_seconds, series
@@ -50,10 +52,12 @@ class Pairing:
             # A first call, and one to time.
             bench.now += 2 * call
             raise TooSlow(call)
-        bench.now += self.pair_seconds
+        long = not screening and pace.needs_long_pair(self.series.pairs, self.series.margin)
+        seconds = self.pair_seconds + long * pace.LONG_ALLOWANCES * allowance
+        bench.now += seconds
         ratio = self.ratio * math.exp(bench.parents_luck + bench.rng.gauss(0, self.noise))
-        old, new = (Sample(first_call=1, cold=False, turns=[[seconds]]) for seconds in (1, ratio))
-        costs = {"seconds": self.pair_seconds, "start_seconds": started}
+        old, new = (Sample(first_call=1, cold=False, turns=[[self.call_seconds * each]]) for each in (1, ratio))
+        costs = {"seconds": seconds, "start_seconds": started, "long": long}
         return Pair(baseline=old, candidate=new, generation=bench.generation, screening=screening, **costs), "forked"
 
 
@@ -66,6 +70,7 @@ def sampled(
     start_seconds: float = 0.1,
     pair_seconds: float | list[float] = 1,
     claimed: float | None = None,
+    call_seconds: float = 1,
 ) -> tuple[list[Series], float]:
     """Run the real sampler on a fake clock. Return each case's series, and the time spent."""
     bench = Bench(rng, start_seconds, luck)
@@ -73,5 +78,7 @@ def sampled(
     costs = pair_seconds if isinstance(pair_seconds, list) else [pair_seconds] * len(ratios)
     cases = zip(ratios, costs, strict=True)
     pairings = [Pairing(bench, ratio, noise, cost, Series(claimed=claims)) for ratio, cost in cases]
+    for pairing in pairings:
+        pairing.call_seconds = call_seconds
     Sampler(pairings, budget, lambda _, measure: measure(), clock=lambda: bench.now).run()
     return [each.series for each in pairings], bench.now

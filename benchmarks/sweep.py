@@ -15,7 +15,7 @@ from kit.torchbench import sweeps
 
 MODELS = ["squeezenet1_1", "shufflenet_v2_x1_0", "mobilenet_v2"]
 PLANTED = (7, 28, 49, 70, 91)
-BUDGET = 285
+BUDGET = 295
 
 WORKLOAD = """
 import torch

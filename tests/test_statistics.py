@@ -188,6 +188,12 @@ def test_a_sweep_rules_out_a_large_change_in_every_case_before_it_settles_any():
     assert all(each.deciding.low > 1 / 1.2 and each.deciding.high < 1.2 for each in found)
 
 
+def test_a_sweep_that_is_short_of_time_does_not_spend_it_all_on_the_long_pairs_of_quick_calls():
+    found, _ = sampled(random.Random(0), [1] * 100, 200, start_seconds=3, pair_seconds=0.5, call_seconds=0.01)
+    # A first pair of every case leaves 150 s, and three more with the long one among them cost 2.1 s a case.
+    assert sum(not each.open_claims() for each in found) >= 55
+
+
 def test_identical_sweeps_seldom_raise_an_alarm_and_a_real_change_is_seldom_missed():
     alarms = missed = 0
     for seed in range(20):

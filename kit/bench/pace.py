@@ -25,6 +25,7 @@ LEAST_LUCK = 0.01
 THOROUGH_CALLS = 40
 # One long pair looks for what only shows after many calls: this many, or this many seconds a side.
 LONG_CALLS, LONG_SECONDS = 1000, 1.6
+LONG_ALLOWANCES = 2
 SLOWEST_LONG_CALL = 0.5
 LARGE = 1.6
 START_SHARE = 0.3
@@ -83,7 +84,7 @@ def choose(seconds: dict[Which, float], earlier: Sequence[Pair], terms: Terms) -
         least_calls = max(least_calls, THOROUGH_CALLS)
     if terms.long:
         least_calls = max(least_calls, THOROUGH_CALLS, min(LONG_CALLS, LONG_SECONDS / max(slowest, 1e-9)))
-        allowance *= 2
+        allowance *= LONG_ALLOWANCES
     elif is_large(slowest / max(fastest, 1e-9)) and not least_calls:
         allowance = min(allowance, 2.0 if terms.ranks > 1 else 0.2)
     wanted = max(

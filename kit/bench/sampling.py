@@ -260,7 +260,7 @@ class Sampler:
     def _affordable(self, pairings: Sequence[Pairing], deadline: float, for_claims: bool) -> list[Pairing]:
         """Return as many cases as the time left can settle: a little more for every case would settle none."""
         to_go = {each: each.series.generations_to_go(for_claims) for each in pairings}
-        costs = {each: to_go[each] * each.series.pair_seconds for each in pairings}
+        costs = {each: to_go[each] * each.series.pair_seconds + _long_pair_seconds(each.series) for each in pairings}
         ranked = sorted(pairings, key=lambda each: costs[each] / (CHANGE_WORTH if each.series.seems_changed else 1))
         chosen, seconds, starts = [], 0.0, 0.0
         for pairing in ranked:
@@ -269,6 +269,12 @@ class Sampler:
                 chosen.append(pairing)
                 seconds, starts = seconds + costs[pairing], more_starts
         return chosen or ranked[:FEWEST_PER_ROUND]
+
+
+def _long_pair_seconds(series: Series) -> float:
+    """Return the least that the pair which looks for stalls will add, if it is still to come."""
+    is_due = series.metric == "time" and pace.needs_long_pair(series.pairs, series.margin)
+    return pace.LONG_ALLOWANCES * SCREENING_ALLOWANCE if is_due else 0
 
 
 def _is_suspect(series: Series, bar: float = 1.0) -> bool:

@@ -140,7 +140,9 @@ class Series:
         """Estimate how many more a verdict takes or, if that is sooner, ruling out the open claims."""
         fewest = self._own_looks.fewest if for_claims else FEWEST
         if self.generations < fewest or not (self.ratio and self.deciding.high):
-            return max(1, fewest + 1 - self.generations)
+            # Pairs of one generation give an interval too, which is wide but can rule out a large change.
+            taken = sum(not pair.screening for pair in self.pairs) if for_claims else self.generations
+            return max(1, fewest + 1 - taken)
         needed = self._generations_for_a_verdict(self.generations + 1)
         rooms = [math.copysign(1, r - 1) * math.log(r / (self.metrics[n].ratio or 1)) for n, r in self.open_claims()]
         if for_claims and rooms:

@@ -65,7 +65,7 @@ class Turns:
     def take(self, recorders: dict[Which, Recorder], on_cpu: bool) -> None:
         """Time the turns of two sides in random order, or those of one side as a plain loop."""
         chosen = self._choose_pace()
-        limit = OVERRUN * self.allowance * (2 if self.facts["long"] else 1)
+        limit = OVERRUN * self.allowance * (pace.LONG_ALLOWANCES if self.facts["long"] else 1)
         if len(recorders) > 1:
             self._even_out(recorders)
             self.facts["sliced"] = on_cpu and not self.overlaps and self._slices(recorders)
