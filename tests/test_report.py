@@ -19,7 +19,7 @@ from kit.base.files import read_text
 from kit.base.privacy import Scrubber
 from kit.model.comparison import Failure
 from kit.model.result import Result
-from kit.report import repro
+from kit.report import answers, repro
 from kit.runs import store
 
 MARKUP = '<img src="x" onerror="window.hit=1"><script>window.hit=1</script>$\\frac$ [a](b) ```'
@@ -165,6 +165,13 @@ def test_an_unsupported_case_does_not_fail_a_sweep():
     result = kit.compare(partly, "host", "host", cases=[{"n": 1}, {"n": 0}], budget=1, check=True)
     assert result.verdict != "failed"
     assert "Baseline: Python" in (result.folder / "summary.md").read_text()
+
+
+def test_a_case_in_doubt_has_the_name_of_its_row():
+    result = simulated.result([{"optimizer": name, "flags": flags} for name in ("Adam", "SGD") for flags in "ab"])
+    for comparison in result.main[2:]:
+        comparison.alerts = ["It is odd."]
+    assert "There is doubt about SGD, a and SGD, b. It is odd." in answers.headline(result)
 
 
 def test_a_failed_baseline_is_not_blamed_on_the_candidates():

@@ -79,7 +79,8 @@ def headline(result: Result) -> str:
     flagged = [comparison for comparison in result.main if comparison.alerts]
     if len(result.main) == 1 or not flagged:
         return " ".join([verdicts, *(alert for each in flagged for alert in each.alerts)])
-    names = listed(shortened(row_names(result, flagged)), 3)
+    named = zip(row_names(result, result.main), result.main, strict=True)
+    names = listed(shortened([name for name, comparison in named if comparison.alerts]), 3)
     return f"{verdicts} There is doubt about {names}. {flagged[0].alerts[0]}"
 
 

@@ -82,5 +82,8 @@ def _case_part(key: str, value: Any) -> str:
 
 
 def shortened(names: list[str]) -> list[str]:
+    """Name the package of several releases once. A case's name, which has commas, stays whole."""
     word = names[0].partition(" ")[0] + " "
+    if word.endswith(", "):
+        return names
     return [names[0], *(name.removeprefix(word) if name.count(" ") == 1 else name for name in names[1:])]
