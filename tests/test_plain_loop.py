@@ -7,6 +7,8 @@ import pytest
 from helpers import leftovers, wait_for, write
 
 import kit
+from kit.bench.habits import Habits, stops_distort
+from kit.worker.messages import Timings
 
 HEAD = "import os, resource, time\nFACTOR = float(os.environ['FACTOR'])\n"
 BURN = """
@@ -286,3 +288,27 @@ def test_slow_calls_that_compute_are_sliced():
 )
 def test_calls_that_wait_even_briefly_are_not_sliced(waiting):
     assert not only(f"def work():\n    burn(0.1)\n    {waiting}", factor=1, budget=1).pairs[0].sliced
+
+
+def habits_after_stops(extra_seconds):
+    found = Habits()
+    for _ in range(6):
+        seconds = [0.001 + extra_seconds / 3, 0.001, 0.001, 0.001]
+        turn = Timings(seconds, [], 12, 0, (0, 1), (1, 1, 0, 0), 1, 0, None, None)
+        found.add([turn], was_stopped=True)
+    return found
+
+
+@pytest.mark.parametrize(
+    ("extra_ms", "distorts"),
+    [
+        ((0.5, 0.9), False),
+        ((1.8, 2.4), False),
+        ((0, 2.4), True),
+        ((2.4, 0), True),
+        ((4, 4), True),
+        ((-1.5, -1.5), True),
+    ],
+)
+def test_a_stop_may_cost_a_little_if_it_costs_both_sides_alike(extra_ms, distorts):
+    assert stops_distort([habits_after_stops(each / 1000) for each in extra_ms]) == distorts

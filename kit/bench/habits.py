@@ -1,6 +1,7 @@
 """Tell from a side's turns whether stopping it would change its time."""
 
 import statistics
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from kit.worker.messages import Timings
@@ -11,7 +12,9 @@ SLICED_IDLE_SHARE = 0.04
 # Less idle time than this may be the machine's own doing.
 LEAST_IDLE_SECONDS = 0.002
 LEAST_WAKES = 3
-RESTART_FACTOR = 1.5
+RESTART_FACTOR, FEWEST_RESTARTS = 1.5, 5
+# Fetching a CPU's caches again, after the other side has used them, takes up to about this long.
+REFILL_SECONDS = 0.003
 
 
 @dataclass
@@ -22,8 +25,8 @@ class Habits:
     length: float = 0
     idle: float = 0
     main_idle: float = 0
-    # For each turn after a stop: its first block's time over its other blocks'.
-    restarts: list[float] = field(default_factory=list)
+    # For each turn after a stop: how long its first block took, and how long its other blocks usually did.
+    restarts: list[tuple[float, float]] = field(default_factory=list)
 
     def add(self, replies: list[Timings], was_stopped: bool) -> None:
         slowest = max(replies, key=lambda reply: sum(reply.seconds))
@@ -42,7 +45,8 @@ class Habits:
             self.helper_wakes += wakes
         elif len(slowest.seconds) > 1 and not slowest.aside:
             # A call with a set-up of its own never comes straight after a stop.
-            self.restarts.append(slowest.seconds[0] / max(statistics.median(slowest.seconds[1:]), 1e-9))
+            first, *rest = (seconds * slowest.calls / len(slowest.seconds) for seconds in slowest.seconds)
+            self.restarts.append((first, max(statistics.median(rest), 1e-9)))
 
     def against_stops(self, on_cpu: bool) -> str:
         """Return why this side must run without stops, or nothing. A device's work ends with each turn."""
@@ -50,9 +54,18 @@ class Habits:
             return "it has threads or processes that work beside its calls"
         if on_cpu and self.idle > max(LEAST_IDLE_SECONDS, IDLE_SHARE * self.length):
             return "it waits for a clock, a file or a server"
-        if len(self.restarts) >= 5 and not 1 / RESTART_FACTOR < statistics.median(self.restarts) < RESTART_FACTOR:
-            return "its first calls after a pause take another time than the rest"
         return ""
+
+    @property
+    def restart_factor(self) -> float:
+        """How many times as long the first block after a stop takes as the rest."""
+        if len(self.restarts) < FEWEST_RESTARTS:
+            return 1
+        return statistics.median(first / rest for first, rest in self.restarts)
+
+    @property
+    def restart_seconds(self) -> float:
+        return statistics.median([first - rest for first, rest in self.restarts] or [0])
 
     @property
     def has_helpers(self) -> bool:
@@ -61,3 +74,16 @@ class Habits:
     @property
     def computes_throughout(self) -> bool:
         return self.main_idle < SLICED_IDLE_SHARE * self.length
+
+
+def stops_distort(sides: Sequence[Habits]) -> bool:
+    """Say whether the first calls after a stop take another time than the rest, in a way that could move the ratio.
+
+    A workload that streams through much memory pays a little after every stop, and pays it alike on both sides.
+    """
+    factors = [side.restart_factor for side in sides]
+    if min(factors) <= 1 / RESTART_FACTOR:
+        return True
+    is_small = max(side.restart_seconds for side in sides) < REFILL_SECONDS
+    is_alike = max(factors) - min(factors) < RESTART_FACTOR - 1
+    return max(factors) >= RESTART_FACTOR and not (is_small and is_alike)

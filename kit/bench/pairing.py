@@ -8,7 +8,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from kit.bench import gpu, regions, room, sharing, trial_runs
+from kit.bench import gpu, habits, regions, room, sharing, trial_runs
 from kit.bench.bench import Bench
 from kit.bench.gpu import Gpu
 from kit.bench.imported import check_imported
@@ -214,6 +214,8 @@ class Pairing:
                 raise _Unsuited("two of its workers do not fit in memory", "solo")
             if room.crowds_gpu(recorder.first, self._rival_waits):
                 raise _Unsuited("two of its workers do not fit on the GPU")
+        if habits.stops_distort([recorder.habits for recorder in recorders.values()]):
+            raise _Unsuited("its first calls after a pause take another time than the rest")
         if len(self.written) == len(SIDES) and (shared := self.written["baseline"] & self.written["candidate"]):
             raise _Unsuited(f"both sides write {min(shared).name}")
 
