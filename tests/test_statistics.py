@@ -10,6 +10,7 @@ from kit.bench import doubts, pace, sampling, stats
 from kit.bench.series import Series
 from kit.bench.stats import Looks, interval
 from kit.model.comparison import Comparison
+from kit.model.samples import Pair, Sample
 
 NOISES = {
     "normal": lambda rng: rng.gauss(0, 1),
@@ -102,7 +103,7 @@ def test_a_few_mib_are_never_a_regression(memory, verdict):
 
 
 def pace_of(seconds, earlier=(), **changes):
-    terms = {"allowance": 7.5, "start_seconds": 0, "ranks": 1, "overlaps": {}}
+    terms = {"allowance": 7.5, "start_seconds": 0, "ranks": 1, "overlaps": {}, "needs_turns": True}
     terms |= dict.fromkeys(("long", "alike", "probes", "may_prefetch"), False)
     return pace.choose(
         dict(zip(("baseline", "candidate"), seconds, strict=True)), earlier, pace.Terms(**terms | changes)
@@ -166,6 +167,22 @@ def test_a_dear_set_up_gets_more_turns():
         return paced((0.01, 0.01), [earlier])
 
     assert calls(4) == pytest.approx(4 * calls(0.25), abs=3)
+
+
+def test_turns_that_cannot_sharpen_the_figure_are_few():
+    noisy = [simulated.pair(random.Random(0), 1, noise=0.1).model_copy(update={"seconds": 9})]
+    assert pace_of((0.01, 0.01), noisy, needs_turns=False).turns == pace.USUAL_TURNS
+    assert pace_of((0.01, 0.01), noisy).turns > 100
+
+
+def test_pairs_that_scatter_only_through_their_turns_keep_their_turns():
+    def pair(rng):
+        old, new = ([[0.01 * math.exp(rng.gauss(0, 0.07))] for _ in range(12)] for _ in range(2))
+        sides = {"baseline": Sample(first_call=1, turns=old), "candidate": Sample(first_call=1, turns=new)}
+        return Pair(**sides, seconds=0.25)
+
+    turns = [pace_of((0.01, 0.01), [pair(rng) for _ in range(4)]).turns for rng in map(random.Random, range(200))]
+    assert sum(each < 12 for each in turns) < 0.1 * len(turns)
 
 
 def test_the_budget_ends_an_undecided_comparison():

@@ -21,6 +21,8 @@ MAX_BLOCKS = 4
 USUAL_TURNS, MOST_TURNS = 6, 200
 # The scatter between pairs that no number of turns removes is taken to be at least this.
 LEAST_LUCK = 0.01
+# A few pairs often scatter widely by chance, so their luck is only half believed until there are this many.
+LUCK_PAIRS = 10
 # With fewer calls, a worker may never reach a stall that comes on every 20th.
 THOROUGH_CALLS = 40
 # One long pair looks for what only shows after many calls: this many, or this many seconds a side.
@@ -52,6 +54,8 @@ class Terms:
     long: bool
     # Both sides make the same number of calls, however far apart their times are.
     alike: bool
+    # More turns would sharpen the figure that decides, or give memory longer to grow.
+    needs_turns: bool
     probes: bool
     may_prefetch: bool
     # For each side whose work a device queues, the most that the wait at the end of a block adds.
@@ -87,12 +91,14 @@ def choose(seconds: dict[Which, float], earlier: Sequence[Pair], terms: Terms) -
         allowance *= LONG_ALLOWANCES
     elif is_large(slowest / max(fastest, 1e-9)) and not least_calls:
         allowance = min(allowance, 2.0 if terms.ranks > 1 else 0.2)
-    wanted = max(
-        _best_turns(earlier, round_seconds),
-        math.ceil(least_calls / min(each.total for each in turn.values())),
-        # A pair may be its generation's only one, and a rough one would waste the parents' start.
-        int(START_SHARE * terms.start_seconds / round_seconds),
-    )
+    wanted = USUAL_TURNS
+    if terms.needs_turns:
+        wanted = max(
+            _best_turns(earlier, round_seconds),
+            math.ceil(least_calls / min(each.total for each in turn.values())),
+            # A pair may be its generation's only one, and a rough one would waste the parents' start.
+            int(START_SHARE * terms.start_seconds / round_seconds),
+        )
     fewest = PROBING_TURNS if probes and not terms.overlaps else 1
     return Pace(turn, max(fewest, min(wanted, int(allowance / round_seconds))), fewest)
 
@@ -130,7 +136,8 @@ def _best_turns(earlier: Sequence[Pair], round_seconds: float) -> int:
     luck = LEAST_LUCK**2
     if len(ratios) > 2:
         between = statistics.variance(map(statistics.median, ratios))
-        luck = max(luck, between - noise / statistics.median(map(len, ratios)))
+        unexplained = between - noise / statistics.harmonic_mean([len(turns) for turns in ratios])
+        luck = max(luck, unexplained * len(ratios) / (len(ratios) + LUCK_PAIRS))
     set_up = statistics.median(pair.seconds - pair.timed_seconds for pair in earlier)
     best = math.sqrt(max(set_up, 0) / round_seconds * noise / luck)
     # The noise is known only roughly, so the turns get at least as long as the set-up, if they are few.

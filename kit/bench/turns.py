@@ -92,6 +92,7 @@ class Turns:
                 ranks=self.settings.ranks,
                 long=self.facts["long"],
                 alike=self.settings.judges_memory,
+                needs_turns=self.settings.metric not in ("first_call", "cmem", "gmem"),
                 probes=not self.series.pairs and not self.screening,
                 may_prefetch=self.has_helpers,
                 overlaps=self.overlaps,
