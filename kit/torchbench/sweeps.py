@@ -11,6 +11,7 @@ from packaging.version import Version
 
 from kit.api import plan
 from kit.base.errors import InputError, RunError, suggest
+from kit.base.figures import listed
 from kit.envs import host
 from kit.envs.releases import release, releases
 from kit.envs.uv import Indexes
@@ -33,6 +34,12 @@ IMPLEMENTATIONS = {
     "fused": "fused",
     "compiled": "(pt2) foreach",
 }
+
+# A verdict takes 10 to 20 s, so a budget under this many seconds gives few in the whole grid of even a small model.
+WHOLE_GRID_BUDGET = 600
+FIRST_LOOK_MODEL, FIRST_LOOK_FLAGS = "squeezenet1_1", ["default", "foreach", "fused"]
+# Left alone, glibc faults a step's temporaries in again or not by the luck of the heap's layout.
+KEEP_MEMORY = f"MALLOC_TRIM_THRESHOLD_={2**31 - 1} MALLOC_MMAP_THRESHOLD_={32 << 20}"
 
 Case = dict[str, Any]
 Step = Callable[..., Any]
@@ -175,6 +182,17 @@ def optimizer_cases(
     ]
 
 
+def flags_to_sweep(
+    models: Sequence[str], optimizers: Sequence[str], flags: Sequence[str], pt2: Sequence[str], budget: float
+) -> tuple[Sequence[str], list[str]]:
+    """Return the flag sets, and notes on them. No `flags` means all, unless nothing else was chosen either."""
+    is_untouched = (list(models), list(optimizers), list(pt2)) == ([FIRST_LOOK_MODEL], [ALL], [])
+    if flags or not is_untouched or not 0 < budget < WHOLE_GRID_BUDGET:
+        return flags or [ALL], []
+    note = f"This is a first look, at the flags {listed(FIRST_LOOK_FLAGS)} only. Set flags to all for the others."
+    return FIRST_LOOK_FLAGS, [note]
+
+
 def optimizer_sweep(
     baseline: str | float, version: str | float, cases: Sequence[Case], python: str = "", **options: Any
 ) -> Plan:
@@ -229,12 +247,25 @@ def model_sweep(
     cases: Sequence[Case],
     python: str = "",
     variables: Sequence[str] = ("", ""),
+    keep_memory: bool = False,
     **options: Any,
 ) -> Plan:
+    """`keep_memory` steadies a time on the CPU. Sides with variables go without it, since those may tune malloc."""
+    keeps = keep_memory and not any(variables)
+
+    def sides(both: list[Side]) -> list[Side]:
+        return [Side(f"{side.spec} {KEEP_MEMORY}", side.label) for side in both] if keeps else both
+
     models = [case["model"] for case in cases]
     if "notes" not in options:
         options["notes"] = [about_batch(size) for size in {case["batch_size"] for case in cases} if size]
-    return _plan("model_step", (baseline, version), models, python, options | {"cases": cases}, variables=variables)
+    if keeps:
+        options["notes"] = [
+            *options["notes"],
+            "Latency is measured with glibc keeping freed memory, so a change that lies only in page faults does not "
+            "show. To include those, set keep_memory to False.",
+        ]
+    return _plan("model_step", (baseline, version), models, python, options | {"cases": cases}, sides, variables)
 
 
 def about_batch(size: int) -> str:
