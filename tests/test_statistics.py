@@ -270,6 +270,17 @@ def test_warnings_say_what_to_do():
         assert expected in text
 
 
+def test_a_machine_that_drifts_is_seldom_taken_for_a_workload_that_does():
+    def warns(rng, growth):
+        levels = (math.exp(growth + rng.gauss(0, 0.25)) for _ in range(7))
+        samples = [Sample(first_call=1, turns=[[1]] * 3 + [[level]] * 3) for level in levels]
+        return bool(list(doubts._workload("new", samples, alpha=0.001)))
+
+    rng = random.Random(0)
+    assert sum(warns(rng, 0) for _ in range(1000)) <= 3
+    assert sum(warns(rng, 1) for _ in range(1000)) > 950
+
+
 def test_screening_pairs_do_not_count_as_generations():
     rng = random.Random(0)
     screened = [simulated.pair(rng, 1.15, generation=n).model_copy(update={"screening": True}) for n in range(3)]

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from kit.base.figures import amount
-from kit.bench import alerts, gpu, machine
+from kit.bench import alerts, gpu, machine, stats
 from kit.bench.pace import THOROUGH_CALLS
 from kit.bench.pairing import Pairing
 from kit.envs import host
@@ -109,7 +109,8 @@ def about_run(comparison: Comparison, step: Step, before: Conditions) -> Iterato
 def _repeats(comparison: Comparison, step: Step) -> Iterator[str]:
     """These are about calls that the kit repeats. A script's regions are repeated only by the script."""
     for which in SIDES:
-        yield from _workload(comparison.label(which), [getattr(pair, which) for pair in comparison.pairs])
+        samples = [getattr(pair, which) for pair in comparison.pairs]
+        yield from _workload(comparison.label(which), samples, comparison.alpha)
     yield from _first_calls(comparison, step)
     calls = min(max(getattr(pair, which).calls for pair in comparison.pairs) for which in SIDES)
     if comparison.metric == "time" and comparison.verdict == "unchanged" and 1 < calls < THOROUGH_CALLS:
@@ -205,11 +206,13 @@ def _gpus(pairing: Pairing, before: Conditions) -> Iterator[str]:
         yield "The GPU was throttled for power or heat. Lock its clocks with nvidia-smi, or let it cool."
 
 
-def _workload(label: str, samples: list[Sample]) -> Iterator[str]:
+def _workload(label: str, samples: list[Sample], alpha: float) -> Iterator[str]:
     trends = [_trend(sample) for sample in samples if len(sample.turns) >= 6]
     if len(trends) >= 3:
         trend = statistics.median(trends)
-        if abs(trend) > math.log(DRIFT) and sum(each * trend > 0 for each in trends) >= 0.85 * len(trends):
+        # The machine's speed drifts too, and in one of a sweep's many cases it will do so the same way each time.
+        found = stats.fixed_interval(trends, alpha)
+        if abs(trend) > math.log(DRIFT) and found.radius < abs(found.centre):
             advice = "If a call changes state, use" if trend > 0 else "Warm it up in the set-up, or use"
             yield (
                 f"On {label}, calls get {'slower' if trend > 0 else 'faster'} as they repeat: the last take "
