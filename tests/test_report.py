@@ -170,8 +170,9 @@ def test_an_unsupported_case_does_not_fail_a_sweep():
 def test_a_case_in_doubt_has_the_name_of_its_row():
     result = simulated.result([{"optimizer": name, "flags": flags} for name in ("Adam", "SGD") for flags in "ab"])
     for comparison in result.main[2:]:
-        comparison.alerts = ["It is odd."]
-    assert "There is doubt about SGD, a and SGD, b. It is odd." in answers.headline(result)
+        comparison.alerts = ["It is odd. Try this."]
+    assert answers.headline(result).endswith("There is doubt about SGD, a and SGD, b. It is odd.")
+    assert "It is odd. Try this." in repr(result)
 
 
 def test_a_failed_baseline_is_not_blamed_on_the_candidates():

@@ -81,7 +81,9 @@ def headline(result: Result) -> str:
         return " ".join([verdicts, *(alert for each in flagged for alert in each.alerts)])
     named = zip(row_names(result, result.main), result.main, strict=True)
     names = listed(shortened([name for name, comparison in named if comparison.alerts]), 3)
-    return f"{verdicts} There is doubt about {names}. {flagged[0].alerts[0]}"
+    # The warnings below have the advice.
+    doubt = flagged[0].alerts[0].partition(". ")[0].removesuffix(".")
+    return f"{verdicts} There is doubt about {names}. {doubt}."
 
 
 def _verdicts(result: Result) -> str:
