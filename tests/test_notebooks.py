@@ -1,9 +1,11 @@
 """Every shipped notebook, under real papermill, and in real JupyterLab."""
 
 import http.server
+import inspect
 import json
 import os
 import re
+import runpy
 import shutil
 import socket
 import subprocess
@@ -19,7 +21,7 @@ import kit
 from kit.inputs.params_file import read_params
 from kit.notebook import convnext, hub
 from kit.report.pages import page as page_of
-from kit.torchbench import sweeps
+from kit.torchbench import grid, sweeps
 
 TESTED = {"convnext", "qwen_processor", "optimizers", "models", "template", "measure"}
 
@@ -118,6 +120,42 @@ def test_optimizers():
     found = executed("optimizers", **sides, optimizers="SGD,RAdam", flags="default", budget=18)
     assert [(each["case"]["optimizer"], bool(each["pairs"])) for each in found] == [("SGD", True), ("RAdam", True)]
     assert "squeezenet1_1, SGD, cpu, default" in json.loads(Path("out/metrics-candidate.json").read_text())["metrics"]
+
+
+def planned(name, **given):
+    """Return the plan that a shipped sweep notebook makes of these parameters."""
+    cells = [cell.source for cell in nbformat.read(ROOT / f"notebooks/{name}.ipynb", 4).cells if "outputs" in cell]
+    parameters, _, workload, sweep = cells[:4]
+    write("cells.py", "\n".join([parameters, workload, sweep.partition("notebook.run(")[0]]))
+    names = runpy.run_path(os.path.abspath("cells.py"), {"sweeps": sweeps, "grid": grid})
+    names |= {"baseline": "host", "version": "host"} | given
+    return names["sweep"](*(names[each] for each in inspect.signature(names["sweep"]).parameters))
+
+
+@pytest.mark.parametrize(
+    ("given", "cases"),
+    [
+        ({}, 24),
+        ({"flags": ["all"]}, 67),
+        ({"models": ["resnet18"]}, 67),
+        ({"optimizers": ["Adam"]}, 11),
+        ({"pt2": ["all"]}, 134),
+        ({"budget": 600}, 67),
+        ({"budget": 0}, 67),
+    ],
+)
+def test_only_a_sweep_that_chooses_nothing_is_a_first_look(given, cases):
+    plan = planned("optimizers", **given)
+    assert len(plan.steps[0].cases) == cases
+    assert any("first look" in note for note in plan.notes) == (not given)
+
+
+@pytest.mark.parametrize("given", [{}, {"keep_memory": False}, {"variables": "MALLOC_ARENA_MAX=1"}])
+def test_freed_memory_is_kept_only_for_latency_and_never_in_silence(given):
+    plan = planned("models", **given)
+    keeps = [["MALLOC_TRIM" in side.spec for side in (step.baseline, step.candidate)] for step in plan.steps]
+    assert keeps == [[not given, not given], [False, False]]
+    assert any("page faults" in note for note in plan.notes) == (not given)
 
 
 def test_a_change_to_the_optimizer_step_gets_a_verdict():

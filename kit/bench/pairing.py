@@ -102,7 +102,8 @@ class Pairing:
     def _pair(self, method: Method, allowance: float, screening: bool) -> Pair:
         began, bench = time.monotonic(), self.bench
         # A sweep keeps each case's compiled code, or it would spend its time compiling.
-        keep = len(bench.step.cases) > 1 and bench.settings.metric != "first_call"
+        is_swept = len(bench.step.cases) > 1 or bench.step.role == "implementation"
+        keep = is_swept and bench.settings.metric != "first_call"
         caches = self.folder / "caches"
         if not keep:
             shutil.rmtree(caches, ignore_errors=True)
