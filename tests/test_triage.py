@@ -6,10 +6,11 @@ import pytest
 import simulated
 from helpers import kit_command, stored, write
 
+import kit
 from kit.model.comparison import Comparison, Metric
 from kit.model.result import TriagedClaim
 from kit.report import pages
-from kit.runs import trial
+from kit.runs import runner, trial
 from kit.torchbench import labelling
 from kit.torchbench.claims import Claim
 
@@ -27,6 +28,14 @@ Affected Tests:
 def test_list_as_json():
     claims = json.loads(kit_command("triage", write("signal.txt", SIGNAL), "--list", "--json").stdout)
     assert (claims[0]["test"], claims[0]["delta"], len(claims)) == ("squeezenet1_1, SGD, cuda, default", 0.4, 6)
+
+
+def test_models_that_are_claimed_in_two_metrics_are_described_once(monkeypatch):
+    monkeypatch.setattr(runner, "run", lambda plan, *_: plan)
+    signal = "test_eval[resnet18-cuda-eager]_latency: +30%\ntest_eval[alexnet-cuda-eager]_cmem: +30%\n"
+    plan = kit.triage(write("signal.txt", signal), baseline="host", version="host", device="cpu")
+    [note] = [note for note in plan.notes if note.startswith("Simpler")]
+    assert ("resnet18" in note, "alexnet" in note, len(plan.steps)) == (True, True, 2)
 
 
 def test_every_claim_gets_a_label():

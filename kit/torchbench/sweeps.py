@@ -91,19 +91,23 @@ def _plan(
     sides: Callable[[list[Side]], list[Side]] = list,
     variables: Sequence[str] = ("", ""),
 ) -> Plan:
-    """`options` may have a notebook's `step`, and `torchbench`: a checkout's folder, or what was found in it."""
+    """`options` may have a notebook's `step`, and `torchbench`: a checkout's folder, or what was found in it.
+
+    Plans that will be joined give the same `noted`, the models that the notes describe, so that each note stands once.
+    """
     own, fitting = torch_sides(*releases, models, python, variables)
     timed, found = workload(name, models, options.pop("step", None)), options.pop("torchbench", None)
     if found and not isinstance(found, checkout.Found):
         found = examined(found, *releases, models, python, **options)
-    built = [model for model in models if not (found and model in found.shapes)]
+    noted = options.pop("noted", models)
+    built = [model for model in noted if not (found and model in found.shapes)]
     notes = [*(simplifications(built) if name == "model_step" else []), *options.pop("notes", [])]
     if found:
         timed = timed.model_copy(update={"neighbours": timed.neighbours | {"tb_found.py": found.source(models)}})
         # An optimizer steps tensors of the model's shapes, and never imports it.
         lines = found.requirements if name == "model_step" else []
         fitting["requirements"] += [shlex.quote(line) if " " in line else line for line in lines]
-        notes = [*found.notes(models), *notes]
+        notes = [*found.notes(noted), *notes]
     return plan(timed, *sides(own), notes=notes, **_merged(fitting, options))
 
 

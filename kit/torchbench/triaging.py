@@ -136,6 +136,7 @@ def triage(
         share: dict[str, Any] = {"metric": metric, "explain": False, "torchbench": models}
         share["budget"] = budget * weights[kind, metric] / sum(weights.values())
         share["timeout"] = options.get("timeout") or max(60, budget / 5)
+        share["noted"] = [case["model"] for key in groups if key[0] == kind for case, _ in groups[key]]
         if kind == "model":
             is_resized = batch and any(claim.kind == kind and not claim.batch_size for claim in live)
             share["notes"] = [sweeps.about_batch(batch)] if is_resized else []
