@@ -199,6 +199,27 @@ def test_compiler_caches_are_empty_in_every_pair():
     assert all(pair.candidate.first_call >= 0.15 for pair in found.pairs)
 
 
+def test_a_sweep_does_not_expect_to_compile_again():
+    script = write(
+        "compiles.py",
+        """
+        import os, pathlib, time
+
+        def setup(seconds):
+            def work():
+                cached = pathlib.Path(os.environ["TORCHINDUCTOR_CACHE_DIR"], "kernel")
+                if not cached.exists():
+                    time.sleep(seconds)
+                    cached.parent.mkdir(parents=True)
+                    cached.touch()
+            return work
+        """,
+    )
+    # The first pair takes over half of the budget.
+    compiled, _ = kit.compare(script, *SIDES, cases=[{"seconds": 3}, {"seconds": 0}], budget=12, explain=False).main
+    assert [pair.candidate.cold for pair in compiled.pairs[:2]] == [True, False]
+
+
 def test_a_shadowing_copy_is_never_measured(house):
     write("toy.py", planted.FAST)
     found = only(kit.compare("slow.py", "toy==1.0", "toy==2.0"))

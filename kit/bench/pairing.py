@@ -107,7 +107,7 @@ class Pairing:
         caches = self.folder / "caches"
         if not keep:
             shutil.rmtree(caches, ignore_errors=True)
-        cold = not any(path.is_file() for path in caches.rglob("*"))
+        cold = not _has_files(caches)
         # The baseline goes first at first, so that a fault of the workload's is not put down to the candidate.
         order = _random.sample(SIDES, 2) if self.series.pairs else list(SIDES)
         # Both sides get the same shuffle, so that it adds no noise where their heaps are alike.
@@ -123,6 +123,8 @@ class Pairing:
         for which, sample in samples.items():
             self.turns.seconds[which] = max(sample.typical + recorders[which].aside, 1e-9)
             sample.tracebacks += sorted(bench.launchers[which].import_tracebacks)[:10]
+        has_compiled = keep and cold and _has_files(caches)
+        self.series.compile_seconds = sum(sample.first_call for sample in samples.values()) if has_compiled else 0
         pair = Pair(
             baseline=samples["baseline"],
             candidate=samples["candidate"],
@@ -259,6 +261,10 @@ class Pairing:
 def together(sides: Sequence[Which], method: Method) -> list[list[Which]]:
     """Group the sides that are alive at the same time."""
     return [[which] for which in sides] if method in ("apart", "solo") else [list(sides)]
+
+
+def _has_files(folder: Path) -> bool:
+    return any(path.is_file() for path in folder.rglob("*"))
 
 
 def _safer(method: Method, failure: Failure, rival_waits: bool) -> Method | None:

@@ -122,7 +122,7 @@ class Sampler:
         measured = False
         for pairing in waiting:
             series = pairing.series
-            cost = min((pair.seconds for pair in series.pairs[-2:]), default=0)
+            cost = min((pair.seconds for pair in series.pairs[-2:]), default=0) - series.compile_seconds
             cost += self.bench.start_seconds if restarts and not measured else 0
             is_very_first = not series.pairs and len(self.pairings) == 1
             if self.spent + cost > deadline and not is_very_first:

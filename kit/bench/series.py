@@ -39,6 +39,8 @@ class Series:
     # The part of a script that the pairs are of.
     region: Region | None = None
     claimed: tuple[Claimed, ...] = ()
+    # What the latest pair spent on compiling code that the next will find in a cache.
+    compile_seconds: float = 0
 
     def __post_init__(self) -> None:
         self.judge()
@@ -127,7 +129,8 @@ class Series:
     def pair_seconds(self) -> float:
         """What one more pair would cost, apart from a start of the parents that other cases share."""
         is_alone = self.method in ("fresh", "solo")
-        return min((pair.seconds + pair.start_seconds * is_alone for pair in self.pairs[-2:]), default=0)
+        least = min((pair.seconds + pair.start_seconds * is_alone for pair in self.pairs[-2:]), default=0)
+        return max(0, least - self.compile_seconds)
 
     def open_claims(self) -> list[Claimed]:
         """Return the changes that are neither ruled out nor settled by a verdict."""
