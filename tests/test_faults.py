@@ -58,6 +58,24 @@ def test_each_fault_stays_with_its_side(house):
     assert no_process_is_left()
 
 
+def test_a_side_tidies_up_when_its_rival_fails():
+    def holding(fails=False):
+        import atexit
+        import os
+        import tempfile
+
+        if fails:
+            raise ValueError("refused")
+        atexit.register(os.rmdir, tempfile.mkdtemp(dir=".", prefix=".held"))
+        return list
+
+    # Whichever side is set up first, one of the two runs has a sound worker waiting when the other fails.
+    failing = kit.Side("host", "failing", {"fails": True})
+    for sides in (["host", failing], [failing, "host"]):
+        assert kit.compare(holding, *sides, explain=False).verdict == "failed"
+    assert not list(Path().glob(".held*"))
+
+
 def test_out_of_memory_is_a_regression_only_on_the_candidate(house):
     planted.wheel(house, "3.0", "def run():\n    return bytearray(1 << 60)")
     [found] = kit.compare("slow.py", "toy==1.0", "toy==3.0").main

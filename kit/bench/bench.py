@@ -150,8 +150,11 @@ class Bench:
 
         try:
             yield set_up()
-            for team in started.values():
-                team.dismiss()
         finally:
-            for team in started.values():
-                team.end()
+            try:
+                # The workers of a pair that is given up have temporary files to remove, too.
+                for team in started.values():
+                    team.dismiss()
+            finally:
+                for team in started.values():
+                    team.end()
