@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import signal
 import subprocess
 import sys
 import textwrap
@@ -31,7 +32,13 @@ def kit_command(*words):
 
 
 def start_kit(*words):
-    return subprocess.Popen([BIN / "kit", *map(str, words)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    # If the tests run as a shell's background job, they ignore SIGINT, and the kit would inherit that.
+    return subprocess.Popen(
+        [BIN / "kit", *map(str, words)],
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
 
 
 def stored(folder="out"):
