@@ -3,11 +3,15 @@
 import math
 import random
 
-from kit.bench import pace
 from kit.bench.pairing import TooSlow
 from kit.bench.sampling import CALLS_PER_PAIR, Sampler
 from kit.bench.series import Series
 from kit.model.samples import Pair, Sample
+
+# The standard deviations of a log figure: the machine's speed from moment to moment, a first call, and a peak.
+DRIFT, FIRST_CALL_NOISE, MEMORY_NOISE = 0.1, 0.1, 0.02
+# The share of plain loops in which a heap grows throughout by chance.
+SWELLING_HEAPS = 0.05
 
 
 class Bench:
@@ -16,6 +20,7 @@ class Bench:
     def __init__(self, rng: random.Random, start_seconds: float, luck: float) -> None:
         self.rng, self.luck = rng, luck
         self.start_seconds = start_seconds
+        self.is_sweep = self.has_audited_forks = False
         self.now, self.generation, self.started_at, self.parents_luck = 0.0, 0, None, 0.0
 
     @property
@@ -24,6 +29,9 @@ class Bench:
 
     def retire_parents(self) -> None:
         self.started_at = None
+
+    def loop_method(self, pairs_method: str) -> str:
+        return "apart" if self.is_sweep and self.has_audited_forks else "solo"
 
     def start(self) -> float:
         if self.started_at is not None:
@@ -40,7 +48,8 @@ class Bench:
 class Pairing:
     outputs_differ = False
     longest_call = math.inf
-    call_seconds = 1.0
+    call_seconds = 0.1
+    has_every_figure = False
 
     def __init__(self, bench: Bench, ratio: float, noise: float, pair_seconds: float, series: Series) -> None:
         self.bench, self.ratio, self.noise, self.pair_seconds, self.series = bench, ratio, noise, pair_seconds, series
@@ -52,13 +61,32 @@ class Pairing:
             # A first call, and one to time.
             bench.now += 2 * call
             raise TooSlow(call)
-        long = not screening and pace.needs_long_pair(self.series.pairs, self.series.margin)
-        seconds = self.pair_seconds + long * pace.LONG_ALLOWANCES * allowance
-        bench.now += seconds
-        ratio = self.ratio * math.exp(bench.parents_luck + bench.rng.gauss(0, self.noise))
-        old, new = (Sample(first_call=1, cold=False, turns=[[self.call_seconds * each]]) for each in (1, ratio))
-        costs = {"seconds": seconds, "start_seconds": started, "long": long}
+        bench.now += self.pair_seconds
+        old, new = self._samples(bench.parents_luck)
+        costs = {"seconds": self.pair_seconds, "timed_seconds": self.pair_seconds / 2, "start_seconds": started}
         return Pair(baseline=old, candidate=new, generation=bench.generation, screening=screening, **costs), "forked"
+
+    def measure_loops(self, calls: int) -> Pair:
+        """The sides run one after the other, so each meets a drift of its own."""
+        bench = self.bench
+        seconds = self.pair_seconds / 2 + calls * self.call_seconds * (1 + self.ratio)
+        if bench.loop_method("forked") == "solo":
+            bench.retire_parents()
+            bench.generation, seconds = bench.generation + 1, seconds + 2 * bench.start_seconds
+        bench.now, bench.has_audited_forks = bench.now + seconds, True
+        old, new = self._samples(bench.rng.gauss(0, bench.luck) + bench.rng.gauss(0, math.sqrt(2) * DRIFT), calls)
+        return Pair(baseline=old, candidate=new, generation=bench.generation, loop_calls=calls, seconds=seconds)
+
+    def _samples(self, luck: float, calls: int = 0) -> tuple[Sample, Sample]:
+        rng = self.bench.rng
+        level = self.call_seconds * math.exp(rng.gauss(0, DRIFT))
+        times = level, level * self.ratio * math.exp(luck + rng.gauss(0, self.noise))
+        old, new = (Sample(first_call=each, cold=False, turns=[[each]], calls=calls) for each in times)
+        for sample in (old, new) if self.has_every_figure else ():
+            sample.cold, sample.first_call = True, sample.first_call * math.exp(rng.gauss(0, FIRST_CALL_NOISE))
+            sample.host_memory = 500 * math.exp(rng.gauss(0, MEMORY_NOISE))
+            sample.host_growth = 0.1 if calls and rng.random() < SWELLING_HEAPS else None
+        return old, new
 
 
 def sampled(
@@ -70,7 +98,8 @@ def sampled(
     start_seconds: float = 0.1,
     pair_seconds: float | list[float] = 1,
     claimed: float | None = None,
-    call_seconds: float = 1,
+    call_seconds: float | None = None,
+    every_figure: bool = False,
 ) -> tuple[list[Series], float]:
     """Run the real sampler on a fake clock. Return each case's series, and the time spent."""
     bench = Bench(rng, start_seconds, luck)
@@ -79,6 +108,8 @@ def sampled(
     cases = zip(ratios, costs, strict=True)
     pairings = [Pairing(bench, ratio, noise, cost, Series(claimed=claims)) for ratio, cost in cases]
     for pairing in pairings:
-        pairing.call_seconds = call_seconds
+        pairing.call_seconds = call_seconds or pairing.pair_seconds / CALLS_PER_PAIR
+        pairing.has_every_figure = every_figure
+    bench.is_sweep = len(pairings) > 1
     Sampler(pairings, budget, lambda _, measure: measure(), clock=lambda: bench.now).run()
     return [each.series for each in pairings], bench.now

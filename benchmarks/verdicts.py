@@ -215,7 +215,9 @@ def simulated(options: Options) -> Iterator[Row]:
     rng, count = random.Random(0), options.count(2000)
     for luck in (0, 0.02, 0.05):
         runs = {
-            ratio: [sampled(rng, [ratio], None, luck, 0.03, 5, 2)[0][0].deciding for _ in range(count)]
+            ratio: [
+                sampled(rng, [ratio], None, luck, 0.03, 5, 2, every_figure=True)[0][0].deciding for _ in range(count)
+            ]
             for ratio in (1, 1.1)
         }
         same, slower = (Tally(metrics, []) for metrics in runs.values())

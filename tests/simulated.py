@@ -28,10 +28,10 @@ def pair(rng, ratio, noise=0.01, generation=0, stall=0.0, memory=(100, 100)):
 
 def decided(rng, ratio, most=40, **options):
     """Look after every pair and stop at the first verdict, as the kit does."""
-    series = Series(horizon=most)
+    series = Series(horizon=most, audit="none")
     while series.verdict == "inconclusive" and len(series.pairs) < most:
         series.add(pair(rng, ratio, generation=len(series.pairs), **options), "forked")
-    found = {"pairs": series.pairs, "metrics": series.metrics, "verdict": series.verdict}
+    found = {"pairs": series.pairs, **series.as_stored()}
     return Comparison(baseline="old", candidate="new", **found)
 
 

@@ -6,6 +6,9 @@ from typing import Protocol
 METRIC_NAMES = {
     "time": "time",
     "first_call": "first call",
+    "script_time": "time of the whole script",
+    "growth": "memory kept per call",
+    "import_memory": "memory after the imports",
     "event_time": "CUDA event time",
     "host_memory": "peak host memory",
     "gpu_memory": "peak GPU memory",
@@ -38,6 +41,9 @@ def amount(value: float | None, unit: str) -> str:
         return NOTHING
     if unit == "%":
         return f"{value:.0f}%"
+    if unit == "MiB/call":
+        scale, name = next(((s, n) for s, n in ((1, "MiB"), (1 / 1024, "KiB")) if value >= s), (1 / MIB, "B"))
+        return f"{digits(value / scale, 2)} {name}" if value else "0 B"
     if unit == "MiB":
         return f"{digits(value / 1024)} GiB" if value >= 10240 else f"{value:,.{int(value < 100)}f} MiB"
     scale, name = next(((s, n) for s, n in ((1, "s"), (1e-3, "ms"), (1e-6, "µs")) if value >= s), (1e-9, "ns"))

@@ -35,6 +35,12 @@ class Bench:
         self.hash_seed = 0
         self._unbilled = 0.0
         self._is_new = any(side.is_new for side in prepared.values())
+        # A sweep keeps its compiled code, or it would spend its time compiling.
+        is_swept = len(step.cases) > 1 or step.role == "implementation"
+        self.keeps_caches = is_swept and step.deciding_figures[0] != "first_call"
+        # Whether the last workers' calls left files in their own folders.
+        self.calls_wrote_files = False
+        self.has_audited_forks = False
         self.start_seconds = 0.0
         self.started_at: float | None = None
         self.method: Method = "forked"
@@ -55,6 +61,8 @@ class Bench:
     def close(self) -> None:
         try:
             self.retire_parents()
+            for launcher in self.launchers.values():
+                launcher.folders.hand_back()
         finally:
             self.owner.close()
 
@@ -94,6 +102,11 @@ class Bench:
         self._next_generation()
         return "solo" if self.method == "solo" or wanted in ("apart", "solo") else "fresh"
 
+    def loop_method(self, pairs_method: Method | None) -> Method:
+        """Plain loops get new processes. A sweep's cases share their imports, so there one such check serves all."""
+        may_fork = len(self.step.cases) > 1 and self.has_audited_forks and pairs_method in ("forked", "apart")
+        return "apart" if may_fork else "solo"
+
     def _next_generation(self) -> None:
         """Both sides share a hash seed, and each generation draws another."""
         self.generation += 1
@@ -123,27 +136,29 @@ class Bench:
         sides: Sequence[Which],
         order: SetUp,
         method: Method,
-        caches: Path,
         variables: dict[str, str] | None = None,
         chronicled: bool = False,
     ) -> Iterator[Iterator[tuple[Which, Team, Family]]]:
         """Yield an iterator that sets the sides up one at a time, each stopped before the next begins."""
         started: dict[Which, Team] = {}
+        after_set_up: dict[Which, set[Path]] = {}
 
         def set_up() -> Iterator[tuple[Which, Team, Family]]:
             if method in ("fresh", "solo"):
                 for which in sides:
-                    started[which] = self.launchers[which].start_fresh(self.hash_seed, caches / which, variables)
+                    started[which] = self.launchers[which].start_fresh(self.hash_seed, variables)
                 for team in started.values():
                     team.collect(Ready, "imports")
                     team.pause()
             for which in sides:
                 launcher = self.launchers[which]
                 if which not in started:
-                    started[which] = launcher.fork(caches / which)
+                    started[which] = launcher.fork()
                 gpus = gpu.visible() if chronicled and self.device == "cuda" else []
                 family = Family(started[which], Chronicle(gpus) if chronicled else None)
                 started[which].ask(order._replace(params=launcher.params(order.params)), Ready, "set-up", family)
+                if not order.is_trial:
+                    after_set_up[which] = launcher.folders.contents()
                 yield which, started[which], family
                 if len(sides) > 1:
                     started[which].pause()
@@ -158,3 +173,13 @@ class Bench:
             finally:
                 for team in started.values():
                     team.end()
+                self._clear_caches(after_set_up)
+
+    def _clear_caches(self, after_set_up: dict[Which, set[Path]]) -> None:
+        """What a set-up has cached only saves time. What a call has cached would spare the next first call its work."""
+        for which, earlier in after_set_up.items():
+            folders = self.launchers[which].folders
+            if self.keeps_caches:
+                self.calls_wrote_files |= any(path.is_file() for path in folders.contents() - earlier)
+            else:
+                folders.restore(earlier)

@@ -5,9 +5,7 @@ import statistics
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from kit.base.figures import amount
-from kit.bench import alerts, gpu, machine, stats
-from kit.bench.pace import THOROUGH_CALLS
+from kit.bench import gpu, machine, stats
 from kit.bench.pairing import Pairing
 from kit.envs import host
 from kit.envs.preparing import Prepared
@@ -17,9 +15,7 @@ from kit.model.plan import Step
 from kit.model.result import Environment
 from kit.model.samples import Sample
 
-BUSY_SHARE = 0.15
 DRIFT = 1.2
-SLOW_IMPORTS = 2
 
 
 @dataclass(frozen=True)
@@ -41,15 +37,14 @@ class Conditions:
 def about(comparison: Comparison, pairing: Pairing, before: Conditions) -> Iterator[str]:
     step, prepared = pairing.bench.step, pairing.bench.prepared
     yield from _sides(step, prepared)
-    if step.workload.form == "regions" and comparison.pairs and not comparison.region:
+    if step.workload.form == "regions" and comparison.pairs and not (comparison.region or comparison.regions):
         yield (
             "The script's own timing was not seen, as it may be in another process or by another clock. It was timed "
             f"whole, which dilutes the ratio. Name the lines that matter with {spell('lines')}."
         )
     yield from _devices(step, pairing.devices)
     yield from _unused_packages(comparison, prepared)
-    yield from _files(pairing)
-    yield from _imports(pairing)
+    yield from _imports(comparison)
     yield from _gpus(pairing, before)
     yield from about_run(comparison, step, before)
 
@@ -73,11 +68,6 @@ def _sides(step: Step, prepared: dict[Which, Prepared]) -> Iterator[str]:
             f"The sides have different builds of torch ({' and '.join(builds)}), which can matter as much as "
             "the release. Unless that is the question, name like builds, or give both sides as wheels."
         )
-    if step.workload.form == "script" and step.settings.metric == "time":
-        yield (
-            "The script was timed whole, in fresh processes, so imports and loading dilute the ratio. "
-            f"Use {spell('lines', 'auto')} to let its regions decide, or name the lines that matter."
-        )
 
 
 def _torch_build(side: Environment) -> str:
@@ -95,26 +85,22 @@ def about_run(comparison: Comparison, step: Step, before: Conditions) -> Iterato
         return
     yield from _machine(comparison, before)
     if not comparison.region:
-        yield from _repeats(comparison, step)
+        yield from _repeats(comparison)
     yield from _sharing(comparison)
     time = comparison.metrics.get("time")
     if time and time.basis == "mean":
-        yield "Some calls take far longer than the typical one, so the ratio is of total time, not of the median."
-    if comparison.metric not in comparison.metrics:
+        yield "The typical call does not show all of the change, so the ratio is of total time, not of the median."
+    if comparison.metric in ("gpu_memory", "gmem") and comparison.metric not in comparison.metrics:
         yield f"{comparison.metric} could not be measured, as the workload used no GPU. Change {spell('metric')}."
     if step.settings.device not in ("auto", comparison.device):
         yield f"The workload never used {step.settings.device}. Give its setup() a `device` argument, and use it."
 
 
-def _repeats(comparison: Comparison, step: Step) -> Iterator[str]:
+def _repeats(comparison: Comparison) -> Iterator[str]:
     """These are about calls that the kit repeats. A script's regions are repeated only by the script."""
     for which in SIDES:
         samples = [getattr(pair, which) for pair in comparison.pairs]
         yield from _workload(comparison.label(which), samples, comparison.alpha)
-    yield from _first_calls(comparison, step)
-    calls = min(max(getattr(pair, which).calls for pair in comparison.pairs) for which in SIDES)
-    if comparison.metric == "time" and comparison.verdict == "unchanged" and 1 < calls < THOROUGH_CALLS:
-        yield f"No worker made over {calls} calls, so a rarer stall would go unseen. Raise {spell('budget')} to look."
 
 
 def _devices(step: Step, devices: dict[Which, str]) -> Iterator[str]:
@@ -125,38 +111,11 @@ def _devices(step: Step, devices: dict[Which, str]) -> Iterator[str]:
         )
 
 
-def _first_calls(comparison: Comparison, step: Step) -> Iterator[str]:
-    first = comparison.metrics.get("first_call")
-    is_hidden = comparison.metric == "time" and comparison.verdict != "regressed" and not comparison.alerts
-    if is_hidden and first and first.verdict == "regressed":
+def _imports(comparison: Comparison) -> Iterator[str]:
+    if comparison.metric == "script_time" and comparison.verdict == "regressed":
         yield (
-            f"The first call is {first.ratio:.2g} times as slow, though later ones were not shown to be. "
-            f"To judge the cold start, use {spell('metric', 'first_call')}."
-        )
-    for which in SIDES:
-        if len(step.cases) == 1 and (seconds := alerts.filled_a_cache(comparison, which)):
-            yield (
-                f"On {comparison.label(which)}, the very first call took {seconds:.2g} s, and no later process came "
-                "near that. If it filled a cache on disk, the rest timed the cache: turn that off."
-            )
-
-
-def _files(pairing: Pairing) -> Iterator[str]:
-    """The first side to run may leave a file that spares the second from making its own."""
-    if len(pairing.written) == len(SIDES) and not pairing.written["candidate"] and pairing.written["baseline"]:
-        yield (
-            f"The baseline wrote {min(pairing.written['baseline']).name}, and the candidate wrote nothing. If both "
-            "read that file, both used the baseline's. Have the set-up write it every time."
-        )
-
-
-def _imports(pairing: Pairing) -> Iterator[str]:
-    """A script's leading imports are shared and not timed, but they may be what its reporter noticed."""
-    old, new = (min(pairing.bench.launchers[which].import_seconds, default=0) for which in SIDES)
-    if pairing.bench.step.workload.form == "regions" and new > max(SLOW_IMPORTS * old, old + 0.3):
-        yield (
-            f"The imports, which were not timed, took {amount(old, 's')} on the baseline and {amount(new, 's')} on "
-            f"the candidate. To judge them, give their lines with {spell('lines')}."
+            "The slowdown lies outside the script's regions, in its imports or its set-up. To profile those too, "
+            f"use {spell('lines', 'all')}."
         )
 
 
@@ -180,12 +139,6 @@ def _unused_packages(comparison: Comparison, prepared: dict[Which, Prepared]) ->
 
 
 def _machine(comparison: Comparison, before: Conditions) -> Iterator[str]:
-    loads = [pair.load for pair in comparison.pairs if pair.load is not None]
-    if loads and (load := statistics.fmean(loads)) > max(0.3, BUSY_SHARE * before.cores):
-        yield (
-            f"The machine was busy: other programs used {load:.1f} of {before.cores} cores. "
-            "That widens the interval and can distort threaded code. Stop them and run again."
-        )
     threads = max(sample.threads or 0 for pair in comparison.pairs for sample in (pair.baseline, pair.candidate))
     if before.quota and before.quota < threads:
         yield (

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from kit.base import places
 from kit.bench import sharing
+from kit.bench.folders import SideFolders
 from kit.bench.machine import THREAD_VARIABLES
 from kit.bench.processes import Process, Supervisor
 from kit.bench.team import Team
@@ -21,7 +22,6 @@ from kit.model.plan import Case, Step
 from kit.model.workload import BENCHMARK, Workload
 from kit.worker.messages import Child, Fork, Program, Ready, Reap
 
-CACHE_VARIABLES = ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR")
 # A kernel or a shell sets these for itself, and they would change what the side imports or how fast.
 _NOT_PASSED = (*COLOUR_VARIABLES, "MPLBACKEND", "PYTHONDONTWRITEBYTECODE", "PYTHONSTARTUP", "PYTHONINSPECT")
 _NOT_ISOLATED = ("PYTHONPATH", "PYTHONHOME", "VIRTUAL_ENV")
@@ -35,26 +35,23 @@ class Launcher:
         self.owner = owner
         self.given = {"device": device} if takes(step.workload, "device") else {}
         self.folder = working_folder(step.workload)
-        self.program = _program(step, owner.scratch, device, sorted(prepared.modules))
-        self.variables = _variables(prepared, step, device)
-        if step.workload.form == "suite":
-            self.variables["KIT_SIDE_FOLDER"] = str(owner.new_path(which))
+        # A side that sets its own number of threads keeps it, in torch as in every other library.
+        threads = None if prepared.variables.keys() & THREAD_VARIABLES else step.settings.threads
+        self.program = _program(step, owner.scratch, device, sorted(prepared.modules))._replace(threads=threads)
+        # The two paths are equally long, since even that can move a process's memory.
+        self.folders = SideFolders(owner.scratch / which[:4], sharing.texts_in(step.workload), prepared.variables)
+        self.variables = _variables(prepared, device, threads) | self.folders.variables | prepared.variables
         self.parent: Team | None = None
         self.import_tracebacks: set[str] = set()
-        # What the imports took in each parent.
-        self.import_seconds: list[float] = []
 
     def start_parent(self, hash_seed: int) -> None:
         """Begin the imports. The other side can do its own meanwhile."""
         self.end_parent()
-        caches = self._caches(self.owner.new_path("cache"))
-        variables = self._group(0, _free_port()) | caches
-        self.parent = self._spawn([variables], hash_seed, fork=True)
+        self.parent = self._spawn([self._group(0, _free_port())], hash_seed, fork=True)
 
     def parent_can_fork(self) -> bool:
         assert self.parent is not None
         [ready] = self.parent.collect(Ready, "imports")
-        self.import_seconds.append(ready.import_seconds)
         self.parent.pause()
         self.import_tracebacks = self.parent.tracebacks()
         return ready.can_fork
@@ -64,13 +61,13 @@ class Launcher:
             self.parent.dismiss()
             self.parent = None
 
-    def start_fresh(self, hash_seed: int, caches: Path, extra: dict[str, str] | None = None) -> Team:
+    def start_fresh(self, hash_seed: int, extra: dict[str, str] | None = None) -> Team:
         """Begin the imports in processes of their own. Collect that reply, then send `SetUp`."""
         port = _free_port()
-        shared = self._caches(caches) | (extra or {})
+        shared = extra or {}
         return self._spawn([self._group(r, port) | shared for r in range(self.settings.ranks)], hash_seed, False)
 
-    def fork(self, caches: Path) -> Team:
+    def fork(self) -> Team:
         """Fork workers, which wait for `SetUp`."""
         parent = self.parent
         assert parent is not None
@@ -85,7 +82,7 @@ class Launcher:
 
         def start(rank: int) -> Process:
             def begin(line: int, log: int) -> int:
-                if child := ask(Fork(self._group(rank, port) | self._caches(caches)), (line, log)):
+                if child := ask(Fork(self._group(rank, port)), (line, log)):
                     return child.pid
                 raise SideError(Failure(side=self.which, kind="crash", cause="The parent process died"))
 
@@ -104,9 +101,6 @@ class Launcher:
         team = Team(self.which, processes, self.settings.timeout)
         team.send(self.program._replace(will_fork=fork))
         return team
-
-    def _caches(self, folder: Path) -> dict[str, str]:
-        return {name: str(folder / name) for name in CACHE_VARIABLES if name not in self.prepared.variables}
 
     def _group(self, rank: int, port: int) -> dict[str, str]:
         """Return what torchrun sets for a process group."""
@@ -140,13 +134,15 @@ def inherited_variables(prepared: Prepared) -> dict[str, str]:
     return variables
 
 
-def _variables(prepared: Prepared, step: Step, device: str) -> dict[str, str]:
+def _variables(prepared: Prepared, device: str, threads: int | None) -> dict[str, str]:
     variables = inherited_variables(prepared) | {"MPLBACKEND": "agg", "KIT_DEVICE": device}
     if device == "cpu":
         variables["CUDA_VISIBLE_DEVICES"] = ""
-    if step.settings.threads:
-        variables |= dict.fromkeys(THREAD_VARIABLES, str(step.settings.threads))
-    return variables | prepared.variables
+    # JAX would take three quarters of the GPU for whichever side starts first.
+    variables.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    if threads:
+        variables |= dict.fromkeys(THREAD_VARIABLES, str(threads))
+    return variables
 
 
 def working_folder(workload: Workload) -> Path:
@@ -190,7 +186,7 @@ def _program(step: Step, scratch: Path, device: str, watch: list[str]) -> Progra
         module=path.stem if importable and path.stem not in workload.modules() else "kit_workload",
         folders=folders,
         imports=imports,
-        threads=step.settings.threads,
+        threads=None,
         device=device,
         watch=watch,
         outline=outline,

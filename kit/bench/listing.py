@@ -16,7 +16,7 @@ Listing = dict[str, dict[str, bool] | Failure]
 def benchmarks(step: Step, prepared: dict[Which, Prepared], device: str) -> dict[Which, Listing | Failure]:
     found: dict[Which, Listing | Failure] = {}
     with contextlib.closing(Bench(step, prepared, device)) as bench, contextlib.ExitStack() as held:
-        teams = {which: bench.launchers[which].start_fresh(1, bench.owner.new_path("cache")) for which in SIDES}
+        teams = {which: bench.launchers[which].start_fresh(1) for which in SIDES}
         for which, team in teams.items():
             held.callback(team.dismiss)
             try:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kit.bench import verdicts
+from kit.bench.audit import MIN_CALLS
 from kit.model.comparison import SIDES, Which
 from kit.model.samples import Pair
 from kit.worker import timing
@@ -23,12 +24,6 @@ USUAL_TURNS, MOST_TURNS = 6, 200
 LEAST_LUCK = 0.01
 # A few pairs often scatter widely by chance, so their luck is only half believed until there are this many.
 LUCK_PAIRS = 10
-# With fewer calls, a worker may never reach a stall that comes on every 20th.
-THOROUGH_CALLS = 40
-# One long pair looks for what only shows after many calls: this many, or this many seconds a side.
-LONG_CALLS, LONG_SECONDS = 1000, 1.6
-LONG_ALLOWANCES = 2
-SLOWEST_LONG_CALL = 0.5
 LARGE = 1.6
 START_SHARE = 0.3
 # The first pair looks for a cost that follows each stop. That takes a few turns of at least two calls each.
@@ -51,7 +46,6 @@ class Terms:
     # This case's share of what the parents take to start.
     start_seconds: float
     ranks: int
-    long: bool
     # Both sides make the same number of calls, however far apart their times are.
     alike: bool
     # More turns would sharpen the figure that decides, or give memory longer to grow.
@@ -67,29 +61,15 @@ def is_large(ratio: float | None) -> bool:
     return ratio is not None and not 1 / LARGE < ratio < LARGE
 
 
-def needs_long_pair(pairs: Sequence[Pair], margin: float) -> bool:
-    """Unless a slowdown already shows, one pair goes on for longer. What that one finds late is checked once more."""
-    if not pairs or pairs[-1].baseline.typical > SLOWEST_LONG_CALL:
-        return False
-    if long := [pair for pair in pairs if pair.long]:
-        return len(long) == 1 and bool(verdicts.changing_late(pairs, margin))
-    return statistics.median(map(verdicts.typical_log_ratio, pairs)) <= math.log1p(margin)
-
-
 def choose(seconds: dict[Which, float], earlier: Sequence[Pair], terms: Terms) -> Pace:
     """Fit a pair's turns into about its allowance, given each side's time per call."""
     slowest, fastest = max(seconds.values()), min(seconds.values())
     probes = terms.probes and terms.ranks == 1 and slowest < SLOWEST_PROBED_CALL
     turn = _turns(seconds, terms, fewest_calls=2 if probes else 1)
     round_seconds = max(sum(turn[which].total * seconds[which] for which in SIDES), 1e-9)
-    allowance, least_calls = terms.allowance, _calls_to_meet_stalls(earlier)
-    if terms.may_prefetch:
-        # A queue that was full at the start takes many calls to drain.
-        least_calls = max(least_calls, THOROUGH_CALLS)
-    if terms.long:
-        least_calls = max(least_calls, THOROUGH_CALLS, min(LONG_CALLS, LONG_SECONDS / max(slowest, 1e-9)))
-        allowance *= LONG_ALLOWANCES
-    elif is_large(slowest / max(fastest, 1e-9)) and not least_calls:
+    # A queue that was full at the start takes many calls to drain.
+    allowance, least_calls = terms.allowance, MIN_CALLS if terms.may_prefetch else 0
+    if is_large(slowest / max(fastest, 1e-9)) and not least_calls:
         allowance = min(allowance, 2.0 if terms.ranks > 1 else 0.2)
     wanted = USUAL_TURNS
     if terms.needs_turns:
@@ -150,13 +130,3 @@ def _variance(turns: list[float]) -> float:
     typical = statistics.median(turns)
     robust = math.pi / 2 * (1.48 * statistics.median(abs(turn - typical) for turn in turns)) ** 2
     return min(statistics.variance(turns), robust)
-
-
-def _calls_to_meet_stalls(earlier: Sequence[Pair]) -> float:
-    """Return enough calls for two of the stalls that the longest pair met, or 0 if it met none."""
-    longest = max(earlier, key=lambda pair: (pair.long, pair.calls), default=None)
-    if longest is None or not verdicts.has_stalls(longest):
-        return 0
-    typical = verdicts.typical_log_ratio(longest)
-    stalls = sum(abs(ratio - typical) > math.log(2) for ratio in verdicts.turn_log_ratios(longest))
-    return max(THOROUGH_CALLS, 2 * longest.calls / stalls if stalls else 0)

@@ -1,25 +1,28 @@
 """Measure one case, a pair at a time, in the quickest way that does not distort it."""
 
+import contextlib
 import copy
+import dataclasses
 import math
 import random
-import shutil
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 from kit.bench import gpu, habits, regions, room, sharing, trial_runs
 from kit.bench.bench import Bench
 from kit.bench.gpu import Gpu
 from kit.bench.imported import check_imported
+from kit.bench.load import LoadMeter
 from kit.bench.recorder import Recorder
-from kit.bench.regions import ScriptSeries
 from kit.bench.series import Series
 from kit.bench.turns import Turns
 from kit.envs.preparing import SideError
 from kit.inputs.regions import lines_text, named
 from kit.model.comparison import SIDES, Failure, Imported, Method, Which
 from kit.model.samples import Pair
+from kit.model.settings import MEMORY_METRICS
 from kit.model.timeline import Moment
 from kit.worker.messages import SetUp
 
@@ -46,7 +49,12 @@ class TooSlow(Exception):
 
 
 class Pairing:
-    def __init__(self, bench: Bench, series: Series) -> None:
+    """`find_lapse` compares the saved outputs, and returns the side whose late call departs from its first."""
+
+    def __init__(
+        self, bench: Bench, series: Series, find_lapse: Callable[["Pairing"], Which | None] | None = None
+    ) -> None:
+        self.find_lapse = find_lapse
         self.bench = bench
         self.series = series
         self.once = bench.settings.once or bench.step.workload.runs_whole
@@ -68,8 +76,7 @@ class Pairing:
         self.late_calls: dict[Which, int] = {}
         # None until the first outputs have been compared.
         self.outputs_differ: bool | None = None
-        # Why some of a script's regions could not be judged.
-        self.unseen = ""
+        self._has_cached = self._has_named_regions = False
         self._rival_waits = False
         self._needs_trial_run = bench.step.workload.form == "suite"
         self.folder = bench.owner.new_path("case")
@@ -82,10 +89,15 @@ class Pairing:
                 if self._needs_trial_run:
                     self.once |= trial_runs.is_single_call(self.bench, self.series.case, method)
                     self._needs_trial_run = False
-                if self._needs_rehearsal():
+                # A new environment compiles its modules on first use, which would count against a cold figure.
+                is_new = self.bench.take_newness()
+                if is_new and (self.once or self.series.figures[0] != "time"):
                     self._pair(method, 0, screening=True)
-                    method = self.bench.resolve_method(self.method)
-                return self._pair(method, allowance, screening), method
+                    method, is_new = self.bench.resolve_method(self.method), False
+                pair = self._pair(method, allowance, screening)
+                for sample in (pair.baseline, pair.candidate):
+                    sample.cold &= not is_new
+                return pair, method
             except SideError as error:
                 self.method = _safer(method, error.failure, self._rival_waits and not self.series.pairs)
                 if self.method is None:
@@ -94,36 +106,41 @@ class Pairing:
             except _Unsuited as unsuited:
                 self.method, self.why_apart = unsuited.method, str(unsuited)
 
-    def _needs_rehearsal(self) -> bool:
-        """A new environment compiles its modules on first use, which would count against a cold figure."""
-        is_cold = self.once or self.bench.settings.metric != "time"
-        return is_cold and self.bench.take_newness()
+    def measure_loops(self, calls: int) -> Pair:
+        """Return a plain loop of each side, with the other side gone."""
+        self.once = self.series.pairs[0].once
+        method = self.bench.resolve_method(self.bench.loop_method(self.series.method))
+        try:
+            loops = self._pair(method, 0, screening=False, loop_calls=calls)
+        except SideError as error:
+            error.failure.baseline_ran = True
+            raise
+        self.bench.has_audited_forks = True
+        return loops
 
-    def _pair(self, method: Method, allowance: float, screening: bool) -> Pair:
+    def _pair(self, method: Method, allowance: float, screening: bool, loop_calls: int = 0) -> Pair:
         began, bench = time.monotonic(), self.bench
-        # A sweep keeps each case's compiled code, or it would spend its time compiling.
-        is_swept = len(bench.step.cases) > 1 or bench.step.role == "implementation"
-        keep = is_swept and bench.settings.metric != "first_call"
-        caches = self.folder / "caches"
-        if not keep:
-            shutil.rmtree(caches, ignore_errors=True)
-        cold = not _has_files(caches)
         # The baseline goes first at first, so that a fault of the workload's is not put down to the candidate.
         order = _random.sample(SIDES, 2) if self.series.pairs else list(SIDES)
         # Both sides get the same shuffle, so that it adds no noise where their heaps are alike.
-        set_up = SetUp(self.series.case, None if bench.settings.judges_memory else _random.randrange(1, 2**32))
-        may_be_long = not self.once and bench.settings.metric == "time" and bench.step.looks_late
-        self.turns.begin(allowance, bench.start_seconds / len(bench.step.cases), screening, may_be_long)
+        shuffles = not loop_calls and self.series.figures[0] not in MEMORY_METRICS
+        set_up = SetUp(self.series.case, _random.randrange(1, 2**32) if shuffles else None)
+        self.turns.begin(allowance, bench.start_seconds / len(bench.step.cases), screening)
+        bench.calls_wrote_files, meter = False, LoadMeter()
         recorders: dict[Which, Recorder] = {}
         for group in together(order, method):
-            recorders |= self._run(group, set_up, method, caches)
+            recorders |= self._run(group, set_up, method, meter, loop_calls)
             self.baseline_ran |= "baseline" in group
-        same_calls = recorders["baseline"].calls == recorders["candidate"].calls
-        samples = {which: recorders[which].sample(cold, same_calls) for which in SIDES}
+        made = {recorder.repeated[0].calls if recorder.repeated else recorder.calls for recorder in recorders.values()}
+        samples = {which: recorders[which].sample(not self._has_cached, same_calls=len(made) == 1) for which in SIDES}
         for which, sample in samples.items():
-            self.turns.seconds[which] = max(sample.typical + recorders[which].aside, 1e-9)
+            self.turns.seconds[which] = max(sample.typical + sample.aside, 1e-9)
             sample.tracebacks += sorted(bench.launchers[which].import_tracebacks)[:10]
-        has_compiled = keep and cold and _has_files(caches)
+            sample.working_threads = meter.working_threads[which]
+            if self.once:
+                sample.cpu_time = meter.cpu_seconds[which]
+        has_compiled = bench.calls_wrote_files and not self._has_cached
+        self._has_cached |= has_compiled
         self.series.compile_seconds = sum(sample.first_call for sample in samples.values()) if has_compiled else 0
         pair = Pair(
             baseline=samples["baseline"],
@@ -131,28 +148,39 @@ class Pairing:
             generation=bench.generation,
             hash_seed=bench.hash_seed,
             screening=screening,
+            loop_calls=loop_calls,
+            once=self.once,
+            sliced=self.turns.is_sliced,
             apart=method in ("apart", "solo"),
             seconds=round(time.monotonic() - began, 3),
+            timed_seconds=round(meter.seconds, 3),
             start_seconds=round(bench.take_start_seconds(), 3),
-            **self.turns.facts,
+            load=meter.load,
         )
+        if len(self.written) == len(SIDES) and self.written["baseline"] and not self.written["candidate"]:
+            pair.inherited_file = min(self.written["baseline"]).name
+        if self.find_lapse and self.late_generation == pair.generation and (lapsed := self.find_lapse(self)):
+            samples[lapsed].lapsed = True
         return self._with_regions(pair, recorders) if bench.outline else pair
 
     def _with_regions(self, pair: Pair, recorders: dict[Which, Recorder]) -> Pair:
+        outline, workload, series = self.bench.outline, self.bench.step.workload, self.series
+        assert outline is not None
         spans = {which: regions.spans_of(recorders[which].first) for which in SIDES}
         pair.regions = regions.paired(spans)
-        if any(state.spans_cut_short for recorder in recorders.values() for state in recorder.first):
-            self.unseen = "The script reads its clock too often to be followed to its end, so regions may be missing."
-        elif pair.regions.keys() != spans["baseline"].keys() | spans["candidate"].keys():
-            self.unseen = (
-                "The sides took different paths through the script, and what only one of them timed is left out."
-            )
-        outline, workload = self.bench.outline, self.bench.step.workload
-        assert outline is not None
-        if isinstance(self.series, ScriptSeries) and not self.series.regions:
-            chosen = regions.worth_judging(spans, are_chosen=outline.keeps_values)
-            self.series.regions = named(chosen, workload.source)
-        region = self.series.region
+        if workload.form == "regions":
+            pair.unseen = regions.why_missing(spans, [state for each in recorders.values() for state in each.first])
+            # A script that repeats something for a fixed time takes no longer on the slower side.
+            if not workload.lines and len({each.first[0].timed_calls for each in recorders.values()}) == 1:
+                for which, recorder in recorders.items():
+                    getattr(pair, which).script_time = recorder.first_seconds + recorder.first[0].import_seconds
+        if series.figures[0] == "time" and not series.region and not self._has_named_regions:
+            large, small = regions.by_size(spans, are_chosen=outline.keeps_values)
+            every = named([*large, *small], workload.source)
+            series.regions = series.regions or every[: len(large)]
+            series.small_regions = [region for region in every if region not in series.regions]
+            self._has_named_regions = True
+        region = series.region
         lines = region.lines if region else workload.lines
         if lines and (region.key not in pair.regions if region else not pair.regions):
             side = next((w for w in SIDES if (region.key not in spans[w] if region else not spans[w])), None)
@@ -160,22 +188,29 @@ class Pairing:
             raise SideError(Failure(side=side, kind="mismatch", cause=cause))
         return regions.narrowed(pair, region) if region else pair
 
-    def about(self, series: Series) -> "Pairing":
-        """Return this pairing as seen from one of its script's regions."""
+    def about_leading_region(self) -> "Pairing":
+        """Return this pairing as seen from the region of its script that leads, if one does."""
+        if (region := self.series.judgement.lead.region) is None:
+            return self
         narrow = copy.copy(self)
-        narrow.series = series
+        own: Any = {"case": region.case, "region": region, "pairs": self.series.evidence, "loops": []}
+        narrow.series = dataclasses.replace(self.series, **own, figures=("time",), regions=[], small_regions=[])
         return narrow
 
-    def _run(self, group: list[Which], set_up: SetUp, method: Method, caches: Path) -> dict[Which, Recorder]:
+    def _run(
+        self, group: list[Which], set_up: SetUp, method: Method, meter: LoadMeter, loop_calls: int
+    ) -> dict[Which, Recorder]:
         recorders: dict[Which, Recorder] = {}
         files = None if self.series.pairs or len(self.written) == len(SIDES) else self._watch_files()
         is_shared = len(group) > 1 and not self.once
         self._rival_waits = False
-        with self.bench.teams(group, set_up, method, caches, chronicled=self._is_showcase) as teams:
+        with self.bench.teams(group, set_up, method, chronicled=self._is_showcase) as teams:
             for which, team, family in teams:
-                probes = len(self.series.pairs) < PROBED_PAIRS or self.turns.facts["long"]
-                recorder = recorders[which] = Recorder(team, family, self.bench.settings.judges_memory, probes)
-                self._first_call(which, recorder)
+                watches = self.series.figures[0] in MEMORY_METRICS
+                recorder = recorders[which] = Recorder(team, family, watches, len(self.series.pairs) < PROBED_PAIRS)
+                with meter.measuring({which: team}) if self.once else contextlib.nullcontext():
+                    recorder.first_call(self.output_path(which))
+                self._note_first_call(which, recorder)
                 if files:
                     self.written.setdefault(which, files.written())
                 if self.once:
@@ -185,11 +220,15 @@ class Pairing:
                 self.turns.warm_up(which, recorder)
                 if which == "baseline" and self.turns.seconds[which] > self.longest_call:
                     raise TooSlow(self.turns.seconds[which])
-                if is_shared:
+                if loop_calls:
+                    with meter.measuring({which: team}):
+                        self.turns.repeat(recorder, loop_calls)
+                elif is_shared:
                     self._rival_waits = len(recorders) < len(group)
                     self._check_suited(recorders)
             if not self.once:
-                self.turns.take(recorders, on_cpu=set(self.devices.values()) == {"cpu"})
+                if not loop_calls:
+                    self.turns.take(recorders, set(self.devices.values()) == {"cpu"}, meter)
                 self._rival_waits = False
                 if is_shared:
                     self._check_suited(recorders)
@@ -237,8 +276,7 @@ class Pairing:
     def late_output(self, which: Which) -> Path:
         return self.folder / which / f"{self.late_generation}.late"
 
-    def _first_call(self, which: Which, recorder: Recorder) -> None:
-        recorder.first_call(self.output_path(which))
+    def _note_first_call(self, which: Which, recorder: Recorder) -> None:
         self.imported[which] = check_imported(which, self.bench.prepared[which], recorder.first[0])
         self.devices[which] = recorder.first[0].device
         self.tf32 |= recorder.first[0].tf32
@@ -261,10 +299,6 @@ class Pairing:
 def together(sides: Sequence[Which], method: Method) -> list[list[Which]]:
     """Group the sides that are alive at the same time."""
     return [[which] for which in sides] if method in ("apart", "solo") else [list(sides)]
-
-
-def _has_files(folder: Path) -> bool:
-    return any(path.is_file() for path in folder.rglob("*"))
 
 
 def _safer(method: Method, failure: Failure, rival_waits: bool) -> Method | None:

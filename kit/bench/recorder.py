@@ -1,13 +1,12 @@
 """Take one side through its part of a pair, and turn its replies into a sample."""
 
-import itertools
 import math
 import statistics
 from collections.abc import Iterable
 from pathlib import Path
 
 from kit.base.figures import MIB
-from kit.bench import gpu
+from kit.bench import gpu, growth
 from kit.bench.gpu import Gpu
 from kit.bench.habits import Habits
 from kit.bench.pace import TURN_SECONDS
@@ -15,13 +14,14 @@ from kit.bench.team import Team
 from kit.bench.watching import Chronicle, Family, Steady
 from kit.model.samples import Sample
 from kit.model.timeline import Moment
-from kit.worker.messages import Call, Describe, Loop, Looped, State, Timings, Turn
+from kit.worker.messages import Call, Describe, Loop, Looped, Repeat, Repeated, State, Timings, Turn
 
 MAX_WARM_UP_TURNS = 8
 SLOW_CALL = 0.1
 # A turn that takes this long, where 10 ms were expected, is cut short, unless it has a limit of its own.
 LONGEST_TURN = 0.25
 OBSERVED_SECONDS = 3 * gpu.UTILIZATION_LAG
+# A pair is short and its heap is shuffled, so only this much growth shows in one.
 LEAK_FLOOR = 2 * MIB
 
 
@@ -38,6 +38,7 @@ class Recorder:
         self.last: list[State] = []
         self.family_after_first = 0
         self.turns: list[list[Timings]] = []
+        self.repeated: list[Repeated] = []
         self.calls = 1
         self.steady: Steady | None = None
         self.tracebacks: set[str] = set()
@@ -82,7 +83,7 @@ class Recorder:
         return replies
 
     def loop(self, turn: Turn, count: int, limit: float) -> None:
-        """Time a plain loop, after a lead-in that uses up whatever was prefetched while the worker was idle."""
+        """Time turns in a row, after a lead-in that uses up whatever was prefetched while the worker was idle."""
         wanted = count + count // 2
         if self.ranks > 1:
             turns = [self.run(turn) for _ in range(wanted)]
@@ -93,6 +94,12 @@ class Recorder:
             turns = [[Timings(*fields)] for fields in reply.turns]
             self.calls += sum(each.calls for [each] in turns)
         self.turns = turns[len(turns) // 3 :]
+
+    def repeat(self, blocks: int, calls: int, limit: float) -> None:
+        """Time a plain loop. Ranks must all make the same calls, so none may stop by its own clock."""
+        order = Repeat(blocks, calls, limit if self.ranks == 1 else None)
+        self.repeated = self.team.ask(order, Repeated, "later call", self.family, limit)
+        self.calls += self.repeated[0].calls
 
     def calibrate(self) -> tuple[float, int]:
         """Call until the time stops falling. Return it, and the calls that a later fork needs to get there."""
@@ -144,11 +151,14 @@ class Recorder:
         family = self.family.peak if same_calls else self.family_after_first
         family += sum(reply.unmapped for reply in described) if family else 0
         turns = [[float(f"{s:.5g}") for s in _slowest(reply.seconds for reply in turn)] for turn in self.turns]
+        turns += [[float(f"{s:.5g}")] for s in _slowest(reply.seconds for reply in self.repeated)]
         sample = Sample(
             first_call=self.first_seconds,
             cold=cold,
             turns=turns or [[self.first_seconds]],
             calls=self.calls,
+            aside=self.aside,
+            import_memory=_mib(_total(reply.import_size for reply in self.first)),
             tracebacks=sorted(self.tracebacks)[:10],
             iterator=self.first[0].iterator,
             threads=self.last[0].threads,
@@ -161,6 +171,8 @@ class Recorder:
             sample.shared_memory = _mib(self.steady.shared)
         if self.turns:
             self._add_turn_figures(sample)
+        if self.repeated:
+            sample.host_growth, sample.gpu_growth = growth.of_loop(self.repeated)
         return sample
 
     def _add_turn_figures(self, sample: Sample) -> None:
@@ -171,10 +183,9 @@ class Recorder:
         sample.wait_share = round(statistics.median(shares), 4)
         sample.cpu_time = sum(reply.cpu for turn in self.turns for reply in turn) / calls
         sample.switches = sum(reply.switches for turn in self.turns for reply in turn) / calls
-        sample.host_growth = _growth([_total(r.resident for r in turn) for turn in self.turns], calls / len(self.turns))
-        sample.gpu_growth = _growth(
-            [_total(r.gpu_allocated for r in turn) for turn in self.turns], calls / len(self.turns)
-        )
+        for name, gauge in (("host_growth", "resident"), ("gpu_growth", "gpu_allocated")):
+            sizes = [_total(getattr(reply, gauge) for reply in turn) or 0 for turn in self.turns]
+            setattr(sample, name, growth.per_call(sizes, calls / len(self.turns), LEAK_FLOOR))
         if self.ranks > 1:
             by_rank = zip(*self.turns, strict=True)
             sample.rank_times = [statistics.fmean(s for reply in rank for s in reply.seconds) for rank in by_rank]
@@ -191,14 +202,3 @@ def _total(figures: Iterable[int | None]) -> float | None:
 
 def _mib(size: float | None) -> float | None:
     return None if size is None else round(size / MIB, 2)
-
-
-def _growth(sizes: list[float | None], calls_per_turn: float) -> float | None:
-    """Return MiB per call if memory kept rising to the end. A cache that fills, or one jump, is no leak."""
-    known = [size for size in sizes if size is not None]
-    if len(known) < 5 or known[-1] - known[0] < LEAK_FLOOR:
-        return None
-    marks = [known[round(quarter * (len(known) - 1) / 4)] for quarter in range(5)]
-    if min(after - before for before, after in itertools.pairwise(marks)) < (known[-1] - known[0]) / 10:
-        return None
-    return (known[-1] - known[0]) / MIB / (len(known) - 1) / calls_per_turn

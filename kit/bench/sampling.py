@@ -5,7 +5,7 @@ import statistics
 import time
 from collections.abc import Callable, Sequence
 
-from kit.bench import pace
+from kit.bench import audit, loops, pace
 from kit.bench.pairing import Pairing, TooSlow
 from kit.bench.series import MOST_GENERATIONS, Series
 from kit.bench.stats import FEWEST
@@ -16,6 +16,8 @@ DEFAULT_BUDGET = 120.0
 USUAL_GENERATIONS = 16
 LONGEST_DEFAULT = 900.0
 LONGEST_TURNS = 20.0
+# It also gets the time for this many plain loops of each side, if it needs them.
+USUAL_LOOPS = 8
 # Once a change is certain, a few more pairs are spent to say how large it is.
 SHARP_RADIUS = math.log(1.5)
 SHARPENING_PAIRS = 6
@@ -39,18 +41,24 @@ CALLS_PER_PAIR = 8
 CONFIRMING_GENERATIONS = 20
 # To settle a case that seems to have changed is worth this many of the others.
 CHANGE_WORTH = 10
+# An advised budget leaves this much room for a run that goes less smoothly.
+SLACK = 1.25
 
 Settled = Callable[[Series], bool]
 
 
 def has_verdict(series: Series) -> bool:
-    metric = series.deciding
-    if series.verdict == "inconclusive":
+    """Say whether more pairs would add nothing. They cannot lift an alert, so one that is withheld counts too."""
+    metric, verdict, main = series.deciding, series.by_figures, series.judgement.main
+    if verdict == "inconclusive":
         return False
-    is_cheap = max(pair.start_seconds for pair in series.pairs) + series.pairs[-1].seconds < CHEAP_GENERATION
-    if is_cheap and series.generations < SEEDS_FOR[series.verdict]:
+    if main.metric.verdict == "inconclusive" and main.seems_worse and not metric.plain:
+        # Another figure has regressed, but the main one would lead if it has too.
         return False
-    if series.verdict == "unchanged" or not (metric.ratio and metric.high):
+    is_cheap = max(pair.start_seconds for pair in series.pairs) + series.evidence[-1].seconds < CHEAP_GENERATION
+    if is_cheap and series.generations < SEEDS_FOR[verdict]:
+        return False
+    if verdict == "unchanged" or not (metric.ratio and metric.high):
         return True
     radius = math.log(metric.high / metric.ratio)
     return radius < max(SHARP_RADIUS, abs(math.log(metric.ratio)) / 6) or metric.pairs >= SHARPENING_PAIRS
@@ -76,6 +84,8 @@ class Sampler:
         self.began = clock() - sum(pairing.series.seconds for pairing in pairings)
         # The cases that wait for the others, with what a pair of each should cost.
         self.put_off: dict[Pairing, float] = {}
+        # A sweep first rules out large changes in all its cases, and gives none a plain loop until then.
+        self.audits = True
 
     @property
     def spent(self) -> float:
@@ -107,12 +117,47 @@ class Sampler:
         if not all(series.pairs for series in waiting):
             return LONGEST_DEFAULT
         usual = USUAL_GENERATIONS * sum(series.generation_seconds for series in waiting)
-        return min(LONGEST_DEFAULT, max(DEFAULT_BUDGET, usual))
+        looping = sum(min(USUAL_LOOPS, len(series.loops) + 1) * self._loop_seconds(series) for series in waiting)
+        return min(LONGEST_DEFAULT, max(DEFAULT_BUDGET, usual) + looping)
 
     def _wants(self, pairing: Pairing) -> bool:
-        series = pairing.series
-        unmeasurable = bool(series.pairs) and series.metric not in series.metrics
-        return not (series.closed or unmeasurable or series.generations >= MOST_GENERATIONS or self.settled(series))
+        return self._wants_pairs(pairing.series) or bool(self._loop_calls(pairing.series, math.inf))
+
+    def _wants_pairs(self, series: Series) -> bool:
+        if series.pairs and series.audit != "loops" and not series.deciding.pairs:
+            # The workload has no such figure.
+            return False
+        return not (series.closed or series.generations >= MOST_GENERATIONS or self.settled(series))
+
+    def _loop_calls(self, series: Series, left: float) -> int:
+        """Return the calls of the plain loops that are due and fit in `left` seconds, or 0."""
+        if not (series.pairs and (self.audits or series.goes_by_loops)):
+            return 0
+        funds = loops.Funds(self._case_budget, left, self._loop_start_seconds(series))
+        return loops.due_calls(series, not self._wants_pairs(series), funds)
+
+    @property
+    def _case_budget(self) -> float:
+        return (self.budget or DEFAULT_BUDGET) / len(self.pairings)
+
+    def _loop_start_seconds(self, series: Series) -> float:
+        starts_anew = self.bench.loop_method(series.method) == "solo" and series.method in ("forked", "apart")
+        return self.bench.start_seconds if starts_anew else 0
+
+    def _loop_seconds(self, series: Series) -> float:
+        """Return what a plain loop of each side would cost, if the case is audited."""
+        if not series.pairs or series.audit == "none":
+            return 0
+        return series.loop_seconds(loops.wanted_calls(series, self._case_budget), self._loop_start_seconds(series))
+
+    def budget_to_settle(self, series: Series) -> float | None:
+        """Estimate the budget that a new run of this case needs for a verdict."""
+        if series.goes_by_loops:
+            return series.seconds + USUAL_LOOPS * self._loop_seconds(series)
+        seconds = series.budget_to_settle()
+        if seconds is None or series.audit == "none":
+            return seconds
+        return (seconds + series.loop_seconds(audit.MIN_CALLS, self.bench.start_seconds)) * SLACK
 
     def _round(self, pairings: Sequence[Pairing], end: Callable[[], float], allowance: float) -> bool:
         """Give one pair to each case that wants it and can afford it. Return whether any could."""
@@ -122,6 +167,12 @@ class Sampler:
         measured = False
         for pairing in waiting:
             series = pairing.series
+            if calls := self._loop_calls(series, deadline - self.spent):
+                self._loop(pairing, calls, end)
+                measured = True
+                continue
+            if series.goes_by_loops or not self._wants_pairs(series):
+                continue
             cost = min((pair.seconds for pair in series.pairs[-2:]), default=0) - series.compile_seconds
             cost += self.bench.start_seconds if restarts and not measured else 0
             is_very_first = not series.pairs and len(self.pairings) == 1
@@ -152,27 +203,40 @@ class Sampler:
         series = pairing.series
 
         def measure() -> None:
-            pair, method = pairing.measure(allowance, screening)
-            series.add(pair, method)
-            # The looks that remain depend on what a generation costs, and never on what it shows.
-            left = max(0, end() - self.spent)
-            cost = max(series.generation_seconds, self.bench.start_seconds, 1e-3)
-            series.horizon = max(series.horizon, min(MOST_GENERATIONS, series.generations + int(left / cost)))
-            series.judge()
+            series.add(*pairing.measure(allowance, screening))
+            self._extend_horizon(series, end)
 
         self.take(pairing, measure)
+
+    def _loop(self, pairing: Pairing, calls: int, end: Callable[[], float]) -> None:
+        def measure() -> None:
+            pairing.series.add_loop(pairing.measure_loops(calls))
+            self._extend_horizon(pairing.series, end)
+
+        self.take(pairing, measure)
+
+    def _extend_horizon(self, series: Series, end: Callable[[], float]) -> None:
+        """The looks that remain depend on what a generation costs, and never on what it shows."""
+        left = max(0, end() - self.spent)
+        cost = max(series.generation_seconds, self.bench.start_seconds, 1e-3)
+        horizon = min(MOST_GENERATIONS, series.generations + int(left / cost))
+        if horizon > series.horizon:
+            series.horizon = horizon
+            series.judge()
 
     def _sweep(self) -> None:
         """Screen every case, confirm the suspects on fresh pairs, rule out a large change in the rest, and go on.
 
         Half of alpha is shared among the suspects, and half among all cases, so the sweep as a whole keeps alpha.
         """
+        self.audits = False
         if any(pairing.series.alpha == ALPHA for pairing in self.pairings):
             self._screen()
         suspects = [pairing for pairing in self.pairings if any(pair.screening for pair in pairing.series.pairs)]
         self._confirm(suspects, self.budget or self.spent + LONGEST_DEFAULT)
         deadline = self.budget or self.spent + self._time_for_the_rest()
         for for_claims in (True, False):
+            self.audits = not for_claims
             while self._best_round(deadline, for_claims):
                 pass
 
@@ -194,8 +258,10 @@ class Sampler:
 
     def _triage(self, deadline: float) -> None:
         """Claims need no screening. A case is begun only while there is time to decide it, and those before it."""
+        self.audits = False
         while self._take_on(deadline) | self._best_round(deadline, for_claims=True):
             pass
+        self.audits = True
         while self._best_round(deadline, for_claims=False):
             pass
 
@@ -260,7 +326,9 @@ class Sampler:
     def _affordable(self, pairings: Sequence[Pairing], deadline: float, for_claims: bool) -> list[Pairing]:
         """Return as many cases as the time left can settle: a little more for every case would settle none."""
         to_go = {each: each.series.generations_to_go(for_claims) for each in pairings}
-        costs = {each: to_go[each] * each.series.pair_seconds + _long_pair_seconds(each.series) for each in pairings}
+        costs = {each: to_go[each] * each.series.pair_seconds for each in pairings}
+        for pairing in pairings if self.audits else ():
+            costs[pairing] += 0 if pairing.series.loops else self._loop_seconds(pairing.series)
         ranked = sorted(pairings, key=lambda each: costs[each] / (CHANGE_WORTH if each.series.seems_changed else 1))
         chosen, seconds, starts = [], 0.0, 0.0
         for pairing in ranked:
@@ -269,12 +337,6 @@ class Sampler:
                 chosen.append(pairing)
                 seconds, starts = seconds + costs[pairing], more_starts
         return chosen or ranked[:FEWEST_PER_ROUND]
-
-
-def _long_pair_seconds(series: Series) -> float:
-    """Return the least that the pair which looks for stalls will add, if it is still to come."""
-    is_due = series.metric == "time" and pace.needs_long_pair(series.pairs, series.margin)
-    return pace.LONG_ALLOWANCES * SCREENING_ALLOWANCE if is_due else 0
 
 
 def _is_suspect(series: Series, bar: float = 1.0) -> bool:

@@ -1,15 +1,18 @@
-"""The sampler's state for one case: its pairs so far, and what they show."""
+"""The sampler's state for one case: its samples so far, what the judge makes of them, and what more would cost."""
 
 import math
 import statistics
 from dataclasses import dataclass, field
+from typing import Any
 
 from kit.bench import verdicts
+from kit.bench.judge import REASSURING, Terms, judge
+from kit.bench.regions import narrowed
 from kit.bench.stats import FEWEST, Looks
-from kit.model.comparison import Method, Metric, Verdict
-from kit.model.plan import Case, Claimed
+from kit.model.comparison import SIDES, Doubt, Method, Metric, Verdict, Which
+from kit.model.plan import Audit, Case, Claimed
 from kit.model.samples import Pair
-from kit.model.settings import ALPHA
+from kit.model.settings import ALPHA, EVERY_FIGURE, MEMORY_METRICS
 from kit.model.workload import Region
 
 # The part of the error rate that is kept for a run that is later given more time.
@@ -24,8 +27,10 @@ FEWEST_FOR_MEMORY = 2
 
 @dataclass
 class Series:
+    """The fields that `Terms` also has are explained there."""
+
     case: Case = field(default_factory=dict)
-    metric: str = "time"
+    figures: tuple[str, ...] = EVERY_FIGURE
     margin: float = 0.05
     # This case's share of the chance of any false alarm in its run.
     alpha: float = ALPHA
@@ -34,6 +39,16 @@ class Series:
     extensions: int = 0
     method: Method | None = None
     pairs: list[Pair] = field(default_factory=list)
+    loops: list[Pair] = field(default_factory=list)
+    audit: Audit = "full"
+    # The calls in each plain loop, where an earlier comparison has shown how many it takes.
+    loop_calls: int = 0
+    counts_imports: bool = True
+    regions: list[Region] = field(default_factory=list)
+    small_regions: list[Region] = field(default_factory=list)
+    regions_decide: bool = False
+    cores: int = 1
+    labels: dict[Which, str] = field(default_factory=lambda: {which: f"the {which}" for which in SIDES})
     # An earlier run finished this case, or it has failed.
     closed: bool = False
     # The part of a script that the pairs are of.
@@ -48,27 +63,53 @@ class Series:
     def add(self, pair: Pair, method: Method) -> None:
         if self.method not in (None, method):
             self.pairs.clear()
-        if pair.long and verdicts.has_stalls(pair):
-            # These ended before they could meet a stall.
-            self.pairs = [each for each in self.pairs if each.screening or each.long]
         self.method = method
         self.pairs.append(pair)
         self.judge()
 
-    def judge(self) -> None:
-        """Each interval holds for its own case. Among many cases, only an alarm must meet the stricter level."""
-        self.metrics = verdicts.judge(self.pairs, self.margin, self._own_looks)
-        alarms = [name for name, metric in self.metrics.items() if metric.verdict in ("regressed", "improved")]
-        if alarms and self.looks != self._own_looks:
-            strict = verdicts.judge(self.pairs, self.margin, self.looks)
-            for name in alarms:
-                own = self.metrics[name]
-                self.metrics[name] = strict[name] if strict[name].verdict == own.verdict else self._short_of_alarm(own)
+    def add_loop(self, loop: Pair) -> None:
+        """Much shorter loops may not have met what this one did."""
+        self.loops = [each for each in self.loops if 2 * each.baseline.calls > loop.baseline.calls] + [loop]
+        self.judge()
 
-    def _short_of_alarm(self, metric: Metric) -> Metric:
-        limit = 1 + self.margin
-        reaching = {"low": limit} if metric.verdict == "regressed" else {"high": 1 / limit}
-        return metric.model_copy(update={"verdict": "inconclusive", **reaching})
+    def judge(self) -> None:
+        # One call in a new process is a plain loop already.
+        is_plain = self.method in ("fresh", "solo") and all(pair.once for pair in self.pairs)
+        terms = Terms(
+            figures=self.figures,
+            margin=self.margin,
+            looks=self._own_looks,
+            alarm_looks=self.looks,
+            audit="none" if is_plain else self.audit,
+            counts_imports=self.counts_imports,
+            regions=self.regions,
+            small_regions=self.small_regions,
+            regions_decide=self.regions_decide,
+            cores=self.cores,
+            labels=self.labels,
+        )
+        self.judgement = judge(self.pairs, self.loops, terms)
+
+    def as_stored(self) -> dict[str, Any]:
+        """Return the judgement as the fields of a comparison."""
+        found = self.judgement
+        # What the budget left undone is worth an alert only where nothing else stands between the run and a verdict.
+        shown = [
+            each
+            for each in found.alerts
+            if each.doubt not in ("unaudited", "few calls") or found.withheld in each.voids
+        ]
+        return {
+            "verdict": found.verdict,
+            "metric": found.lead.name,
+            "judged": list(self.figures),
+            "metrics": found.metrics,
+            "regions": found.regions,
+            "withheld": found.withheld,
+            "alerts": [alert.text for alert in shown],
+            "doubts": self.doubts,
+            "load": found.load,
+        }
 
     @property
     def looks(self) -> Looks:
@@ -84,33 +125,69 @@ class Series:
         return Looks(alpha * part, self.horizon)
 
     @property
+    def metric(self) -> str:
+        """The name of the figure that the verdict is about."""
+        return self.judgement.lead.name
+
+    @property
+    def metrics(self) -> dict[str, Metric]:
+        return self.judgement.metrics
+
+    @property
     def deciding(self) -> Metric:
-        return self.metrics.get(self.metric) or Metric(verdict="inconclusive")
+        return self.judgement.lead.metric
 
     @property
     def verdict(self) -> Verdict:
-        return self.deciding.verdict
+        return self.judgement.verdict
+
+    @property
+    def by_figures(self) -> Verdict:
+        """The verdict that the figures give, whether or not an alert withholds it."""
+        return self.judgement.withheld or self.verdict
 
     @property
     def ratio(self) -> float | None:
         return self.deciding.ratio
 
     @property
+    def is_about_memory(self) -> bool:
+        return self.metric in MEMORY_METRICS
+
+    @property
+    def doubts(self) -> list[Doubt]:
+        return [alert.doubt for alert in self.judgement.alerts]
+
+    @property
+    def goes_by_loops(self) -> bool:
+        """Say whether only more plain loops can settle it."""
+        return bool(self.pairs) and (self.audit == "loops" or self.deciding.plain or "contradicted" in self.doubts)
+
+    @property
+    def evidence(self) -> list[Pair]:
+        """The samples of the figure that the verdict is about."""
+        samples = self.loops if self.deciding.plain else [pair for pair in self.pairs if not pair.screening]
+        region = self.judgement.lead.region
+        return [narrowed(pair, region) for pair in samples if region.key in pair.regions] if region else samples
+
+    @property
     def generations(self) -> int:
-        return len({pair.generation for pair in self.pairs if not pair.screening})
+        samples = self.loops if self.deciding.plain else self.pairs
+        return len({pair.generation for pair in samples if not pair.screening})
 
     @property
     def seconds(self) -> float:
-        return sum(pair.seconds + pair.start_seconds for pair in self.pairs)
+        return sum(pair.seconds + pair.start_seconds for pair in (*self.pairs, *self.loops))
 
     @property
     def generation_seconds(self) -> float:
-        return self.seconds / max(1, len({pair.generation for pair in self.pairs}))
+        seconds = sum(pair.seconds + pair.start_seconds for pair in self.pairs)
+        return seconds / max(1, len({pair.generation for pair in self.pairs}))
 
     @property
     def generation_is_sharp(self) -> bool:
         """Say whether the latest generation's own error is already small beside the way to the margin's edge."""
-        pairs = [pair for pair in self.pairs if not pair.screening]
+        pairs = self.evidence
         if self.metric != "time" or len(pairs) < 2:
             return False
         figure = verdicts.total_log_ratio if self.deciding.basis == "mean" else verdicts.typical_log_ratio
@@ -126,16 +203,38 @@ class Series:
         return abs(math.log(self.ratio or 1)) >= math.log1p(self.margin)
 
     @property
+    def seems_no_worse(self) -> bool:
+        """Say whether the typical call is within the margin. Stalls that the pairs meet by chance do not count."""
+        main = self.judgement.main
+        if main.name == "time" and not main.region:
+            return statistics.median(map(verdicts.typical_log_ratio, self.pairs)) <= math.log1p(self.margin)
+        return not main.seems_worse
+
+    @property
     def pair_seconds(self) -> float:
         """What one more pair would cost, apart from a start of the parents that other cases share."""
         is_alone = self.method in ("fresh", "solo")
         least = min((pair.seconds + pair.start_seconds * is_alone for pair in self.pairs[-2:]), default=0)
         return max(0, least - self.compile_seconds)
 
+    @property
+    def call_seconds(self) -> list[float]:
+        """What a call in a plain loop should take on each side, with any set-up of its own."""
+        samples = self.loops[-1:] or self.pairs[-3:]
+        sides = ([getattr(pair, which) for pair in samples] for which in SIDES)
+        return [max(1e-8, statistics.median(sample.mean + sample.aside for sample in side)) for side in sides]
+
+    def loop_seconds(self, calls: int, start_seconds: float) -> float:
+        """Estimate what a plain loop of each side costs, given what a new process takes to start."""
+        if self.pairs[0].once:
+            return self.pair_seconds + len(SIDES) * start_seconds
+        untimed = min(pair.seconds - pair.timed_seconds for pair in self.pairs[-3:])
+        return len(SIDES) * start_seconds + max(0, untimed - self.compile_seconds) + calls * sum(self.call_seconds)
+
     def open_claims(self) -> list[Claimed]:
         """Return the changes that are neither ruled out nor settled by a verdict."""
-        notable = max(NOTABLE, 1 + self.margin)
-        claimed = self.claimed or ((self.metric, notable), (self.metric, 1 / notable))
+        notable, main = max(NOTABLE, 1 + self.margin), self.figures[0]
+        claimed = self.claimed or ((main, notable), (main, 1 / notable))
         metrics = ((name, ratio, self.metrics.get(name)) for name, ratio in claimed)
         return [(n, r) for n, r, m in metrics if m and m.verdict == "inconclusive" and not verdicts.rules_out(m, r)]
 
@@ -146,6 +245,8 @@ class Series:
             # Pairs of one generation give an interval too, which is wide but can rule out a large change.
             taken = sum(not pair.screening for pair in self.pairs) if for_claims else self.generations
             return max(1, fewest + 1 - taken)
+        if self.by_figures in REASSURING:
+            return 1
         needed = self._generations_for_a_verdict(self.generations + 1)
         rooms = [math.copysign(1, r - 1) * math.log(r / (self.metrics[n].ratio or 1)) for n, r in self.open_claims()]
         if for_claims and rooms:
@@ -153,7 +254,9 @@ class Series:
         return needed - self.generations
 
     def budget_to_settle(self) -> float | None:
-        """Estimate the budget that a new run needs for a verdict, if the ratio is what it now seems to be."""
+        """Estimate what the pairs of a new run need for a verdict, if the ratio is what it now seems to be."""
+        if self.by_figures in REASSURING:
+            return self.generations * self.generation_seconds
         if self.generations < FEWEST or not (self.ratio and self.deciding.high):
             return 2 * FEWEST * self.generation_seconds if self.pairs else None
         needed = self._generations_for_a_verdict(math.ceil(1.5 * self.generations), slack=0.8)

@@ -1,9 +1,8 @@
-"""Notice the files that a set-up writes. Two sides that are alive at once would read each other's."""
+"""Notice the files that a set-up writes where both sides can reach them, such as in the working folder."""
 
 import contextlib
 import itertools
 import os
-import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -20,8 +19,8 @@ def texts_in(workload: Workload) -> set[str]:
 
 
 def named_paths(texts: Iterable[str], folders: Iterable[Path]) -> list[Path]:
-    """Return what these texts may name: as they stand, in one of the folders, or in the temporary one."""
-    bases = [*folders, Path(tempfile.gettempdir())]
+    """Return what these texts may name: as they stand, or in one of the folders."""
+    bases = list(folders)
     # An f-string that begins with a folder leaves a constant that begins with a slash.
     names = {name for text in texts for name in (os.path.expanduser(text), text.lstrip("/"))}
     paths = {base / name for base in bases for name in sorted(names)[:MOST_FILES]}

@@ -16,7 +16,7 @@ def is_single_call(bench: Bench, case: Case, method: Method) -> bool:
     once = False
     for which in SIDES:
         try:
-            with bench.teams([which], SetUp(case, is_trial=True), method, bench.owner.new_path("cache")) as teams:
+            with bench.teams([which], SetUp(case, is_trial=True), method) as teams:
                 _, team, _ = next(teams)
                 once |= team.ask(Try(), Tried, "trial run")[0].once
         except SideError as error:

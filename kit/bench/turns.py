@@ -1,18 +1,22 @@
 """Warm up the workers of one case, and time their turns."""
 
+import math
 import random
 import time
-from typing import Any
 
-from kit.bench import machine, pace, slices, watching
+from kit.bench import growth, machine, pace, slices
+from kit.bench.load import LoadMeter
 from kit.bench.recorder import Recorder
 from kit.bench.series import Series
 from kit.model.comparison import SIDES, Which
-from kit.model.settings import Settings
+from kit.model.settings import MEMORY_METRICS, Settings
 from kit.worker.messages import ClockUse, Turn, WatchClock
 
 # A pair whose calls turn out slower than expected ends at this multiple of its allowance.
 OVERRUN = 1.5
+# A plain loop is there to meet what is unexpected, so it may overrun by more.
+LOOP_OVERRUN = 4
+MAX_LOOP_BLOCKS = 200
 _random = random.Random()
 
 
@@ -31,14 +35,12 @@ class Turns:
         self.only_computes: bool | None = None
         self.allowance = self.start_seconds = 0.0
         self.screening = False
-        # What the present pair records about its turns.
-        self.facts: dict[str, Any] = {}
+        self.is_sliced = False
         self._pace: pace.Pace | None = None
 
-    def begin(self, allowance: float, start_seconds: float, screening: bool, may_be_long: bool) -> None:
-        long = may_be_long and not screening and pace.needs_long_pair(self.series.pairs, self.series.margin)
+    def begin(self, allowance: float, start_seconds: float, screening: bool) -> None:
         self.allowance, self.start_seconds, self.screening, self._pace = allowance, start_seconds, screening, None
-        self.facts = {"long": long, "sliced": False, "load": None, "timed_seconds": 0.0}
+        self.is_sliced = False
 
     def warm_up(self, which: Which, recorder: Recorder) -> None:
         if which not in self.warm_up_calls:
@@ -53,7 +55,7 @@ class Turns:
             return
         # The same on both sides where that is cheap, so that they are in the same state when timed.
         calls = max(self.warm_up_calls.values())
-        if self.settings.judges_memory:
+        if self.series.figures[0] in MEMORY_METRICS:
             calls = min(self.warm_up_calls.values())
         elif calls * self.seconds[which] > 8 * pace.TURN_SECONDS:
             calls = self.warm_up_calls[which]
@@ -62,25 +64,28 @@ class Turns:
         while recorder.calls <= calls and time.monotonic() < deadline:
             recorder.run(Turn(1, calls + 1 - recorder.calls))
 
-    def take(self, recorders: dict[Which, Recorder], on_cpu: bool) -> None:
-        """Time the turns of two sides in random order, or those of one side as a plain loop."""
-        chosen = self._choose_pace()
-        limit = OVERRUN * self.allowance * (pace.LONG_ALLOWANCES if self.facts["long"] else 1)
+    def take(self, recorders: dict[Which, Recorder], on_cpu: bool, meter: LoadMeter) -> None:
+        """Time the turns of two sides in random order, or those of one side in a row."""
+        chosen, limit = self._choose_pace(), OVERRUN * self.allowance
         if len(recorders) > 1:
             self._even_out(recorders)
-            self.facts["sliced"] = on_cpu and not self.overlaps and self._slices(recorders)
-        began, others = time.monotonic(), _others_cpu(recorders)
-        if len(recorders) == 1:
-            [(which, recorder)] = recorders.items()
-            recorder.loop(chosen.turn[which], chosen.turns, limit)
-        else:
+            self.is_sliced = on_cpu and not self.overlaps and self._slices(recorders)
+        with meter.measuring({which: recorder.team for which, recorder in recorders.items()}):
+            if len(recorders) == 1:
+                [(which, recorder)] = recorders.items()
+                recorder.loop(chosen.turn[which], chosen.turns, limit)
+                return
+            began = time.monotonic()
             for taken in range(1, chosen.turns + 1):
                 self._take_round(recorders, chosen)
                 if taken >= chosen.fewest and time.monotonic() - began > limit:
                     break
-        elapsed = time.monotonic() - began
-        self.facts["timed_seconds"] = round(self.facts["timed_seconds"] + elapsed, 3)
-        self.facts["load"] = round(max(0, _others_cpu(recorders) - others) / elapsed, 2)
+
+    def repeat(self, recorder: Recorder, calls: int) -> None:
+        """Time a plain loop. A wait for a device would break it, so there it has as few blocks as show growth."""
+        blocks = min(calls, growth.MIN_READINGS if self.overlaps else MAX_LOOP_BLOCKS)
+        expected = calls * max(self.series.call_seconds)
+        recorder.repeat(blocks, math.ceil(calls / blocks), LOOP_OVERRUN * (expected + 1))
 
     def _choose_pace(self) -> pace.Pace:
         """Sides that run apart keep to one pace, though the first to run may not know the other's time."""
@@ -90,9 +95,8 @@ class Turns:
                 allowance=self.allowance,
                 start_seconds=self.start_seconds,
                 ranks=self.settings.ranks,
-                long=self.facts["long"],
-                alike=self.settings.judges_memory,
-                needs_turns=self.settings.metric not in ("first_call", "cmem", "gmem"),
+                alike=self.series.figures[0] in MEMORY_METRICS,
+                needs_turns=self.series.figures[0] not in ("first_call", "cmem", "gmem"),
                 probes=not self.series.pairs and not self.screening,
                 may_prefetch=self.has_helpers,
                 overlaps=self.overlaps,
@@ -102,7 +106,7 @@ class Turns:
 
     def _take_round(self, recorders: dict[Which, Recorder], chosen: pace.Pace) -> None:
         order = _random.sample(list(recorders), len(recorders))
-        if self.facts["sliced"]:
+        if self.is_sliced:
             for which, timings in slices.sliced_calls({w: recorders[w].team for w in order}, self.seconds).items():
                 recorders[which].turns.append([timings])
                 recorders[which].calls += 1
@@ -124,8 +128,10 @@ class Turns:
     def _slices(self, recorders: dict[Which, Recorder]) -> bool:
         """Slice slow calls of similar length, if both sides compute throughout."""
         fastest, slowest = sorted(self.seconds.values())
-        is_worth_it = fastest > slices.SHORTEST_CALL and not pace.is_large(self.series.ratio or slowest / fastest)
-        if not is_worth_it or self.settings.ranks > 1 or self.settings.metric != "time":
+        is_worth_it = fastest > slices.SHORTEST_CALL and not pace.is_large(
+            self.series.judgement.main.metric.ratio or slowest / fastest
+        )
+        if not is_worth_it or self.settings.ranks > 1 or self.series.figures[0] != "time":
             return False
         if self.only_computes is None:
             self.only_computes = self.never_waits and not any(map(_watches_clock, recorders.values()))
@@ -137,9 +143,3 @@ def _watches_clock(recorder: Recorder) -> bool:
     recorder.team.pause()
     recorder.calls += 1
     return use.watches
-
-
-def _others_cpu(recorders: dict[Which, Recorder]) -> float:
-    """Return a running total of the CPU time that other programs have used."""
-    ours = time.process_time() + sum(watching.cpu_seconds(recorder.team) for recorder in recorders.values())
-    return machine.busy_seconds() - ours

@@ -1,4 +1,4 @@
-"""Pairs become a verdict and an interval for each metric."""
+"""Pairs become an interval for each metric, and the verdict that this interval gives by itself."""
 
 import math
 import statistics
@@ -15,36 +15,24 @@ TOTAL_BOUND = math.log(1.25)
 TYPICAL_SHARE = 0.8
 # Until there are enough generations to measure the parents' luck, it is taken to be up to this either way.
 ASSUMED_LUCK = math.log(1.25)
-STALL_GAP = 0.1
-LATE_CHANGE, UNPAIRED_LATE_CHANGE = math.log(1.15), math.log(1.8)
-# A worker has freed a MiB or two of its own, which a workload fills before its peak rises.
-MEMORY_FLOOR_MIB = 6.0
+# The smallest change that counts in a figure that is read once a pair, whatever its ratio. A worker has freed a few
+# MiB of its own, which a workload fills before its peak rises, and a single call can lose a millisecond to anything.
+FLOORS = {"MiB": 6.0, "s": 0.001}
+# Memory that a whole plain loop keeps is no growth below this many MiB.
+MIN_KEPT_MIB = 0.125
 
 UNITS = {
     "first_call": "s",
+    "script_time": "s",
     "event_time": "s",
     "host_memory": "MiB",
+    "import_memory": "MiB",
     "gpu_memory": "MiB",
     "cmem": "MiB",
     "gmem": "MiB",
     "gpu_utilization": "%",
 }
 _SMALLEST = {"s": 1e-9, "MiB": 1.0, "%": 1.0}
-
-
-def judge(pairs: Sequence[Pair], margin: float, looks: Looks) -> dict[str, Metric]:
-    """Return every metric that these pairs have figures for."""
-    if not pairs:
-        return {}
-    counted = [pair for pair in pairs if not pair.screening]
-    metrics = {"time": _time(counted or pairs, math.log1p(margin), looks)}
-    for name in UNITS:
-        if metric := _single(name, counted or pairs, math.log1p(margin), looks):
-            metrics[name] = metric
-    if not counted:
-        for metric in metrics.values():
-            metric.verdict, metric.low, metric.high = "inconclusive", None, None
-    return metrics
 
 
 def rules_out(metric: Metric, ratio: float) -> bool:
@@ -68,7 +56,7 @@ def estimate(pairs: Sequence[Pair], figure: Callable[[Pair], float], looks: Look
     return Interval(found.centre, math.hypot(found.radius, ASSUMED_LUCK / math.sqrt(len(groups))))
 
 
-def _beyond(found: Interval, margin: float) -> Verdict:
+def beyond(found: Interval, margin: float) -> Verdict:
     if found.low > margin:
         return "regressed"
     if found.high < -margin:
@@ -79,55 +67,28 @@ def _beyond(found: Interval, margin: float) -> Verdict:
 def turn_log_ratios(pair: Pair) -> list[float]:
     """Compare each turn with the one beside it, so that slow drift cancels."""
     turns = zip(pair.baseline.turns, pair.candidate.turns, strict=False)
-    return [_log_ratio(statistics.median(a), statistics.median(b), "s") for a, b in turns]
+    return [log_ratio(statistics.median(a), statistics.median(b), "s") for a, b in turns]
 
 
 def typical_log_ratio(pair: Pair) -> float:
     return statistics.median(turn_log_ratios(pair))
 
 
-def has_stalls(pair: Pair) -> bool:
-    """Say whether a few slow calls move the ratio, by enough to matter beside the change itself."""
-    typical = typical_log_ratio(pair)
-    return abs(total_log_ratio(pair) - typical) >= max(STALL_GAP, abs(typical) / 2)
-
-
-def late_log_ratio(pair: Pair) -> float:
-    ratios = turn_log_ratios(pair)
-    return statistics.median(ratios[-max(1, len(ratios) // 5) :])
-
-
-def feels_drift(pair: Pair) -> bool:
-    """The machine's speed changes between one side's loop and the other's, which matters to a side that computes."""
-    return pair.apart and any((side.cpu_time or 0) > side.mean / 2 for side in (pair.baseline, pair.candidate))
-
-
-def changing_late(pairs: Sequence[Pair], margin: float) -> list[Pair]:
-    """Return the long pairs whose last turns have another ratio than the first turns of a pair usually do."""
-    long = [pair for pair in pairs if pair.long and len(pair.baseline.turns) >= 25]
-    if not long:
-        return []
-    short = [pair for pair in pairs if not pair.long]
-    early = statistics.median(ratio for pair in short or long for ratio in turn_log_ratios(pair)[:10])
-    least = max(UNPAIRED_LATE_CHANGE if feels_drift(long[0]) else LATE_CHANGE, math.log1p(margin), abs(early) / 2)
-    return [pair for pair in long if abs(late_log_ratio(pair) - early) > least]
-
-
 def total_log_ratio(pair: Pair) -> float:
-    return _log_ratio(pair.baseline.mean, pair.candidate.mean, "s")
+    return log_ratio(pair.baseline.mean, pair.candidate.mean, "s")
 
 
-def _log_ratio(baseline: float, candidate: float, unit: str) -> float:
+def log_ratio(baseline: float, candidate: float, unit: str) -> float:
     return math.log(max(candidate, _SMALLEST[unit]) / max(baseline, _SMALLEST[unit]))
 
 
-def _time(pairs: Sequence[Pair], margin: float, looks: Looks) -> Metric:
+def time(pairs: Sequence[Pair], margin: float, looks: Looks) -> Metric:
     """The median is sharp but blind to stalls, and the total sees them but is noisy."""
     # The wait that ends a turn on a device can cost one side more than the other. More pairs do not remove that.
     bias = statistics.median(abs(pair.candidate.wait_share - pair.baseline.wait_share) for pair in pairs)
     typical = estimate(pairs, typical_log_ratio, looks.share(TYPICAL_SHARE)).widened(bias)
     total = estimate(pairs, total_log_ratio, looks.share(1 - TYPICAL_SHARE)).widened(bias)
-    verdict, by_total = _beyond(typical, margin), _beyond(total, margin)
+    verdict, by_total = beyond(typical, margin), beyond(total, margin)
     basis: Literal["median", "mean"] = "median"
     disagree = not total.low <= typical.centre <= total.high and abs(total.centre - typical.centre) > margin
     is_vetoed = verdict != "inconclusive" and not _total_allows(verdict, total, margin)
@@ -139,16 +100,19 @@ def _time(pairs: Sequence[Pair], margin: float, looks: Looks) -> Metric:
         verdict = "inconclusive"
         basis = "mean" if disagree else "median"
     if basis == "mean":
-        baseline = statistics.geometric_mean(max(pair.baseline.mean, 1e-9) for pair in pairs)
-    else:
-        baseline = statistics.median(pair.baseline.typical for pair in pairs)
-    metric = _metric(verdict, total if basis == "mean" else typical, len(pairs), baseline, "s")
-    if verdict == "inconclusive" and basis == "median" and (is_vetoed or abs(total.centre - typical.centre) > margin):
+        return mean_time(verdict, total, pairs)
+    metric = _metric(verdict, typical, len(pairs), statistics.median(pair.baseline.typical for pair in pairs), "s")
+    if verdict == "inconclusive" and (is_vetoed or abs(total.centre - typical.centre) > margin):
         # What is said to be ruled out must be ruled out for the total too.
         low, high = min(typical.low, total.low), max(typical.high, total.high)
         metric.low, metric.high = (math.exp(low), math.exp(high)) if high - low < 100 else (None, None)
-    metric.basis = basis
+    metric.basis = "median"
     return metric
+
+
+def mean_time(verdict: Verdict, found: Interval, pairs: Sequence[Pair]) -> Metric:
+    baseline = statistics.geometric_mean(max(pair.baseline.mean, 1e-9) for pair in pairs)
+    return _metric(verdict, found, len(pairs), baseline, "s").model_copy(update={"basis": "mean"})
 
 
 def _total_allows(verdict: Verdict, total: Interval, margin: float) -> bool:
@@ -160,22 +124,69 @@ def _total_allows(verdict: Verdict, total: Interval, margin: float) -> bool:
     return abs(total.centre) <= margin and -bound < total.low and total.high < bound
 
 
-def _single(name: str, pairs: Sequence[Pair], margin: float, looks: Looks) -> Metric | None:
+def having(name: str, pairs: Sequence[Pair]) -> list[Pair]:
+    """Return the pairs in which both sides have this figure. Only a cold first call counts."""
+    usable = [pair for pair in pairs if name != "first_call" or (pair.baseline.cold and pair.candidate.cold)]
+    return [p for p in usable if getattr(p.baseline, name) is not None and getattr(p.candidate, name) is not None]
+
+
+def single(name: str, pairs: Sequence[Pair], margin: float, looks: Looks) -> Metric | None:
     """Judge a metric that has one value for each side of a pair."""
     unit = UNITS[name]
-    usable = [p for p in pairs if name != "first_call" or (p.baseline.cold and p.candidate.cold)]
-    usable = [p for p in usable if getattr(p.baseline, name) is not None and getattr(p.candidate, name) is not None]
-    if not usable:
+    if not (usable := having(name, pairs)):
         return None
-    found = estimate(usable, lambda p: _log_ratio(getattr(p.baseline, name), getattr(p.candidate, name), unit), looks)
+    found = estimate(usable, lambda p: log_ratio(getattr(p.baseline, name), getattr(p.candidate, name), unit), looks)
     baseline, candidate = (statistics.median(getattr(getattr(p, which), name) for p in usable) for which in SIDES)
-    if unit == "MiB":
-        margin = max(margin, math.log1p(MEMORY_FLOOR_MIB / max(min(baseline, candidate), 1)))
-    # A busier GPU is neither better nor worse.
-    metric = _metric(_beyond(found, margin) if unit != "%" else "inconclusive", found, len(usable), baseline, unit)
+    metric = _metric("inconclusive", found, len(usable), baseline, unit)
     if unit != "s":
         metric.candidate = candidate
+    # A busier GPU is neither better nor worse.
+    if unit != "%":
+        metric.verdict = beyond(found, with_floor(margin, metric))
     return metric
+
+
+def with_floor(margin: float, metric: Metric) -> float:
+    """Widen a log margin to the smallest change that counts in the metric's unit."""
+    smaller = max(min(metric.baseline or 0, metric.candidate or 0), _SMALLEST[metric.unit])
+    return max(margin, math.log1p(FLOORS[metric.unit] / smaller))
+
+
+def without_imports(pair: Pair) -> Pair:
+    """Return the pair with as much taken off the candidate's higher peak as its imports alone add."""
+    old, new = pair.baseline, pair.candidate
+    if not (old.host_memory and new.host_memory and old.import_memory and new.import_memory):
+        return pair
+    explained = max(0, min(new.import_memory - old.import_memory, new.host_memory - old.host_memory))
+    return pair.model_copy(update={"candidate": new.model_copy(update={"host_memory": new.host_memory - explained})})
+
+
+def growth(loops: Sequence[Pair], places: Sequence[str], margin: float, looks: Looks) -> Metric | None:
+    """Judge the MiB that a call keeps in these `places`, which are fields of a sample.
+
+    Less than a loop could show counts as that much, so the ratio over a baseline that keeps nothing is a lower bound.
+    """
+    if not (loops := [loop for loop in loops if not loop.once]):
+        return None
+    found = estimate(loops, lambda loop: growth_log_ratio(loop, places), looks)
+    baseline, candidate = (statistics.median(_kept(loop, which, places) for loop in loops) for which in SIDES)
+    metric = _metric(beyond(found, growth_margin(loops, places, margin)), found, len(loops), baseline, "MiB/call")
+    metric.candidate, metric.plain = candidate, True
+    return metric
+
+
+def growth_log_ratio(loop: Pair, places: Sequence[str]) -> float:
+    old, new = (max(_kept(loop, which, places), MIN_KEPT_MIB / loop.calls) for which in SIDES)
+    return math.log(new / old)
+
+
+def growth_margin(loops: Sequence[Pair], places: Sequence[str], margin: float) -> float:
+    smaller = min(statistics.median(_kept(loop, which, places) * loop.calls for loop in loops) for which in SIDES)
+    return max(margin, math.log1p(MIN_KEPT_MIB / max(smaller, MIN_KEPT_MIB)))
+
+
+def _kept(loop: Pair, which: str, places: Sequence[str]) -> float:
+    return sum(getattr(getattr(loop, which), place) or 0 for place in places)
 
 
 def _metric(verdict: Verdict, found: Interval, pairs: int, baseline: float, unit: str) -> Metric:

@@ -96,15 +96,6 @@ class Family:
                 self.chronicle.add(resident + sum(size for size, _ in children), is_last)
 
 
-def cpu_seconds(team: Team) -> float:
-    total = 0.0
-    for process in team.processes:
-        for pid in (process.pid, *descendants(process.pid)):
-            with contextlib.suppress(psutil.Error):
-                total += sum(psutil.Process(pid).cpu_times()[:4])
-    return total
-
-
 class Steady:
     """Over one long turn: GPU utilization and throttling, and TorchBench's cmem (USS) and gmem (the whole device)."""
 

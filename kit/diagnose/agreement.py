@@ -40,6 +40,11 @@ def check_outputs(pairing: Pairing, may_restart: bool) -> Agreement | None:
     return Agreement(outputs, detail, notes)
 
 
+def lapsing_side(pairing: Pairing) -> Which | None:
+    lapse = _lapse(pairing)
+    return lapse.lapses if lapse else None
+
+
 def _lapse(pairing: Pairing) -> Agreement | None:
     """The first calls agree. See whether a late call on one side alone departs from its first."""
     calls = {
@@ -106,6 +111,6 @@ def _save_again(pairing: Pairing) -> None:
     bench = pairing.bench
     method = bench.resolve_method("solo" if pairing.series.method in ("apart", "solo") else "fresh")
     for group in together(SIDES, method):
-        with bench.teams(group, SetUp(pairing.series.case), method, pairing.folder / "caches") as teams:
+        with bench.teams(group, SetUp(pairing.series.case), method) as teams:
             for which, team, _ in teams:
                 make_first_call(pairing, which, team)

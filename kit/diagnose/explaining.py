@@ -22,7 +22,7 @@ class Diagnosis:
         bench = pairing.bench
         progress.status(f"Profiling {bench.label('baseline')} and {bench.label('candidate')}")
         self.good, self.bad = (bench.prepared[which] for which in SIDES)
-        self.what = "memory" if bench.settings.judges_memory else "time"
+        self.what = "memory" if pairing.series.is_about_memory else "time"
         old, new = profiles.both(pairing)
         looks_deeper = self.what == "time" and bench.step.depth == "cause"
         if looks_deeper:
@@ -46,7 +46,7 @@ class Diagnosis:
         parted = [] if in_compiled_code else parting.differences(old, new, matching)
         self.explanation = Explanation(
             summary="",
-            unit="MiB" if bench.settings.judges_memory else "s",
+            unit="MiB" if pairing.series.is_about_memory else "s",
             hot_spots=list(hot_spots(old, new, matching)),
             lines=_lines(bench.step.workload.source, old, new),
             differences=list(filter(None, [*parted, shapes])),
@@ -63,7 +63,7 @@ class Diagnosis:
             name = f"{first.name}()" + (f" in {first.package}" if first.package else "")
             how = "is new" if first.change == "new" else "changed"
             summary = f"The first suspect is {name}: it {how}, and {first.share:.0%} of the added {self.what} passes "
-            summary += f"through it. {inner}"
+            summary += f"through it. {_second_suspect(left, self.what)}{inner}"
         else:
             summary = self._without_a_suspect(any_changed=bool(self.ranked), inner=inner)
         explanation = self.explanation.model_copy(update={"summary": summary.strip(), "inner": inner})
@@ -103,6 +103,14 @@ class Diagnosis:
         if not changes:
             return "The sides have the same packages, so look at their variables and parameters."
         return f"The sides differ in {', '.join(changes)}{' and more' if differing[5:] else ''}."
+
+
+def _second_suspect(ranked: list[suspects.Ranked], what: str) -> str:
+    """Shares overlap where one suspect calls another, so only one that fits beside the first is a second cause."""
+    first, *rest = ranked
+    beside = (each.suspect for each in rest if each.is_good and each.suspect.share + first.suspect.share < 1.1)
+    second = next(beside, None)
+    return f"Another {second.share:.0%} of the added {what} passes through {second.name}(). " if second else ""
 
 
 def explain(pairing: Pairing) -> tuple[list[Suspect], Explanation, Diagnosis | None]:

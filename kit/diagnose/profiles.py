@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from kit.base.figures import MIB
-from kit.bench.pace import THOROUGH_CALLS
+from kit.bench.audit import MIN_CALLS
 from kit.bench.pairing import Pairing
 from kit.diagnose.agreement import make_first_call
 from kit.diagnose.sources import Function, SourceFiles
@@ -90,7 +90,7 @@ def both(pairing: Pairing) -> tuple[Profile, Profile]:
 
     That hides a slowdown which is itself a wait, and the sides are then profiled again as they really run.
     """
-    on_gpu = pairing.devices.get("candidate") == "cuda" and not pairing.bench.settings.judges_memory
+    on_gpu = pairing.devices.get("candidate") == "cuda" and not pairing.series.is_about_memory
     old, new = (_profile(pairing, which, on_gpu, blocking=on_gpu) for which in SIDES)
     measured = pairing.series.deciding
     enough = BLOCKING_SHARE * ((measured.candidate or 0) - (measured.baseline or 0))
@@ -117,7 +117,7 @@ def _profile(pairing: Pairing, which: Which, on_gpu: bool, blocking: bool) -> Pr
         for file, name, line, count in trace.calls:
             function = found.sources.at(file, name, line)
             found.calls[function] += math.ceil(count / trace.repeats) if function.short_name == name else 0
-    if pairing.bench.settings.judges_memory:
+    if pairing.series.is_about_memory:
         found.paths = paths_of(found.sources, trace.stacks, 1 / MIB)
         if trace.cut_short:
             found.notes.append("Tracing ran out of time, so later allocations are missing.")
@@ -153,29 +153,35 @@ def run_tools(
     bench, series = pairing.bench, pairing.series
     variables = {"CUDA_LAUNCH_BLOCKING": "1"} if blocking else {}
     set_up = SetUp(series.case, spy_of=os.getpid() if around else None)
-    if bench.settings.judges_memory:
-        tools, set_up = ["tracer"], SetUp(series.case, trace=series.metric, trace_seconds=3 * PASS_LIMIT)
+    if series.is_about_memory:
+        grows_on_gpu = series.metric == "growth" and any(loop.candidate.gpu_growth for loop in series.loops)
+        trace = "gpu_memory" if grows_on_gpu else series.metric
+        tools, set_up = ["tracer"], SetUp(series.case, trace=trace, trace_seconds=3 * PASS_LIMIT)
     cold = pairing.once or series.metric != "time"
     span = (series.region.start, series.region.end) if series.region else None
-    seconds = max(getattr(series.metrics["first_call" if cold else "time"], which), 1e-7)
+    seconds = max(getattr(series.pairs[-1], which).first_call if cold else getattr(series.metrics["time"], which), 1e-7)
     calls = 1 if cold else math.ceil(SAMPLE_SECONDS * (3 if bench.settings.ranks > 1 else 1) / seconds)
-    if series.deciding.basis == "mean":
-        calls = max(calls, min(THOROUGH_CALLS, int(PASS_LIMIT / seconds)))
+    if series.deciding.plain and not pairing.once:
+        # What only the plain loops showed may take as many calls to show again.
+        calls = series.loops[0].loop_calls
+    elif series.deciding.basis == "mean" and not cold:
+        calls = max(calls, min(MIN_CALLS, int(PASS_LIMIT / seconds)))
     # A cold call can be made only once in a worker.
     groups = [[tool] for tool in tools] if cold else [tools]
     costs: dict[Tool, Costs] = {}
     try:
         for group in groups:
             method = bench.resolve_method("fresh" if blocking else series.method)
-            caches = bench.owner.new_path("cache") if cold else pairing.folder / "caches"
-            with bench.teams([which], set_up, method, caches, variables) as teams:
+            with bench.teams([which], set_up, method, variables) as teams:
                 _, team, _ = next(teams)
                 if not cold:
                     make_first_call(pairing, which, team)
                 # A region is reached only by running its whole script.
                 team.timeout = 4 * PASS_LIMIT + 4 * (series.pairs[-1].seconds if span else seconds * calls)
                 for tool in group:
-                    order = messages.Profile(tool, calls, PASS_LIMIT + 1.5 * seconds, span)
+                    order = messages.Profile(
+                        tool, calls, PASS_LIMIT + 1.5 * seconds * (calls if series.deciding.plain else 1), span
+                    )
                     with around(team.processes[0].pid) if around and tool == "plain" else contextlib.nullcontext():
                         ranks = team.ask(order, Costs, "profile")
                     costs[tool] = max(ranks, key=lambda rank: rank.seconds)

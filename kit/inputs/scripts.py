@@ -29,13 +29,15 @@ from kit.worker.marking import find_lines
 
 MAX_SOURCE = 4 << 20
 MAX_NEIGHBOURS = 200
-AUTO = "auto"
+AUTO, WHOLE = "auto", "all"
 
 WorkloadSource = str | os.PathLike[str] | Callable[..., Any] | pasted.Script
 
 
 def read(source: WorkloadSource, settings: Settings | None = None, arguments: Sequence[str] = ()) -> Workload:
     settings = settings or Settings()
+    if settings.metric == "growth" and settings.once:
+        raise InputError(f"Growth shows only over many calls. Leave out {spell('once', True)}, or change the metric.")
     if callable(source):
         if settings.lines:
             raise InputError(f"{spell('lines')} applies to a script, and this workload is a function.")
@@ -69,8 +71,8 @@ def _form(source: str, name: str, settings: Settings) -> tuple[Form, tuple[int, 
     if not tree.body:
         raise InputError(f"{name} has no Python statements to time.")
     # A script's regions have times, but only its whole process has a peak of memory or a cold start.
-    has_regions = settings.metric == "time"
-    if settings.lines and settings.lines != AUTO:
+    has_regions = settings.figures[0] == "time"
+    if settings.lines not in (None, AUTO, WHOLE):
         lines = _line_range(settings.lines, tree, name)
         in_place = why_not_repeatable(tree, *lines)
         if "await" in in_place and not has_regions:
@@ -86,7 +88,12 @@ def _form(source: str, name: str, settings: Settings) -> tuple[Form, tuple[int, 
             f"{name} defines functions and never calls them, so there is nothing to time. Name the function to time "
             f"work, with no arguments, or give the lines to time with {spell('lines')}."
         )
-    return "regions" if form == "script" and has_regions and (settings.lines or is_marked) else form, None
+    if form == "script" and settings.metric == "growth":
+        raise InputError(
+            f"Growth is the memory that each call keeps, and {name} runs only once. Give the lines to repeat with "
+            f"{spell('lines')}, or define work()."
+        )
+    return "regions" if form == "script" and has_regions and settings.lines != WHOLE else form, None
 
 
 def read_source(path: Path) -> str:
@@ -107,7 +114,7 @@ def _line_range(lines: str, tree: ast.Module, name: str) -> tuple[int, int]:
     match = re.fullmatch(r"\s*(\d+)(?:\s*[-–:]\s*(\d+))?\s*", lines)
     first, last = (int(match[1]), int(match[2] or match[1])) if match else (0, 0)
     if not 0 < first <= last:
-        raise InputError(f"{spell('lines')} cannot be {lines!r}. Write the first and last line, as in 12-18, or auto.")
+        raise InputError(f"{spell('lines')} cannot be {lines!r}. Write two line numbers, as in 12-18, or auto or all.")
     end = tree.body[-1].end_lineno or 0
     if first > end:
         raise InputError(f"{name} ends at line {end}, before lines {lines}.")

@@ -16,6 +16,9 @@ Which = Literal["baseline", "candidate"]
 Method = Literal["forked", "fresh", "apart", "solo"]
 Phase = Literal["imports", "trial run", "set-up", "first call", "later call", "profile"]
 Outputs = Literal["same", "different", "unknown"]
+Doubt = Literal["unaudited", "few calls", "contradicted", "load", "skipped work", "unseen", "shared file", "hash seed"]
+# The doubts that a larger budget would settle.
+CURED_BY_TIME: frozenset[Doubt] = frozenset({"unaudited", "few calls", "contradicted"})
 SIDES: tuple[Which, Which] = ("baseline", "candidate")
 
 
@@ -30,6 +33,8 @@ class Metric(BaseModel):
     unit: str = "s"
     # For time: whether the figures are of the typical call or of all calls.
     basis: Literal["median", "mean"] | None = None
+    # Whether it comes from the plain loops, and not from the pairs.
+    plain: bool = False
 
 
 class Failure(BaseModel):
@@ -55,6 +60,8 @@ class Fix(BaseModel):
     status: Literal["fixed", "partly fixed", "not fixed", "unknown"]
     bad: str
     share: float | None = None
+    # The metric that regressed on that side.
+    metric: str | None = None
 
 
 class RegionFigures(BaseModel):
@@ -96,10 +103,16 @@ class Comparison(BaseModel):
     # The part of a script that this is about or, for a whole script, what each of its parts showed.
     regions: list[RegionFigures] = Field(default=[], exclude_if=lambda regions: not regions)
     region: Region | None = Field(default=None, exclude_if=lambda region: region is None)
+    # Among a script's regions, whether this is the one that the script's verdict is about.
+    leads: bool = False
     amendment: Amendment | None = Field(default=None, exclude_if=lambda amendment: amendment is None)
     # Doubts so grave that they stand in the headline, and lesser ones.
     alerts: list[str] = []
     warnings: list[str] = []
+    # The kinds of all that speaks against reassurance, whether or not there is an alert about it.
+    doubts: list[Doubt] = []
+    # The cores that other programs used, if the machine was busy.
+    load: float | None = None
     # The verdict that the figures gave, where an alert has made it `inconclusive`.
     withheld: Verdict | None = None
     # For an inconclusive verdict, about the budget in seconds that would settle it.
@@ -110,7 +123,9 @@ class Comparison(BaseModel):
     step: int = 0
     role: str = "main"
     cell: str | None = None
+    # The metric that the verdict is about, and all those that could decide it.
     metric: str = "time"
+    judged: list[str] = []
     margin: float = 0.05
     alpha: float = ALPHA
     horizon: int = 0
@@ -126,6 +141,7 @@ class Comparison(BaseModel):
     timelines: dict[Which, list[Moment]] = {}
     done: bool = False
     pairs: list[Pair] = []
+    loops: list[Pair] = []
 
     @property
     def deciding(self) -> Metric:
@@ -134,6 +150,19 @@ class Comparison(BaseModel):
     @property
     def ratio(self) -> float | None:
         return self.deciding.ratio
+
+    @property
+    def main_metric(self) -> str:
+        """The metric that the verdict would be about, if no other were worse."""
+        return self.judged[0] if self.judged else self.metric
+
+    @property
+    def also_regressed(self) -> dict[str, Metric]:
+        """The regressions besides the one that the verdict is about, and those that merely follow from it."""
+        aside = {self.metric, "import_memory", "event_time"}
+        if self.metric == "time" and self.verdict == "regressed":
+            aside |= {"first_call", "script_time"}
+        return {name: each for name, each in self.metrics.items() if each.verdict == "regressed" and name not in aside}
 
     def label(self, side: Which) -> str:
         return self.baseline if side == "baseline" else self.candidate

@@ -8,8 +8,13 @@ from typing import Annotated, Any, Literal, TypedDict, get_args, get_type_hints
 
 from annotated_types import Gt, Le
 
-MetricName = Literal["time", "first_call", "host_memory", "gpu_memory", "cmem", "gmem"]
+MetricName = Literal["all", "time", "first_call", "host_memory", "gpu_memory", "growth", "cmem", "gmem"]
 Device = Literal["auto", "cpu", "cuda", "mps", "xpu"]
+MAX_BARE_FRACTION = 0.25
+
+
+class AmbiguousError(ValueError):
+    """Its text says how to write the value instead."""
 
 
 @dataclass(frozen=True)
@@ -25,9 +30,11 @@ class Option:
 
 
 def fraction(typed: str | float) -> float:
-    """10%, 10 and 0.1 mean the same."""
+    """10%, 10 and 0.1 mean the same. A bare number that is as likely a percentage as a fraction is refused."""
     text = str(typed).strip()
     number = float(text.removesuffix("%"))
+    if not text.endswith("%") and MAX_BARE_FRACTION < number <= 1:
+        raise AmbiguousError(f"It could mean {number:g}% or {100 * number:g}%, so write one of those")
     return number / 100 if text.endswith("%") or number >= 1 else number
 
 
@@ -44,7 +51,7 @@ Count = Annotated[int, Gt(0)]
 
 
 class Options(TypedDict, total=False):
-    metric: Annotated[MetricName, Option(f"what decides: {', '.join(get_args(MetricName))}", default="time")]
+    metric: Annotated[MetricName, Option(f"what decides: {', '.join(get_args(MetricName))}", default="all")]
     margin: Annotated[
         float | str,
         Option("the smallest change that counts", default=0.05, stored=Annotated[float, Gt(0)], read=fraction),
@@ -68,7 +75,7 @@ class Options(TypedDict, total=False):
     lines: Annotated[
         str | tuple[int, int] | None,
         Option(
-            "the lines of a flat script to time, or auto to let its own clock or its statements say",
+            "the lines of a flat script to time; auto (the default) for its regions, or all to time it whole",
             "A-B",
             stored=str | None,
             read=lambda ends: "-".join(words(ends)),

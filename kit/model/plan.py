@@ -12,6 +12,8 @@ from kit.model.workload import Region, Workload
 
 # How far a step goes: one pair and a profile; a verdict; the outputs too; and a regression's cause too.
 Depth = Literal["profile", "verdict", "outputs", "cause"]
+# The plain loops that check a comparison: none, brief ones, ones long enough for `unchanged`, or nothing but loops.
+Audit = Literal["none", "brief", "full", "loops"]
 Case = dict[str, Any]
 # A metric, and the ratio that someone says it has.
 Claimed = tuple[str, float]
@@ -41,12 +43,19 @@ class Step(BaseModel):
     fixes: str | None = None
     # For each parameter that names a local copy, what stands for it on another machine.
     elsewhere: dict[str, str] = {}
-    # Whether a long pair looks for what only shows after many calls.
-    looks_late: bool = Field(default=True, exclude=True)
+    # In a step that follows up what another found: the metrics that decide, in place of those of the settings, how
+    # it is audited, and the calls that the other's plain loops made.
+    figures: tuple[str, ...] = Field(default=(), exclude=True)
+    audit: Audit = Field(default="full", exclude=True)
+    loop_calls: int = Field(default=0, exclude=True)
     # For each case, the claims that it is to decide. The budget goes to those first.
     claimed: tuple[tuple[Claimed, ...], ...] = Field(default=(), exclude=True)
     # In a step that follows up what another found: the one region of the script to judge.
     region: Region | None = Field(default=None, exclude_if=lambda region: region is None)
+
+    @property
+    def deciding_figures(self) -> tuple[str, ...]:
+        return self.figures or self.settings.figures
 
 
 class Reported(BaseModel):

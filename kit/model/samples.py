@@ -9,11 +9,15 @@ class Sample(BaseModel):
     """What one side did in one pair. With ranks, a time is the slowest rank's and a size is the sum."""
 
     first_call: float
-    # False when compiler caches from an earlier pair were at hand.
+    # False when an earlier pair's caches were at hand, or a new environment had yet to compile its modules.
     cold: bool = True
     # Time per call, in each block of each turn.
     turns: list[list[float]] = []
     calls: int = 0
+    # The untimed set-up of each call.
+    aside: float = 0
+    # A whole script with its imports, where both sides made the same passes through it.
+    script_time: float | None = None
     event_time: float | None = None
     # The most that the wait for the device at the end of a turn has added, as a share of the turn.
     wait_share: float = 0
@@ -21,7 +25,11 @@ class Sample(BaseModel):
     cpu_time: float | None = None
     switches: float | None = None
     threads: int | None = None
+    # The threads that used the CPU while it was timed, in all its processes.
+    working_threads: int = 1
     host_memory: float | None = None
+    # The resident size after the leading imports.
+    import_memory: float | None = None
     gpu_memory: float | None = None
     # Growth per call, where it was steady.
     host_growth: float | None = None
@@ -34,6 +42,8 @@ class Sample(BaseModel):
     # The last line of each traceback that it printed, and the type of its output if that is a lazy iterator.
     tracebacks: list[str] = []
     iterator: str | None = None
+    # Whether a late call stopped returning what the first did, on this side alone.
+    lapsed: bool = False
 
     @property
     def typical(self) -> float:
@@ -52,8 +62,12 @@ class Pair(BaseModel):
     # A sweep picks its suspects with these pairs, so they cannot also convict them.
     screening: bool = False
     hash_seed: int | None = None
-    # Whether it went on for longer than usual, its calls were sliced, and its sides ran one after the other.
+    # Set only in results that have no plain loops, where one pair went on for longer instead.
     long: bool = False
+    # For a pair of plain loops, the calls that each was to make.
+    loop_calls: int = 0
+    # Whether each worker made one call, its calls were sliced, and its sides ran one after the other.
+    once: bool = False
     sliced: bool = False
     apart: bool = False
     # The whole pair, its turns alone, and the start of the parents if it was their first.
@@ -62,6 +76,9 @@ class Pair(BaseModel):
     start_seconds: float = 0
     # Cores that other programs kept busy meanwhile.
     load: float | None = None
+    # A file that the baseline's set-up wrote where the candidate's wrote none, and why a script's regions are missing.
+    inherited_file: str = ""
+    unseen: str = ""
     # For each region of a script, by its key: the baseline's times and the candidate's.
     regions: dict[str, tuple[list[float], list[float]]] = Field(default={}, exclude_if=lambda regions: not regions)
 

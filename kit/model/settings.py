@@ -7,9 +7,11 @@ from pydantic import ConfigDict, ValidationError, create_model
 
 from kit.base.errors import InputError, suggest
 from kit.model.front import spell
-from kit.model.options import OPTIONS
+from kit.model.options import OPTIONS, AmbiguousError
 
-MEMORY_METRICS = ("host_memory", "gpu_memory", "cmem", "gmem")
+MEMORY_METRICS = ("host_memory", "gpu_memory", "growth", "cmem", "gmem")
+# What decides when no metric is named, in the order in which regressions lead.
+EVERY_FIGURE = ("time", "growth", "host_memory", "gpu_memory", "first_call", "script_time")
 ALPHA = 0.05
 
 _FIELDS: Any = {name: (option.stored or hint, option.default) for name, (hint, option) in OPTIONS.items()}
@@ -34,10 +36,19 @@ class Settings(_Fields):
             try:
                 values[name] = read(typed) if read else typed
                 cls(**values)
+            except AmbiguousError as error:
+                raise InputError(f"{spell(name)} cannot be {typed!r}. {error}.") from None
             except ValueError as error:
                 reason = error.errors()[0]["msg"] if isinstance(error, ValidationError) else "It must be a number"
                 raise InputError(f"{spell(name)} cannot be {typed!r}. {reason}.") from None
         return cls(**values)
+
+    @property
+    def figures(self) -> tuple[str, ...]:
+        """The metrics that decide, with the main one first. A peak has no bound if memory grows."""
+        if self.metric == "all":
+            return EVERY_FIGURE
+        return (self.metric, "growth") if self.metric in ("host_memory", "gpu_memory") else (self.metric,)
 
     @property
     def judges_memory(self) -> bool:

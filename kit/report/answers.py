@@ -3,7 +3,7 @@
 from collections import Counter
 
 from kit.base.figures import METRIC_NAMES, amount, count, digits, listed, span, times
-from kit.model.comparison import Comparison, Failure, Verdict
+from kit.model.comparison import Comparison, Failure, Metric, Verdict
 from kit.model.findings import Bisection
 from kit.model.result import Result
 from kit.report import causes, outlook, packages, regions
@@ -26,6 +26,7 @@ def focus(result: Result) -> Comparison | None:
             c.cell == searched,
             c.proof is not None,
             c.explanation is not None,
+            c.leads or not c.region,
             _size(c),
         ),
         default=None,
@@ -38,13 +39,16 @@ def _size(comparison: Comparison) -> float:
 
 
 def _change(comparison: Comparison) -> str:
-    ratio = comparison.ratio or 1
-    if comparison.deciding.unit == "MiB":
+    ratio, metric = comparison.ratio or 1, comparison.deciding
+    if comparison.metric == "growth":
+        gap = abs((metric.candidate or 0) - (metric.baseline or 0))
+        return f"keeps {amount(gap, metric.unit)} {'more' if ratio > 1 else 'less'} memory with every call than"
+    if metric.unit == "MiB":
         size = f"{times(ratio)} as much" if ratio >= 2 else f"{abs(ratio - 1):.0%} {'more' if ratio > 1 else 'less'}"
         return f"uses {size} {METRIC_NAMES[comparison.metric]} {'as' if ratio >= 2 else 'than'}"
     factor = max(ratio, 1 / ratio)
     size = f"{digits(factor, 2)}×" if factor >= 1.5 else f"{factor - 1:.0%}"
-    where = " on its first call" if comparison.metric == "first_call" else ""
+    where = {"first_call": " on its first call", "script_time": " over the whole script"}.get(comparison.metric, "")
     return f"is {size} {'slower' if ratio > 1 else 'faster'}{where} than"
 
 
@@ -62,6 +66,8 @@ def sentence(result: Result, comparison: Comparison) -> str:
         return f"{new} {_change(comparison)} {old}{ranks}."
     is_small_change = comparison.deciding.unit == "MiB" and abs((comparison.ratio or 1) - 1) > comparison.margin
     margin, metric = f"{100 * comparison.margin:g}%", METRIC_NAMES[comparison.metric]
+    if comparison.verdict == "unchanged" and comparison.metric == "growth":
+        return f"{new} keeps no more memory from call to call than {old}{ranks}."
     if comparison.verdict == "unchanged" and is_small_change:
         return f"{new} is within a few MiB of {old} in {metric}{ranks}, which is too little to count."
     if comparison.verdict == "unchanged":
@@ -70,32 +76,66 @@ def sentence(result: Result, comparison: Comparison) -> str:
 
 
 def headline(result: Result) -> str:
-    """The verdict in a sentence, and then whatever puts it in doubt."""
+    """The verdict in a sentence, any other regression, and then whatever puts it in doubt."""
     leading = focus(result)
     result = regions.only(result, leading)
     verdicts = _verdicts(result)
-    if leading and leading.region and not leading.failure:
+    if leading and leading.region and leading.metric == "time" and not leading.failure:
         verdicts = f"{verdicts.removesuffix('.')}, on {regions.name(leading.region)}."
+    return " ".join(filter(None, [verdicts, _other_regressions(result, leading), busy(result), _alerts(result)]))
+
+
+def _other_regressions(result: Result, leading: Comparison | None) -> str:
+    if leading and _is_about_one(result):
+        also = [f"{METRIC_NAMES[name]} ({_size_of(metric)})" for name, metric in leading.also_regressed.items()]
+        return f"It is {'also ' * (leading.verdict == 'regressed')}worse in {listed(also)}." if also else ""
+    worse: dict[str, list[str]] = {}
+    for name, each in zip(row_names(result, result.main, names_leads=False), result.main, strict=True):
+        leads = each.verdict == "regressed" and each.metric != each.main_metric and result.is_sweep
+        for metric in [each.metric] * leads + list(each.also_regressed):
+            worse.setdefault(metric, []).append(name)
+    parts = [f"{METRIC_NAMES[metric]}, for {listed(shortened(names), 3)}" for metric, names in worse.items()]
+    return f"Worse in {'; in '.join(parts)}." if parts else ""
+
+
+def _size_of(metric: Metric) -> str:
+    return _before_and_after(metric) if metric.unit == "MiB/call" else times(metric.ratio)
+
+
+def _before_and_after(metric: Metric) -> str:
+    return f"{amount(metric.baseline, metric.unit)} → {amount(metric.candidate, metric.unit)}"
+
+
+def busy(result: Result) -> str:
+    load = max((comparison.load or 0 for comparison in result.main), default=0)
+    return f"The machine was busy: other programs used {load:.1f} of its cores." if load else ""
+
+
+def _alerts(result: Result) -> str:
     flagged = [comparison for comparison in result.main if comparison.alerts]
     if len(result.main) == 1 or not flagged:
-        return " ".join([verdicts, *(alert for each in flagged for alert in each.alerts)])
+        return " ".join(alert for each in flagged for alert in each.alerts)
     named = zip(row_names(result, result.main), result.main, strict=True)
     names = listed(shortened([name for name, comparison in named if comparison.alerts]), 3)
     # The warnings below have the advice.
     doubt = flagged[0].alerts[0].partition(". ")[0].removesuffix(".")
-    return f"{verdicts} There is doubt about {names}. {doubt}."
+    return f"There is doubt about {names}. {doubt}."
+
+
+def _is_about_one(result: Result) -> bool:
+    return len(result.main) == 1 or bool(result.bisect and len(result.cells) <= 1)
 
 
 def _verdicts(result: Result) -> str:
     main = result.main
     if not main:
         return "Nothing has been measured yet."
-    if len(main) == 1 or (result.bisect and len(result.cells) <= 1):
+    if _is_about_one(result):
         return sentence(result, focus(result) or main[0])
     blamed = {side_name(result, c, "baseline") if c.failure and c.failure.side == "baseline" else "" for c in main}
     if len(blamed) == 1 and "" not in blamed and result.verdict == "failed":
         return f"Nothing could be compared: the baseline, {blamed.pop()}, could not be run."
-    names = dict(zip(map(id, main), row_names(result, main), strict=True))
+    names = dict(zip(map(id, main), row_names(result, main, names_leads=False), strict=True))
     baselines = {side_name(result, c, "baseline") for c in main if c.step >= 0}
     against = f"Against {baselines.pop()}, " if len(baselines) == 1 else ""
     if result.is_sweep or len(main) > 12:
@@ -117,6 +157,9 @@ def _clause(verdict: str, group: list[Comparison], names: list[str]) -> str:
     subject = listed(shortened(names))
     if verdict in ("unchanged", "inconclusive", "fixed", "partly fixed"):
         return f"{subject} {'are' if len(group) > 1 else 'is'} {verdict}"
+    if len({comparison.metric for comparison in group}) > 1 or group[0].metric == "growth":
+        metrics = dict.fromkeys(METRIC_NAMES[comparison.metric] for comparison in group)
+        return f"{subject} {verdict} (in {listed(list(metrics))})"
     ratios = sorted(comparison.ratio for comparison in group if comparison.ratio)
     size = " to ".join(dict.fromkeys(times(ratio) for ratio in (*ratios[:1], *ratios[-1:])))
     return f"{subject} {verdict} ({size} the {METRIC_NAMES[group[0].metric]})" if size else f"{subject} {verdict}"
@@ -142,16 +185,10 @@ def answers(result: Result) -> list[tuple[str, str]]:
     if comparison.failure:
         found.append(("What happened", what_failed(subject, comparison.failure)))
     elif metric.ratio is not None:
-        interval = f"95% interval {span(metric)}" if metric.low else "no interval yet"
-        figures = f"{amount(metric.baseline, metric.unit)} → {amount(metric.candidate, metric.unit)}"
-        size = f"{figures}, {times(metric.ratio)} ({interval}, {count(metric.pairs, 'pair')})."
-        found.append(("How large", subject + size))
+        found.append(("How large", subject + _how_large(comparison)))
         found += [("Where", where)] if where else []
-        if comparison.verdict == "inconclusive":
-            found.append(("What is known", outlook.undecided(result, comparison)))
-        elif comparison.verdict == "unchanged" and comparison.metric == "time" and comparison.pairs and not where:
-            calls = count(max(pair.calls for pair in comparison.pairs), "call")
-            found.append(("What is known", f"That holds for a process's first {calls}, the most that were made."))
+        if known := _what_is_known(result, comparison):
+            found.append(("What is known", known))
     if fixed := outlook.is_it_fixed(result):
         found.append(("Is it fixed", fixed))
     elif comparison.newest:
@@ -172,6 +209,36 @@ def answers(result: Result) -> list[tuple[str, str]]:
     if pin := outlook.what_to_pin(result):
         found.append(("What to pin", pin))
     return found
+
+
+def _how_large(comparison: Comparison) -> str:
+    metric = comparison.deciding
+    samples = count(metric.pairs, "plain loop") + " a side" if metric.plain else count(metric.pairs, "pair")
+    if comparison.metric == "growth":
+        return f"{_before_and_after(metric)} kept by each call ({samples})."
+    interval = f"95% interval {span(metric)}" if metric.low else "no interval yet"
+    return f"{_before_and_after(metric)}, {times(metric.ratio)} ({interval}, {samples})."
+
+
+def _what_is_known(result: Result, comparison: Comparison) -> str:
+    """Say what the main metric shows where another leads, and how far a reassuring verdict reaches."""
+    said = []
+    main = comparison.metrics.get(comparison.main_metric)
+    if main and main.ratio and comparison.metric != comparison.main_metric and not comparison.regions:
+        name = "a later call's time" if comparison.main_metric == "time" else METRIC_NAMES[comparison.main_metric]
+        said.append(f"In {name} the ratio is {times(main.ratio)} ({span(main)}).")
+    if comparison.verdict == "inconclusive":
+        said.append(outlook.undecided(result, comparison))
+    elif comparison.verdict in ("unchanged", "improved") and comparison.pairs:
+        others = [METRIC_NAMES[name] for name in comparison.judged[1:] if name in comparison.metrics]
+        said += [f"Nothing speaks against it in {listed(others, 6)}."] if others else []
+        calls = max(pair.calls for pair in (*comparison.pairs, *comparison.loops))
+        if comparison.main_metric in ("time", "growth", "host_memory", "gpu_memory") and not comparison.region:
+            said.append(f"That holds for a process's first {count(calls, 'call')}, the most that were made.")
+    imports = comparison.metrics.get("import_memory")
+    if imports and imports.verdict == "regressed" and comparison.main_metric != "host_memory":
+        said.append(f"The memory that the imports alone add ({_before_and_after(imports)}) does not decide.")
+    return " ".join(said)
 
 
 def _other_outputs(result: Result, focus: Comparison) -> str:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from kit.base.figures import count
+from kit.base.figures import METRIC_NAMES, count
 from kit.model.comparison import SIDES, Comparison, Which
 from kit.model.result import Result
 from kit.model.workload import BENCHMARK
@@ -36,13 +36,13 @@ def _varying(cases: Sequence[dict[str, Any]]) -> list[str]:
     return [key for key in keys if len({repr(case.get(key)) for case in cases}) > 1]
 
 
-def row_names(result: Result, comparisons: Sequence[Comparison]) -> list[str]:
-    """Name each comparison by what sets it apart from the others."""
+def row_names(result: Result, comparisons: Sequence[Comparison], names_leads: bool = True) -> list[str]:
+    """Name each comparison by what sets it apart from the others, and by its metric if that is not the main one."""
     planned = [comparison for comparison in comparisons if comparison.step >= 0]
     keys = _varying([comparison.case for comparison in planned])
     varies = {
         field: len({getattr(comparison, field) for comparison in planned}) > 1
-        for field in ("baseline", "candidate", "ranks", "metric")
+        for field in ("baseline", "candidate", "ranks", "main_metric")
     }
     workloads = _workload_names(result, planned)
     names = []
@@ -52,12 +52,14 @@ def row_names(result: Result, comparisons: Sequence[Comparison]) -> list[str]:
         parts = [workloads[comparison.step], *parts] if comparison.step in workloads else parts
         if varies["ranks"]:
             parts.append(count(comparison.ranks, "rank"))
-        if varies["metric"] and BENCHMARK not in comparison.case:
-            parts.append(comparison.metric)
+        if varies["main_metric"] and BENCHMARK not in comparison.case:
+            parts.append(comparison.main_metric)
         if varies["candidate"] or varies["baseline"] or not parts or comparison.step < 0:
             old, new = (side_name(result, comparison, which) for which in SIDES)
             name = f"{new} against {old.removeprefix(new.partition(' ')[0] + ' ')}" if varies["baseline"] else new
             parts = [name, *parts] if comparison.step >= 0 else [name]
+        if names_leads and comparison.metric != comparison.main_metric and len(comparisons) > 1:
+            parts.append(METRIC_NAMES[comparison.metric])
         names.append(", ".join(parts))
     repeats = Counter(names)
     return [

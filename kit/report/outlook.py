@@ -53,6 +53,16 @@ def is_it_fixed(result: Result) -> str:
 
 def _fix_sentence(result: Result, comparison: Comparison, after_a_fix: bool) -> str:
     assert comparison.fix is not None
+    if comparison.fix.metric in comparison.metrics and comparison.fix.metric != comparison.metric:
+        # Another figure leads its verdict, and the question is about the one that had regressed.
+        own = comparison.model_copy(update={"metric": comparison.fix.metric})
+        if comparison.verdict == "regressed" and own.deciding.verdict != "regressed":
+            other = f"{METRIC_NAMES[comparison.metric]} is worse"
+            name, good = (side_name(result, comparison, which) for which in ("candidate", "baseline"))
+            lead = "Partly" if comparison.fix.status == "partly fixed" else "Unknown"
+            return f"{lead}: {name} is {bounds(own)} {good} in {METRIC_NAMES[own.metric]}, but its {other}."
+        comparison = own
+        assert comparison.fix is not None
     name, good = side_name(result, comparison, "candidate"), side_name(result, comparison, "baseline")
     good, status = shortened([name, good])[1], comparison.fix.status
     still = f"{times(comparison.ratio)} the {METRIC_NAMES[comparison.metric]} of {good}"
@@ -72,7 +82,7 @@ def _fix_sentence(result: Result, comparison: Comparison, after_a_fix: bool) -> 
         return f"No: {name} has {still}."
     if not any(each.verdict == "regressed" for each in _bad_sides(result, comparison)):
         return f"Unknown for {name}: {comparison.fix.bad} was not shown to be worse, so there was nothing to fix."
-    if comparison.verdict == "failed" or comparison.withheld or not comparison.deciding.high:
+    if comparison.verdict == "failed" or comparison.alerts or not comparison.deciding.high:
         return f"Unknown for {name}."
     return f"Unknown for {name}, which is {bounds(comparison)} {good}."
 
@@ -111,7 +121,7 @@ def _by_release(result: Result, comparisons: list[Comparison]) -> list[Compariso
 
 def _is_no_worse(comparison: Comparison) -> bool:
     """It can be `inconclusive` only because it may be better by more than the margin."""
-    is_bounded = (comparison.deciding.high or math.inf) <= 1 + comparison.margin
+    is_bounded = (comparison.deciding.high or math.inf) <= 1 + comparison.margin and not comparison.doubts
     return is_bounded or comparison.verdict in ("unchanged", "improved")
 
 
@@ -139,13 +149,16 @@ def what_to_pin(result: Result) -> str:
 def undecided(result: Result, comparison: Comparison) -> str:
     """Say what an inconclusive comparison has ruled out, and what would settle it."""
     name = side_name(result, comparison, "candidate")
-    if comparison.withheld:
-        return f"The verdict on {name} is withheld because of the doubt about it."
     metric, spell = comparison.deciding, result.plan.front.spell
     ruled_out = f"Nothing is ruled out yet for {name}."
-    if metric.high and metric.low:
-        ruled_out = f"{name} is {bounds(comparison)} the baseline, and a ratio under {times(metric.low)} is ruled out."
-    if not comparison.done:
+    if comparison.withheld:
+        ruled_out = f"The verdict on {name} is withheld because of the doubt about it."
+    elif metric.high and metric.low and comparison.metric != "growth":
+        what = "" if comparison.metric == comparison.main_metric else f" in {METRIC_NAMES[comparison.metric]}"
+        ruled_out = (
+            f"{name} is {bounds(comparison)} the baseline{what}, and a ratio under {times(metric.low)} is ruled out."
+        )
+    if not comparison.done or (comparison.withheld and not comparison.budget_to_settle):
         return ruled_out
     if comparison.budget_to_settle:
         seconds = 10 * math.ceil(comparison.budget_to_settle / 10)

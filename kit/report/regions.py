@@ -36,14 +36,8 @@ def where(result: Result, focus: Comparison) -> str:
         rest = [c for c in result.main if c.region and c.candidate == focus.candidate and c.case != focus.case]
         verdicts = listed([f"{n} {verdict}" for verdict, n in Counter(each.verdict for each in rest).most_common()])
         return f"The script’s {own}" + (f" — Its other regions: {verdicts}." if rest else "")
-    slower = [each for each in focus.regions if each.time.verdict == "regressed"]
-    if not slower:
-        return ""
-    worst = max(slower, key=lambda each: each.time.ratio or 0)
-    return (
-        f"Within the script, {name(worst.region)} changed most: {times(worst.time.ratio)} ({span(worst.time)}). "
-        f"To let its regions decide, use {result.plan.front.spell('lines', 'auto')}."
-    )
+    slower = [name(each.region) for each in focus.regions if each.time.verdict == "regressed"]
+    return f"Within the script, {listed(slower)} regressed." if slower else ""
 
 
 def table(result: Result, whole: Comparison) -> Table:

@@ -24,7 +24,7 @@ MOST_ROWS = 10_000
 METHODS = {
     "forked": "forked workers taking short turns in random order",
     "fresh": "fresh processes taking turns in random order",
-    "apart": "forked workers in plain loops, one side after the other",
+    "apart": "forked workers, one side after the other",
     "solo": "fresh processes, one side after the other",
 }
 
@@ -53,7 +53,9 @@ class View:
         every = [section for sections in self.sections.values() for section in sections]
         # A study's own headline stands in for the verdict.
         self.lead = next((section for section in every if section.headline), None)
-        self.headline = self.lead.headline if self.lead else answers.headline(result)
+        self.headline = (
+            f"{self.lead.headline} {answers.busy(result)}".strip() if self.lead else answers.headline(result)
+        )
         advice = " ".join(each.advice for each in every if each.advice) or what_to_do(result, self.focus)
         self.answers = answers.answers(result) + ([("What to do", advice)] if advice else [])
         self.warnings = answers.warnings(result)
@@ -216,8 +218,13 @@ def machine_facts(machine: Machine) -> list[tuple[str, str]]:
 
 
 def _method(comparison: Comparison) -> str:
-    if comparison.region:
-        kind = "forked" if comparison.method == "forked" else "fresh"
+    how = _pairs_method(comparison)
+    return f"{how}; checked by plain loops of each side alone" if comparison.loops else how
+
+
+def _pairs_method(comparison: Comparison) -> str:
+    if comparison.region or comparison.regions:
+        kind = "forked" if comparison.method in ("forked", "apart") else "fresh"
         return f"the script runs as written in {kind} processes, the sides in random order"
     text = METHODS[comparison.method or "forked"]
     if any(pair.sliced for pair in comparison.pairs):

@@ -9,11 +9,13 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from kit.base import locks, places
+from kit.base.figures import times
 from kit.bench.series import Series
+from kit.bench.stats import FEWEST
 from kit.bench.verdicts import typical_log_ratio
 from kit.envs import copies
 from kit.envs.preparing import Prepared
-from kit.model.comparison import Comparison, Which
+from kit.model.comparison import CURED_BY_TIME, Comparison, Doubt, Metric, Outputs, Which
 from kit.model.plan import Step
 from kit.runs import fixes, trial
 from kit.runs.fixes import HELPS
@@ -46,12 +48,23 @@ class Outcome(NamedTuple):
         return not self.void and self.share >= HELPS
 
 
+def _is_too_quick(copy: Metric, outputs: Outputs, margin: float) -> bool:
+    """Undoing a change brings back the good side's cost. A copy that has much less may have lost work too.
+
+    Without outputs to show that the work was done, any gain that is beyond doubt is too much.
+    """
+    is_surely_less = (copy.high or math.inf) < 1 / (1 + margin)
+    return (copy.ratio or 1) < 1 / max(fixes.LEFT_MOST, 1 + margin) or (outputs != "same" and is_surely_less)
+
+
 class Experiments:
     """All are about one regression, `bad`, and share one limit on their time."""
 
     def __init__(self, step: Step, prepared: dict[Which, Prepared], device: str, bad: Comparison) -> None:
         self.step, self.prepared, self.device, self.bad = step, prepared, device, bad
-        self.start_seconds = max(pair.start_seconds + pair.seconds for pair in bad.pairs[-4:])
+        self.start_seconds = max(
+            pair.start_seconds + pair.seconds for pair in (bad.loops if bad.deciding.plain else bad.pairs)[-4:]
+        )
         self.allowance = step.settings.budget or min(MOST_SECONDS, max(USUAL_SECONDS, GENERATIONS * self.start_seconds))
         self.began = time.monotonic()
 
@@ -67,7 +80,11 @@ class Experiments:
         with tempfile.TemporaryDirectory(dir=places.cache_folder("copies")) as folder:
             copy = copies.altered(bad, files, packages, good, Path(folder))
             found = self.measure(self.step, {"baseline": good, "candidate": copy}, rigour)
-            outcome = self.outcome(found)
+            # The load that could hide a slowdown in the copy did not hide it in the bad side.
+            outcome = self.outcome(found, forgiven=["load"])
+            if not outcome.void and _is_too_quick(found.deciding, found.outputs, found.margin):
+                why = f"it has {times(found.ratio)} the good side's figure, so it may not have done the work"
+                return outcome._replace(void=why)
             if outcome.helps and found.outputs == "different" and not self._agrees_with_bad(copy):
                 return outcome._replace(void=f"its outputs match neither side: {found.outputs_detail}")
             return outcome
@@ -81,18 +98,18 @@ class Experiments:
         found = Comparison(**labels, **self.bad.model_dump(include={"case", "metric", "margin", "ranks", "threads"}))
         found.region, found.case = step.region, found.case if step.workload == self.step.workload else {}
         quiet = step.model_copy(update={"settings": settings, "depth": "outputs", "cases": (found.case,)})
-        # A slowdown that showed without a long pair needs none to show that it has gone.
-        quiet = quiet.model_copy(update={"looks_late": any(pair.long for pair in self.bad.pairs)})
+        quiet = fixes.audited(quiet) if rigour == "settle" else quiet
         with locks.machine():
             trial.measure(quiet, sides, self.device, [found], lambda series: self._is_told(series, rigour))
         found.done = True
         return found
 
-    def outcome(self, found: Comparison) -> Outcome:
-        status, share = fixes.status(found, self.bad).status, self._share(found.ratio)
+    def outcome(self, found: Comparison, forgiven: Collection[Doubt] = ()) -> Outcome:
+        status, share = fixes.status(found, self.bad, forgiven=forgiven).status, self._share(found.ratio)
         if found.failure or not found.ratio:
             return Outcome(found, status, 0, f"it fails: {found.failure.cause if found.failure else 'no figure'}")
-        if found.withheld or (found.outputs == "unknown" and found.ratio < TOO_QUICK["unknown"]):
+        is_in_doubt = found.withheld and set(found.doubts) - CURED_BY_TIME - {"load"}
+        if is_in_doubt or (found.outputs == "unknown" and found.ratio < TOO_QUICK["unknown"]):
             return Outcome(found, status, share, f"it may not have done the work. {' '.join(found.alerts[:1])}".strip())
         return Outcome(found, status, share)
 
@@ -105,9 +122,13 @@ class Experiments:
 
     def _is_told(self, series: Series, rigour: Rigour | None) -> bool:
         if rigour == "verdict":
-            return series.verdict != "inconclusive"
-        if rigour is None or len(series.pairs) < self._pairs_for_a_look():
-            return rigour is None and bool(series.pairs)
+            return series.by_figures != "inconclusive"
+        if rigour is None:
+            return bool(series.pairs)
+        # A copy that seems too quick proves nothing, so one lucky pair must not make it seem so.
+        needed = max(self._pairs_for_a_look(), FEWEST if (series.ratio or 1) < 1 / fixes.LEFT_MOST else 1)
+        if series.deciding.pairs < needed or not series.ratio:
+            return False
         share = self._share(series.ratio)
         if rigour == "look" or (rigour == "refute" and share >= HELPS):
             return True
@@ -115,7 +136,7 @@ class Experiments:
 
     def _pairs_for_a_look(self) -> int:
         """Return enough to tell the share to about an eighth, by how much the regression's own pairs scattered."""
-        if self.bad.metric != "time":
+        if self.bad.metric != "time" or self.bad.deciding.plain:
             return 2
         scatter = statistics.pstdev(map(typical_log_ratio, self.bad.pairs))
         return min(MOST_LOOKING_PAIRS, max(1, math.ceil((8 * scatter / math.log(self.bad.ratio or 1)) ** 2)))

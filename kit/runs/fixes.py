@@ -1,12 +1,13 @@
 """Say how much of a slowdown a later release, or a proposed fix, has removed."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from packaging.version import InvalidVersion, Version
 
 from kit.bench.series import Series
-from kit.model.comparison import Comparison, Fix
+from kit.model.comparison import Comparison, Doubt, Fix, Metric
+from kit.model.plan import Step
 from kit.model.result import Result
 
 # A fix may leave this share of the log slowdown, and at most this ratio.
@@ -30,44 +31,69 @@ def assess(result: Result) -> None:
         comparison.fix = status(comparison, bad, _directly(result, comparison, bad))
 
 
-def status(fix: Comparison, bad: Comparison, direct: Comparison | None = None) -> Fix:
-    """Both are measured against the same good side. `direct` is the fix measured against the bad side."""
-    found = Fix(status="unknown", bad=bad.candidate)
-    if bad.verdict != "regressed" or fix.verdict == "failed" or fix.withheld or not fix.done:
+def verifying(step: Step, bad: Comparison) -> Step:
+    """A proposed fix is judged first on the figure and the region that regressed, and then on all the others."""
+    figures = tuple(dict.fromkeys([bad.metric, *step.settings.figures]))
+    by_loops = {"audit": "loops", "loop_calls": bad.loops[0].loop_calls} if bad.deciding.plain else {}
+    return step.model_copy(update={"region": bad.region, "figures": figures, **by_loops})
+
+
+def audited(step: Step) -> Step:
+    """Return a follow-up's step with the audit that `fixed` needs."""
+    return step.model_copy(update={"audit": "brief"}) if step.audit == "none" else step
+
+
+def status(fix: Comparison, bad: Comparison, direct: Comparison | None = None, forgiven: Collection[Doubt] = ()) -> Fix:
+    """Both are measured against the same good side. `direct` is the fix measured against the bad side.
+
+    Any doubt that is not `forgiven` stands against `fixed`. A fix needs no more calls than showed the slowdown.
+    """
+    found = Fix(status="unknown", bad=bad.candidate, metric=bad.metric)
+    if bad.verdict != "regressed" or fix.verdict == "failed" or not fix.done:
         return found
     # The cells of a matrix choose their devices separately.
     if bad.pairs and fix.device != bad.device:
         return found
+    doubts = set(fix.doubts) - {"few calls", *forgiven}
+    metric = fix.metrics.get(bad.metric, Metric(verdict="inconclusive"))
     # A bad side that ran out of memory has no ratio.
     slowdown = math.log(bad.ratio) if bad.ratio else math.inf
-    if fix.ratio and bad.ratio:
-        found.share = round(min(1, max(0, 1 - math.log(fix.ratio) / slowdown)), 2)
+    if metric.ratio and bad.ratio:
+        found.share = round(min(1, max(0, 1 - math.log(metric.ratio) / slowdown)), 2)
     allowed = max(math.log1p(fix.margin), min(LEFT_SHARE * slowdown, math.log(LEFT_MOST)))
-    if fix.verdict == "regressed" and (_is_faster(fix, bad) or (direct and direct.verdict == "improved")):
+    is_gone = math.log(metric.high or math.inf) <= allowed or metric.verdict == "unchanged"
+    others = [fix.metrics[name] for name in fix.judged if name in fix.metrics and name != bad.metric]
+    if metric.verdict == "regressed":
+        is_partly = _is_faster(metric, bad, fix.margin) or (direct is not None and direct.verdict == "improved")
+    else:
+        is_partly = is_gone and any(each.verdict == "regressed" for each in others)
+    if is_partly:
         # A side that may have skipped work is not known to be the faster.
-        found.status = "unknown" if fix.alerts else "partly fixed"
-    elif math.log(fix.deciding.high or math.inf) <= allowed:
-        found.status = "fixed"
-    elif fix.verdict == "regressed":
+        found.status = "unknown" if "skipped work" in doubts else "partly fixed"
+    elif is_gone:
+        has_other_harm = any(
+            each.verdict != "unchanged" and (each.ratio or 1) > LEFT_MOST for each in others if each.high
+        )
+        found.status = "unknown" if doubts or has_other_harm else "fixed"
+    elif metric.verdict == "regressed":
         found.status = "not fixed"
     return found
 
 
 def is_told(series: Series, bad: Comparison) -> bool:
-    """Say whether a fix that is still being measured has its status."""
-    figures = {"metrics": series.metrics, "verdict": series.verdict, "done": True}
-    found = status(bad.model_copy(update={**figures, "alerts": []}), bad)
+    """Say whether more pairs could not change a fix's status. They can lift no doubt."""
+    found = status(bad.model_copy(update={**series.as_stored(), "doubts": [], "done": True}), bad)
     # Early on, a side that has lost part of the slowdown is not yet shown to be faster than the bad one.
     return found.status in ("fixed", "partly fixed") or (found.status == "not fixed" and (found.share or 0) < HELPS)
 
 
-def _is_faster(fix: Comparison, bad: Comparison) -> bool:
-    new, old = fix.deciding, bad.deciding
+def _is_faster(new: Metric, bad: Comparison, margin: float) -> bool:
+    old = bad.deciding
     if not (new.ratio and new.high and old.ratio and old.low):
         return bool(new.ratio) and bad.failure is not None
     # The two were measured apart, so their errors add as independent ones do.
     radius = math.hypot(math.log(new.high / new.ratio), math.log(old.ratio / old.low))
-    return math.log(old.ratio / new.ratio) - radius > math.log1p(fix.margin)
+    return math.log(old.ratio / new.ratio) - radius > math.log1p(margin)
 
 
 def _proposed(result: Result) -> Iterator[tuple[Comparison, Comparison]]:

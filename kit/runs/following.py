@@ -52,6 +52,7 @@ def operator_script(bad: Comparison, diagnosis: Diagnosis, experiments: Experime
     workload = Workload(form="work", name="operator.py", source=source)
     settings = experiments.step.settings.model_copy(update={"once": False, "ranks": 1})
     step = experiments.step.model_copy(update={"workload": workload, "region": None, "settings": settings})
+    step = step.model_copy(update={"figures": ("time",), "audit": "none"})
     experiments.renew(max(OPERATOR_SECONDS, 3 * experiments.start_seconds))
     found = experiments.measure(step, experiments.prepared, "verdict")
     if found.verdict == "regressed":

@@ -57,7 +57,7 @@ class PackageSearch:
         if not placing.is_bad(self.ends):
             self.found.note = placing.why_no_search(self.ends)
             return
-        self.yardstick = placing.Yardstick(self.ends, self.step.settings.judges_memory, self.compare, ENOUGH)
+        self.yardstick = placing.Yardstick(self.ends, self.compare, ENOUGH)
         if self._is_pythons_doing():
             return
         good, bad = self._sides()
@@ -78,7 +78,7 @@ class PackageSearch:
     def _compare_ends(self) -> Comparison:
         ends = self.compare(self._step(self.good, self.bad, "main"))
         self.step = placing.following(self.step, ends)
-        if ends.verdict == "improved":
+        if placing.is_faster(ends):
             self.good, self.bad, self.found.fixed = self.bad, self.good, True
             self.narrowing.good, self.narrowing.bad = self.good.label, self.bad.label
             ends = self.compare(self._step(self.good, self.bad))
@@ -229,7 +229,7 @@ class PackageSearch:
         words = [f"{name}=={version}" for name, version in pins.items()]
         side = Side(self._with(self.bad, pins), f"{self.bad.label} with {listed(words)}", self.bad.params)
         step = self._step(self.step.baseline, side)
-        found = self.compare(step, settled=lambda series: fixes.is_told(series, self.ends))
+        found = self.compare(fixes.audited(step), settled=lambda series: fixes.is_told(series, self.ends))
         if found.failure:
             return None
         before, after = self._sides()[1].record, self.prepared(amended(step, found.amendment))["candidate"].record

@@ -39,7 +39,7 @@ def check(
     }
     settings = step.settings.model_copy(update={"threads": cap})
     again = step.model_copy(update={**sides, "settings": settings, "role": "probe", "depth": "verdict"})
-    capped = measure(again, lambda each: each.verdict != "inconclusive" or removed(each))
+    capped = measure(again, lambda each: each.by_figures != "inconclusive" or removed(each))
     is_cause = True if removed(capped) else False if capped.verdict == "regressed" else None
     return Oversubscription(
         ranks=comparison.ranks, threads=threads, cores=cores, cap=cap, is_cause=is_cause, capped=capped.key

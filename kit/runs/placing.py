@@ -11,7 +11,7 @@ from kit.bench.stats import Looks
 from kit.bench.verdicts import estimate, total_log_ratio
 from kit.model.comparison import Comparison
 from kit.model.plan import Step
-from kit.model.settings import ALPHA
+from kit.model.settings import ALPHA, MEMORY_METRICS
 
 # With a bad end that ran out of time or memory there is no midpoint, so this much more of it is bad.
 OPEN_MIDDLE = 2.0
@@ -47,9 +47,14 @@ def gives_out(comparison: Comparison) -> bool:
 
 
 def following(step: Step, ends: Comparison) -> Step:
-    """A search keeps to the region that changed most, and needs a long pair only if the ends did."""
-    looks_late = not ends.pairs or any(pair.long for pair in ends.pairs)
-    return step.model_copy(update={"region": ends.region, "looks_late": looks_late})
+    """Keep to the figure and the region that `ends` is about, and use plain loops if only they showed it."""
+    by_loops = {"audit": "loops", "loop_calls": ends.loops[0].loop_calls} if ends.deciding.plain else {"audit": "none"}
+    return step.model_copy(update={"region": ends.region, "figures": (ends.metric,), **by_loops})
+
+
+def is_faster(ends: Comparison) -> bool:
+    """Say whether the end that was called bad seems the faster. The two are then measured the other way round."""
+    return "improved" in (ends.verdict, ends.withheld)
 
 
 def why_no_search(ends: Comparison) -> str:
@@ -62,8 +67,8 @@ def why_no_search(ends: Comparison) -> str:
 class Yardstick:
     """A side is bad if it has more than `share` of the log slowdown between the `ends`."""
 
-    def __init__(self, ends: Comparison, judges_memory: bool, compare: Compare, share: float = 0.5) -> None:
-        self.ends, self.judges_memory, self.compare, self.share = ends, judges_memory, compare, share
+    def __init__(self, ends: Comparison, compare: Compare, share: float = 0.5) -> None:
+        self.ends, self.compare, self.share = ends, compare, share
 
     def place(self, step: Step, is_checked_later: bool = False) -> Placed:
         """Measure the step's candidate against the good end, until it is clear on which side of the line it lies.
@@ -88,7 +93,7 @@ class Yardstick:
 
     def _reason_to_distrust(self, probe: Comparison) -> str:
         """A side that is quick because it skips the work says nothing about the slowdown."""
-        if probe.withheld:
+        if probe.withheld and probe.doubts != ["load"]:
             return probe.alerts[0]
         is_quick = (probe.ratio or 1) < TOO_QUICK.get(probe.outputs, 0)
         if probe.outputs == "different" and (is_quick or self.ends.outputs == "same"):
@@ -108,10 +113,10 @@ class Yardstick:
         if not probe.pairs or metric.ratio is None:
             return False, False
         ran_out = self.ends.failure is not None and self.ends.failure.kind == "memory"
-        if self.ends.ratio is None and ran_out != self.judges_memory:
+        if self.ends.ratio is None and ran_out != (self.ends.metric in MEMORY_METRICS):
             return False, True
         line = self.ends.ratio**self.share if self.ends.ratio else OPEN_MIDDLE
-        if self.ends.deciding.basis == "mean":
+        if self.ends.deciding.basis == "mean" and not metric.plain:
             total = estimate(probe.pairs, total_log_ratio, Looks(ALPHA, probe.horizon))
             return total.centre > math.log(line), not total.low <= math.log(line) <= total.high
         return metric.ratio > line, not (metric.low or 0) <= line <= (metric.high or math.inf)

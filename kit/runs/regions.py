@@ -1,33 +1,36 @@
 """Write what a script's regions show into the result: beside the whole script, or as comparisons of their own."""
 
-from typing import Any
-
-from kit.bench.regions import ScriptSeries
+from kit.bench.regions import narrowed
 from kit.bench.series import Series
-from kit.model.comparison import Comparison, RegionFigures
+from kit.model.comparison import Comparison
 from kit.model.result import Result
 
-# The role of a whole script whose regions decide.
+# The role of a whole script whose verdict is about one of its regions.
 WHOLE = "script"
-_SHARED = {"baseline", "candidate", "step", "metric", "margin", "ranks", "threads", "device", "method", "why_apart"}
-_SHARED |= {"environments", "imported", "horizon", "extensions", "amendment"}
+_SHARED = {"baseline", "candidate", "step", "margin", "ranks", "threads", "device", "method", "why_apart", "load"}
+_SHARED |= {"environments", "imported", "horizon", "extensions", "amendment", "alerts", "doubts"}
 
 
-def figures(series: Series) -> list[RegionFigures]:
-    parts = series.parts if isinstance(series, ScriptSeries) else []
-    return [RegionFigures(region=part.region, time=part.deciding) for part in parts if part.region]
-
-
-def comparisons(whole: Comparison, series: Series, role: str) -> list[tuple[Comparison, Series]]:
-    """Return a new comparison for each region, if the regions decide."""
-    if not (isinstance(series, ScriptSeries) and series.regions_decide):
+def comparisons(whole: Comparison, series: Series, role: str) -> list[Comparison]:
+    """Return a new comparison for each region, if one of them leads. That one also has the script's other figures."""
+    judgement = series.judgement
+    if judgement.lead.region is None or whole.failure:
         return []
-    shared = {name: getattr(whole, name) for name in _SHARED}
     found = []
-    for number, part in enumerate(series.parts):
-        own: Any = {"case": part.case, "region": part.region, "alpha": part.alpha, "key": f"{whole.key}/{number}"}
-        judged: Any = {"pairs": part.pairs, "metrics": {"time": part.deciding}, "verdict": part.verdict}
-        found.append((Comparison(role=role, **shared, **own, **judged), part))
+    for number, figures in enumerate(judgement.regions):
+        region = figures.region
+        part = Comparison(role=role, **{name: getattr(whole, name) for name in _SHARED})
+        part.case, part.region, part.key = region.case, region, f"{whole.key}/{number}"
+        part.alpha = series.alpha / len(judgement.regions)
+        part.pairs, part.loops = (
+            [narrowed(pair, region) for pair in samples if region.key in pair.regions]
+            for samples in (series.pairs, series.loops)
+        )
+        part.metrics, part.verdict = {"time": figures.time}, figures.time.verdict
+        if region == judgement.lead.region:
+            part.metrics = whole.metrics | part.metrics
+            part.leads, part.judged, part.withheld = True, whole.judged, judgement.withheld
+        found.append(part)
     return found
 
 
@@ -44,11 +47,5 @@ def of(result: Result, whole: Comparison) -> list[Comparison]:
 
 
 def leader(result: Result, whole: Comparison) -> Comparison:
-    """Return the region that changed most, or the whole script if it has none that decide."""
-    order = ("unchanged", "inconclusive", "improved", "regressed")
-
-    def gravity(region: Comparison) -> tuple[int, float]:
-        ratio = region.ratio or 1
-        return order.index(region.verdict), 1 / ratio if region.verdict == "improved" else ratio
-
-    return max(of(result, whole), key=gravity, default=whole)
+    """Return the region that the judge has put first, or else the whole script."""
+    return next((each for each in of(result, whole) if each.leads), whole)

@@ -18,8 +18,7 @@ from kit.model.findings import Bisection
 from kit.model.front import spell
 from kit.model.plan import Case, Plan, Step
 from kit.model.result import Result
-from kit.model.workload import Region
-from kit.runs import completing, fixes, following, history, narrowing, oversubscription, regions, store, trial
+from kit.runs import completing, fixes, following, history, narrowing, oversubscription, placing, regions, store, trial
 from kit.runs.amending import Amender
 from kit.runs.experiments import Experiments
 from kit.runs.search import Search
@@ -101,7 +100,7 @@ class Runner:
             if comparison.verdict == "failed":
                 # Samples from before an install failed are sound.
                 if not (comparison.failure and comparison.failure.kind == "install"):
-                    comparison.pairs = []
+                    comparison.pairs, comparison.loops = [], []
                 comparison.failure, comparison.metrics = None, {}
                 comparison.verdict, comparison.done = "inconclusive", False
             elif more_time or (now.explain and not was.explain) or (now.proof and not was.proof):
@@ -129,18 +128,17 @@ class Runner:
                     if self._placement(step).problem:
                         self._auto = self._placement(step)
                 self._comparisons(step, index, "")
-        slow: Region | None = None
+        slow: Comparison | None = None
         for index, step in enumerate(self.plan.steps):
             if step.bisect:
                 self._search(index, step, histories.get(index))
             else:
-                # A fix is judged on the region that was slow.
-                step = step.model_copy(update={"region": slow}) if step.fixes else step
+                step = fixes.verifying(step, slow) if step.fixes and slow else step
                 comparison = self.compare(index, step)
-                slow = slow if step.fixes else comparison.region
+                slow = slow if step.fixes else comparison
                 if step.fixes and (bad := fixes.may_be_partly_fixed(self.result, comparison)):
                     direct = {"baseline": self.plan.steps[bad.step].candidate, "role": "probe", "depth": "verdict"}
-                    self.compare(index, step.model_copy(update=direct))
+                    self.compare(index, placing.following(step, bad).model_copy(update=direct))
         self.result.complete = True
 
     def _search(self, index: int, step: Step, between: history.History | None) -> None:
@@ -210,7 +208,7 @@ class Runner:
         step = self._amender.measure(step, comparisons, lambda whole: self._measure(whole, comparisons, settled))
         leading = regions.leader(self.result, comparisons[0])
         if pending and len(comparisons) == 1 and step.depth == "cause" and step.settings.explain:
-            self._follow_up(index, step.model_copy(update={"region": leading.region}), leading)
+            self._follow_up(index, placing.following(step, leading), leading)
         self._diagnoses.clear()
         for comparison in (*pending, *regions.of(self.result, comparisons[0])):
             comparison.done = True
@@ -267,7 +265,9 @@ class Runner:
         return self._known[key]
 
     def _new_comparison(self, step: Step, key: str, index: int = 0) -> Comparison:
-        options = step.settings.model_dump(include={"metric", "margin", "ranks", "threads"})
+        options = step.settings.model_dump(include={"margin", "ranks", "threads"}) | {
+            "metric": step.deciding_figures[0]
+        }
         options |= {"baseline": step.baseline.label, "candidate": step.candidate.label}
         return Comparison(key=key, step=index, role=step.role, **options)
 

@@ -10,7 +10,7 @@ from kit.model.findings import Bisection, Point
 from kit.model.plan import Depth, Step
 from kit.report.answers import short_version
 from kit.runs.history import History, Stop, inside_merge
-from kit.runs.placing import Compare, Placed, Yardstick, following, is_bad, why_no_search
+from kit.runs.placing import Compare, Placed, Yardstick, following, is_bad, is_faster, why_no_search
 
 
 class Search:
@@ -37,7 +37,7 @@ class Search:
         if not is_bad(self.ends):
             self.found.note = why_no_search(self.ends)
             return
-        yardstick = Yardstick(self.ends, self.step.settings.judges_memory, self.compare)
+        yardstick = Yardstick(self.ends, self.compare)
         good, bad = 0, len(self.stops) - 1
         self.found.points = [Point(version=self.stops[0].version, position=0, status="good", ratio=1)]
         self._record(bad, Placed("bad", self.ends, reason=self.ends.failure.cause if self.ends.failure else ""))
@@ -75,7 +75,7 @@ class Search:
         role = "probe" if self.found.narrowing else "main"
         ends = self.compare(self._step(self.stops[0], self.stops[-1], role, "outputs"))
         self.step = following(self.step, ends)
-        if ends.verdict != "improved":
+        if not is_faster(ends):
             return ends
         # The end that was called bad is the faster one, so the two have changed places.
         self.stops = self.stops[::-1]

@@ -5,18 +5,17 @@ from collections.abc import Callable
 
 from kit.base import progress
 from kit.base.errors import InputError
-from kit.base.figures import count, span, times
-from kit.bench import alerts, doubts
+from kit.base.figures import METRIC_NAMES, count, span, times
+from kit.bench import doubts, machine
 from kit.bench.advice import advise
 from kit.bench.bench import Bench
 from kit.bench.pairing import Pairing
-from kit.bench.regions import ScriptSeries
 from kit.bench.sampling import Sampler, Settled
 from kit.bench.series import Series
-from kit.diagnose.agreement import Agreement, check_outputs, differ, needs_witness
+from kit.diagnose.agreement import Agreement, check_outputs, differ, lapsing_side, needs_witness
 from kit.diagnose.explaining import Diagnosis, explain
 from kit.envs.preparing import Prepared, SideError
-from kit.model.comparison import Comparison, Failure, Which
+from kit.model.comparison import CURED_BY_TIME, SIDES, Comparison, Failure, Which
 from kit.model.front import spell
 from kit.model.plan import Step
 from kit.model.result import Result
@@ -41,7 +40,7 @@ def measure(
     generation = max((pair.generation for each in comparisons for pair in each.pairs), default=0)
     bench = Bench(step, prepared, device, generation)
     with contextlib.closing(bench):
-        cases = {Pairing(bench, _series(comparison, step)): comparison for comparison in comparisons}
+        cases = {Pairing(bench, _series(each, step), lapsing_side): each for each in comparisons}
 
         def take(pairing: Pairing, measure_pair: Callable[[], None]) -> None:
             try:
@@ -53,8 +52,7 @@ def measure(
                 _record(cases[pairing], pairing)
                 if pairing.outputs_differ is None and step.depth in ("cause", "outputs"):
                     pairing.outputs_differ = differ(pairing)
-            _judged(step, pairing, cases[pairing], result)
-            leading = regions.leader(result, cases[pairing]) if result else cases[pairing]
+            leading = _published(step, pairing, cases[pairing], result)[0]
             progress.observer().measured(cases[pairing].key, _progress_line(leading), leading.deciding)
             if save:
                 save()
@@ -64,28 +62,33 @@ def measure(
         if save:
             progress.status(_announcement(step))
         bench.compile_imports()
-        Sampler(list(cases), step.settings.budget, take, settled).run()
+        sampler = Sampler(list(cases), step.settings.budget, take, settled)
+        sampler.run()
         pending = {pairing: comparison for pairing, comparison in cases.items() if not comparison.done}
         for pairing, comparison in pending.items():
             if not comparison.failure:
                 _record(comparison, pairing)
-        judged = {pairing: _judged(step, pairing, each, result) for pairing, each in pending.items()}
-        diagnoses = _explain(step, {pairing: each for group in judged.values() for pairing, each in group.items()})
-        for whole, group in judged.items():
-            agreement = _agreement(whole, pending[whole])
-            for pairing, comparison in group.items():
-                _conclude(comparison, pairing, agreement)
+        published = {pairing: _published(step, pairing, each, result) for pairing, each in pending.items()}
+        diagnoses = _explain(step, {pairing.about_leading_region(): group[0] for pairing, group in published.items()})
+        for pairing, group in published.items():
+            agreement = _agreement(pairing, pending[pairing])
+            for comparison in group:
+                if agreement:
+                    comparison.outputs, comparison.outputs_detail, comparison.notes, _ = agreement
+                needs_only_time = comparison.verdict == "inconclusive" and set(comparison.doubts) <= CURED_BY_TIME
+                is_open = needs_only_time and comparison.pairs and comparison is group[0]
+                comparison.budget_to_settle = sampler.budget_to_settle(pairing.series) if is_open else None
                 comparison.warnings = list(doubts.about(comparison, pairing, conditions))
     return diagnoses
 
 
-def _judged(step: Step, pairing: Pairing, comparison: Comparison, result: Result | None) -> dict[Pairing, Comparison]:
-    """Return what gets a verdict: the comparison itself or, where they decide, its script's regions."""
-    if result is None or not isinstance(pairing.series, ScriptSeries):
-        return {pairing: comparison}
-    parts = [] if comparison.failure else regions.comparisons(comparison, pairing.series, step.role)
-    regions.put(result, comparison, [each for each, _ in parts], step.role)
-    return {pairing.about(series): each for each, series in parts} or {pairing: comparison}
+def _published(step: Step, pairing: Pairing, comparison: Comparison, result: Result | None) -> list[Comparison]:
+    """Return what shows the verdict: the comparison itself, or its script's regions with the leading one first."""
+    if result is None or not pairing.series.regions_decide:
+        return [comparison]
+    parts = regions.comparisons(comparison, pairing.series, step.role)
+    regions.put(result, comparison, parts, step.role)
+    return sorted(parts, key=lambda part: not part.leads) or [comparison]
 
 
 def _has_pair(series: Series) -> bool:
@@ -99,17 +102,29 @@ def refutes_claims(comparison: Comparison, step: Step) -> bool:
 
 
 def _series(comparison: Comparison, step: Step) -> Series:
-    kept = {
-        field: getattr(comparison, field)
-        for field in ("case", "metric", "margin", "alpha", "horizon", "extensions", "method")
-    }
-    kept |= {"pairs": list(comparison.pairs), "closed": comparison.done, "region": step.region}
-    if step.claimed:
-        kept["claimed"] = step.claimed[step.cases.index(comparison.case)]
-    if step.region or not step.workload.runs_whole or step.settings.metric != "time":
-        return Series(**kept)
-    known = [each.region for each in comparison.regions]
-    return ScriptSeries(**kept, regions=known, regions_decide=step.workload.form == "regions")
+    figures = step.deciding_figures
+    audit = step.audit
+    if step.depth == "profile" or step.settings.metric in ("first_call", "cmem", "gmem"):
+        # These are read in a new process already, and no later call changes them.
+        audit = "none"
+    elif figures[0] == "growth":
+        audit = "loops"
+    return Series(
+        **{name: getattr(comparison, name) for name in ("case", "margin", "alpha", "horizon", "extensions", "method")},
+        figures=figures,
+        pairs=list(comparison.pairs),
+        loops=list(comparison.loops),
+        audit=audit,
+        loop_calls=step.loop_calls,
+        counts_imports=step.settings.judges_memory,
+        regions=[each.region for each in comparison.regions],
+        regions_decide=step.workload.form == "regions" and figures[0] == "time" and not step.region,
+        cores=len(machine.cores()),
+        labels={which: comparison.label(which) for which in SIDES},
+        closed=comparison.done,
+        region=step.region,
+        claimed=step.claimed[step.cases.index(comparison.case)] if step.claimed else (),
+    )
 
 
 def _record(comparison: Comparison, pairing: Pairing) -> None:
@@ -119,11 +134,10 @@ def _record(comparison: Comparison, pairing: Pairing) -> None:
             f"The earlier pairs of {comparison.candidate} ran on {comparison.device} and this one on {device}, "
             f"and the two cannot be mixed. Change {spell('out')}."
         )
-    comparison.pairs, comparison.method, comparison.alpha = list(series.pairs), series.method, series.alpha
-    comparison.metrics, comparison.verdict = series.metrics, series.verdict
-    if isinstance(series, ScriptSeries):
-        comparison.verdict, comparison.regions = comparison.deciding.verdict, regions.figures(series)
-    comparison.horizon = series.horizon
+    comparison.pairs, comparison.loops = list(series.pairs), list(series.loops)
+    comparison.method, comparison.alpha, comparison.horizon = series.method, series.alpha, series.horizon
+    for field, value in series.as_stored().items():
+        setattr(comparison, field, value)
     comparison.why_apart = pairing.why_apart or pairing.bench.why_apart or comparison.why_apart
     comparison.imported |= pairing.imported
     comparison.device = device
@@ -145,10 +159,9 @@ def _explain(step: Step, cases: dict[Pairing, Comparison]) -> dict[str, Diagnosi
     measured = {pairing: each for pairing, each in cases.items() if each.pairs and not each.failure}
     to_explain = list(measured) if step.depth == "profile" else []
     if step.depth == "cause" and step.settings.explain:
-        regressed = [pairing for pairing in measured if pairing.series.verdict == "regressed"]
+        regressed = [pairing for pairing, each in measured.items() if each.verdict == "regressed"]
         to_explain = sorted(regressed, key=lambda pairing: -(pairing.series.ratio or 0))
-    # Of a script's regions, only the one that changed most.
-    for pairing in to_explain[: 1 if is_alone else EXPLAINED_PER_SWEEP]:
+    for pairing in to_explain[:EXPLAINED_PER_SWEEP]:
         if is_alone and needs_witness(pairing):
             # The profile's warm-up call then doubles as the check in a new interpreter.
             pairing.bench.retire_parents()
@@ -164,29 +177,6 @@ def _agreement(pairing: Pairing, comparison: Comparison) -> Agreement | None:
     return check_outputs(pairing, len(step.cases) == 1) if is_due else None
 
 
-def _conclude(comparison: Comparison, pairing: Pairing, agreement: Agreement | None) -> None:
-    """Let the verdict stand, unless an alert voids it."""
-    if comparison.failure or not comparison.pairs:
-        return
-    bench = pairing.bench
-    is_new = any(side.is_new for side in bench.prepared.values())
-    found = list(alerts.about(comparison, is_new, pairing.turns.has_helpers))
-    if comparison.region and pairing.unseen:
-        found.append(alerts.Alert(pairing.unseen, ("unchanged", "improved")))
-    if agreement:
-        comparison.outputs, comparison.outputs_detail, comparison.notes, lapses = agreement
-        if lapses:
-            text = f"Later calls on {comparison.label(lapses)} do not return what its first call did."
-            found.append(alerts.skipping_work(lapses, text))
-    comparison.alerts = [alert.text for alert in found]
-    comparison.withheld = comparison.budget_to_settle = None
-    if any(comparison.verdict in alert.voids for alert in found):
-        comparison.withheld, comparison.verdict = comparison.verdict, "inconclusive"
-        comparison.deciding.verdict = "inconclusive"
-    elif comparison.verdict == "inconclusive":
-        comparison.budget_to_settle = pairing.series.budget_to_settle()
-
-
 def _announcement(step: Step) -> str:
     what = f"{len(step.cases)} cases of " if len(step.cases) > 1 else ""
     ranks = f" at {step.settings.ranks} ranks" if step.settings.ranks > 1 else ""
@@ -197,5 +187,7 @@ def _progress_line(comparison: Comparison) -> str:
     metric = comparison.deciding
     case = ", ".join(value[-40:] for value in comparison.case.values() if value and isinstance(value, str))
     case = name(comparison.region) if comparison.region else case
-    state = f"{count(metric.pairs, 'pair')}, {times(metric.ratio)} ({span(metric)})"
+    what = "" if comparison.metric == "time" else f"{METRIC_NAMES[comparison.metric]} "
+    state = f"{count(metric.pairs, 'pair')}, {what}{times(metric.ratio)} ({span(metric)})"
+    state += f", {count(len(comparison.loops), 'plain loop')}" if comparison.loops and not metric.plain else ""
     return f"{comparison.candidate}{f' [{case}]' if case else ''}: {'failed' if comparison.failure else state}"

@@ -58,7 +58,7 @@ def _label(entry: TriagedClaim, comparison: Comparison | None) -> None:
     if comparison is not None and comparison.failure:
         entry.reason = comparison.failure.cause
         return
-    if comparison is not None and comparison.withheld:
+    if comparison is not None and comparison.withheld and set(comparison.doubts) - {"unaudited", "few calls"}:
         entry.label, entry.reason = "inconclusive", comparison.alerts[0]
         return
     metric = comparison.metrics.get(measured_as(entry.metric)) if comparison else None

@@ -8,11 +8,34 @@ free lists, so every pair would draw the same lot, and the interval would take i
 from __future__ import annotations
 
 import ctypes
+import functools
 import random
+from typing import Any
 
 BLOCKS = 1000
 # Larger blocks are mapped one by one, and freeing one would move malloc's thresholds.
 LARGEST_BITS = 16
+
+
+class _Totals(ctypes.Structure):
+    """glibc's `struct mallinfo2`."""
+
+    _names = ("arena", "ordblks", "smblks", "hblks", "hblkhd", "usmblks", "fsmblks", "uordblks", "fordblks", "keepcost")
+    _fields_ = [(name, ctypes.c_size_t) for name in _names]
+
+
+@functools.cache
+def _mallinfo() -> Any:
+    function = getattr(ctypes.CDLL(None), "mallinfo2", None)
+    if function:
+        function.restype = _Totals
+    return function
+
+
+def allocated() -> int:
+    """Return the bytes that malloc has handed out and not got back, or 0 where it does not tell."""
+    totals = _mallinfo()() if _mallinfo() else _Totals()
+    return int(totals.uordblks + totals.hblkhd)
 
 
 def shuffle(seed: int) -> None:

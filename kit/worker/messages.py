@@ -63,11 +63,13 @@ class Program(NamedTuple):
     will_fork: bool = False
     # Those of a suite that its forks will run.
     benchmarks: Sequence[str] = ()
+    # The process fills these in once it has run the imports.
+    import_seconds: float = 0
+    import_size: int | None = None
 
 
 class Ready(NamedTuple):
     can_fork: bool = False
-    import_seconds: float = 0
 
 
 class Fork(NamedTuple):
@@ -147,6 +149,10 @@ class State(NamedTuple):
     # The fields of each `Span` of a script.
     spans: list[Any]
     spans_cut_short: bool
+    # The calls that a script has timed, and the time and the resident size of the leading imports.
+    timed_calls: int
+    import_seconds: float
+    import_size: int | None
 
 
 class Turn(NamedTuple):
@@ -196,6 +202,23 @@ class Loop(NamedTuple):
 class Looped(NamedTuple):
     # The fields of each turn's `Timings`.
     turns: list[Any]
+
+
+class Repeat(NamedTuple):
+    """Make a plain loop of `blocks` times `calls` calls, or as many as fit in `limit`. The reply is `Repeated`."""
+
+    blocks: int
+    calls: int
+    limit: float | None
+
+
+class Repeated(NamedTuple):
+    # The time per call in each block.
+    seconds: list[float]
+    calls: int
+    # Each gauge of memory, read after every `calls_per_reading`.
+    sizes: dict[str, list[int]]
+    calls_per_reading: int
 
 
 class WatchClock(NamedTuple):

@@ -38,8 +38,8 @@ def main(fd: int) -> NoReturn:
             loading.prepare(program)
     except BaseException as error:
         serving.fail(channel, error)
-    seconds = time.monotonic() - began
-    channel.send(Ready(program.will_fork and _fork_is_safe(program.device), seconds))
+    program = program._replace(import_seconds=time.monotonic() - began, import_size=memory.resident())
+    channel.send(Ready(program.will_fork and _fork_is_safe(program.device)))
     while (order := channel.receive()) is not None:
         if isinstance(order, SetUp):
             serving.serve(channel, program, order, memory.Inherited())

@@ -12,7 +12,7 @@ import traceback
 import types
 from typing import Any, NoReturn
 
-from . import activity, devices, heap, loading, memory, outputs, profiling, seeding, suites, timing, tracing
+from . import activity, devices, heap, loading, memory, outputs, plain_loop, profiling, seeding, suites, timing, tracing
 from .channel import Channel
 from .messages import (
     Call,
@@ -26,6 +26,7 @@ from .messages import (
     Program,
     Raised,
     Ready,
+    Repeat,
     SetUp,
     Span,
     State,
@@ -131,6 +132,7 @@ class _Server:
             Call: self.call,
             Turn: self.turn,
             Loop: self.loop,
+            Repeat: lambda order: plain_loop.repeat(self.work, order),
             Describe: lambda _: self.state(),
             WatchClock: lambda _: ClockUse(activity.watches_clock(self.work)),
             Profile: self.profile,
@@ -212,12 +214,15 @@ class _Server:
             imported={name: _origin(sys.modules[name]) for name in self.program.watch if sys.modules.get(name)},
             spans=self.spans,
             spans_cut_short=isinstance(self.work, Script) and self.work.keeper.is_cut_short,
+            timed_calls=self.work.keeper.calls if isinstance(self.work, Script) else 0,
+            import_seconds=self.program.import_seconds,
+            import_size=self.program.import_size,
         )
 
     def profile(self, order: Profile) -> Costs:
         seeding.seed()
         if self.allocations is not None:
-            timing.time_once(self.work)
+            timing.time_block(self.work, order.calls, order.limit)
             costs = self.allocations.finish(Costs())
         else:
             costs = profiling.profile(self.work, order)

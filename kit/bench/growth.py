@@ -1,0 +1,33 @@
+"""Tell memory that keeps growing from a cache that fills, or from a heap that swells and shrinks."""
+
+import itertools
+from collections.abc import Sequence
+
+from kit.base.figures import MIB
+from kit.worker.messages import Repeated
+
+# The readings are cut into this many stretches, and each must add at least this share of the whole rise.
+MIN_READINGS, MIN_RISE_SHARE = 5, 0.1
+
+
+def per_call(sizes: Sequence[float], calls_per_reading: float, min_bytes: float = 1) -> float | None:
+    """Return the MiB that a call keeps, if the lowest size kept rising to the end."""
+    if len(sizes) < MIN_READINGS:
+        return None
+    starts = [len(sizes) * stretch // MIN_READINGS for stretch in range(MIN_READINGS + 1)]
+    lows = [min(sizes[start:end]) for start, end in itertools.pairwise(starts)]
+    rise = lows[-1] - lows[0]
+    if rise < min_bytes or min(after - before for before, after in itertools.pairwise(lows)) < MIN_RISE_SHARE * rise:
+        return None
+    return rise / MIB / (starts[-2] * calls_per_reading)
+
+
+def of_loop(ranks: Sequence[Repeated]) -> tuple[float | None, float | None]:
+    """Return the growth of host and of GPU memory in a plain loop. Either of the host's gauges can miss a leak."""
+    rates = {
+        gauge: per_call(
+            list(map(sum, zip(*(rank.sizes[gauge] for rank in ranks), strict=True))), ranks[0].calls_per_reading
+        )
+        for gauge in ranks[0].sizes
+    }
+    return max(rates["resident"] or 0, rates["allocated"] or 0) or None, rates["gpu"]
