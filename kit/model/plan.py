@@ -65,6 +65,8 @@ class Plan(BaseModel):
     title: str = ""
     notes: list[str] = []
     reported: list[Reported] = []
+    # Whether the baseline and the candidate are a ticket's good and bad side.
+    from_ticket: bool = Field(default=False, exclude_if=lambda from_ticket: not from_ticket)
     command: str = ""
     front: Front = Front()
 
@@ -74,6 +76,7 @@ class Plan(BaseModel):
             title=self.title or other.title,
             notes=list(dict.fromkeys(self.notes + other.notes)),
             reported=self.reported + [figure for figure in other.reported if figure not in self.reported],
+            from_ticket=self.from_ticket or other.from_ticket,
             command=self.command or other.command,
             front=other.front,
         )

@@ -10,6 +10,7 @@ def merge(whole: Result, part: Result, cell: str | None) -> None:
     whole.plan.notes += [note for note in part.plan.notes if note not in whole.plan.notes[:100]]
     whole.plan.front = part.plan.front
     whole.plan.reported = whole.plan.reported or part.plan.reported
+    whole.plan.from_ticket |= part.plan.from_ticket
     for comparison in part.comparisons:
         step = comparison.step + offset if comparison.step >= 0 else -1
         whole.comparisons.append(comparison.model_copy(update={"step": step, "cell": cell or comparison.cell}))
