@@ -19,7 +19,6 @@ from kit.base.privacy import Scrubber
 from kit.model.front import spell
 from kit.model.options import OPTIONS
 from kit.model.result import Result
-from kit.model.settings import Settings
 from kit.report.pages import REPORT, page, write_report
 from kit.report.view import View
 from kit.report.watchers import watched
@@ -62,8 +61,8 @@ def repro(ticket: str, sides: list[str], dry_run: bool, as_json: bool, fail_on: 
         status = _finish(result, fail_on)
         print(f"To run it again, here or elsewhere: kit run {Path(result.folder or '', handover.PARAMS)}")
         return status
-    settings = Settings.of({name: options.get(name) for name in OPTIONS})
-    reading = reproducing.read(ticket, sides, options["package"], options["script"], settings)
+    given = {name: options.get(name) for name in OPTIONS}
+    reading = reproducing.read(ticket, sides, options["package"], options["script"], given)
     print(json.dumps(reading.data(), indent=1) if as_json else reading)
     if reading.problems:
         raise InputError("\n".join(reading.problems))

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -32,8 +33,11 @@ from kit.ticket.pinning import pins_that_fit
 from kit.ticket.reading import Reading, about_python, reading_of
 
 
-def read(source: str, given: list[str], package: str | None, script: str | int | None, settings: Settings) -> Reading:
+def read(
+    source: str, given: list[str], package: str | None, script: str | int | None, options: Mapping[str, Any]
+) -> Reading:
     """This installs nothing, and runs nothing."""
+    settings = Settings.of(options)
     if len(given) not in (0, 2):
         raise InputError("Give both a good and a bad side after the ticket, or neither.")
     number = int(script) if str(script).isdecimal() else None  # type: ignore[arg-type]
@@ -64,7 +68,7 @@ def repro(
     outcomes = gate.outcomes(check, fail_on)
     options["lines"] = options.get("lines") or scripts.AUTO
     given = [side for side in (good, bad) if side]
-    reading = read(os.fspath(ticket), given, package, script, Settings.of(options))
+    reading = read(os.fspath(ticket), given, package, script, options)
     print(reading, end="\n\n", file=sys.stdout if _can_ask() else sys.stderr, flush=True)
     if reading.problems:
         raise InputError("\n".join(reading.problems))
