@@ -46,6 +46,7 @@ def values(*found):
         ("v1.3.0 is slower than v1.2.0.", "==1.2.0", "==1.3.0"),
         ("Works on 1.2.0, but 1.3.0 is slow. Fixed in 1.4.1.", "==1.2.0", "==1.3.0"),
         ("This happens only with toy v1.3.2 (not v1.1.0).", "==1.1.0", "==1.3.2"),
+        ("It stopped being fast between 1.2.0 and 1.3.0.\n\n- toy version: 1.3.2", "==1.2.0", "==1.3.0"),
         ("Slow since 1.3.0.", "<1.3.0", "==1.3.0"),
         ("Pinning toy<1.3 helps.", "<1.3", "==1.3.*"),
         ("Pinning toy<1.3 helps.\n\n- toy version: 1.3.2", "<1.3", "==1.3.2"),
@@ -60,14 +61,100 @@ def test_good_and_bad(prose, good, bad):
     assert (values(ticket.package, ticket.good, ticket.bad), ticket.problems) == (("toy", good, bad), [])
 
 
+def sides(prose):
+    ticket = read(f"A title\n{URL}\n{prose}{fenced()}")
+    return values(ticket.good, ticket.bad)
+
+
+@pytest.mark.parametrize(
+    "prose",
+    [
+        "Since downgrading toy from 1.3.0 to 1.2.0, a run takes far longer.",
+        "Slower after 1.3.0 -> 1.2.0",
+        "We had to go from toy 1.3.0 back to toy 1.2.0 because of a crash, and now it is 3x slower.",
+        "Rolling back to 1.2.0 from 1.3.0 made it slow, whereas it was fast before.",
+        "I downgraded from 1.3.0 to 1.2.0. Now it takes twice as long.",
+        "Slow on 1.2.0 and fast on 1.3.0.",
+        "After reverting to 1.2.0 it is slow. On 1.3.0 it was fine.",
+        "Going from 1.3.0 to 1.2.0 needs more memory. I never tried 1.1.0.",
+        "I downgraded from 1.3.0 to 1.2.0. It needs more memory for the same job.",
+        "toy 1.2.0 is much slower than 1.3.0.",
+        "1.2.0 is slower compared to 1.3.0.",
+        "It is slower on 1.2.0 than on 1.3.0.",
+        "1.3.0 is faster than 1.2.0, which we are stuck with.",
+        "Slow on 1.2.0. Fast on 1.3.0.",
+        "Upgrading from 1.2.0 to 1.3.0 fixes it.",
+        "1.2.0: 5 s\n1.3.0: 1 s",
+    ],
+)
+def test_the_older_version_can_be_the_bad_one(prose):
+    assert sides(prose) == ("==1.3.0", "==1.2.0")
+
+
+@pytest.mark.parametrize(
+    "prose",
+    [
+        "Downgrading from 1.3.0 to 1.2.0 fixes the slowdown.",
+        "The slowdown goes away after downgrading from 1.3.0 to 1.2.0.",
+        "It is slow, so I went from 1.3.0 to 1.2.0.",
+        "I downgraded from 1.3.0 to 1.2.0 because it is so slow.",
+        "I downgraded to 1.2.0 as 1.3.0 is slow.",
+        "I downgraded to 1.2.0 since 1.3.0 is slow.",
+        "After downgrading from 1.3.0 to 1.2.0 it is no longer slow.",
+        "Slow after 1.2.0 -> 1.3.0. It is still slow after downgrading helper.",
+        "Slow after 1.2.0 -> 1.3.0. Downgrading Python makes it slower yet.",
+        "Slow on 1.3.0. Reverting to 1.2.0 takes the slow step from a minute to a blink.",
+        "Slow after 1.2.0 -> 1.3.0. Please revert the commit that made it slow.",
+        "I have 1.1.0, 1.2.0 and 1.3.0 at hand. Going from 1.3.0 to 1.2.0 helps.",
+        "1.2.0 is faster than 1.3.0.",
+    ],
+)
+def test_a_downgrade_can_be_the_cure(prose):
+    assert sides(prose) == ("==1.2.0", "==1.3.0")
+
+
+@pytest.mark.parametrize(
+    ("prose", "good", "bad"),
+    [
+        ("toy version: 1.3.2\n\nI see a gap between `1.3.0<=toy<=1.3.1` and `1.1.0<=toy<=1.2.6`.", "1.2.6", "1.3.0"),
+        ("1.3.0 <= toy <= 1.3.1 is slower than 1.1.0 <= toy <= 1.2.6.", "1.2.6", "1.3.0"),
+        ("Slow with toy>=1.3.0,<=1.3.1, but fine with toy>=1.1.0,<=1.2.6.", "1.2.6", "1.3.0"),
+        ("Slow with toy>=1.3.0,<1.4. 1.2.6 is fine.", "1.2.6", "1.3.0"),
+        ("toy>=1.1.0,<1.3.0 is fine.\n\ntoy version: 1.3.0", "1.1.0", "1.3.0"),
+        ("It crawls with 1.3.0≤toy≤1.3.1. 1.2.6 is fine.\n\ntoy version: 1.3.2", "1.2.6", "1.3.0"),
+        ("I see it on toy>=1.3.0, <=1.3.1 but not on toy>=1.1.0, <=1.2.6.", "1.2.6", "1.3.0"),
+        ("Slow for 1.2.6<toy<=1.3.1.", "1.2.6", "1.3.1"),
+        ("Fast: 1.1.0-1.2.6\nSlow: 1.3.0-1.3.2", "1.2.6", "1.3.0"),
+        ("Fast on 1.1.0-1.2.6 and slow on 1.3.0-1.3.2.", "1.2.6", "1.3.0"),
+        ("1.3.0 through 1.3.2 are slow, while 1.2.6 is OK.", "1.2.6", "1.3.0"),
+        ("Fine from 1.1.0 to 1.2.6, slow from 1.3.0 to 1.3.2.", "1.2.6", "1.3.2"),
+        ("All releases between 1.3.0 and 1.3.2 are slow. 1.2.6 is fine.", "1.2.6", "1.3.2"),
+        ("It grows (from toy 1.3 on). With 1.2.1 it is flat.\n\ntoy version: 1.4.0", "1.2.1", "1.4.0"),
+    ],
+)
+def test_ranges(prose, good, bad):
+    assert sides(prose) == (f"=={good}", f"=={bad}")
+
+
+@pytest.mark.parametrize("prose", ["toy 1.3.0 -> 1.2.0", "I had toy 1.3.0.\n\n- toy version: 1.2.0"])
+def test_the_title_alone_can_blame_a_downgrade(prose):
+    ticket = read(f"Regression after a downgrade\n{URL}\n{prose}{fenced()}")
+    assert values(ticket.good, ticket.bad) == ("==1.3.0", "==1.2.0")
+
+
+def test_a_slow_range_alone_is_set_against_the_release_before_it():
+    assert sides("Slow with 1.3.0<=toy<=1.3.1.\n\ntoy version: 1.3.2") == ("<1.3.0", "==1.3.0")
+
+
 @pytest.mark.parametrize(
     "prose",
     [
         "It is slow.",
         "It is slow on 1.2.0 and 1.3.0.",
         "I have 1.1.0, 1.2.0, 1.3.0 here.",
-        "Slow on 1.2.0. Fast on 1.3.0.",
-        "1.2.0: 5 s\n1.3.0: 1 s",
+        "A regression in 1.2.0 - 1.3.0.",
+        "It got slow after a downgrade to 1.1.0. I have had 1.2.0 and 1.3.0.",
+        "It is slow with 1.2.0<=toy<=1.3.0. Perhaps 1.2.5 is faster than 1.3.0.",
         "Slow since 1.2.0. It is fast on 1.2.0. I have 1.3.0 and 1.4.0.",
         "Slower from Python 3.11 to 3.12, with toy 1.3.0.",
     ],

@@ -26,13 +26,15 @@ _BEFORE = re.compile(
     r"(?:(?<![\w.-])(?P<word>[A-Za-z][\w.-]*?)(?:\[[\w,-]*+\])?(?:'s)?(?P<said>[ :]++(?i:versions?|releases?))?"
     r"(?P<link> (?:from|to|between|since))?[ :(]*+)?(?P<operator>[<>=~]=|(?<![-=>])[<>]|[=@≥≤-])? *+$"
 )
-_AFTER = re.compile(r" (?:version |release )?of ([A-Za-z][\w.-]*\w)")
+_AFTER = re.compile(r"(?: (?:version |release )?of | ?[<≤]=? ?)([A-Za-z][\w.-]*\w)")
 _LEADS = re.compile(
     r"(?:\b(?:in|on|with|since|from|to|between|than|vs\.?|versus|versions?|releases?|using|under|before|after|and|not)"
     r"|->|→|=>|[<>=]=?) *+$",
     re.IGNORECASE,
 )
-_CHAIN = re.compile(r"(?:[ ,&/()→=>-]|\b(?:and|or|to|vs\.?|versus|not|from|than|in|on|with|compared|version)\b)*+")
+_CHAIN = re.compile(
+    r"(?:[ ,&/()→=<≤>–-]|\b(?:and|or|to|through|vs\.?|versus|not|from|than|in|on|with|compared|version)\b)*+"
+)
 _NOT_PROSE = re.compile(
     r"https?://\S++|(?<!\S)\S{0,200}[/\\]\S{0,200}[/\\]\S*+|<!--.{0,500}?-->|[`\"]|\*\*(?![ ,])|(?<!\.)\*\*"
 )
@@ -52,10 +54,23 @@ class Mention:
     end: int = 0
     # Whether the owner's name stands beside it, and not only beside an earlier one in a list.
     is_named: bool = False
+    # For a range of versions, its upper end.
+    upper: "Mention | None" = None
 
     def covers(self, other: Version) -> bool:
         release = self.version.release
         return other.release[: len(release)] == release if self.is_series else other == self.version
+
+    def precedes(self, other: "Mention") -> bool:
+        return self.version < other.version and not self.covers(other.version)
+
+    def spans(self, other: "Mention") -> bool:
+        """Say whether this is a range that has the other version in it."""
+        if not self.upper:
+            return False
+        is_above = self.precedes(other) if self.operator == ">" else not other.precedes(self)
+        is_below = other.precedes(self.upper) if self.upper.operator == "<" else not self.upper.precedes(other)
+        return is_above and is_below
 
     def __str__(self) -> str:
         return f"{self.version}.*" if self.is_series else str(self.version)

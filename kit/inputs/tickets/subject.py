@@ -35,6 +35,7 @@ class Evidence:
         self.page = page
         self.entries = [entry for entry in entries if entry.name != "python" and page.by_reporter(entry.line)]
         self.timings = Timings(page, prose)
+        self.opening = [(line, text) for line, text in prose if page.in_opening(line) and line - 1 not in page.fenced]
         self._prior = prior_lines(page)
         words = {word: line for line, text in reversed(prose) for word in re.findall(r"[A-Za-z][\w-]{1,50}", text)}
         self._in_prose = {distribution(word): line for word, line in words.items()}
@@ -141,9 +142,9 @@ class Evidence:
         """What the opening post says wins over the comments. No index has a development build."""
         released = [mention for mention in mentions if not mention.version.is_devrelease]
         opening = [mention for mention in released if self.page.in_opening(mention.line)]
-        sides = read_sides(self.page, opening[:200], self.timings.of(opening), self._prior)
+        sides = read_sides(self.page, opening[:200], self.timings.of(opening), self._prior, self.opening)
         if not (sides.good and sides.bad):
-            later = read_sides(self.page, released[:200], self.timings.of(released), self._prior)
+            later = read_sides(self.page, released[:200], self.timings.of(released), self._prior, self.opening)
             if later.good and later.bad and later.is_stated:
                 return later
         return sides

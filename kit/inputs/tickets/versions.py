@@ -2,9 +2,10 @@
 
 import itertools
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from kit.inputs.tickets.direction import blames_a_downgrade
 from kit.inputs.tickets.mentions import Mention
 from kit.inputs.tickets.page import Found, Page
 
@@ -12,9 +13,12 @@ from kit.inputs.tickets.page import Found, Page
 JUMP = 1.15
 
 # `first bad` also says that what came before it was good.
-Role = Literal["good", "bad", "first bad", "fix"]
+# `start` is the X of a plain "X to Y", which is good if that is a change, and bad if it is a range.
+Role = Literal["good", "bad", "first bad", "fix", "start"]
 
 _CHANGE = re.compile(r"-+>|→|=>|\b(?:to|vs|versus|than|then|compared|instead|over)\b")
+_MOVED = re.compile(r"\b(?:upgrad|updat|mov|switch|bump|chang|went|going|after)")
+_RANGE = re.compile(r" ?[<≤]=? ?[\w.-]+ ?[<≤]=? ?|,? ?(?:and )?[<≤]=? ?| ?[-–] ?| (?:through|up to) ")
 _CLAUSE = re.compile(r"[,;()]|\b(?:but|whereas|while|although|however)\b")
 _FIX = re.compile(
     r"\b(?:fixed|resolved|solved|addressed|fix (?:is|will be|landed)) (?:in|by|with|since|as of) \S* ?\S* ?$"
@@ -24,7 +28,7 @@ _BEGINS = re.compile(
     r"|before|prior to|(?:older|earlier) than)"
     r" (?:(?:upgrading|updating) to )?(?:the )?(?:[\w.-]+ )?(?:version |release )?$"
 )
-_ONWARDS = re.compile(r"\+(?!\w)| onwards?| \(?(?:and|or) (?:later|newer|above|up|higher)")
+_ONWARDS = re.compile(r"\+(?!\w)| on(?:wards?|(?! ?\w))| \(?(?:and|or) (?:later|newer|above|up|higher)")
 _GOOD = re.compile(
     r"\b(?:work(?:s|ed|ing)|fine|fast(?:er)?|quick(?:ly)?|ok(?:ay)?|good|normal|instant\w*|previous(?:ly)?"
     r"|prior|old(?:er)?|downgrad\w+|revert\w*|pin(?:ning|ned)?|back to|used to|baseline|before)\b"
@@ -58,31 +62,58 @@ def prior_lines(page: Page) -> set[int]:
     return lines
 
 
-def read_sides(page: Page, mentions: list[Mention], timed: list[tuple[Mention, Found]], prior: set[int]) -> Sides:
+def read_sides(
+    page: Page,
+    mentions: list[Mention],
+    timed: list[tuple[Mention, Found]],
+    prior: set[int],
+    prose: list[tuple[int, str]],
+) -> Sides:
     """`mentions` are one package's. Those from dumps have no sentence."""
     by_time = _by_time(timed)
+    if not by_time and (named := blames_a_downgrade(prose, mentions)) is not None:
+        sides = _downgraded(page, named, mentions)
+        elsewhere = _roles([each for each in mentions if each not in named], prior, by_words=True)
+        blamed = {f"=={each}" for each, role in elsewhere if role in ("bad", "first bad")}
+        if not (named and sides.good and sides.good.value in blamed):
+            return sides
     sides = _from_roles(page, mentions, _roles(mentions, prior, by_words=True) + by_time)
     # Words such as "slow" are the weakest evidence, so they give way where they contradict the rest.
     if not (sides.good or sides.bad) and (firm := _roles(mentions, prior, by_words=False) + by_time):
         retried = _from_roles(page, mentions, firm)
         # "Since 1.2" can also mean "after 1.2", so it does not outweigh a word that calls 1.2 fast.
         if all(retried.mentions):
-            return retried
+            sides = retried
+    good, bad = sides.mentions or (None, None)
+    if good and bad and any(each.spans(good) and each.spans(bad) for each in _with_ranges(mentions)):
+        return Sides(bad=sides.bad)
     return sides
+
+
+def _downgraded(page: Page, named: list[Mention], mentions: list[Mention]) -> Sides:
+    """`named` are the versions in the sentence that blames a downgrade."""
+    for choices in (named, mentions):
+        ends = sorted(_distinct([_sharpened(each, mentions) for each in choices]), key=lambda each: each.version)
+        if len(ends) == 2:
+            bad, good = ends
+            return Sides(_exactly(page, good), _exactly(page, bad), True, [good, bad])
+    return Sides()
 
 
 def _from_roles(page: Page, mentions: list[Mention], roles: list[tuple[Mention, Role]]) -> Sides:
     fixes = {mention.version for mention, role in roles if role == "fix"}
     mentions = [mention for mention in mentions if mention.version not in fixes]
     roles = [(mention, role) for mention, role in roles if mention.version not in fixes]
-    goods = [_sharpened(mention, mentions) for mention, role in roles if role == "good"]
-    bads = [_sharpened(mention, mentions) for mention, role in roles if role != "good"]
+    sure = {str(mention) for mention, role in roles if role == "good"}
+    goods = [mention for mention, role in roles if role in ("good", "start") and (not sure or str(mention) in sure)]
+    goods = [_sharpened(mention, mentions) for mention in goods]
+    bads = [_sharpened(mention, mentions) for mention, role in roles if role in ("bad", "first bad")]
     starts = [mention for mention, role in roles if role == "first bad"]
     every = _distinct([_sharpened(mention, mentions) for mention in mentions])
     is_stated = bool(roles)
 
     if not bads:
-        newer = [each for each in every if all(_precedes(good, each) for good in goods)]
+        newer = [each for each in every if all(good.precedes(each) for good in goods)]
         installed = _distinct(
             [each for each in mentions if not each.sentence and any(n.covers(each.version) for n in newer)]
         )
@@ -96,27 +127,32 @@ def _from_roles(page: Page, mentions: list[Mention], roles: list[tuple[Mention, 
     bad = min(bads, key=lambda each: (each.version.release[:2], each.is_series, each.version))
     if {str(good) for good in goods} & {str(other) for other in bads}:
         return Sides()
-    older = [good for good in goods if _precedes(good, bad)]
+    older = [good for good in goods if good.precedes(bad)]
+    if not older:
+        older = [mention for mention, role in roles if role == "start" and mention.precedes(bad)]
+    # "From 1.2 on" names no release, and the reporter has seen the fault on the installed one.
+    later = _distinct([each for each in mentions if not each.sentence and bad.precedes(each)])
+    if bad.is_series and bad in starts and len(later) == 1 and str(later[0]) not in map(str, goods):
+        bad = later[0]
     if not goods and not starts:
-        older = [each for each in every if _precedes(each, bad)]
+        older = [each for each in every if each.precedes(bad)]
         older = older if len(older) == 1 else []
     elif not older:
-        older = [each for each in every if all(_precedes(each, start) for start in starts)] if starts else []
+        older = [each for each in every if all(each.precedes(start) for start in starts)] if starts else []
     if older:
         good = max(older, key=lambda each: each.version)
         return Sides(_exactly(page, good), _exactly(page, bad), is_stated, [good, bad])
     if starts:
         start = min(starts, key=lambda each: each.version)
         return Sides(page.found(f"<{start.version}", start.line), _exactly(page, bad), True, [None, bad])
+    if newer := [good for good in goods if all(other.precedes(good) for other in bads)]:
+        good = min(newer, key=lambda each: each.version)
+        return Sides(_exactly(page, good), _exactly(page, bad), True, [good, bad])
     return Sides(bad=_exactly(page, bad))
 
 
 def _exactly(page: Page, mention: Mention) -> Found:
     return page.found(f"=={mention}", mention.line)
-
-
-def _precedes(one: Mention, other: Mention) -> bool:
-    return one.version < other.version and not one.covers(other.version)
 
 
 def _distinct(mentions: list[Mention]) -> list[Mention]:
@@ -154,36 +190,82 @@ def _by_time(timed: list[tuple[Mention, Found]]) -> list[tuple[Mention, Role]]:
     return [(old, "good"), (new, "bad")] if ratio > JUMP else []
 
 
+def _with_ranges(mentions: list[Mention]) -> list[Mention]:
+    """Join the two ends of each range into one mention, so that they get one role."""
+    joined: list[Mention] = []
+    for mention in mentions:
+        last = joined[-1] if joined else mention
+        is_next = not last.upper and (last.line, last.sentence) == (mention.line, mention.sentence)
+        link = last.sentence[last.end : mention.start]
+        if is_next and last.precedes(mention) and _RANGE.fullmatch(link):
+            operator = ">" if re.match(r" ?<(?!=) ?[A-Za-z]", link) or last.operator == ">" else ""
+            joined[-1] = replace(last, operator=operator, end=mention.end, upper=mention)
+        else:
+            joined.append(mention)
+    return joined
+
+
 def _roles(mentions: list[Mention], prior: set[int], by_words: bool) -> list[tuple[Mention, Role]]:
     roles: list[tuple[Mention, Role]] = []
-    for (line, sentence), each in itertools.groupby(mentions, lambda mention: (mention.line, mention.sentence)):
+    in_prose = [mention for mention in _with_ranges(mentions) if mention.sentence]
+    for (line, sentence), each in itertools.groupby(in_prose, lambda mention: (mention.line, mention.sentence)):
         group = list(each)
-        if not sentence:
-            continue
         text = sentence.lower() if len(sentence.lower()) == len(sentence) else sentence
         paired: dict[int, Role] = {}
         for one, other in itertools.pairwise(group):
-            between = text[one.end : other.start]
-            is_range = between.strip().startswith("and") and "between" in text[: one.start]
-            old, new = sorted((one, other), key=lambda mention: mention.version)
-            if (is_range or _CHANGE.search(between)) and _precedes(old, new) and one.start not in paired:
-                paired |= {old.start: "good", new.start: "bad"}
+            if one.start not in paired:
+                paired |= _by_pairing(one, other, text, any(map(other.precedes, in_prose)))
         for mention in group:
             role = _by_position(mention, text) or paired.get(mention.start)
             if by_words and not role:
                 role = _by_words(mention, text)
-            if role or line in prior:
-                roles.append((mention, role or "good"))
+            if line in prior and role in (None, "start"):
+                role = "good"
+            if mention.upper and " install " not in text:
+                is_older = any(other.upper and mention.upper.precedes(other) for other in in_prose)
+                roles += _ends(mention, mention.upper, role or ("good" if is_older else None))
+            elif role:
+                roles.append((mention, role))
     return roles
+
+
+def _ends(lower: Mention, upper: Mention, role: Role | None) -> list[tuple[Mention, Role]]:
+    """Give a range's role to the ends that belong to it. A range with no role is taken to be bad."""
+    if role == "good":
+        return [(lower, "good"), (upper, "first bad" if upper.operator == "<" else "good")]
+    first: Role = "good" if lower.operator == ">" else "first bad" if role and upper.operator else "bad"
+    return [(lower, first)] if upper.operator == "<" else [(lower, first), (upper, "bad")]
+
+
+def _by_pairing(one: Mention, other: Mention, text: str, has_newer: bool) -> dict[int, Role]:
+    """Return the roles of two neighbours that a sentence sets against each other, by where each starts."""
+    link = text[one.end : other.start]
+    is_between = link.strip().startswith("and") and "between" in text[: one.start]
+    old, new = sorted((one, other), key=lambda mention: mention.version)
+    if not (old.precedes(new) and (is_between or _CHANGE.search(link))):
+        return {}
+    compared = re.findall(
+        r"\b(?:faster|slower|longer|worse|more \w* ?memory)\b", _CLAUSE.split(text[: other.start])[-1]
+    )
+    if re.search("than|compared", link) and len(compared) == 1 and not _NEGATION.search(text):
+        good, bad = (one, other) if compared == ["faster"] else (other, one)
+        return {good.start: "good", bad.start: "bad"}
+    if link == " to " and re.match(r" (?:fixe[sd]|(?:re)?solve[sd]) (?:it|this|the)\b", text[other.end :]):
+        return {one.start: "bad", other.start: "good"}
+    if (is_between or link == " to ") and one is old and not (one.upper or _MOVED.search(text)):
+        is_good = has_newer and _by_words(replace(one, end=other.end), text) == "good"
+        return {old.start: "good", new.start: "good"} if is_good else {old.start: "start", new.start: "bad"}
+    return {old.start: "good", new.start: "bad"}
 
 
 def _by_position(mention: Mention, text: str) -> Role | None:
     before = text[max(0, mention.start - 70) : mention.start]
     if _FIX.search(before):
         return "fix"
-    if mention.operator == "<" or (mention.operator == ">=" and " install " not in text):
+    operator = "" if mention.upper else mention.operator
+    if operator == "<" or (operator == ">=" and " install " not in text):
         return "first bad"
-    if mention.operator in ("<=", ">") or re.search(r"(?:slower|longer|worse) than (?:\w+ ){0,3}$", before):
+    if operator in ("<=", ">") or re.search(r"(?:slower|longer|worse) than (?:\w+ ){0,3}$", before):
         return "good"
     if _BEGINS.search(before) or _ONWARDS.match(text, mention.end):
         # "Since upgrading to X" leaves open which release before X was installed.
@@ -193,7 +275,10 @@ def _by_position(mention: Mention, text: str) -> Role | None:
 
 def _by_words(mention: Mention, text: str) -> Role | None:
     before = _CLAUSE.split(text[: mention.start])[-1]
-    clause = before + " " + _CLAUSE.split(text[mention.end :])[0]
+    after = _CLAUSE.split(text[mention.end :])[0]
+    clause = f"{before} {after}"
+    if _GOOD.search(clause) and _BAD.search(clause):
+        clause = f"{before.split(' and ')[-1]} {after.split(' and ')[0]}"
     if re.search(r"\bafter (?:\S+ )?$", before):
         return None
     if re.search(r"\b(?:compared (?:to|with)|(?:upgrad|updat|mov|switch)\w+ (?:\S+ )?from) (?:\w+ ){0,2}$", before):
