@@ -144,7 +144,8 @@ def undecided(result: Result, comparison: Comparison) -> str:
     metric, spell = comparison.deciding, result.plan.front.spell
     ruled_out = f"Nothing is ruled out yet for {name}."
     if metric.high and metric.low:
-        ruled_out = f"{name} is {bounds(comparison)} the baseline, and a ratio under {times(metric.low)} is ruled out."
+        bound = "better than" if result.plan.from_ticket and metric.high <= 1 else bounds(comparison)
+        ruled_out = f"{name} is {bound} the baseline, and a ratio under {times(metric.low)} is ruled out."
     if not comparison.done:
         return ruled_out
     if comparison.budget_to_settle:
