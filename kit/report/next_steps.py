@@ -1,15 +1,26 @@
 """The last answer on the first screen: what to do."""
 
+import math
+import shlex
+
 from kit.base.figures import count
-from kit.model.comparison import Comparison
+from kit.model.comparison import Comparison, Metric
 from kit.model.result import Result
+from kit.model.settings import MEMORY_METRICS
 from kit.report import outlook, regions
 from kit.report.causes import MOST_NAMED
+from kit.report.naming import side_name
 
 
 def what_to_do(result: Result, focus: Comparison | None) -> str:
+    reversal = _other_way_round(result)
     if not result.complete:
-        return "Run it again with the same output folder, which carries on from here."
+        return f"Run it again with the same output folder, which carries on from here. {reversal}".strip()
+    if reversal:
+        changed = any(each.outputs == "different" for each in result.main)
+        doubted = any(each.withheld for each in result.main)
+        steps = [reversal, "Remove the doubt first." * doubted, "Report that the outputs changed." * changed]
+        return " ".join(filter(None, steps))
     if focus is None:
         return ""
     if result.is_sweep:
@@ -30,6 +41,37 @@ def what_to_do(result: Result, focus: Comparison | None) -> str:
             return "Report that the outputs changed. There is no slowdown on this machine."
         return "Say that it is no worse here, and compare the reporter's packages and hardware with these."
     return " ".join(filter(None, _after_a_regression(regions.only(result, focus), focus)))
+
+
+def _other_way_round(result: Result) -> str:
+    """Say that a ticket's good side is the worse one, and how to swap the sides. A regression found stands."""
+    if not result.plan.from_ticket or result.verdict == "regressed":
+        return ""
+    for comparison in result.main:
+        if (metric := _better_in(comparison)) and (step := result.step_of(comparison)):
+            good, bad = step.baseline.spec, step.candidate.spec
+            swapped = {
+                "command": f"with {shlex.join([bad, good])} after the ticket",
+                "python": f"with `good={bad!r}, bad={good!r}`",
+            }.get(result.plan.front.kind, "with the parameters `good` and `bad` swapped")
+            finding = "seems" if comparison.withheld else "is"
+            size = "slower" if metric.unit == "s" else "larger"
+            return (
+                f"Do not close the ticket on this. {side_name(result, comparison, 'baseline')} was taken as the good "
+                f"side, and {finding} the {size} one. "
+                f"To run it the other way round, repeat it {swapped}."
+            )
+    return ""
+
+
+def _better_in(comparison: Comparison) -> Metric | None:
+    """Return a figure in which the candidate is better, by its verdict or by its whole interval."""
+    deciding = comparison.deciding
+    is_below = comparison.verdict == "inconclusive" and (deciding.high or math.inf) <= 1
+    if is_below or "improved" in (comparison.verdict, comparison.withheld):
+        return deciding
+    judged = (metric for name, metric in comparison.metrics.items() if name in ("time", *MEMORY_METRICS))
+    return next((metric for metric in judged if metric.verdict == "improved"), None)
 
 
 def _after_a_regression(result: Result, focus: Comparison) -> list[str]:

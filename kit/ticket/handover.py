@@ -20,7 +20,9 @@ _RUN = """def reproduce(good, bad, requirements, lines, replace, device, budget)
     # A stand-in in a folder of another machine is left out here, so that the script uses what it names.
     at_hand = [swap for swap in replace if not swap.partition("=")[2].startswith(("/", "~", ".")) or is_here(swap)]
     options = {{"requirements": requirements, "lines": lines, "replace": at_hand, "device": device}}
-    return kit.plan({script!r}, good, bad, budget=budget or None, **options, **about)
+    plan = kit.plan({script!r}, good, bad, budget=budget or None, **options, **about)
+    plan.from_ticket = True
+    return plan
 
 
 def is_here(swap):
