@@ -32,6 +32,12 @@ class Reading:
     requirements: dict[str, str] = field(default_factory=dict)
     unknown_modules: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
+    # The options that the ticket decides, as the user has not.
+    options: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def metric(self) -> Found | None:
+        return self.ticket.memory if "metric" in self.options else None
 
     @property
     def reported(self) -> list[Reported]:
@@ -43,10 +49,12 @@ class Reading:
     def data(self) -> dict[str, Any]:
         ticket = self.ticket
         single = {"package": ticket.package, "good": self.good, "bad": self.bad, "python": ticket.python}
+        single["metric"] = self.metric
         return {
             "title": ticket.title,
             "script": self.workload.source if self.workload else None,
             "script_lines": ticket.script_lines,
+            "lines": self.workload.lines if self.workload else None,
             **{name: found._asdict() if found else None for name, found in single.items()},
             "versions": [found._asdict() for found in ticket.versions],
             "requirements": self.requirements,
@@ -58,9 +66,8 @@ class Reading:
 
     def __repr__(self) -> str:
         ticket = self.ticket
-        rows = [
-            [what, found.value, _origin(found)] for what, found in (("Good", self.good), ("Bad", self.bad)) if found
-        ]
+        read = {"Good": self.good, "Bad": self.bad, "Metric": self.metric}
+        rows = [[what, found.value, _origin(found)] for what, found in read.items() if found]
         rows += [["Install", name, origin] for name, origin in self.requirements.items()]
         rows += [["Unknown import", name, "nothing says which package gives it"] for name in self.unknown_modules]
         rows += [["Pin, if it fits", f"{n}=={f.value}", f"line {f.line}"] for n, f in ticket.pins.items()]

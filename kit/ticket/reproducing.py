@@ -1,6 +1,7 @@
 """Read a ticket, ask, and run it."""
 
 import contextlib
+import dataclasses
 import os
 import sys
 from collections.abc import Mapping
@@ -28,7 +29,7 @@ from kit.runs import completing
 from kit.runs.amending import amended
 from kit.runs.steps import repeat_command
 from kit.runs.store import Out
-from kit.ticket import handover
+from kit.ticket import handover, loops
 from kit.ticket.pinning import pins_that_fit
 from kit.ticket.reading import Reading, about_python, reading_of
 
@@ -37,14 +38,23 @@ def read(
     source: str, given: list[str], package: str | None, script: str | int | None, options: Mapping[str, Any]
 ) -> Reading:
     """This installs nothing, and runs nothing."""
-    settings = Settings.of(options)
+    # Bad options stop it before a ticket is fetched.
+    Settings.of(options)
     if len(given) not in (0, 2):
         raise InputError("Give both a good and a bad side after the ticket, or neither.")
     number = int(script) if str(script).isdecimal() else None  # type: ignore[arg-type]
     own = scripts.script_in(Path(str(script))) if script is not None and number is None else None
     ticket = read_ticket(ticket_text(source), package=package, script=own or number, has_sides=bool(given))
+    chosen = {} if options.get("lines") else {"lines": scripts.AUTO}
+    if ticket.memory and ticket.memory.value and not options.get("metric"):
+        chosen["metric"] = ticket.memory.value
+    judges_memory = Settings.of({**options, **chosen}).judges_memory
+    if ticket.script and "lines" in chosen and (ticket.memory or judges_memory):
+        sampled, chosen["lines"] = loops.sampled(ticket.script, can_lift=judges_memory)
+        ticket = dataclasses.replace(ticket, script=sampled)
+    settings = Settings.of({**options, **chosen})
     workload = scripts.from_script(ticket.script, handover.SCRIPT, settings) if ticket.script else None
-    return reading_of(ticket, workload, given, settings)
+    return dataclasses.replace(reading_of(ticket, workload, given, settings), options=chosen)
 
 
 @api.lists_options
@@ -66,7 +76,6 @@ def repro(
     It first shows what it has read, and runs that only with `yes=True` or if you agree when it asks.
     """
     outcomes = gate.outcomes(check, fail_on)
-    options["lines"] = options.get("lines") or scripts.AUTO
     given = [side for side in (good, bad) if side]
     reading = read(os.fspath(ticket), given, package, script, options)
     print(reading, end="\n\n", file=sys.stdout if _can_ask() else sys.stderr, flush=True)
@@ -75,7 +84,7 @@ def repro(
     if not yes:
         _ask(reading)
     with watched():
-        plan = _plan(reading, options)
+        plan = _plan(reading, {**options, **reading.options})
         result = api.run(plan, out)
     _hand_over(result, plan, reading)
     return api.checked(result, outcomes)
@@ -112,7 +121,7 @@ def _plan(reading: Reading, options: Any) -> Plan:
             pins, notes = pins_that_fit(step, plain, {n: f.value for n, f in reading.ticket.pins.items()}, held)
             step = completing.adding(step, pins)
             plan.notes += notes
-    plan.steps, plan.reported = [step], reading.reported
+    plan.steps, plan.reported, plan.from_ticket = [step], reading.reported, True
     plan.command = _command(step)
     return plan
 

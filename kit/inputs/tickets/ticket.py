@@ -13,6 +13,7 @@ from kit.inputs.install_lines import index_requirement, shortened
 from kit.inputs.pasted import Script
 from kit.inputs.tickets.code import Code, Piece, read_code
 from kit.inputs.tickets.dumps import Entry, read_dumps, read_installs
+from kit.inputs.tickets.memory import read_memory
 from kit.inputs.tickets.mentions import Mention, sentences
 from kit.inputs.tickets.page import Found, Page
 from kit.inputs.tickets.subject import Evidence
@@ -42,6 +43,8 @@ class Ticket:
     python: Found | None
     # The reporter's good and bad time, in seconds.
     figures: tuple[Found, Found] | None
+    # Its complaint about memory. The value is the metric that decides it, or empty if no single one does.
+    memory: Found | None
     # Why it cannot be run as it stands. Each names the argument that settles it.
     problems: list[str]
 
@@ -79,9 +82,10 @@ def read_ticket(
         problems.append(_package_problem(evidence, subjects))
     elif not has_sides and name and not (sides.good and sides.bad):
         problems.append(_sides_problem(name, sides, versions))
+    chosen, figures = piece.script if piece else own, _figures(evidence, mentions, sides)
     return Ticket(
         title=page.title,
-        script=piece.script if piece else own,
+        script=chosen,
         script_lines=(piece.first, piece.last) if piece else None,
         package=_package(name, given, evidence, installs) if name else None,
         good=sides.good,
@@ -90,7 +94,8 @@ def read_ticket(
         pins=_pins(page, evidence.entries, name, sides),
         installs=_others(installs, name),
         python=_python(page, entries, evidence.mentions),
-        figures=_figures(evidence, mentions, sides),
+        figures=figures,
+        memory=read_memory(page, evidence.opening, chosen.source if chosen else "", has_times=bool(figures)),
         problems=problems,
     )
 
