@@ -154,10 +154,9 @@ def undecided(result: Result, comparison: Comparison) -> str:
     if comparison.withheld:
         ruled_out = f"The verdict on {name} is withheld because of the doubt about it."
     elif metric.high and metric.low and comparison.metric != "growth":
+        bound = "better than" if result.plan.from_ticket and metric.high <= 1 else bounds(comparison)
         what = "" if comparison.metric == comparison.main_metric else f" in {METRIC_NAMES[comparison.metric]}"
-        ruled_out = (
-            f"{name} is {bounds(comparison)} the baseline{what}, and a ratio under {times(metric.low)} is ruled out."
-        )
+        ruled_out = f"{name} is {bound} the baseline{what}, and a ratio under {times(metric.low)} is ruled out."
     if not comparison.done or (comparison.withheld and not comparison.budget_to_settle):
         return ruled_out
     if comparison.budget_to_settle:
