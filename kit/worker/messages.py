@@ -27,9 +27,15 @@ class Outline(NamedTuple):
     last_line: int | None = None
     # Loops that may run over sizes: their lines, their variables, and whether their values are written out.
     loops: Sequence[tuple[int, int, Sequence[str], bool]] = ()
-    # Lines that print timings, versions or fixed text, and the variables that are none of those, with their lines.
+    # Lines that print timings or versions, and the variables that are neither, with their lines.
     unrelated_prints: Sequence[int] = ()
     assignments: Sequence[tuple[str, int]] = ()
+    # The lines and variables that show a result, and the results that are printed beside a timing, with their lines.
+    result_lines: Sequence[int] = ()
+    result_names: Sequence[str] = ()
+    shown: Sequence[tuple[int, str]] = ()
+    # For each neighbour that the script imports: its file, its unrelated prints and its result lines.
+    neighbour_prints: Sequence[tuple[str, Sequence[int], Sequence[int]]] = ()
 
 
 class Span(NamedTuple):
