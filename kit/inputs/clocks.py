@@ -12,17 +12,24 @@ _CLOCKS = {*_TIME, *(f"{name}_ns" for name in _TIME), "default_timer", "clock_ge
 _EVENTS = {"record", "elapsed_time"}
 _TIMERS = {"timeit", "blocked_autorange", "adaptive_autorange", "autorange"}
 # Besides the clock, these differ between the sides with no change in the results.
+# They are whole words of a name, so that `profit` and `conversion` are results.
 _INCIDENTAL = re.compile(
-    r"(?i)version|__file__|__path__|executable|memory|^rss$|rusage|tracemalloc|psutil|getsizeof|getpid|^gc$|prof|mk.temp"
-    r"|^getattr$"
+    r"__(file|path)__|(^|_)(versions?|get(size|pid|rusage)\w*|executable|memory|(max)?rss|tracemalloc|psutil|gc"
+    r"|c?prof(iler?)?|pstats|mk.temp)(_|$)"
 )
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
 def identifiers(nodes: Iterable[ast.AST]) -> set[str]:
-    found = (node for top in nodes for node in ast.walk(top))
-    return {getattr(node, "id", None) or getattr(node, "attr", "") for node in found} - {""}
+    return {_identifier(node) for top in nodes for node in ast.walk(top)} - {""}
+
+
+def _identifier(node: ast.AST) -> str:
+    match node:
+        case ast.Call(func=ast.Name(id="getattr"), args=[_, ast.Constant(value=str(name)), *_]):
+            return name
+    return str(getattr(node, "id", None) or getattr(node, "attr", ""))
 
 
 def _aliases(tree: ast.Module, names: set[str]) -> set[str]:
@@ -77,8 +84,9 @@ def times_itself(tree: ast.Module) -> bool:
 
 def incidental_names(tree: ast.Module) -> set[str]:
     """Return the names whose values may be timings, versions or the like, by following assignments and calls."""
-    found = clock_names(tree) | timer_names(tree) | set(filter(_INCIDENTAL.search, identifiers([tree])))
-    return _spread(found, [(flow.sources, flow.targets) for flow in _flows(tree)])
+    words = {name: re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower() for name in identifiers([tree])}
+    found = clock_names(tree) | timer_names(tree) | {name for name in words if _INCIDENTAL.search(words[name])}
+    return _spread(found, [(flow.sources, flow.targets) for flow in _flows(tree, by_position=True)])
 
 
 def _spread(names: set[str], steps: list[tuple[set[str], set[str]]]) -> set[str]:
@@ -93,12 +101,24 @@ class _Flow(NamedTuple):
     node: ast.AST
 
 
-def _flows(tree: ast.Module) -> list[_Flow]:
+def _returned_items(call: ast.expr, count: int, functions: dict[str, Function]) -> list[list[ast.expr]]:
+    """Return what may stand in each position of a tuple, as in `result, seconds = timed(f)`, if that is plain."""
+    function = functions.get(called_name(call)) if isinstance(call, ast.Call) else None
+    values = [each.value for each in ast.walk(function) if isinstance(each, ast.Return)] if function else [call]
+    tuples = [value.elts for value in values if isinstance(value, ast.Tuple) and len(value.elts) == count]
+    return [list(items) for items in zip(*tuples, strict=True)] if len(tuples) == len(values) else []
+
+
+def _flows(tree: ast.Module, by_position: bool = False) -> list[_Flow]:
     functions = {node.name: node for node in ast.walk(tree) if isinstance(node, Function)}
     found = []
     for node in ast.walk(tree):
         flows = []
         match node:
+            case ast.Assign(targets=[ast.Tuple(elts=parts)], value=value) if by_position and (
+                items := _returned_items(value, len(parts), functions)
+            ):
+                flows += [(identifiers(a), identifiers([b]) - {"self"}) for a, b in zip(items, parts, strict=True)]
             case ast.Assign(targets=targets, value=value):
                 flows.append((identifiers([value]), identifiers(targets) - {"self"}))
             case ast.AugAssign(target=target, value=value) | ast.NamedExpr(target=target, value=value):

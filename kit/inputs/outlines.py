@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Iterator
 
-from kit.inputs import clocks
+from kit.inputs import clocks, results
 from kit.inputs.clocks import Function, identifiers
 from kit.inputs.forms import names
 from kit.inputs.imports import leading_imports
@@ -23,11 +23,16 @@ _COMPREHENSIONS = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 def outline(workload: Workload) -> Outline:
     tree = ast.parse(workload.source)
     incidental = clocks.incidental_names(tree)
+    lines = results.lines_of(tree, incidental)
     found = Outline(
         most_marks=MOST_MARKS[workload.form],
         loops=list(_loops_over_sizes(tree)),
-        unrelated_prints=sorted(_unrelated_prints(tree, incidental)),
+        unrelated_prints=lines.unrelated,
         assignments=[(name, line) for name, line in _assignments(tree.body) if name not in incidental],
+        result_lines=lines.results,
+        result_names=sorted(results.computed_names(tree)),
+        shown=lines.shown,
+        neighbour_prints=list(results.lines_of_neighbours(tree, workload.neighbours)),
     )
     if workload.lines:
         holder = next(node for node in tree.body if (node.end_lineno or 0) >= workload.lines[1])
@@ -130,20 +135,13 @@ def _loops_over_sizes(tree: ast.Module) -> Iterator[tuple[int, int, list[str], b
                 yield node.lineno, node.end_lineno or 0, _variables(loop), _is_written_out(loop.iter, tree)
 
 
-def _unrelated_prints(tree: ast.Module, incidental: set[str]) -> set[int]:
-    lines: set[int] = set()
-    for call in (node for node in ast.walk(tree) if isinstance(node, ast.Call)):
-        given = identifiers(call.args)
-        if called_name(call) in ("print", "write") and (not given or given & incidental):
-            lines.update(range(call.lineno, (call.end_lineno or 0) + 1))
-    return lines
-
-
 def _assignments(block: list[ast.stmt]) -> Iterator[tuple[str, int]]:
-    """Yield the script's global variables, with each line that sets one."""
+    """Yield the script's global variables, with each line that sets one or adds to it."""
     for node in block:
         if isinstance(node, ast.Assign | ast.AnnAssign | ast.AugAssign):
-            yield from ((name, node.lineno) for name in sorted(names([node], ast.Store)))
+            yield from ((name, node.lineno) for name in sorted(names([node], ast.Store) | results.filled(node)))
+        elif isinstance(node, ast.Expr):
+            yield from ((name, node.lineno) for name in results.filled(node))
         elif not isinstance(node, Function | ast.ClassDef):
             yield from _assignments([child for child in ast.iter_child_nodes(node) if isinstance(child, ast.stmt)])
 

@@ -4,17 +4,13 @@ from __future__ import annotations
 
 import ast
 import inspect
-import sys
-import time
 import types
 from typing import Any
 
-from . import marking
+from . import marking, printing
 from .messages import Outline, Span
 from .outputs import Evidence
 from .timekeeping import Timekeeper
-
-MOST_PRINTED = 200_000
 
 
 class Script:
@@ -23,39 +19,23 @@ class Script:
         self.outline = outline
         self.names = module.__dict__
         self.keeper = self.names[marking.KEEPER] = Timekeeper(path, outline)
+        self.prints = self.names[printing.SHOWN] = printing.Prints(path, outline, self.keeper)
+        printing.mark_shown(tree, outline)
         marked = marking.mark(tree, outline)
         # A notebook may await at its top level.
         self.code = compile(marked, path, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
-        self.printed: list[str] = []
-        self._follow_prints()
 
     def __call__(self) -> None:
         try:
-            ended = eval(self.code, self.names)
-            if inspect.iscoroutine(ended):
-                import asyncio
+            with self.prints.followed():
+                ended = eval(self.code, self.names)
+                if inspect.iscoroutine(ended):
+                    import asyncio
 
-                asyncio.run(ended)
+                    asyncio.run(ended)
         except SystemExit as stop:
             if stop.code:
                 raise
-
-    def _follow_prints(self) -> None:
-        """Only the script's own prints count. A library's notices come and go between releases."""
-        write, unrelated, size = sys.stdout.write, set(self.outline.unrelated_prints), 0
-
-        def followed(text: str) -> int:
-            nonlocal size
-            began, caller = time.perf_counter(), sys._getframe(1)
-            written = write(text)
-            if caller.f_code.co_filename == self.path:
-                if caller.f_lineno not in unrelated and size < MOST_PRINTED:
-                    self.printed.append(text)
-                    size += len(text)
-                self.keeper.aside += time.perf_counter() - began
-            return written
-
-        sys.stdout.write = followed  # type: ignore[method-assign]
 
     def evidence(self, spans: list[Span]) -> Evidence:
         """Return its prints, the values of its timed lines, and the variables that its regions set."""
@@ -64,4 +44,16 @@ class Script:
         for name, line in self.outline.assignments:
             if name in self.names and any(first <= line <= last for first, last in ranges):
                 found[name] = self.names[name]
-        return Evidence(self.keeper.values, self.keeper.calls, "".join(self.printed), found)
+        return Evidence(
+            first_values=self.keeper.values,
+            calls=self.keeper.calls,
+            printed=self.prints.own.saved(),
+            variables={name: value for name, value in found.items() if not _is_code(value)},
+            printed_by_libraries=self.prints.of_libraries.saved(),
+            prints_results=self.prints.show_results,
+            result_names=[name for name in self.outline.result_names if name in found],
+        )
+
+
+def _is_code(value: Any) -> bool:
+    return inspect.isroutine(value) or inspect.isclass(value) or inspect.ismodule(value)
