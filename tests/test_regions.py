@@ -113,7 +113,9 @@ def test_prints_and_results_are_evidence_and_timings_are_not():
         print("total", total)
         print("done")
     """
-    assert run_here(source)[1][2:] == ("total 10\n", {"total": 10})
+    evidence = run_here(source)[1]
+    assert evidence.printed["text"] == "total 10\ndone\n"
+    assert evidence.variables == {"total": 10}
 
 
 def test_a_reading_that_is_only_data_is_left_as_it_is():
