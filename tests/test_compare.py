@@ -44,6 +44,8 @@ def test_the_contract(house):
         (["slow.py", "toy==1.0", "./none.whl"], "no file or folder"),
         (["none.py", "host", "host"], "Cannot read none.py"),
         (["slow.py", "host", "host", "--metric", "speed"], "--metric cannot be 'speed'"),
+        (["slow.py", "host", "host", "--margin", "0.5"], "It could mean 0.5% or 50%"),
+        (["slow.py", "host", "host", "--margin", "1"], "It could mean 1% or 100%"),
         (["slow.py", "host", "host", "--budjet", "3"], "Did you mean --budget?"),
         (["slow.py", "host", "host", "--device", "mps" if sys.platform == "linux" else "cuda"], "has none"),
         (["slow.py", "host", "host", "-p", "n", "1"], "no setup()"),
@@ -102,14 +104,14 @@ def test_lines_of_a_flat_script(ending, lines):
     assert found.deciding.baseline < 0.1
 
 
-def test_a_whole_script_gets_its_arguments_and_a_warning():
+def test_a_whole_script_gets_its_arguments():
     write(
         "flat.py", f"import os, sys, time\nassert sys.argv[1:] == ['--n', '3']\ntime.sleep(10 * {DELAY})\nsys.exit(0)"
     )
-    assert kit_command("compare", "flat.py", *SIDES, "--out", "out", "--no-explain", "--", "--n", "3").returncode == 0
+    flags = ["--lines", "all", "--out", "out", "--no-explain"]
+    assert kit_command("compare", "flat.py", *SIDES, *flags, "--", "--n", "3").returncode == 0
     [found] = stored()["comparisons"]
     assert (found["verdict"], found["method"]) == ("regressed", "fresh")
-    assert "dilute" in found["warnings"][0]
 
 
 def test_a_call_that_cannot_be_repeated():

@@ -45,8 +45,21 @@ def test_the_table(bad, fix, status):
 def test_nothing_is_fixed_without_a_slowdown_or_with_a_withheld_verdict():
     fine, slow = measured("unchanged", 0.99, 1.01), measured("regressed", 2.9, 3.1)
     assert fixes.status(fine, measured("inconclusive", 0.9, 4)).status == "unknown"
-    assert fixes.status(measured("inconclusive", 0.01, 0.02, withheld="improved"), slow).status == "unknown"
+    assert fixes.status(measured("inconclusive", 0.01, 0.02, doubts=["skipped work"]), slow).status == "unknown"
     assert fixes.status(measured("regressed", 2, 2), measured("regressed", 4, 4)).share == 0.5
+
+
+@pytest.mark.parametrize("doubt", ["unaudited", "contradicted", "load", "shared file"])
+def test_nothing_is_fixed_while_a_doubt_stands(doubt):
+    fix = measured("inconclusive", 0.95, 1.1, doubts=[doubt])
+    assert fixes.status(fix, measured("regressed", 2.9, 3.1)).status == "unknown"
+
+
+@pytest.mark.parametrize(("memory", "status"), [("regressed", "partly fixed"), ("inconclusive", "unknown")])
+def test_a_fix_that_trades_time_for_memory_is_not_fixed(memory, status):
+    fix = measured("unchanged", 0.99, 1.01, judged=["time", "host_memory"])
+    fix.metrics["host_memory"] = Metric(verdict=memory, ratio=2, low=1.01, high=4, unit="MiB")
+    assert fixes.status(fix, measured("regressed", 2.9, 3.1)).status == status
 
 
 def test_a_release_that_may_only_be_faster_is_the_one_to_pin():
@@ -105,7 +118,7 @@ def test_a_matrix_opens_with_what_to_pin(house):
     )
     printed = kit_command("run", "toy.yaml", "--out", "out").stdout
     assert [each.get("fix", {}).get("status") for each in stored()["comparisons"]] == ["fixed", "partly fixed", None]
-    assert printed.partition("\n")[0].endswith("the time); toy 10.0 is fixed.")
+    assert "the time); toy 10.0 is fixed." in printed.partition("\n")[0]
     assert "its outputs are right again" in printed
     assert "toy 11.0 has a slowdown of its own" in printed
     assert "Pin toy==10.0, and avoid 2.0 and 11.0." in printed

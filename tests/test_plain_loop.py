@@ -137,9 +137,11 @@ def test_each_side_reads_the_file_that_it_wrote(place):
     assert (found.verdict, "weights.bin" in found.why_apart) == ("regressed", True)
 
 
-def test_a_file_that_only_the_first_side_makes_is_warned_of():
-    source = "if not os.path.exists('index.bin'):\n    open('index.bin', 'w').close()\nwork = list"
-    assert any("baseline wrote index.bin" in warning for warning in only(source, budget=0.5).warnings)
+def test_a_file_that_only_the_first_side_makes_withholds_unchanged():
+    source = "if not os.path.exists('index.bin'):\n    open('index.bin', 'w').close()\nwork = lambda: time.sleep(0.002)"
+    result = compare(source, budget=6, margin="50%")
+    assert result.verdict == "inconclusive"
+    assert "FACTOR=1 wrote index.bin" in headline(result)
 
 
 def test_each_side_talks_to_the_server_that_it_started():
@@ -203,7 +205,7 @@ def test_a_swallowed_error_is_in_the_headline(failing, seconds, verdict):
     assert "LookupError: no such backend" in headline(result)
 
 
-def test_a_first_call_with_another_story_is_in_the_headline():
+def test_a_slower_first_call_regresses_though_later_ones_are_faster():
     source = """
         done = []
 
@@ -212,25 +214,25 @@ def test_a_first_call_with_another_story_is_in_the_headline():
             done.append(True)
     """
     result = compare(source)
-    assert (result.verdict, "The first call tells another story" in headline(result)) == ("improved", True)
+    assert result.verdict == "regressed"
+    assert "slower on its first call" in headline(result)
 
 
-def test_a_cache_on_disk_is_in_the_headline(tmp_path_factory):
+def test_a_cache_outside_the_sides_folders_is_in_the_headline(tmp_path_factory):
     source = f"""
         cache = os.path.join({str(tmp_path_factory.mktemp("cache"))!r}, str(FACTOR))
 
         def work():
             if not os.path.exists(cache):
-                time.sleep(0.1 * FACTOR)
+                time.sleep(0.3 * FACTOR)
                 open(cache, "w").close()
     """
     assert "a cache on disk" in headline(compare(source, budget=4))
 
 
-def test_a_cliff_after_many_calls_withholds_unchanged():
+def test_a_cliff_after_many_calls_regresses():
     source = "calls = []\ndef work():\n    calls.append(0)\n    time.sleep(0.001 * (FACTOR if len(calls) > 500 else 1))"
-    result = compare(source, budget=60, margin="20%")
-    assert (result.verdict in ("inconclusive", "regressed"), "as calls repeat" in headline(result)) == (True, True)
+    assert compare(source, factor=6, budget=40, margin="20%").verdict == "regressed"
 
 
 def test_a_stall_on_every_twentieth_call_counts():

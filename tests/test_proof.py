@@ -313,3 +313,42 @@ def test_an_edit_keeps_the_rest_of_a_file_as_it_is(tmp_path, line_end):
     exec(ast.unparse(ast.parse(files["m.py"])), names)
     assert (names["A"].f(names["A"]()), names["A"].LIMIT) == (os.sep, 5)
     assert with_hunks(editor, hunks_of(editor, files))["m.py"].startswith(f"import sys  # é{line_end}")
+
+
+QUEUE = """
+    import time
+    waiting = []
+
+    def store():
+        time.sleep(0.004)
+
+    def submit():
+        store()
+
+    def flush():
+        pass
+"""
+
+
+def test_a_revert_that_skips_the_work_proves_nothing(house):
+    write(
+        "slow.py",
+        "import time, toy\n\ndef work():\n    time.sleep(0.004)\n    toy.submit()\n    toy.flush()\n    return 1",
+    )
+    new = QUEUE.replace("        store()", "        waiting.append(0)")
+    new = new.replace(
+        "        pass", "        while waiting:\n            time.sleep(0.03 + waiting.pop())\n            store()"
+    )
+    found, _ = proven(house, QUEUE, new)
+    assert found.proof.attempts[0].undone == ["flush"]
+    assert "may not have done the work" in found.proof.attempts[0].void
+    assert (found.proof.status, found.proof.undone) == ("proven", ["submit"])
+
+
+def test_two_causes_are_both_named(house):
+    old = "import time\ndef parse():\n    time.sleep(0.002)\ndef render():\n    time.sleep(0.003)\n"
+    old += "def run():\n    return parse(), render()\n"
+    found, _ = proven(house, old, old.replace("0.002", "0.016").replace("0.003", "0.015"))
+    assert (found.proof.status, sorted(found.proof.undone)) == ("proven", ["parse", "render"])
+    assert "parse()" in found.explanation.summary
+    assert "render()" in found.explanation.summary

@@ -156,7 +156,7 @@ SWEEP = """
 
 
 def test_the_region_that_changed_leads_and_is_explained(house):
-    done = kit_command("compare", write("sweep.py", SWEEP), "toy==1.0", "toy==2.0", "--lines", "auto", "--out", "out")
+    done = kit_command("compare", write("sweep.py", SWEEP), "toy==1.0", "toy==2.0", "--out", "out")
     assert "slower than toy 1.0, on line 7 (size=1)." in done.stdout.splitlines()[0]
     steady, slow = kit.load("out").main
     assert (steady.case, slow.case) == ({"lines": "7", "size": 0}, {"lines": "7", "size": 1})
@@ -165,11 +165,13 @@ def test_the_region_that_changed_leads_and_is_explained(house):
     assert (steady.explanation, slow.suspects[0].name) == (None, "run")
 
 
-def test_without_auto_the_whole_script_decides_beside_its_regions(house):
-    result = kit.compare(write("sweep.py", SWEEP), "toy==1.0", "toy==2.0", budget=6, margin="50%", explain=False)
+def test_with_lines_all_the_whole_script_decides_beside_its_regions(house):
+    result = kit.compare(
+        write("sweep.py", SWEEP), "toy==1.0", "toy==2.0", lines="all", budget=6, margin="50%", explain=False
+    )
     [whole] = result.comparisons
     assert (whole.verdict != "regressed", whole.regions[1].time.verdict) == (True, "regressed")
-    assert "line 7 (size=1) changed most" in str(result)
+    assert "line 7 (size=1) regressed" in str(result)
 
 
 def test_a_search_and_a_fix_follow_the_slow_region(house):

@@ -176,7 +176,7 @@ def test_an_interrupted_run_resumes(house):
     Path("out").mkdir()
     Path("out/result.json").write_text(text)
 
-    result = kit.compare("slow.py", "toy==1.0", "toy==2.0", explain=False, out="out")
+    result = kit.compare("slow.py", "toy==1.0", "toy==2.0", metric="time", explain=False, out="out")
     [found] = result.comparisons
     kept = before["comparisons"][0]["pairs"]
     assert (result.complete, result.verdict, result.started) == (True, "regressed", before["started"])

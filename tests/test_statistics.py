@@ -104,7 +104,7 @@ def test_a_few_mib_are_never_a_regression(memory, verdict):
 
 def pace_of(seconds, earlier=(), **changes):
     terms = {"allowance": 7.5, "start_seconds": 0, "ranks": 1, "overlaps": {}, "needs_turns": True}
-    terms |= dict.fromkeys(("long", "alike", "probes", "may_prefetch"), False)
+    terms |= dict.fromkeys(("alike", "probes", "may_prefetch"), False)
     return pace.choose(
         dict(zip(("baseline", "candidate"), seconds, strict=True)), earlier, pace.Terms(**terms | changes)
     )
@@ -154,9 +154,7 @@ def test_parents_are_replaced_early_when_their_pairs_agree():
     assert len(rough.pairs) > 2 * rough.generations
 
 
-def test_a_long_pair_has_many_calls_and_a_large_change_few():
-    assert paced((0.002, 0.002), long=True) >= 800
-    assert paced((0.15, 0.15), long=True) == 40
+def test_a_large_change_gets_few_calls():
     assert paced((0.15, 0.5)) == 1
     assert paced((3, 3)) == 1
 
@@ -205,9 +203,9 @@ def test_a_sweep_rules_out_a_large_change_in_every_case_before_it_settles_any():
     assert all(each.deciding.low > 1 / 1.2 and each.deciding.high < 1.2 for each in found)
 
 
-def test_a_sweep_that_is_short_of_time_does_not_spend_it_all_on_the_long_pairs_of_quick_calls():
+def test_a_sweep_that_is_short_of_time_rules_out_what_it_can():
     found, _ = sampled(random.Random(0), [1] * 100, 200, start_seconds=3, pair_seconds=0.5, call_seconds=0.01)
-    # A first pair of every case leaves 150 s, and three more with the long one among them cost 2.1 s a case.
+    # A first pair of every case leaves 150 s, and three more cost 1.5 s a case.
     assert sum(not each.open_claims() for each in found) >= 55
 
 
@@ -253,7 +251,7 @@ def test_a_true_claim_is_seldom_ruled_out():
 
 def test_two_pairs_of_memory_rule_out_a_far_claim_and_raise_no_alarm():
     for memory in ((1000, 1001), (1000, 2000)):
-        series = Series(metric="host_memory", claimed=(("host_memory", 0.3),))
+        series = Series(figures=("host_memory",), claimed=(("host_memory", 0.3),))
         for generation in range(2):
             series.add(simulated.pair(random.Random(0), 1, generation=generation, memory=memory), "solo")
         assert (series.verdict, series.open_claims()) == ("inconclusive", [])
@@ -262,11 +260,11 @@ def test_two_pairs_of_memory_rule_out_a_far_claim_and_raise_no_alarm():
 def test_warnings_say_what_to_do():
     comparison = simulated.decided(random.Random(7), 1)
     for pair in comparison.pairs:
-        pair.load, pair.candidate.threads = 1.5, 16
+        pair.candidate.threads = 16
         pair.candidate.turns = [[0.01 * (1 + n / 10)] for n in range(20)]
     step = simulated.result([{}]).plan.steps[0]
     text = " ".join(doubts.about_run(comparison, step, doubts.Conditions(2, 2.0, {}, 10**9)))
-    for expected in ("machine was busy", "`threads=2`", "calls get slower"):
+    for expected in ("`threads=2`", "calls get slower"):
         assert expected in text
 
 

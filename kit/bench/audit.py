@@ -37,7 +37,7 @@ def contradicts(name: str, pairs: Sequence[Pair], loops: Sequence[Pair], shortcu
         return False
     # What the machine does to a loop shows in the baseline's.
     noise = abs(statistics.fmean(_slowing(loop.baseline) for loop in long)) + drift / math.sqrt(len(long))
-    return math.log(shortcut.ratio or 1) + statistics.fmean(map(_added_slowing, long)) > allowed + noise
+    return math.log(shortcut.ratio or 1) + statistics.median(map(_added_slowing, long)) > allowed + noise
 
 
 def time(loops: Sequence[Pair], shortcut: Metric | None, margin: float, looks: Looks) -> Metric:
@@ -58,7 +58,7 @@ def time(loops: Sequence[Pair], shortcut: Metric | None, margin: float, looks: L
 def _is_plainly_above(log_ratios: Sequence[float], allowed: float, drift: float) -> bool:
     if not log_ratios:
         return False
-    return statistics.fmean(log_ratios) > allowed + PLAINLY * drift * math.sqrt(2 / len(log_ratios))
+    return statistics.median(log_ratios) > allowed + PLAINLY * drift * math.sqrt(2 / len(log_ratios))
 
 
 def _drift(pairs: Sequence[Pair], figure: Callable[[Sample], float]) -> float:

@@ -99,8 +99,9 @@ def about_run(comparison: Comparison, step: Step, before: Conditions) -> Iterato
 def _repeats(comparison: Comparison) -> Iterator[str]:
     """These are about calls that the kit repeats. A script's regions are repeated only by the script."""
     for which in SIDES:
-        samples = [getattr(pair, which) for pair in comparison.pairs]
-        yield from _workload(comparison.label(which), samples, comparison.alpha)
+        yield from _workload(comparison.label(which), [getattr(p, which) for p in comparison.pairs], comparison.alpha)
+        if comparison.metric != "growth":
+            yield from _leaks(comparison.label(which), [getattr(p, which) for p in comparison.pairs])
 
 
 def _devices(step: Step, devices: dict[Which, str]) -> Iterator[str]:
@@ -171,6 +172,10 @@ def _workload(label: str, samples: list[Sample], alpha: float) -> Iterator[str]:
                 f"On {label}, calls get {'slower' if trend > 0 else 'faster'} as they repeat: the last take "
                 f"{math.exp(trend):.2g} times as long as the first. {advice} {spell('once', True)}."
             )
+
+
+def _leaks(label: str, samples: list[Sample]) -> Iterator[str]:
+    """A fast leak shows in the pairs already, and is worth knowing of even if both sides have it."""
     for place, field in (("Host", "host_growth"), ("GPU", "gpu_growth")):
         rates = [rate for sample in samples if (rate := getattr(sample, field))]
         if len(rates) > len(samples) / 2:

@@ -11,6 +11,8 @@ from kit.bench.stats import FEWEST
 BUDGET_SHARE = 1 / 30
 # Where the budget cannot pay for `MIN_CALLS`, or they are not needed, a brief loop still checks the shortcut.
 BRIEF_CALLS, BRIEF_SECONDS = 5, 0.25
+# A loop is begun only if it may take this much longer than expected.
+HEADROOM = 1.2
 
 
 class Funds(NamedTuple):
@@ -42,7 +44,7 @@ def due_calls(series: Series, is_settled: bool, funds: Funds) -> int:
         return 0
 
     def affordable(*choices: int) -> int:
-        return next((n for n in choices if series.loop_seconds(n, funds.start_seconds) <= funds.left), 0)
+        return next((n for n in choices if HEADROOM * series.loop_seconds(n, funds.start_seconds) <= funds.left), 0)
 
     wanted = wanted_calls(series, funds.budget)
     if series.goes_by_loops:
@@ -56,7 +58,7 @@ def due_calls(series: Series, is_settled: bool, funds: Funds) -> int:
     if "unaudited" not in series.doubts:
         return 0
     # A fix can be `fixed` with no verdict, so an undecided case is audited too, while there is still time.
-    brief_seconds = series.loop_seconds(_brief_calls(series), funds.start_seconds)
+    brief_seconds = HEADROOM * series.loop_seconds(_brief_calls(series), funds.start_seconds)
     is_last_chance = funds.left < brief_seconds + series.generation_seconds and math.isfinite(
         series.deciding.high or math.inf
     )

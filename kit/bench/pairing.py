@@ -126,7 +126,7 @@ class Pairing:
         shuffles = not loop_calls and self.series.figures[0] not in MEMORY_METRICS
         set_up = SetUp(self.series.case, _random.randrange(1, 2**32) if shuffles else None)
         self.turns.begin(allowance, bench.start_seconds / len(bench.step.cases), screening)
-        bench.calls_wrote_files, meter = False, LoadMeter()
+        bench.calls_wrote_files, meter, had_late_calls = False, LoadMeter(), len(self.late_calls)
         recorders: dict[Which, Recorder] = {}
         for group in together(order, method):
             recorders |= self._run(group, set_up, method, meter, loop_calls)
@@ -159,7 +159,7 @@ class Pairing:
         )
         if len(self.written) == len(SIDES) and self.written["baseline"] and not self.written["candidate"]:
             pair.inherited_file = min(self.written["baseline"]).name
-        if self.find_lapse and self.late_generation == pair.generation and (lapsed := self.find_lapse(self)):
+        if self.find_lapse and len(self.late_calls) > had_late_calls and (lapsed := self.find_lapse(self)):
             samples[lapsed].lapsed = True
         return self._with_regions(pair, recorders) if bench.outline else pair
 

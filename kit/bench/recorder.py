@@ -5,6 +5,8 @@ import statistics
 from collections.abc import Iterable
 from pathlib import Path
 
+import psutil
+
 from kit.base.figures import MIB
 from kit.bench import gpu, growth
 from kit.bench.gpu import Gpu
@@ -23,6 +25,8 @@ LONGEST_TURN = 0.25
 OBSERVED_SECONDS = 3 * gpu.UTILIZATION_LAG
 # A pair is short and its heap is shuffled, so only this much growth shows in one.
 LEAK_FLOOR = 2 * MIB
+# A plain loop that leaks ends before it has taken this share of the machine's free memory.
+MAX_LEAKED_SHARE = 0.25
 
 
 class Recorder:
@@ -96,8 +100,9 @@ class Recorder:
         self.turns = turns[len(turns) // 3 :]
 
     def repeat(self, blocks: int, calls: int, limit: float) -> None:
-        """Time a plain loop. Ranks must all make the same calls, so none may stop by its own clock."""
-        order = Repeat(blocks, calls, limit if self.ranks == 1 else None)
+        """Time a plain loop. Ranks must all make the same calls, so none may stop early."""
+        max_growth = int(MAX_LEAKED_SHARE * psutil.virtual_memory().available)
+        order = Repeat(blocks, calls, *((limit, max_growth) if self.ranks == 1 else (None, None)))
         self.repeated = self.team.ask(order, Repeated, "later call", self.family, limit)
         self.calls += self.repeated[0].calls
 

@@ -141,8 +141,8 @@ class Sampler:
         return (self.budget or DEFAULT_BUDGET) / len(self.pairings)
 
     def _loop_start_seconds(self, series: Series) -> float:
-        starts_anew = self.bench.loop_method(series.method) == "solo" and series.method in ("forked", "apart")
-        return self.bench.start_seconds if starts_anew else 0
+        starts_anew = self.bench.loop_method(series.method) == "solo" or self.bench.started_at is None
+        return self.bench.start_seconds if starts_anew and series.method in ("forked", "apart") else 0
 
     def _loop_seconds(self, series: Series) -> float:
         """Return what a plain loop of each side would cost, if the case is audited."""
@@ -174,7 +174,9 @@ class Sampler:
             if series.goes_by_loops or not self._wants_pairs(series):
                 continue
             cost = min((pair.seconds for pair in series.pairs[-2:]), default=0) - series.compile_seconds
-            cost += self.bench.start_seconds if restarts and not measured else 0
+            # A plain loop in new processes has ended the parents, too.
+            has_none = self.bench.started_at is None and series.method in ("forked", "apart")
+            cost += self.bench.start_seconds if has_none or (restarts and not measured) else 0
             is_very_first = not series.pairs and len(self.pairings) == 1
             if self.spent + cost > deadline and not is_very_first:
                 continue

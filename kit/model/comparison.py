@@ -168,7 +168,7 @@ class Comparison(BaseModel):
         return self.baseline if side == "baseline" else self.candidate
 
     def fail(self, failure: Failure) -> None:
-        self.failure = failure
+        self.failure, self.withheld, self.alerts, self.doubts = failure, None, [], []
         ran_out = failure.kind == "memory" and failure.side == "candidate" and failure.baseline_ran
         self.verdict = "regressed" if ran_out else "failed"
         units = {"time": "s", "first_call": "s", "host_memory": "MiB"}

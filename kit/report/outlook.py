@@ -52,19 +52,19 @@ def is_it_fixed(result: Result) -> str:
 
 
 def _fix_sentence(result: Result, comparison: Comparison, after_a_fix: bool) -> str:
-    assert comparison.fix is not None
-    if comparison.fix.metric in comparison.metrics and comparison.fix.metric != comparison.metric:
-        # Another figure leads its verdict, and the question is about the one that had regressed.
-        own = comparison.model_copy(update={"metric": comparison.fix.metric})
-        if comparison.verdict == "regressed" and own.deciding.verdict != "regressed":
-            other = f"{METRIC_NAMES[comparison.metric]} is worse"
-            name, good = (side_name(result, comparison, which) for which in ("candidate", "baseline"))
-            lead = "Partly" if comparison.fix.status == "partly fixed" else "Unknown"
-            return f"{lead}: {name} is {bounds(own)} {good} in {METRIC_NAMES[own.metric]}, but its {other}."
-        comparison = own
-        assert comparison.fix is not None
+    fix = comparison.fix
+    assert fix is not None
     name, good = side_name(result, comparison, "candidate"), side_name(result, comparison, "baseline")
-    good, status = shortened([name, good])[1], comparison.fix.status
+    good, status = shortened([name, good])[1], fix.status
+    if fix.metric and fix.metric in comparison.metrics and fix.metric != comparison.metric:
+        # Another figure leads its verdict, and the question is about the one that had regressed.
+        other, comparison = METRIC_NAMES[comparison.metric], comparison.model_copy(update={"metric": fix.metric})
+        if comparison.verdict == "regressed" and comparison.deciding.verdict != "regressed":
+            lead = "Partly" if status == "partly fixed" else "Unknown"
+            bound = f" is {bounds(comparison)} {good} in {METRIC_NAMES[fix.metric]}, but" * bool(
+                comparison.deciding.high
+            )
+            return f"{lead}: {name}{bound} is worse in {other}."
     still = f"{times(comparison.ratio)} the {METRIC_NAMES[comparison.metric]} of {good}"
     if status == "fixed":
         lead = f"{name} is {bounds(comparison)} {good}"
@@ -76,12 +76,12 @@ def _fix_sentence(result: Result, comparison: Comparison, after_a_fix: bool) -> 
     if comparison.verdict == "regressed" and after_a_fix:
         return f"{name} has a slowdown of its own: {still}."
     if status == "partly fixed":
-        gone = f", with {comparison.fix.share:.0%} of the slowdown gone" if comparison.fix.share else ""
+        gone = f", with {fix.share:.0%} of the slowdown gone" if fix.share else ""
         return f"Partly: {name} still has {still}{gone}{_outputs(result, comparison)}."
     if status == "not fixed":
         return f"No: {name} has {still}."
     if not any(each.verdict == "regressed" for each in _bad_sides(result, comparison)):
-        return f"Unknown for {name}: {comparison.fix.bad} was not shown to be worse, so there was nothing to fix."
+        return f"Unknown for {name}: {fix.bad} was not shown to be worse, so there was nothing to fix."
     if comparison.verdict == "failed" or comparison.alerts or not comparison.deciding.high:
         return f"Unknown for {name}."
     return f"Unknown for {name}, which is {bounds(comparison)} {good}."

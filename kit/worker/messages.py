@@ -216,6 +216,8 @@ class Repeat(NamedTuple):
     blocks: int
     calls: int
     limit: float | None
+    # It also ends once the resident size has grown by this much.
+    max_growth: int | None
 
 
 class Repeated(NamedTuple):

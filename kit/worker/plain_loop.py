@@ -28,8 +28,9 @@ def repeat(work: Callable[[], Any], order: Repeat) -> Repeated:
     seconds = array.array("d", [0] * order.blocks)
     sizes = {name: array.array("q", [0] * MAX_READINGS) for name in gauges}
     deadline = time.monotonic() + (order.limit or math.inf)
+    max_size = (memory.resident() or 0) + (order.max_growth or math.inf)
     blocks = calls = 0
-    while blocks < order.blocks and time.monotonic() < deadline:
+    while blocks < order.blocks and time.monotonic() < deadline and (memory.resident() or 0) < max_size:
         block = timing.time_block(work, order.calls, order.limit and max(1e-3, deadline - time.monotonic()))
         seconds[blocks] = block.seconds
         if blocks % stride == 0:
