@@ -3,6 +3,7 @@
 import ast
 
 from kit.base import progress
+from kit.base.figures import listed
 from kit.bench.pairing import Pairing
 from kit.diagnose import compiled, deeper, operators, parting, profiles, suspects
 from kit.diagnose.flames import flames
@@ -63,7 +64,7 @@ class Diagnosis:
             name = f"{first.name}()" + (f" in {first.package}" if first.package else "")
             how = "is new" if first.change == "new" else "changed"
             summary = f"The first suspect is {name}: it {how}, and {first.share:.0%} of the added {self.what} passes "
-            summary += f"through it. {_second_suspect(left, self.what)}{inner}"
+            summary += f"through it. {_other_causes(left, self.what)}{inner}"
         else:
             summary = self._without_a_suspect(any_changed=bool(self.ranked), inner=inner)
         explanation = self.explanation.model_copy(update={"summary": summary.strip(), "inner": inner})
@@ -105,12 +106,14 @@ class Diagnosis:
         return f"The sides differ in {', '.join(changes)}{' and more' if differing[5:] else ''}."
 
 
-def _second_suspect(ranked: list[suspects.Ranked], what: str) -> str:
-    """Shares overlap where one suspect calls another, so only one that fits beside the first is a second cause."""
-    first, *rest = ranked
-    beside = (each.suspect for each in rest if each.is_good and each.suspect.share + first.suspect.share < 1.1)
-    second = next(beside, None)
-    return f"Another {second.share:.0%} of the added {what} passes through {second.name}(). " if second else ""
+def _other_causes(ranked: list[suspects.Ranked], what: str) -> str:
+    """Shares overlap where one suspect calls another, so only those that fit beside the first are further causes."""
+    named, total = [], ranked[0].suspect.share
+    for each in ranked[1:]:
+        if each.is_good and total + each.suspect.share < 1 + suspects.LEAST_SHARE:
+            named.append(f"{each.suspect.share:.0%} through {each.suspect.name}()")
+            total += each.suspect.share
+    return f"More of the added {what} passes through other changes: {listed(named)}. " if named else ""
 
 
 def explain(pairing: Pairing) -> tuple[list[Suspect], Explanation, Diagnosis | None]:

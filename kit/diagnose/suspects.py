@@ -21,10 +21,7 @@ class Ranked(NamedTuple):
     function: Function
     suspect: Suspect
     score: float
-
-    @property
-    def is_good(self) -> bool:
-        return self.score >= GOOD_SCORE
+    is_good: bool
 
 
 def _own_costs(profile: Profile, is_changed: Callable[[Function], bool]) -> dict[Function, float]:
@@ -72,19 +69,24 @@ def rank(old: Profile, new: Profile, matching: Matching) -> list[Ranked]:
     changed_before = {matching.before[function] for function in changed}
     own = _own_costs(new, changed.__contains__)
     old_own = _own_costs(old, changed_before.__contains__)
+    own_gains = {each: own[each] - (old_own[was] if (was := matching.before[each]) else 0) for each in changed}
+    # Several causes each have only a part of the cost, so each is weighed as if it had all their parts.
+    causes = {function for function, gain in own_gains.items() if gain >= LEAST_SHARE * added}
+    joint_share = min(1, sum(own_gains[function] for function in causes) / added)
     scored = []
     for function in changed:
         was = matching.before[function]
-        before, own_before = (old.inclusive.get(was, 0.0), old_own[was]) if was else (0.0, 0.0)
+        before = old.inclusive.get(was, 0.0) if was else 0.0
         gain = new.inclusive[function] - before
         if gain < LEAST_SHARE * added:
             continue
-        nearness = max(0, min(1, (own[function] - own_before) / gain))
+        nearness = max(0, min(1, own_gains[function] / gain))
         through_change = min(1, _on_changed_lines(function, new, matching) / gain)
         blame = _blame(function, was, old, new, (before, new.inclusive[function]))
         share = min(1, gain / added)
-        score = share * blame * (0.25 + 0.4 * through_change + 0.35 * nearness)
-        scored.append(Ranked(function, _suspect(function, was, share), score))
+        evidence = blame * (0.25 + 0.4 * through_change + 0.35 * nearness)
+        is_good = evidence * max(share, joint_share if function in causes else 0) >= GOOD_SCORE
+        scored.append(Ranked(function, _suspect(function, was, share), share * evidence, is_good))
     return sorted(scored, key=lambda each: (-each.score, each.suspect.name))[:MOST]
 
 
