@@ -150,12 +150,13 @@ def test_only_a_sweep_that_chooses_nothing_is_a_first_look(given, cases):
     assert any("first look" in note for note in plan.notes) == (not given)
 
 
-@pytest.mark.parametrize("given", [{}, {"keep_memory": False}, {"variables": "MALLOC_ARENA_MAX=1"}])
+@pytest.mark.parametrize("given", [{}, {"keep_memory": True}, {"keep_memory": True, "variables": "MALLOC_ARENA_MAX=1"}])
 def test_freed_memory_is_kept_only_for_latency_and_never_in_silence(given):
     plan = planned("models", **given)
     keeps = [["MALLOC_TRIM" in side.spec for side in (step.baseline, step.candidate)] for step in plan.steps]
-    assert keeps == [[not given, not given], [False, False]]
-    assert any("page faults" in note for note in plan.notes) == (not given)
+    is_kept = given == {"keep_memory": True}
+    assert keeps == [[is_kept, is_kept], [False, False]]
+    assert any("page faults" in note for note in plan.notes) == is_kept
 
 
 def test_a_change_to_the_optimizer_step_gets_a_verdict():
