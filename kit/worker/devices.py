@@ -10,6 +10,8 @@ import os
 import sys
 from typing import Any, NamedTuple
 
+from . import gpu_peaks, jax_queues
+
 
 class Devices(NamedTuple):
     name: str = "cpu"
@@ -25,9 +27,9 @@ class Devices(NamedTuple):
         return any(each is not None for each in (self.backend, self.jax, self.cupy))
 
     def wait(self, output: Any = None) -> None:
-        """Return once the queued work is done. JAX can wait only for an array, so it needs the last call's output."""
-        if self.jax is not None and output is not None:
-            self.jax.block_until_ready(output)
+        """Return once the queued work is done. `output` is the last call's, whose failure in JAX is raised here."""
+        if self.jax is not None:
+            jax_queues.wait(self.jax, output)
         if self.cupy is not None:
             self.cupy.cuda.Device().synchronize()
         for index in self.indexes:
@@ -47,14 +49,24 @@ class Devices(NamedTuple):
         return None
 
     def reset_peaks(self) -> None:
+        """Reset what `memory` returns. What the measured code reads from torch stays as it is."""
         for index in self.indexes:
-            self.backend.reset_peak_memory_stats(index)
+            gpu_peaks.reset(self.backend, index)
 
     def identity(self) -> str | None:
-        """Return the main NVIDIA GPU's UUID or, where torch is too old to know it, its index."""
+        """Return the main NVIDIA GPU's UUID or, where torch is too old to know it, CUDA's word for it.
+
+        That is an index among all the machine's GPUs, or whatever else `CUDA_VISIBLE_DEVICES` calls it.
+        """
         if self.name != "cuda" or not self.indexes:
             return None
-        return str(getattr(self.backend.get_device_properties(self.indexes[0]), "uuid", self.indexes[0]))
+        index = self.indexes[0]
+        if (uuid := getattr(self.backend.get_device_properties(index), "uuid", None)) is not None:
+            return str(uuid)
+        if "CUDA_VISIBLE_DEVICES" not in os.environ:
+            return str(index)
+        words = os.environ["CUDA_VISIBLE_DEVICES"].split(",")
+        return words[index].strip() if index < len(words) else None
 
     def room(self) -> tuple[float, float] | None:
         """Return the share of a GPU that this process has needed, and the share that is free, on the tightest one."""
@@ -67,16 +79,16 @@ class Devices(NamedTuple):
         return max(shares, key=lambda share: share[0] - share[1])
 
     def rounds_to_tf32(self) -> bool:
-        """From Ampere on, float32 convolutions keep only ten bits of their inputs, unless that is turned off."""
+        """Return whether the settings let any float32 operator keep only ten bits of its inputs, as Ampere can."""
         if self.name != "cuda" or not self.indexes or os.environ.get("NVIDIA_TF32_OVERRIDE") == "0":
             return False
         if self.backend.get_device_capability(self.indexes[0])[0] < 8:
             return False
         flags = sys.modules["torch"].backends
-        # torch refuses to read these flags once its newer `fp32_precision` settings have been used.
-        with contextlib.suppress(RuntimeError):
+        if not hasattr(flags, "fp32_precision"):
             return bool(flags.cudnn.allow_tf32 or flags.cuda.matmul.allow_tf32)
-        return True
+        # Each operator's setting reflects the wider ones and `allow_tf32`, which can itself no longer be read.
+        return any(each.fp32_precision == "tf32" for each in (flags.cudnn.conv, flags.cudnn.rnn, flags.cuda.matmul))
 
 
 def in_use() -> Devices:
@@ -93,7 +105,7 @@ def in_use() -> Devices:
 
 
 def _of_torch(torch: Any) -> Devices:
-    for name in ("cuda", "xpu"):
+    for name in gpu_peaks.BACKENDS:
         backend: Any = getattr(torch, name, None)
         if not getattr(backend, "is_initialized", bool)():
             continue
@@ -108,12 +120,9 @@ def _of_torch(torch: Any) -> Devices:
 
 
 def _jax_device() -> str | None:
-    # JAX's public way to ask would start its backends.
-    started = getattr(sys.modules.get("jax._src.xla_bridge"), "_backends", {})
-    return "cuda" if {"cuda", "rocm", "gpu"} & set(started) else None
+    return "cuda" if {"cuda", "rocm", "gpu"} & set(jax_queues.backends()) else None
 
 
 def _memory(backend: Any, index: int, pool: str, figure: str) -> int:
-    # `memory_allocated` and its like flatten and sort every statistic, which takes ten times as long.
-    statistics: Any = getattr(backend, "memory_stats_as_nested_dict", lambda _: {})(index)
+    statistics = gpu_peaks.statistics(backend, index)
     return int(statistics[f"{pool}_bytes"]["all"][figure]) if statistics else 0

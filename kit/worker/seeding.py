@@ -9,6 +9,8 @@ import random
 import sys
 from typing import Any, Callable
 
+from . import gpu_peaks
+
 
 def _value() -> int:
     return int(os.environ.get("RANK", "0") or 0)
@@ -29,9 +31,11 @@ def begin(device: str) -> None:
 
     def start_torch(torch: Any) -> None:
         torch.manual_seed(_value())
+        gpu_peaks.share()
         _choose_gpu(torch, device)
 
     seed()
+    gpu_peaks.share()
     if "torch" in sys.modules:
         _choose_gpu(sys.modules["torch"], device)
     sys.meta_path.insert(0, _AfterImport({"numpy.random": lambda module: module.seed(_value()), "torch": start_torch}))

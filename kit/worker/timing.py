@@ -7,9 +7,10 @@ import itertools
 import math
 import resource
 import time
+from collections.abc import AsyncIterator, Awaitable, Iterator
 from typing import Any, Callable, NamedTuple
 
-from . import devices, seeding
+from . import devices, jax_queues, seeding
 
 # The wait that ends a block may add this share to the block's time.
 WAIT_SHARE = 0.02
@@ -42,6 +43,8 @@ class Stopwatch:
         # An event's first recording also creates it.
         for event in self.events:
             event.record(self.stream)
+        if self.devices.jax is not None:
+            jax_queues.prepare(self.devices.jax)
         self.devices.wait()
         self._record(0)
         self.start = time.perf_counter()
@@ -143,13 +146,38 @@ def repeat(work: Callable[[], Any], calls: int, jax: Any, deadline: float = math
                 work()
         else:
             for _ in itertools.repeat(None, count):
-                # JAX can wait only for an array. Waiting for the call before still lets the host run ahead.
+                # This raises a call's failure, and bounds the queue. The host can still run one call ahead.
                 earlier, output = output, work()
                 if earlier is not None:
-                    jax.block_until_ready(earlier)
+                    jax_queues.wait_for(jax, earlier)
                 del earlier
         made += count
     return output, made
+
+
+def is_lazy(output: object) -> bool:
+    """Return whether `output` stands for work that is done only when it is consumed, awaited or asked for."""
+    return finishing_call(output) is not None
+
+
+def finishing_call(output: Any) -> str | None:
+    """Return the code that does a lazy output's work, with {} for the output. It goes by protocol, not by type."""
+    kind = type(output)
+    if isinstance(output, (Iterator, AsyncIterator)):
+        # A file iterates over its lines, but opening or writing it was the work.
+        if hasattr(output, "read") or hasattr(output, "write"):
+            return None
+        return "list({})" if isinstance(output, Iterator) else "asyncio.run(drain({}))"
+    if hasattr(kind, "add_done_callback") and hasattr(kind, "done"):
+        if output.done():
+            return None
+        return "(task := {}).get_loop().run_until_complete(task)" if isinstance(output, Awaitable) else "{}.result()"
+    if isinstance(output, Awaitable):
+        return "asyncio.run({})"
+    # A graph of tasks, as in dask and xarray, or a query's plan, as in polars and Spark.
+    if hasattr(kind, "__dask_graph__") and output.__dask_graph__() is not None:
+        return "{}.compute()"
+    return "{}.collect()" if hasattr(kind, "explain") and hasattr(kind, "collect") else None
 
 
 def calls_to_overlap(seconds: float, overlap: float, limit: float) -> int:

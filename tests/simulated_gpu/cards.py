@@ -25,6 +25,22 @@ def uuid(card):
     return f"{card + 1}" * 8 + "-aaaa-bbbb-cccc-dddddddddddd"
 
 
+def name(card):
+    return machine().get("names", ["Simulated GPU"] * machine()["cards"])[card]
+
+
+def bus(card):
+    return machine().get("buses", range(machine()["cards"]))[card]
+
+
+def in_cuda_order():
+    """A card is a number in NVML's order. CUDA takes the fastest first, and here a later name is faster."""
+    along_bus = sorted(range(machine()["cards"]), key=bus)
+    return (
+        along_bus if os.environ.get("CUDA_DEVICE_ORDER") == "PCI_BUS_ID" else sorted(along_bus, key=name, reverse=True)
+    )
+
+
 def _is_alive(pid):
     try:
         return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"

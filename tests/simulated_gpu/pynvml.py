@@ -51,7 +51,11 @@ def nvmlDeviceGetHandleByUUID(uuid):
 
 
 def nvmlDeviceGetName(handle):
-    return (b"\xf8\x95\xa0\x81" if _fault() == "wsl2" else b"Simulated GPU").decode()
+    return (b"\xf8\x95\xa0\x81" if _fault() == "wsl2" else cards.name(handle.card).encode()).decode()
+
+
+def nvmlDeviceGetPciInfo(handle):
+    return SimpleNamespace(busId=f"00000000:{cards.bus(handle.card):02X}:00.0")
 
 
 def nvmlDeviceGetUtilizationRates(handle):

@@ -2,6 +2,7 @@
 
 import copy
 import math
+import os
 import weakref
 from types import SimpleNamespace
 
@@ -11,6 +12,8 @@ from . import cuda
 
 __version__ = "2.99.0"
 version = SimpleNamespace(cuda=cuda.MACHINE["build"], hip=None)
+_C = cuda._C
+accelerator = SimpleNamespace(reset_peak_memory_stats=lambda: _C._accelerator_resetPeakStats(cuda.current_device()))
 backends = SimpleNamespace(
     cudnn=SimpleNamespace(allow_tf32=True), cuda=SimpleNamespace(matmul=SimpleNamespace(allow_tf32=False))
 )
@@ -123,7 +126,8 @@ def _to_tf32(values):
 def _conv2d(images, weight, padding):
     """Each layout has its own kernel, which adds up in its own order."""
     x, w = images.values, weight.values
-    if images.device != "cpu" and backends.cudnn.allow_tf32 and cuda.get_device_capability() >= (8, 0):
+    is_allowed = backends.cudnn.allow_tf32 and os.environ.get("NVIDIA_TF32_OVERRIDE") != "0"
+    if images.device != "cpu" and is_allowed and cuda.get_device_capability() >= (8, 0):
         x, w = _to_tf32(x), _to_tf32(w)
     if images.memory_format == channels_last:
         x, w = x[:, ::-1], w[:, ::-1]

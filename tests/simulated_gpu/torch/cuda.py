@@ -11,6 +11,7 @@ from types import SimpleNamespace
 import cards
 
 MACHINE = cards.machine()
+_ORDER = cards.in_cuda_order()
 CYCLES_PER_SECOND = 2e9
 QUEUE_DEPTH = 1024
 # Under WSL2 a full card spills into the host's memory, and only gets slower.
@@ -28,12 +29,13 @@ class OutOfMemoryError(RuntimeError):
 
 
 def _visible():
-    every = range(MACHINE["cards"])
+    every = _ORDER
     words = os.environ.get("CUDA_VISIBLE_DEVICES")
     if words is None:
         return list(every)
     named = (word for word in words.split(",") if word)
-    return [card for word in named for card in every if word == str(card) or f"GPU-{cards.uuid(card)}".startswith(word)]
+    known = [(str(index), f"GPU-{cards.uuid(card)}", card) for index, card in enumerate(every)]
+    return [card for word in named for index, uuid, card in known if word == index or uuid.startswith(word)]
 
 
 def _obstacle():
@@ -184,20 +186,46 @@ class Event:
         return 1000 * (end_event.at - self.at)
 
 
-def memory_stats_as_nested_dict(device=None):
+def _statistics(index):
     _sleep_until(time.monotonic() + STATISTICS_SECONDS)
-    found = _contexts.get(_state.current if device is None else device)
+    found = _contexts.get(index)
     nothing = {"current": 0, "peak": 0}
-    return {f"{pool}_bytes": {"all": found.bytes[pool] if found else nothing} for pool in ("allocated", "reserved")}
+    pools = ("allocated", "reserved")
+    return {f"{pool}_bytes": {"all": dict(found.bytes[pool] if found else nothing)} for pool in pools} | {"num_ooms": 0}
+
+
+def _reset_peaks(index):
+    for figures in context(index).bytes.values():
+        figures["peak"] = figures["current"]
+
+
+# As in torch, the public functions look these up in `torch._C` at each call.
+_C = SimpleNamespace(
+    _cuda_memoryStats=_statistics,
+    _cuda_resetPeakMemoryStats=_reset_peaks,
+    _accelerator_getDeviceStats=_statistics,
+    _accelerator_resetPeakStats=_reset_peaks,
+)
+
+
+def memory_stats_as_nested_dict(device=None):
+    return _C._cuda_memoryStats(_state.current if device is None else device)
 
 
 def memory_reserved(device=None):
     return memory_stats_as_nested_dict(device)["reserved_bytes"]["all"]["current"]
 
 
+def max_memory_allocated(device=None):
+    return memory_stats_as_nested_dict(device)["allocated_bytes"]["all"]["peak"]
+
+
 def reset_peak_memory_stats(device=None):
-    for figures in context(device).bytes.values():
-        figures["peak"] = figures["current"]
+    _C._cuda_resetPeakMemoryStats(_state.current if device is None else device)
+
+
+def reset_max_memory_allocated(device=None):
+    reset_peak_memory_stats(device)
 
 
 def mem_get_info(device=None):
