@@ -1,15 +1,28 @@
 """`kit.measure` on the CPU. `test_gpu.py` has it on a GPU."""
 
 import asyncio
+import concurrent.futures
+import io
+import itertools
+import os
 import subprocess
 import sys
+import tempfile
 import time
 import unittest.mock
 
 import pytest
+from helpers import write
 
 import kit
-from kit.worker import memory
+from kit.bench import host_peak
+from kit.worker import memory, timing
+
+
+def about(found, mebibytes):
+    """On a busy machine, a sample can come well before the top of a spike."""
+    share = 0.6 if found.host_memory_is_lower_bound else 0.95
+    return share * mebibytes < found.host_memory_added < mebibytes + 15
 
 
 def test_a_function():
@@ -25,7 +38,7 @@ def test_a_block_runs_once_and_its_freed_memory_counts():
         runs.append(len(b"x" * (200 << 20)))
         time.sleep(0.05)
     assert (len(runs), found.calls, found.time >= 0.05, found.gpu_memory_added) == (1, 1, True, None)
-    assert found.host_memory_added == pytest.approx(200, rel=0.05)
+    assert about(found, 200)
     assert "host memory added" in repr(found)
 
 
@@ -45,15 +58,129 @@ def test_an_inner_block_takes_nothing_from_the_outer():
         len(b"x" * (200 << 20))
         with kit.measure() as inner:
             pass
-    assert (outer.host_memory_added, inner.host_memory_added) == pytest.approx((200, 0), abs=10)
+    assert about(outer, 200)
+    assert inner.host_memory_added < 10
 
 
-def test_an_earlier_peak_is_not_the_blocks_where_it_cannot_be_reset(monkeypatch):
-    monkeypatch.setattr(memory, "reset_peak", lambda: False)
+def test_a_spike_below_an_earlier_peak_is_a_lower_bound_and_that_peak_stays():
+    len(b"x" * (300 << 20))
+    before = memory.peak()
+    with kit.measure() as found:
+        len(b"x" * (200 << 20))
+    assert memory.peak() == before
+    assert about(found, 200)
+    assert repr(found).count("at least") == 2
+
+
+def test_a_new_peak_is_exact():
+    memory.reset_peak()
+    with kit.measure() as found:
+        len(b"x" * (50 << 20))
+    assert found.host_memory_added == pytest.approx(50, abs=3)
+    assert "at least" not in repr(found)
+
+
+def test_an_earlier_peak_is_not_the_blocks_where_there_is_no_sampler(monkeypatch):
+    monkeypatch.setattr(host_peak._line, "ask", lambda _: b"")
     len(b"x" * (200 << 20))
     with kit.measure() as found:
         held = b"x" * (50 << 20)
     assert found.host_memory_added == pytest.approx(len(held) >> 20, abs=10)
+    assert found.host_memory_is_lower_bound
+
+
+def test_a_sampler_that_dies_is_replaced():
+    with kit.measure() as found:
+        host_peak._line.process.kill()
+        host_peak._line.process.wait()
+    assert found.host_memory_is_lower_bound
+    with kit.measure():
+        assert host_peak._line.process.poll() is None
+
+
+def test_a_short_lived_grandchild_counts():
+    with kit.measure() as found:
+        subprocess.run(["sh", "-c", '"$0" -S -c "len(b\'x\' * (200 << 20))"; true', sys.executable], check=True)
+    assert about(found, 200)
+    assert found.host_memory_is_lower_bound
+
+
+def test_starting_a_child_does_not_count_the_parent_twice():
+    held = b"x" * (100 << 20)
+    with kit.measure() as found:
+        for _ in range(50):
+            subprocess.run(["true"], check=True)
+    assert found.host_memory_added < (len(held) >> 20) / 10
+
+
+def test_a_child_that_was_there_counts_with_what_it_adds():
+    source = "a = b'x' * (80 << 20); input('\\n'); b = b'x' * (40 << 20); input('\\n')"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+    with subprocess.Popen([sys.executable, "-S", "-c", source], **pipes) as child:
+        child.stdout.readline()
+        with kit.measure() as found:
+            child.stdin.write(b"\n")
+            child.stdout.readline()
+        child.stdin.write(b"\n")
+    assert found.host_memory_added == pytest.approx(40, abs=5)
+
+
+def test_forks_add_up_without_what_they_share_and_can_measure_too():
+    source = """
+        import multiprocessing
+        import kit
+
+        def hold():
+            with kit.measure() as own:
+                added = b"x" * (40 << 20)
+            assert 35 < own.host_memory_added < 45
+            full.wait()
+            measured.wait()
+
+        shared, forking = b"x" * (100 << 20), multiprocessing.get_context("fork")
+        full, measured = forking.Barrier(3, timeout=30), forking.Event()
+        with kit.measure() as found:
+            for _ in range(2):
+                forking.Process(target=hold).start()
+            full.wait()
+        measured.set()
+        print(found.host_memory_added)
+    """
+    # Each fork also has a sampler of its own.
+    assert 80 <= float(subprocess.check_output([sys.executable, write("forks.py", source)])) < 115
+
+
+class Batches:
+    __iter__ = __next__ = list
+
+
+async def streamed():
+    yield 1
+
+
+@pytest.mark.parametrize(
+    "output",
+    [map(id, [1]), iter([1]), reversed([1]), itertools.count(), Batches(), streamed(), concurrent.futures.Future()],
+    ids=lambda output: type(output).__name__,
+)
+def test_a_lazy_output_is_refused(output):
+    assert timing.is_lazy(output)
+    with pytest.raises(kit.InputError, match=f"lazy {type(output).__name__}"):
+        kit.measure(lambda: output)
+
+
+def test_finished_work_is_not_lazy():
+    done = concurrent.futures.Future()
+    done.set_result(1)
+    with open(os.devnull) as file, tempfile.SpooledTemporaryFile() as spooled:
+        outputs = [None, "text", [1], range(3), {}.items(), io.BytesIO(), file, spooled, done, map, Batches]
+        assert list(filter(timing.is_lazy, outputs)) == []
+
+
+def test_a_lazy_part_of_an_output_is_flagged():
+    found = kit.measure(lambda: (1, {"rows": filter(None, [1])}), 0.01)
+    assert found.lazy == ("filter",)
+    assert "the work of the lazy filter in its output" in repr(found)
 
 
 def test_an_error_passes_through_a_block_that_is_still_measured():
@@ -105,6 +232,7 @@ def enter_with_a_function():
         (lambda: kit.measure()(list), "not a decorator"),
         (lambda: kit.measure(setup), "kit.measure(setup())"),
         (lambda: kit.measure(batches), "kit.measure(lambda: list(batches()))"),
+        (lambda: kit.measure(lambda: zip("a", "b", strict=True)), "kit.measure(lambda: list(f()))"),
         (lambda: kit.measure(lambda: asyncio.sleep(1)), "asyncio.run("),
         (lambda: kit.measure(None), "kit.measure(lambda: ...)"),
         (lambda: kit.measure({"a": 1}), "kit.measure(lambda: ...)"),

@@ -1,4 +1,4 @@
-"""Follow this process's own memory and its GPU's utilization over a stretch of time."""
+"""Follow this process's memory and its GPU's utilization over a stretch of time."""
 
 import mmap
 import os
@@ -12,15 +12,16 @@ import psutil
 
 from kit.base.figures import MIB
 from kit.bench import gpu
+from kit.bench.host_peak import HostPeak
 from kit.model.timeline import MOST_MOMENTS, Moment, Timeline, thinned
-from kit.worker import devices, memory
+from kit.worker import devices, gpu_peaks
 
 # A reading takes the interpreter's lock from the measured code, for up to a third of a millisecond.
 READ_SECONDS = 0.05
 
 
 class Gauges:
-    """The peaks come from the kernel's and the allocator's own counters, so a spike between readings still counts."""
+    """The readings make the timeline. The peaks come from elsewhere, so a spike between readings still counts."""
 
     _open: ClassVar[list["Gauges"]] = []
 
@@ -32,15 +33,16 @@ class Gauges:
         self.thread = threading.Thread(target=self._follow, daemon=True)
 
     def __enter__(self) -> "Gauges":
-        # The counters are about to be reset, and a block around this one still needs what they show.
+        # The GPU's counters are about to be reset, and a block around this one still needs what they show.
         for outer in self._open:
             outer._note_peaks()
         self._open.append(self)
         self.sizes = os.open("/proc/self/statm", os.O_RDONLY) if sys.platform == "linux" else None
-        self.earlier_peak = 0 if memory.reset_peak() else memory.peak()
+        gpu_peaks.share()
         self.devices = devices.in_use()
         self.devices.reset_peaks()
         self.gpu = gpu.find(self.devices.identity())
+        self.host = HostPeak()
         self.began = time.perf_counter()
         self.first = self._read()
         self.thread.start()
@@ -54,6 +56,7 @@ class Gauges:
         self._look_for_devices()
         self._read()
         self._note_peaks()
+        self.peaks["host"], self.is_lower_bound = self.host.stop(self.peaks["host"])
         if self.sizes is not None:
             os.close(self.sizes)
 
@@ -62,11 +65,12 @@ class Gauges:
             with self.reading:
                 if self.done.is_set():
                     return
-                if not self.devices.is_asynchronous:
+                if self.devices.backend is None:
                     self._look_for_devices()
                 self._read()
 
     def _look_for_devices(self) -> None:
+        gpu_peaks.share()
         try:
             now = devices.in_use()
         except AttributeError:
@@ -91,8 +95,6 @@ class Gauges:
         return self.moments[-1]
 
     def _note_peaks(self) -> None:
-        # Where the peak cannot be reset, it is this stretch's only if it has risen.
-        self._note("host", peak if (peak := memory.peak()) > self.earlier_peak else None)
         for pool in ("allocated", "reserved"):
             self._note(pool, devices.in_use().memory(pool, "peak"))
 
@@ -108,6 +110,7 @@ class Gauges:
         return {
             "host_memory": peaks["host"],
             "host_memory_added": peaks["host"] - self.first.host_memory,
+            "host_memory_is_lower_bound": self.is_lower_bound,
             "gpu_memory": peaks.get("allocated"),
             "gpu_memory_added": peaks["allocated"] - (self.first.gpu_memory or 0) if "allocated" in peaks else None,
             "gpu_memory_reserved": peaks.get("reserved"),

@@ -10,7 +10,7 @@ import random
 import statistics
 import time
 import types
-from collections.abc import Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from typing import Any, NoReturn, overload
 
 from kit.base.errors import InputError
@@ -26,6 +26,7 @@ DEVICE_BLOCK_SECONDS = 0.02
 FEWEST_BLOCKS = 3
 # Neighbouring rounds share the machine's mood, so the interval is over this many longer runs of rounds.
 BATCHES = 8
+MOST_PARTS = 1000
 
 Function = Callable[[], Any]
 _NOTHING: Any = object()
@@ -114,7 +115,8 @@ def _checked(fn: Any) -> Function:
     return fn  # type: ignore[no-any-return]
 
 
-def _first_call(fn: Function) -> float:
+def _first_call(fn: Function) -> tuple[float, tuple[str, ...]]:
+    """Return its seconds, and the types of the lazy objects inside its output."""
     block, output = timing.time_once(fn)
     name = _name(fn)
     if isinstance(output, types.FunctionType | types.MethodType | functools.partial):
@@ -122,26 +124,40 @@ def _first_call(fn: Function) -> float:
             f"{name} returned a function, which was never called. To time that one, write kit.measure({name}()). "
             f"To time its making, write kit.measure(lambda: [{name}()])."
         )
-    if isinstance(output, types.GeneratorType | types.CoroutineType):
-        output.close()
-        finish = "list" if isinstance(output, types.GeneratorType) else "asyncio.run"
+    if finishing := timing.finishing_call(output):
+        advice = f"Write kit.measure(lambda: {finishing.format(f'{name}()')})"
+        if isinstance(output, AsyncIterator) and not isinstance(output, Iterator):
+            advice += ", with `async def drain(items): return [item async for item in items]`"
+        if isinstance(output, types.CoroutineType):
+            # Python would warn that it was never awaited.
+            output.close()
         raise InputError(
-            f"{name} returned a {type(output).__name__}, which has done no work yet. "
-            f"Write kit.measure(lambda: {finish}({name}()))."
+            f"{name} returned a lazy {type(output).__name__}, whose work would not be timed. {advice}. "
+            f"To time only its making, write kit.measure(lambda: [{name}()])."
         )
-    return block.seconds
+    kinds = dict.fromkeys(type(part).__name__ for part in _parts(output) if timing.is_lazy(part))
+    return block.seconds, tuple(kinds)
+
+
+def _parts(output: Any) -> list[Any]:
+    """Return what plain containers hold, breadth first, as far as a quick look goes."""
+    found = [output]
+    for part in found:
+        if isinstance(part, list | tuple | dict):
+            found += itertools.islice(part.values() if isinstance(part, dict) else part, MOST_PARTS - len(found))
+    return found
 
 
 def _alone(fn: Function, budget: float) -> tuple[Measurement, int]:
     """Return the measurement, and the number of calls in each of its blocks."""
     with Gauges() as gauges:
-        first = _first_call(fn)
+        first, lazy = _first_call(fn)
         calls = _warm_up(fn, budget)
         deadline = time.perf_counter() + (max(budget, 2 * UTILIZATION_LAG) if gauges.gpu else budget)
         blocks: list[Block] = []
         while len(blocks) < FEWEST_BLOCKS or time.perf_counter() < deadline:
             blocks.append(timing.time_block(fn, calls))
-    return Measurement(first_call=first, **_times(blocks), **gauges.figures()), calls
+    return Measurement(first_call=first, lazy=lazy, **_times(blocks), **gauges.figures()), calls
 
 
 def _warm_up(fn: Function, budget: float) -> int:

@@ -31,6 +31,10 @@ class Measurement:
     ratio: float | None = None
     low: float | None = None
     high: float | None = None
+    # Both host figures come from samples, which can miss a short spike.
+    host_memory_is_lower_bound: bool = False
+    # The types of the lazy objects inside the output, whose work is not in the times.
+    lazy: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
         from kit.report.measurements import as_text

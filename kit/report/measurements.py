@@ -4,7 +4,7 @@ import html
 import statistics
 from collections.abc import Mapping, Sequence
 
-from kit.base.figures import amount, columns, count, interval, times
+from kit.base.figures import amount, columns, count, interval, listed, times
 from kit.model.measurement import Measurement
 from kit.model.timeline import Moment
 from kit.report import plots
@@ -31,8 +31,19 @@ def _rows(found: Mapping[str, Measurement]) -> list[list[str]]:
         rows.append(["first call", *(amount(each.first_call, "s") for each in every)])
     for name, (title, unit) in FIGURES.items():
         if any(getattr(each, name) is not None for each in every):
-            rows.append([title, *(amount(getattr(each, name), unit) for each in every)])
+            rows.append([title, *(_figure(each, name, unit) for each in every)])
+    if any(each.lazy for each in every):
+        rows.append(["not timed", *map(_not_timed, every)])
     return rows
+
+
+def _figure(found: Measurement, name: str, unit: str) -> str:
+    text = amount(getattr(found, name), unit)
+    return f"at least {text}" if name.startswith("host_memory") and found.host_memory_is_lower_bound else text
+
+
+def _not_timed(found: Measurement) -> str:
+    return f"the work of the lazy {listed(list(found.lazy))} in its output" if found.lazy else ""
 
 
 def _ratio(found: Measurement) -> str:

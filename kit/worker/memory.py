@@ -10,6 +10,7 @@ import resource
 import sys
 from typing import NamedTuple
 
+RUSAGE_UNIT = 1 if sys.platform == "darwin" else 1024
 _POPULATE_READ, _POPULATE_WRITE = 22, 23
 _LARGEST_MAPPING = 8 << 30
 
@@ -26,12 +27,11 @@ def resident() -> int | None:
 
 def peak() -> int:
     # ru_maxrss is inherited across exec on Linux, so it serves only where there is no /proc.
-    scale = 1 if sys.platform == "darwin" else 1024
-    return _status(b"VmHWM:") or resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * scale
+    return _status(b"VmHWM:") or resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * RUSAGE_UNIT
 
 
 def reset_peak() -> bool:
-    """Return whether it could be done. Only Linux can."""
+    """Return whether it could be done. Only Linux can. It also lowers `ru_maxrss`, so it is for workers alone."""
     with contextlib.suppress(OSError):
         with open("/proc/self/clear_refs", "w") as file:
             file.write("5")
