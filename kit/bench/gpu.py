@@ -33,7 +33,15 @@ class Gpu:
     handle: Any = field(compare=False)
 
     def name(self) -> str:
-        return str(_ask(lambda nvml: nvml.nvmlDeviceGetName(self.handle)) or "NVIDIA GPU")
+        return self.model() or "NVIDIA GPU"
+
+    def model(self) -> str | None:
+        name = _ask(lambda nvml: nvml.nvmlDeviceGetName(self.handle))
+        return str(name) if name else None
+
+    def bus(self) -> str | None:
+        info = _ask(lambda nvml: nvml.nvmlDeviceGetPciInfo(self.handle))
+        return None if info is None else str(info.busId)
 
     def utilization(self) -> float | None:
         rates = _ask(lambda nvml: nvml.nvmlDeviceGetUtilizationRates(self.handle))
@@ -70,27 +78,56 @@ def _by_uuid(uuid: str) -> Gpu | None:
     return None if handle is None else Gpu(uuid, handle)
 
 
-def visible() -> list[Gpu]:
+def _by_cuda_index(index: int, order: str | None) -> list[Gpu]:
+    """Return every GPU that CUDA may mean by this index. NVML's own indexes say nothing about that.
+
+    CUDA counts along the PCI bus if its `order` says so. Otherwise it puts the fastest first, by a guess of its own,
+    and follows the bus only among equals.
+    """
+    gpus = installed()
+    if index >= len(gpus):
+        return []
+    models, buses = {gpu.model() for gpu in gpus}, {gpu: gpu.bus() or "" for gpu in gpus}
+    follows_bus = order == "PCI_BUS_ID" or (len(models) == 1 and None not in models)
+    return [sorted(gpus, key=buses.__getitem__)[index]] if follows_bus and all(buses.values()) else gpus
+
+
+def _candidates() -> list[list[Gpu]]:
+    """Return, for each GPU that CUDA shows, those that it may be."""
     words = os.environ.get("CUDA_VISIBLE_DEVICES")
     if words is None:
-        return installed()
+        return [[gpu] for gpu in installed()]
     found = []
     for word in map(str.strip, words.split(",")):
-        gpu = _by_index(int(word)) if word.isdigit() else _by_uuid(word) if word else None
+        if word.isdigit():
+            gpus = _by_cuda_index(int(word), os.environ.get("CUDA_DEVICE_ORDER"))
+        else:
+            gpus = [gpu] if word and (gpu := _by_uuid(word)) else []
         # CUDA stops reading at the first entry that names no GPU.
-        if gpu is None:
+        if not gpus:
             break
-        found.append(gpu)
+        found.append(gpus)
     return found
 
 
+def visible() -> list[Gpu]:
+    """Return every GPU that a worker may use. Where an index is ambiguous, that is more than CUDA shows."""
+    return list(dict.fromkeys(gpu for gpus in _candidates() for gpu in gpus))
+
+
+def visible_names() -> list[str]:
+    """Return a name for each GPU that CUDA shows. One that cannot be told gets all that it may have."""
+    return [" or ".join(dict.fromkeys(gpu.name() for gpu in gpus)) for gpus in _candidates()]
+
+
 def find(identity: str | None) -> Gpu | None:
-    """Find the GPU that a worker uses, from its UUID or, on old torch, its CUDA index."""
-    if identity is None:
+    """Find the GPU that a worker uses, from what `Devices.identity` gave. Return None unless that is certain."""
+    if not identity:
         return None
+    if identity.startswith(("GPU-", "MIG-")):
+        return _by_uuid(identity)
     if not identity.isdigit():
         return _by_uuid(f"GPU-{identity}") or _by_uuid(f"MIG-{identity}")
-    # CUDA and NVML number devices differently, so an index is trusted only where they cannot disagree.
-    gpus = visible()
-    alike = len({gpu.name() for gpu in gpus}) == 1
-    return gpus[int(identity)] if alike and int(identity) < len(gpus) else None
+    # A side can set its own order, so this process's says nothing.
+    gpus = _by_cuda_index(int(identity), order=None)
+    return gpus[0] if len(gpus) == 1 else None
