@@ -76,7 +76,7 @@ def describe() -> Machine:
         cores=len(cores()),
         quota=cpu_quota(),
         memory_gib=round(psutil.virtual_memory().total / 2**30, 1),
-        gpus=[device.name() for device in gpu.visible()],
+        gpus=gpu.visible_names(),
         driver=gpu.driver(),
         variables={name: os.environ[name] for name in RECORDED_VARIABLES if name in os.environ},
     )

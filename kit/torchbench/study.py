@@ -166,9 +166,9 @@ def _metrics_file(result: Result, which: Which) -> str | None:
     if not metrics:
         return None
     name = "optim" if "optimizer" in main[0].case else "torch-nightly"
-    device = result.machine.gpus[0] if main[0].device == "cuda" and result.machine.gpus else "cpu"
+    device = " or ".join(dict.fromkeys(result.machine.gpus)) if main[0].device == "cuda" else ""
     return json.dumps(
-        {"name": name, "environ": {"pytorch_version": version, "device": device}, "metrics": metrics},
+        {"name": name, "environ": {"pytorch_version": version, "device": device or "cpu"}, "metrics": metrics},
         indent=2,
     )
 
