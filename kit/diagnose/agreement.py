@@ -7,6 +7,7 @@ from kit.base import progress
 from kit.base.figures import listed
 from kit.bench.pairing import Pairing, together
 from kit.bench.team import Team
+from kit.diagnose import tf32
 from kit.diagnose.outputs import compare_saved, kind_of, note_in
 from kit.envs.preparing import SideError
 from kit.model.comparison import SIDES, Outputs, Which
@@ -27,8 +28,12 @@ def check_outputs(pairing: Pairing, may_restart: bool) -> Agreement | None:
         if may_restart and not _matched(pairing):
             # A resumed run starts with none.
             _save_again(pairing)
+        if (is_earned := tf32.earns_tolerance(pairing, _matched(pairing), may_restart)) is None:
+            return Agreement("unknown", tf32.NOT_CHECKED, {})
+        pairing.tf32 = is_earned
         if may_restart and needs_witness(pairing):
             _save_again(pairing)
+            pairing.tf32 = is_earned
     except SideError as error:
         return Agreement("unknown", f"The run that checks the outputs failed. {error}.", {})
     if not (matched := _matched(pairing)):
