@@ -1,23 +1,27 @@
 """The GPU path, on the simulated cards of `simulated_gpu/`. They run in real time, so a plain loop is the truth."""
 
+import inspect
 import json
 import os
 import re
 import runpy
 import subprocess
 import sys
+import time
 from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import Mock
 
+import numpy
 import pytest
 from helpers import kit_command, write
 
 import kit
-from kit.bench import gpu, placement
-from kit.diagnose import profiles
+from kit.bench import gpu, machine, placement
+from kit.diagnose import profiles, tf32
 from kit.doctor.lab import Lab
 from kit.report.downloads import other_files
+from kit.worker import devices, gpu_peaks, jax_queues, outputs, timing
 from kit.worker.messages import Costs
 from kit.worker.operators import Recording
 
@@ -104,6 +108,82 @@ def test_tf32_is_forgiven_only_where_it_is_in_use(cards, tmp_path):
     lab = Lab(tmp_path, "cuda")
     cards(capability=[7, 5])
     assert lab.compare("convolving", {"SCALE": 1.002}, budget=0.01).outputs == "different"
+
+
+def test_tf32_is_not_forgiven_where_no_convolution_ran(cards):
+    source = """
+        import torch
+
+        def setup(scale=1.0):
+            held = torch.randn(100).to("cuda")
+            return lambda: held * scale
+    """
+    sides = "host", kit.Side("host", "scaled", {"scale": 1.002})
+    assert kit.compare(write("w.py", source), *sides, once=True, budget=0.01).main[0].outputs == "different"
+
+
+def test_a_sweep_does_not_take_tf32_on_trust(tmp_path):
+    for name, value in {"old": 1, "new": 1.002}.items():
+        outputs.save(numpy.full(9, value, "float32"), str(tmp_path / name))
+    matched = [(tmp_path / "old", tmp_path / "new")]
+    assert tf32.earns_tolerance(SimpleNamespace(tf32=True), matched, may_restart=False) is None
+
+
+def test_tf32_is_read_from_torchs_own_settings(monkeypatch):
+    torch = pytest.importorskip("torch")
+    monkeypatch.delenv("NVIDIA_TF32_OVERRIDE", raising=False)
+    ampere = devices.Devices("cuda", SimpleNamespace(get_device_capability=lambda _: (8, 0)), (0,))
+    assert ampere.rounds_to_tf32()
+    with torch.backends.flags(fp32_precision="ieee"):
+        assert not ampere.rounds_to_tf32()
+        torch.backends.cuda.matmul.fp32_precision = "tf32"
+        for_products_alone = ampere.rounds_to_tf32()
+        torch.backends.cuda.matmul.fp32_precision = "none"
+    assert for_products_alone
+
+
+def test_torch_has_the_functions_that_peaks_are_followed_through():
+    torch = pytest.importorskip("torch")
+    source = "".join(inspect.getsource(each.memory) for each in (torch.cuda, torch.xpu, torch.accelerator))
+    called = set(re.findall(r"torch\._C\.(_\w+_(?:resetPeak(?:Memory)?|memory|getDevice)Stats)\(", source))
+    assert called == {*gpu_peaks._READERS, *gpu_peaks._RESETTERS}
+
+
+def test_a_peak_outlives_the_workloads_own_reset(cards):
+    source = """
+        import torch
+
+        def setup(reset="cuda"):
+            def step():
+                torch.empty(64 << 20, dtype=torch.uint8, device="cuda")
+                getattr(torch, reset).reset_peak_memory_stats()
+                assert torch.cuda.max_memory_allocated() == 0
+
+            return step
+    """
+    sides = "host", kit.Side("host", "other", {"reset": "accelerator"})
+    found = kit.compare(write("w.py", source), *sides, once=True, explain=False, budget=0.01).main[0]
+    assert (found.metrics["gpu_memory"].baseline, found.metrics["gpu_memory"].candidate) == (64, 64)
+
+
+def test_measure_and_its_caller_each_keep_their_gpu_peak(cards):
+    found = in_python("""
+        import json, kit, torch
+
+        def spike(mebibytes):
+            torch.empty(mebibytes << 20, dtype=torch.uint8, device="cuda")
+
+        spike(300)
+        with kit.measure() as small:
+            spike(10)
+        kept = torch.cuda.max_memory_allocated() >> 20
+        with kit.measure() as resetting:
+            spike(50)
+            torch.cuda.reset_max_memory_allocated()
+            spike(20)
+        print(json.dumps([small.gpu_memory, kept, resetting.gpu_memory, torch.cuda.max_memory_allocated() >> 20]))
+    """)
+    assert found == [10, 300, 50, 20]
 
 
 def test_work_on_the_second_card_is_read_from_it(cards, page):
@@ -203,6 +283,31 @@ def test_which_cards_are_visible(cards, monkeypatch):
         placement.offered("cuda")
 
 
+@pytest.mark.parametrize(
+    ("names", "order", "named", "cards_meant"),
+    [("AB", "", "A or B", "12"), ("AB", "PCI_BUS_ID", "A", "1"), ("AA", "", "A", "1")],
+)
+def test_a_cuda_index_names_a_card_only_where_that_is_certain(cards, monkeypatch, names, order, named, cards_meant):
+    cards(cards=2, names=list(names), buses=[7, 3])
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "1")
+    monkeypatch.setenv("CUDA_DEVICE_ORDER", order)
+    assert machine.describe().gpus == [named]
+    assert "".join(each.uuid[4] for each in gpu.visible()) == cards_meant
+
+
+def test_old_torch_finds_its_card_by_its_own_variables_and_only_among_equals(cards, monkeypatch):
+    backend = SimpleNamespace(get_device_properties=lambda _: object())
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2,1")
+    identity = devices.Devices("cuda", backend, (0,)).identity()
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
+    cards(cards=3)
+    assert gpu.find(identity).uuid.startswith("GPU-3")
+    cards(cards=3, names=["A", "A", "B"])
+    assert gpu.find(identity) is None
+    cards(cards=3, nvml="wsl2")
+    assert gpu.find(identity) is None
+
+
 def test_ranks_that_stay_on_the_cpu_are_not_called_cuda(cards):
     [found] = kit.compare(write("w.py", "import torch\nwork = list"), "host", "host", ranks=2, budget=0.01).main
     assert (found.failure, found.device) == (None, "cpu")
@@ -249,11 +354,12 @@ def test_the_other_queueing_libraries_overlap_with_the_host_and_are_waited_for()
 
         def launch(seconds):
             done[0] = max(done[0], time.monotonic()) + seconds
-            return done[0]
+            return types.SimpleNamespace(block_until_ready=lambda end=done[0]: block_until_ready(end))
 
-        def block_until_ready(output):
-            time.sleep(max(0, (output or 0) - time.monotonic()))
+        def block_until_ready(end):
+            time.sleep(max(0, end - time.monotonic()))
 
+        tree_util = types.SimpleNamespace(tree_leaves=lambda output: [output])
         get_default_memory_pool = lambda: types.SimpleNamespace(total_bytes=lambda: int(done[0]))
         cuda = types.SimpleNamespace(Device=lambda: types.SimpleNamespace(synchronize=lambda: block_until_ready(*done)))
     """
@@ -271,6 +377,57 @@ def test_the_other_queueing_libraries_overlap_with_the_host_and_are_waited_for()
         assert device == ("cuda" if name == "cupy" else "cpu")
 
 
+class JaxArray:
+    """The result of a step that takes 10 ms. As in JAX, an array that was donated cannot be waited for."""
+
+    def __init__(self, donated=None):
+        self.end, self.is_gone = max(time.monotonic(), donated.end if donated else 0) + 0.01, False
+        if donated:
+            donated.is_gone = True
+
+    def is_deleted(self):
+        return self.is_gone
+
+    def block_until_ready(self):
+        if self.is_gone:
+            raise RuntimeError("Array has been deleted.")
+        time.sleep(max(0, self.end - time.monotonic()))
+
+
+@pytest.mark.parametrize("is_returned", [True, False])
+def test_a_jax_step_that_donates_its_state_is_waited_for(monkeypatch, is_returned):
+    state = [JaxArray()]
+    jax = SimpleNamespace(block_until_ready=None, tree_util=SimpleNamespace(tree_leaves=lambda output: [output]))
+    bridge = SimpleNamespace(_backends={"cpu": SimpleNamespace(live_arrays=state.copy)})
+    monkeypatch.setitem(sys.modules, "jax", jax)
+    monkeypatch.setitem(sys.modules, "jax._src.xla_bridge", bridge)
+
+    def step():
+        state[0] = JaxArray(state[0])
+        return state[0] if is_returned else None
+
+    assert timing.time_block(step, 4).seconds >= 0.01
+    with kit.measure() as block:
+        step()
+    assert block.time >= 0.01
+
+
+def test_jax_work_whose_array_is_dropped_is_waited_for(monkeypatch):
+    queue = [JaxArray()]
+
+    def launch():
+        queue.append(JaxArray(queue[-1]))
+
+    jax = Mock(**{"tree_util.tree_leaves": lambda _: []})
+    jax.jit().lower().compile.return_value = lambda _: queue[-1]
+    held = Mock(**{"sharding.addressable_devices": {"cpu:0"}})
+    bridge = SimpleNamespace(_backends={"cpu": SimpleNamespace(live_arrays=lambda: [held])})
+    monkeypatch.setattr(jax_queues, "_fences", {})
+    monkeypatch.setitem(sys.modules, "jax", jax)
+    monkeypatch.setitem(sys.modules, "jax._src.xla_bridge", bridge)
+    assert timing.time_block(launch, 4).seconds >= 0.01
+
+
 def test_cupy_with_no_gpu_is_left_alone(monkeypatch):
     def no_device():
         raise RuntimeError("cudaErrorNoDevice: no CUDA-capable device is detected")
@@ -281,8 +438,6 @@ def test_cupy_with_no_gpu_is_left_alone(monkeypatch):
 
 
 def test_apple_silicon_counts_as_mps_only_once_it_is_used(monkeypatch):
-    from kit.worker import devices
-
     held = [0]
     mps = SimpleNamespace(current_allocated_memory=lambda: held[0])
     torch = SimpleNamespace(mps=mps, backends=SimpleNamespace(mps=SimpleNamespace(is_available=lambda: True)))
