@@ -159,6 +159,15 @@ def test_freed_memory_is_kept_only_for_latency_and_never_in_silence(given):
     assert any("page faults" in note for note in plan.notes) == is_kept
 
 
+@pytest.mark.parametrize("given", [{}, {"keep_memory": True}])
+def test_optimizers_keep_freed_memory_only_when_asked(given):
+    plan = planned("optimizers", **given)
+    assert {"MALLOC_TRIM" in side.spec for step in plan.steps for side in (step.baseline, step.candidate)} == {
+        bool(given)
+    }
+    assert sum("page faults" in note for note in plan.notes) == len(given)
+
+
 def test_a_change_to_the_optimizer_step_gets_a_verdict():
     notebook = nbformat.read(ROOT / "notebooks/optimizers.ipynb", 4)
     cells = {cell.id: cell for cell in notebook.cells}

@@ -93,6 +93,7 @@ def _plan(
 ) -> Plan:
     """`options` may have a notebook's `step`, and `torchbench`: a checkout's folder, or what was found in it.
 
+    `keep_memory` among them steadies a time on the CPU. Sides with variables go without it: those may tune malloc.
     Plans that will be joined give the same `noted`, the models that the notes describe, so that each note stands once.
     """
     own, fitting = torch_sides(*releases, models, python, variables)
@@ -108,6 +109,12 @@ def _plan(
         lines = found.requirements if name == "model_step" else []
         fitting["requirements"] += [shlex.quote(line) if " " in line else line for line in lines]
         notes = [*found.notes(noted), *notes]
+    if options.pop("keep_memory", False) and not any(variables):
+        own = [Side(f"{side.spec} {KEEP_MEMORY}", side.label) for side in own]
+        notes.append(
+            "Latency is measured with glibc keeping freed memory, so a change that lies only in page faults does not "
+            "show. To include those, set keep_memory to False."
+        )
     return plan(timed, *sides(own), notes=notes, **_merged(fitting, options))
 
 
@@ -254,22 +261,11 @@ def model_sweep(
     keep_memory: bool = False,
     **options: Any,
 ) -> Plan:
-    """`keep_memory` steadies a time on the CPU. Sides with variables go without it, since those may tune malloc."""
-    keeps = keep_memory and not any(variables)
-
-    def sides(both: list[Side]) -> list[Side]:
-        return [Side(f"{side.spec} {KEEP_MEMORY}", side.label) for side in both] if keeps else both
-
     models = [case["model"] for case in cases]
     if "notes" not in options:
         options["notes"] = [about_batch(size) for size in {case["batch_size"] for case in cases} if size]
-    if keeps:
-        options["notes"] = [
-            *options["notes"],
-            "Latency is measured with glibc keeping freed memory, so a change that lies only in page faults does not "
-            "show. To include those, set keep_memory to False.",
-        ]
-    return _plan("model_step", (baseline, version), models, python, options | {"cases": cases}, sides, variables)
+    options |= {"cases": cases, "keep_memory": keep_memory}
+    return _plan("model_step", (baseline, version), models, python, options, variables=variables)
 
 
 def about_batch(size: int) -> str:

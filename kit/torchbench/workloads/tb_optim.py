@@ -6,7 +6,6 @@ import torchvision  # noqa: F401  (imported once here rather than in every sampl
 # isort: split
 import ast
 import contextlib
-import ctypes
 import re
 from collections.abc import Iterator
 from typing import Any, Callable
@@ -28,7 +27,6 @@ class Case:
     """`parameters` have the model's shapes, with gradients. `options` are the flags as the optimizer's keywords."""
 
     def __init__(self, model: str, optimizer: str, flags: str, device: str) -> None:
-        _keep_freed_memory()
         self.flags = flags.strip()
         self.name = f"{optimizer} with {self.flags} on {device}"
         self.options = _options(self.flags.removeprefix(_COMPILED))
@@ -74,17 +72,6 @@ class Case:
                     run()
 
         return timed_step
-
-
-def _keep_freed_memory() -> None:
-    """Have glibc keep temporaries for the next step, as the GPU's allocator does.
-
-    Left alone, it faults them in again or not by the luck of the heap's layout, which can double a step's time.
-    """
-    trim_threshold, mmap_threshold = -1, -3
-    with contextlib.suppress(AttributeError):
-        ctypes.CDLL(None).mallopt(trim_threshold, 2**31 - 1)
-        ctypes.CDLL(None).mallopt(mmap_threshold, 32 << 20)
 
 
 def _options(flags: str) -> dict[str, Any]:
