@@ -67,6 +67,9 @@ def plan(
     For a suite, this builds the sides and imports its files, since only they can say which benchmarks there are.
     """
     params, cases, arguments = options.pop("params", None), options.pop("cases", None), options.pop("arguments", ())
+    if role in ROLES and role != "main" and not options.get("metric"):
+        # The sections that show these roles are about time.
+        options["metric"] = "time"
     settings = Settings.of(options)
     if not os.environ.get(PLAN_ONLY_VARIABLE):
         placement.offered(settings.device)

@@ -34,7 +34,7 @@ def _changes_output(pairing: Pairing, which: Which) -> bool:
     bench, method = pairing.bench, pairing.bench.resolve_method("solo")
     usual, exact = (pairing.folder / which / name for name in ("with.tf32", "without.tf32"))
     for path, variables in ((usual, {}), (exact, TURNED_OFF)):
-        with bench.teams([which], SetUp(pairing.series.case), method, pairing.folder / "caches", variables) as teams:
+        with bench.teams([which], SetUp(pairing.series.case), method, variables) as teams:
             for _, team, _ in teams:
                 team.ask(Call(str(path)), State, "first call")
     return bool(compare_saved(usual, exact).differences)

@@ -59,7 +59,7 @@ def control(name: str, value: Any, choices: Sequence[Any] | None) -> widgets.Wid
         return widgets.Dropdown(options=list(dict.fromkeys([*choices, value])), value=value, **looks)
     if isinstance(value, int | float):
         return (widgets.IntText if isinstance(value, int) else widgets.FloatText)(value, **looks)
-    hint = {"out": "a new folder in outputs/", "lines": "for a flat script: auto, or 12-18"}.get(name, "")
+    hint = {"out": "a new folder in outputs/", "lines": "for a flat script: 12-18, or all"}.get(name, "")
     return widgets.Text("" if value is None else str(value), placeholder=hint, **looks)
 
 

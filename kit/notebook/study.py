@@ -50,7 +50,7 @@ def _curve(result: Result, comparisons: list[Comparison]) -> Plot:
     for comparison in comparisons:
         for which in SIDES:
             line = lines.setdefault(side_name(result, comparison, which), {})
-            line.setdefault(comparison.ranks, getattr(comparison.deciding, which))
+            line.setdefault(comparison.ranks, getattr(comparison.metrics["time"], which))
     series = {name: sorted(points.items()) for name, points in lines.items()}
     return Plot(kind="times", x="ranks", y="time per call, slowest rank", series=series)
 

@@ -181,7 +181,7 @@ def _keys(comparison: Comparison) -> list[tuple[str, str, float]]:
         return [(key, "time", 1), *compiling]
     if {"model", "test"} <= case.keys():
         key = f"test_{case['test']}[{case['model']}-{device}-eager]"
-        if comparison.metric == "time":
+        if comparison.main_metric == "time":
             return [(f"{key}_latency", "time", 1000)]
         return [(f"{key}_{name}", name, 1 / 1024) for name in ("cmem", "gmem")]
     return []

@@ -157,7 +157,7 @@ class _Server:
             kind = type(output).__name__
             raise TypeError(f"the timed function returned a {kind}, which has done no work yet. Run it to its end")
         self.first_call = block.seconds + late
-        self.iterator = type(output).__name__ if _is_lazy(output) else None
+        self.iterator = type(output).__name__ if timing.is_lazy(output) else None
         if isinstance(self.work, Script):
             self.spans = self.work.keeper.spans()
             output = self.work.evidence(self.spans)
@@ -227,10 +227,6 @@ class _Server:
         else:
             costs = profiling.profile(self.work, order)
         return costs._replace(modules=sorted({name.partition(".")[0] for name in list(sys.modules)}))
-
-
-def _is_lazy(output: object) -> bool:
-    return isinstance(output, (map, filter, zip, enumerate)) or type(output).__module__ == "itertools"
 
 
 def _move_to(core: int | None) -> None:
