@@ -57,7 +57,7 @@ def test_nothing_is_fixed_while_a_doubt_stands(doubt):
 
 @pytest.mark.parametrize(("memory", "status"), [("regressed", "partly fixed"), ("inconclusive", "unknown")])
 def test_a_fix_that_trades_time_for_memory_is_not_fixed(memory, status):
-    fix = measured("unchanged", 0.99, 1.01, judged=["time", "host_memory"])
+    fix = measured("unchanged", 0.99, 1.01, judged=["time", "host_memory"], seems_worse=["host_memory"])
     fix.metrics["host_memory"] = Metric(verdict=memory, ratio=2, low=1.01, high=4, unit="MiB")
     assert fixes.status(fix, measured("regressed", 2.9, 3.1)).status == status
 
@@ -107,6 +107,15 @@ def test_verify(house):
     assert tried[1]["fix"]["share"] == pytest.approx(0.5, abs=0.1)
     assert (done.returncode, stored()["plan"]["command"].startswith("kit verify slow.py")) == (1, True)
     assert kit.verify("slow.py", "toy==1.0", "toy==2.0", "toy==1.1", check=True, explain=False, margin=0.2).complete
+
+
+def test_a_fix_that_slows_another_region_is_not_fixed():
+    steps = "time.sleep(float(os.environ['A']))\ntime.sleep(float(os.environ['B']))"
+    script = write("w.py", f"import os, time\ntime.sleep(0.3)\n{steps}")
+    sides = "A=0.02 B=0.005", "A=0.1 B=0.005", "A=0.02 B=0.04"
+    result = kit.verify(script, *sides, margin="20%", explain=False)
+    assert result.main[-1].fix.status == "partly fixed"
+    assert result.exit_status(fail_on=["regressed"]) == 1
 
 
 def test_a_matrix_opens_with_what_to_pin(house):

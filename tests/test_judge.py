@@ -65,6 +65,7 @@ def test_a_named_metric_decides_alone_and_the_headline_has_the_rest():
     headline = str(result).partition("\n")[0]
     assert headline.startswith("unchanged")
     assert "It is worse in peak host memory (3.0×)" in headline
+    assert "no worse" not in str(result)
 
 
 def test_a_figure_that_only_seems_worse_withholds_unchanged():
@@ -112,6 +113,17 @@ def test_a_loop_that_is_slower_by_no_more_than_the_machine_drifts_contradicts_no
         for sample in (pair.baseline, pair.candidate):
             sample.turns = [[turn[0] * (1.3 if number % 2 else 1)] for turn in sample.turns]
     assert Series(pairs=samples, loops=plain_loops(seconds=lambda call: 0.012)).verdict == "unchanged"
+
+
+def test_a_gain_that_plain_loops_do_not_show_is_no_improvement():
+    assert Series(pairs=pairs(0.3), loops=plain_loops(1)).verdict == "inconclusive"
+    assert Series(pairs=pairs(0.3), loops=plain_loops(4)).verdict == "unchanged"
+
+
+def test_where_loops_decide_they_judge_every_figure():
+    slower = plain_loops(4, seconds=lambda call: 0.05)
+    series = Series(figures=("growth", "time"), audit="loops", pairs=pairs()[:1], loops=slower)
+    assert (series.verdict, series.metric) == ("regressed", "time")
 
 
 def test_a_leak_regresses_peak_memory_too():

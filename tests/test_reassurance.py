@@ -81,6 +81,26 @@ def test_a_slow_leak_regresses(metric):
     assert found.deciding.candidate - found.deciding.baseline == pytest.approx(2 / 1024, rel=0.2)
 
 
+@pytest.mark.parametrize(
+    "source",
+    [
+        "segment = os.memfd_create('spool')\nkeep = lambda size: os.write(segment, bytes(size))",
+        "import subprocess, sys\ncode = 'import sys\\nkept = [b\"x\" * int(line) for line in sys.stdin]'\n"
+        "child = subprocess.Popen([sys.executable, '-Sc', code], stdin=-1, bufsize=0)\n"
+        "keep = lambda size: child.stdin.write(b'%d\\n' % size)",
+    ],
+    ids=["shared memory", "child process"],
+)
+def test_a_leak_outside_the_workers_own_size_regresses(source):
+    work = "\nwork = lambda: time.sleep(0.002) or keep(16384 * (FACTOR > 1))"
+    assert compare(source + work, metric="growth", budget=15).verdict == "regressed"
+
+
+def test_what_a_script_leaves_to_its_exit_is_timed():
+    result = compare("import atexit\natexit.register(time.sleep, 0.05 * FACTOR)\ntime.sleep(0.02)", margin="20%")
+    assert result.verdict == "regressed"
+
+
 def test_growth_needs_calls_to_repeat():
     with pytest.raises(kit.InputError, match="runs only once"):
         compare("time.sleep(0.01)", metric="growth")
@@ -150,6 +170,28 @@ def test_downloads_outlast_a_pair_and_saved_files_the_run(tmp_path, monkeypatch)
     assert not (folders.home / ".cache/kernels").exists()
     assert (folders.home / ".cache/model/config.json").exists()
     assert sorted(os.listdir("home")) == [".profile", "plot.png"]
+    assert not (SideFolders(tmp_path / "next", [], {}).home / "plot.png").exists()
+
+
+def test_a_file_in_the_home_folder_can_be_saved_by_a_rename(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(Path(write("home/scores.json", "old")).parent.absolute()))
+    folders = SideFolders(tmp_path / "side", [], {})
+    os.replace(write(folders.home / "draft", "new"), folders.home / "scores.json")
+    folders.hand_back()
+    assert Path("home/scores.json").read_text() == "new"
+
+
+def test_a_sweep_keeps_caches_yet_finds_a_slower_first_call():
+    source = """
+def setup(name):
+    path = os.path.join(os.environ["TRITON_CACHE_DIR"] + name)
+    def work():
+        time.sleep(0.002 if os.path.exists(path) else 0.03 * FACTOR)
+        open(path, "w").close()
+    return work
+"""
+    found = compare(source, cases=[{"name": "a"}, {"name": "b"}], margin="30%", budget=40).main
+    assert [(each.verdict, each.metric) for each in found] == [("regressed", "first_call")] * 2
 
 
 def test_a_busy_machine_is_on_the_first_line_and_threads_get_no_reassurance():

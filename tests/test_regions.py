@@ -165,12 +165,13 @@ def test_the_region_that_changed_leads_and_is_explained(house):
     assert (steady.explanation, slow.suspects[0].name) == (None, "run")
 
 
-def test_with_lines_all_the_whole_script_decides_beside_its_regions(house):
+def test_a_script_that_is_timed_whole_cannot_hide_a_slower_region(house):
     result = kit.compare(
         write("sweep.py", SWEEP), "toy==1.0", "toy==2.0", lines="all", budget=6, margin="50%", explain=False
     )
     [whole] = result.comparisons
-    assert (whole.verdict != "regressed", whole.regions[1].time.verdict) == (True, "regressed")
+    assert whole.metrics["time"].verdict != "regressed"
+    assert (whole.verdict, whole.metric) == ("regressed", "region_time")
     assert "line 7 (size=1) regressed" in str(result)
 
 

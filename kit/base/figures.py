@@ -6,6 +6,7 @@ from typing import Protocol
 METRIC_NAMES = {
     "time": "time",
     "first_call": "first call",
+    "region_time": "time of one region",
     "script_time": "time of the whole script",
     "growth": "memory kept per call",
     "import_memory": "memory after the imports",

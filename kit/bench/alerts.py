@@ -51,8 +51,8 @@ def too_few_calls(calls: int) -> Alert:
 
 
 def contradicted(metric: str, loops: int) -> Alert:
-    text = f"In {count(loops, 'plain loop')} a side, the candidate's {METRIC_NAMES[metric]} was plainly worse."
-    text += f" The budget ended before that was certain, so raise {spell('budget')}."
+    text = f"In {count(loops, 'plain loop')} a side, the candidate's {METRIC_NAMES[metric]} was plainly worse"
+    text += f" than in the pairs. The budget ended before that was certain, so raise {spell('budget')}."
     return Alert("contradicted", text, ("unchanged", "improved", "inconclusive"))
 
 

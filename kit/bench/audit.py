@@ -22,8 +22,8 @@ START_SHARE, MIN_BLOCKS = 0.2, 20
 
 
 def contradicts(name: str, pairs: Sequence[Pair], loops: Sequence[Pair], shortcut: Metric, margin: float) -> bool:
-    """Say whether the loops are plainly worse than `shortcut`, the metric of `pairs`, and than the baseline."""
-    allowed = max(0, math.log(shortcut.ratio or 1)) + margin
+    """Say whether the loops are plainly worse than `shortcut`, the metric of `pairs`, and than its verdict allows."""
+    allowed = max(math.log(shortcut.ratio or 1) + margin, -margin if shortcut.verdict == "improved" else margin)
     if name != "time":
         pairs, loops = verdicts.having(name, pairs), verdicts.having(name, loops)
         ratios = [

@@ -38,8 +38,8 @@ class Bench:
         # A sweep keeps its compiled code, or it would spend its time compiling.
         is_swept = len(step.cases) > 1 or step.role == "implementation"
         self.keeps_caches = is_swept and step.deciding_figures[0] != "first_call"
-        # Whether the last workers' calls left files in their own folders.
-        self.calls_wrote_files = False
+        # What the latest workers' calls have left in their own folders.
+        self.cached: dict[Which, set[Path]] = {}
         self.has_audited_forks = False
         self.start_seconds = 0.0
         self.started_at: float | None = None
@@ -179,7 +179,13 @@ class Bench:
         """What a set-up has cached only saves time. What a call has cached would spare the next first call its work."""
         for which, earlier in after_set_up.items():
             folders = self.launchers[which].folders
-            if self.keeps_caches:
-                self.calls_wrote_files |= any(path.is_file() for path in folders.contents() - earlier)
-            else:
+            added = folders.contents() - earlier
+            if not self.keeps_caches:
                 folders.restore(earlier)
+            elif any(path.is_file() for path in added):
+                self.cached[which] = added
+
+    def remove_cached(self, cached: dict[Which, set[Path]]) -> None:
+        for which, paths in cached.items():
+            folders = self.launchers[which].folders
+            folders.restore(folders.contents() - paths)

@@ -16,6 +16,9 @@ HUB_VARIABLES = {"HF_HOME": "huggingface", "TORCH_HOME": "torch"}
 # Anything larger is taken to be a download: it is linked instead of copied, and is kept from pair to pair.
 MAX_COPIED_FILES, MAX_COPIED_BYTES = 300, 4 << 20
 
+# What this process has handed back to the user's home folder. Its later sides must not start from that.
+_made_by_a_side: set[Path] = set()
+
 
 class SideFolders:
     """The side finds the user's files where it expects them. `named` has the workload's texts that may be paths."""
@@ -29,9 +32,9 @@ class SideFolders:
         self.variables |= dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(self.temporary))
         self.variables |= {"HOME": str(self.home), "PYTHONUSERBASE": site.getuserbase(), "KIT_SIDE_FOLDER": str(root)}
 
-        for entry in _entries(Path.home()):
-            if entry.name != ".cache":
-                (self.home / entry.name).symlink_to(entry)
+        self.linked = {entry.name for entry in _entries(Path.home()) if entry not in _made_by_a_side} - {".cache"}
+        for name in self.linked:
+            (self.home / name).symlink_to(Path.home() / name)
         users_cache = Path.home() / ".cache"
         _mirror_cache(users_cache, self.caches[0])
         if chosen := os.environ.get("XDG_CACHE_HOME"):
@@ -61,10 +64,15 @@ class SideFolders:
                 _remove(path)
 
     def hand_back(self) -> None:
-        """Move what the workload saved in its home folder to the user's own. Hidden entries are caches."""
+        """Move what the workload saved in its home folder to the user's own. New hidden entries are caches."""
         for entry in _entries(self.home):
             target = Path.home() / entry.name
-            if not (entry.name.startswith(".") or entry.is_symlink() or os.path.lexists(target)):
+            # Saving by a rename replaces the link, where it was meant to replace the user's file.
+            is_saved_over = entry.name in self.linked and entry.is_file() and target.is_file()
+            is_new = not (entry.name.startswith(".") or os.path.lexists(target))
+            if not entry.is_symlink() and (is_new or is_saved_over):
+                if is_new and _is_small(entry):
+                    _made_by_a_side.add(target)
                 with contextlib.suppress(OSError):
                     shutil.move(entry, target)
 

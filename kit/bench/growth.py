@@ -23,11 +23,12 @@ def per_call(sizes: Sequence[float], calls_per_reading: float, min_bytes: float 
 
 
 def of_loop(ranks: Sequence[Repeated]) -> tuple[float | None, float | None]:
-    """Return the growth of host and of GPU memory in a plain loop. Either of the host's gauges can miss a leak."""
+    """Return the growth of host and of GPU memory in a plain loop. The host's gauges overlap, and each misses some leaks."""
     rates = {
         gauge: per_call(
             list(map(sum, zip(*(rank.sizes[gauge] for rank in ranks), strict=True))), ranks[0].calls_per_reading
         )
         for gauge in ranks[0].sizes
     }
-    return max(rates["resident"] or 0, rates["allocated"] or 0) or None, rates["gpu"]
+    on_gpu = rates.pop("gpu")
+    return max(rate or 0 for rate in rates.values()) or None, on_gpu

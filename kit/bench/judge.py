@@ -16,7 +16,7 @@ from kit.model.samples import Pair
 from kit.model.workload import Region
 
 # Each further metric's share of the chance of a false alarm. The main one has the rest.
-FURTHER_SHARE = 0.08
+FURTHER_SHARE = 0.07
 REASSURING: tuple[Verdict, ...] = ("unchanged", "improved")
 
 
@@ -58,6 +58,8 @@ class Judgement:
     main: Figure
     metrics: dict[str, Metric] = field(default_factory=dict)
     regions: list[RegionFigures] = field(default_factory=list)
+    # The further figures whose estimate is worse than the margin.
+    seems_worse: list[str] = field(default_factory=list)
     alerts: list[Alert] = field(default_factory=list)
     # What the figures gave, where an alert stands against it.
     withheld: Verdict | None = None
@@ -79,7 +81,10 @@ def judge(pairs: Sequence[Pair], loops: Sequence[Pair], terms: Terms) -> Judgeme
         for name in ("time", *verdicts.UNITS, "growth")
         if (figure := _figure(name, pairs, loops, terms, main_share if name == main_name else FURTHER_SHARE))
     }
-    regions, slower_small = _regions(pairs, loops, terms, main_share)
+    are_main = terms.regions_decide or main_name == "region_time"
+    regions, slower_small = _regions(pairs, loops, terms, main_share if are_main else FURTHER_SHARE)
+    if not terms.regions_decide and (regions or slower_small):
+        whole["region_time"] = _worst_region([*regions, *slower_small])
     further = [whole[name] for name in terms.figures[1:] if name in whole]
     mains = [whole.get(main_name, nothing)]
     if terms.regions_decide and regions:
@@ -108,6 +113,7 @@ def judge(pairs: Sequence[Pair], loops: Sequence[Pair], terms: Terms) -> Judgeme
         main=main,
         metrics={name: final(figure).metric for name, figure in whole.items()},
         regions=[RegionFigures(region=each.region, time=final(each).metric) for each in in_order if each.region],
+        seems_worse=[figure.name for figure in further if figure.seems_worse],
         alerts=found,
         withheld=lead.metric.verdict if lead.metric.verdict in voided else None,
         load=round(load.mean_load(pairs), 1) if load.is_busy(pairs, terms.cores, terms.margin) else None,
@@ -119,6 +125,13 @@ def _gravity(figure: Figure) -> tuple[int, float]:
     verdict, ratio = figure.metric.verdict, figure.metric.ratio or 1
     rank = ("unchanged", "improved", "inconclusive", "regressed").index(verdict)
     return rank, 1 / ratio if verdict == "improved" else ratio
+
+
+def _worst_region(regions: Sequence[Figure]) -> Figure:
+    """Regions that do not decide count as one figure. Among many, one always seems a little worse by chance."""
+    worst = max(regions, key=lambda each: (each.metric.verdict == "regressed", each.metric.ratio or 1))
+    is_far_worse = worst.seems_worse and math.log(worst.metric.ratio or 1) > verdicts.TOTAL_BOUND
+    return Figure("region_time", worst.metric, is_far_worse, any(each.is_contradicted for each in regions))
 
 
 def _lead(main: Figure, further: Sequence[Figure]) -> Figure:
@@ -150,7 +163,7 @@ def _regions(
 def _figure(
     name: str, pairs: Sequence[Pair], loops: Sequence[Pair], terms: Terms, share: float, is_small: bool = False
 ) -> Figure | None:
-    """Judge one metric by the pairs. Plain loops overrule them once they show a regression that the pairs missed."""
+    """Judge one metric by the pairs. Plain loops that contradict them overrule them once they have a verdict."""
     margin = math.log1p(terms.margin)
     if name == "growth":
         return _growth(loops, terms, share)
@@ -182,11 +195,11 @@ def _figure(
 
     is_contradicted = bool(loops) and metric.verdict != "regressed"
     is_contradicted = is_contradicted and audit.contradicts(name, pairs, loops, metric, floored)
-    follows_loops = terms.audit == "loops" and name == terms.figures[0]
+    follows_loops = terms.audit == "loops"
     plain = _with_strict_alarm(by_loops, terms, share) if loops and (is_contradicted or follows_loops) else None
-    if plain and (follows_loops or plain.verdict == "regressed"):
+    if plain and (follows_loops or plain.verdict in ("regressed", "unchanged")):
         metric, is_contradicted = plain.model_copy(update={"plain": True}), False
-    elif follows_loops:
+    elif follows_loops and name == terms.figures[0]:
         # The pairs cannot see what is being followed.
         metric = Metric(verdict="inconclusive", unit=metric.unit, baseline=metric.baseline, candidate=metric.candidate)
     return Figure(name, metric, math.log(metric.ratio or 1) > floored, is_contradicted)

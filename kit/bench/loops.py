@@ -40,7 +40,7 @@ def due_calls(series: Series, is_settled: bool, funds: Funds) -> int:
 
     The loops come as soon as the pairs seem no worse, since a stall or a leak would make further pairs useless.
     """
-    if not series.pairs or series.closed:
+    if not series.pairs or series.closed or not series.is_measurable:
         return 0
 
     def affordable(*choices: int) -> int:

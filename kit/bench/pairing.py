@@ -76,7 +76,9 @@ class Pairing:
         self.late_calls: dict[Which, int] = {}
         # None until the first outputs have been compared.
         self.outputs_differ: bool | None = None
-        self._has_cached = self._has_named_regions = False
+        self._has_named_regions = False
+        # What this case's first calls have left in each side's folders.
+        self._cached: dict[Which, set[Path]] = {}
         self._rival_waits = False
         self._needs_trial_run = bench.step.workload.form == "suite"
         self.folder = bench.owner.new_path("case")
@@ -126,21 +128,25 @@ class Pairing:
         shuffles = not loop_calls and self.series.figures[0] not in MEMORY_METRICS
         set_up = SetUp(self.series.case, _random.randrange(1, 2**32) if shuffles else None)
         self.turns.begin(allowance, bench.start_seconds / len(bench.step.cases), screening)
-        bench.calls_wrote_files, meter, had_late_calls = False, LoadMeter(), len(self.late_calls)
+        if self.series.metric == "first_call":
+            # A sweep keeps its caches, but only a cold first call can settle this.
+            bench.remove_cached(self._cached)
+            self._cached = {}
+        bench.cached, meter, had_late_calls = {}, LoadMeter(), len(self.late_calls)
         recorders: dict[Which, Recorder] = {}
         for group in together(order, method):
             recorders |= self._run(group, set_up, method, meter, loop_calls)
             self.baseline_ran |= "baseline" in group
         made = {recorder.repeated[0].calls if recorder.repeated else recorder.calls for recorder in recorders.values()}
-        samples = {which: recorders[which].sample(not self._has_cached, same_calls=len(made) == 1) for which in SIDES}
+        samples = {which: recorders[which].sample(not self._cached, same_calls=len(made) == 1) for which in SIDES}
         for which, sample in samples.items():
             self.turns.seconds[which] = max(sample.typical + sample.aside, 1e-9)
             sample.tracebacks += sorted(bench.launchers[which].import_tracebacks)[:10]
             sample.working_threads = meter.working_threads[which]
             if self.once:
                 sample.cpu_time = meter.cpu_seconds[which]
-        has_compiled = bench.calls_wrote_files and not self._has_cached
-        self._has_cached |= has_compiled
+        has_compiled = bool(bench.cached) and not self._cached
+        self._cached = self._cached or bench.cached
         self.series.compile_seconds = sum(sample.first_call for sample in samples.values()) if has_compiled else 0
         pair = Pair(
             baseline=samples["baseline"],
@@ -174,11 +180,13 @@ class Pairing:
             if not workload.lines and len({each.first[0].timed_calls for each in recorders.values()}) == 1:
                 for which, recorder in recorders.items():
                     getattr(pair, which).script_time = recorder.first_seconds + recorder.first[0].import_seconds
-        if series.figures[0] == "time" and not series.region and not self._has_named_regions:
+        if {"time", "region_time"} & set(series.figures) and not self._has_named_regions:
             large, small = regions.by_size(spans, are_chosen=outline.keeps_values)
             every = named([*large, *small], workload.source)
-            series.regions = series.regions or every[: len(large)]
-            series.small_regions = [region for region in every if region not in series.regions]
+            if not series.region:
+                series.regions = series.regions or every[: len(large)]
+            judged = {region.key for region in (series.region, *series.regions) if region}
+            series.small_regions = [region for region in every if region.key not in judged]
             self._has_named_regions = True
         region = series.region
         lines = region.lines if region else workload.lines
@@ -186,7 +194,7 @@ class Pairing:
             side = next((w for w in SIDES if (region.key not in spans[w] if region else not spans[w])), None)
             cause = f"The script ended without reaching lines {lines_text(lines)}"
             raise SideError(Failure(side=side, kind="mismatch", cause=cause))
-        return regions.narrowed(pair, region) if region else pair
+        return regions.narrowed(pair, region).model_copy(update={"regions": pair.regions}) if region else pair
 
     def about_leading_region(self) -> "Pairing":
         """Return this pairing as seen from the region of its script that leads, if one does."""

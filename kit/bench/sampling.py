@@ -124,10 +124,8 @@ class Sampler:
         return self._wants_pairs(pairing.series) or bool(self._loop_calls(pairing.series, math.inf))
 
     def _wants_pairs(self, series: Series) -> bool:
-        if series.pairs and series.audit != "loops" and not series.deciding.pairs:
-            # The workload has no such figure.
-            return False
-        return not (series.closed or series.generations >= MOST_GENERATIONS or self.settled(series))
+        is_over = series.closed or not series.is_measurable or series.generations >= MOST_GENERATIONS
+        return not (is_over or self.settled(series))
 
     def _loop_calls(self, series: Series, left: float) -> int:
         """Return the calls of the plain loops that are due and fit in `left` seconds, or 0."""

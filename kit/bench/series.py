@@ -74,7 +74,7 @@ class Series:
 
     def judge(self) -> None:
         # One call in a new process is a plain loop already.
-        is_plain = self.method in ("fresh", "solo") and all(pair.once for pair in self.pairs)
+        is_plain = self.method in ("fresh", "solo") and all(pair.once for pair in self.pairs) and self.audit != "loops"
         terms = Terms(
             figures=self.figures,
             margin=self.margin,
@@ -103,6 +103,7 @@ class Series:
             "verdict": found.verdict,
             "metric": found.lead.name,
             "judged": list(self.figures),
+            "seems_worse": found.seems_worse,
             "metrics": found.metrics,
             "regions": found.regions,
             "withheld": found.withheld,
@@ -157,6 +158,13 @@ class Series:
     @property
     def doubts(self) -> list[Doubt]:
         return [alert.doubt for alert in self.judgement.alerts]
+
+    @property
+    def is_measurable(self) -> bool:
+        """Say whether the workload has the main figure at all. Growth needs calls that repeat."""
+        if self.figures[0] == "growth":
+            return not any(pair.once for pair in self.pairs)
+        return not self.pairs or self.figures[0] in self.metrics
 
     @property
     def goes_by_loops(self) -> bool:

@@ -126,6 +126,8 @@ class Comparison(BaseModel):
     # The metric that the verdict is about, and all those that could decide it.
     metric: str = "time"
     judged: list[str] = []
+    # Those of them, besides the main one, whose estimate is worse than the margin.
+    seems_worse: list[str] = []
     margin: float = 0.05
     alpha: float = ALPHA
     horizon: int = 0
@@ -161,7 +163,7 @@ class Comparison(BaseModel):
         """The regressions besides the one that the verdict is about, and those that merely follow from it."""
         aside = {self.metric, "import_memory", "event_time"}
         if self.metric == "time" and self.verdict == "regressed":
-            aside |= {"first_call", "script_time"}
+            aside |= {"first_call", "region_time", "script_time"}
         return {name: each for name, each in self.metrics.items() if each.verdict == "regressed" and name not in aside}
 
     def label(self, side: Which) -> str:

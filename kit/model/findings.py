@@ -130,6 +130,9 @@ class Newest(Figure):
     is_last: bool = True
     status: str = "unknown"
     outputs: str = "unknown"
+    # The other metrics that have regressed in it, and what speaks against its figures.
+    worse_in: list[str] = []
+    alerts: list[str] = []
     reason: str = ""
 
 

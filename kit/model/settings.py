@@ -11,7 +11,7 @@ from kit.model.options import OPTIONS, AmbiguousError
 
 MEMORY_METRICS = ("host_memory", "gpu_memory", "growth", "cmem", "gmem")
 # What decides when no metric is named, in the order in which regressions lead.
-EVERY_FIGURE = ("time", "growth", "host_memory", "gpu_memory", "first_call", "script_time")
+EVERY_FIGURE = ("time", "growth", "host_memory", "gpu_memory", "first_call", "region_time", "script_time")
 ALPHA = 0.05
 
 _FIELDS: Any = {name: (option.stored or hint, option.default) for name, (hint, option) in OPTIONS.items()}

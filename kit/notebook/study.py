@@ -37,7 +37,8 @@ def _rank_row(result: Result, comparison: Comparison, which: Which) -> list[str]
         return []
     name = side_name(result, comparison, which)
     if which == "candidate":
-        name += f"\n{comparison.verdict}, {times(comparison.ratio)} ({span(comparison.deciding)})"
+        time = comparison.metrics["time"]
+        name += f"\n{time.verdict}, {times(time.ratio)} ({span(time)})"
     by_rank = zip(*(sample.rank_times or [sample.mean] for sample in samples), strict=True)
     each = ", ".join(amount(statistics.fmean(rank), "s").replace(" ", "\N{NO-BREAK SPACE}") for rank in by_rank)
     cpu = amount(statistics.fmean(sample.cpu_time for sample in samples), "s")

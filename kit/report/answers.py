@@ -48,7 +48,11 @@ def _change(comparison: Comparison) -> str:
         return f"uses {size} {METRIC_NAMES[comparison.metric]} {'as' if ratio >= 2 else 'than'}"
     factor = max(ratio, 1 / ratio)
     size = f"{digits(factor, 2)}×" if factor >= 1.5 else f"{factor - 1:.0%}"
-    where = {"first_call": " on its first call", "script_time": " over the whole script"}.get(comparison.metric, "")
+    where = {
+        "first_call": " on its first call",
+        "region_time": " in one region",
+        "script_time": " over the whole script",
+    }.get(comparison.metric, "")
     return f"is {size} {'slower' if ratio > 1 else 'faster'}{where} than"
 
 

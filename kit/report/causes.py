@@ -108,7 +108,9 @@ def about_newest(comparison: Comparison, newest: Newest, good: str) -> str:
     figure = f"{times(newest.ratio)} the {METRIC_NAMES[comparison.metric]} of {good}"
     figure += f" ({interval(newest.low, newest.high)})" if newest.low and newest.high else ""
     figure += ", and other outputs" if newest.outputs == "different" else ""
-    is_mostly_gone = newest.high is not None and newest.high**2 < (comparison.ratio or 1)
+    figure += f", but is worse in {listed([METRIC_NAMES[name] for name in newest.worse_in])}" if newest.worse_in else ""
+    is_mostly_gone = not newest.alerts and newest.high is not None and newest.high**2 < (comparison.ratio or 1)
     leads = {"fixed": "Yes", "partly fixed": "Partly", "not fixed": "No"}
     lead = leads.get(newest.status, "Mostly or wholly" if is_mostly_gone else "Unknown")
-    return f"{lead}: the newest release{'' if newest.is_last else ' that fits these sides'}, {name}, has {figure}."
+    which = "the newest release" if newest.is_last else "the newest release that fits these sides"
+    return " ".join([f"{lead}: {which}, {name}, has {figure}.", *newest.alerts[:1]])

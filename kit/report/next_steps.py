@@ -3,7 +3,7 @@
 import math
 import shlex
 
-from kit.base.figures import count
+from kit.base.figures import METRIC_NAMES, count, listed
 from kit.model.comparison import Comparison, Metric
 from kit.model.result import Result
 from kit.model.settings import MEMORY_METRICS
@@ -39,7 +39,14 @@ def what_to_do(result: Result, focus: Comparison | None) -> str:
     if focus.verdict != "regressed":
         if any(each.outputs == "different" for each in result.main):
             return "Report that the outputs changed. There is no slowdown on this machine."
-        return "Say that it is no worse here, and compare the reporter's packages and hardware with these."
+        if worse := dict.fromkeys(METRIC_NAMES[name] for each in result.main for name in each.also_regressed):
+            metric = result.plan.front.spell("metric")
+            return f"Report that it is worse in {listed(list(worse))}. To have that decide, leave out {metric}."
+        return "Say that it is no worse here, and compare the reporter's packages and hardware with these." + (
+            f" If theirs goes wrong only after more calls, raise {result.plan.front.spell('budget')}."
+            if any(not loop.once for loop in focus.loops)
+            else ""
+        )
     return " ".join(filter(None, _after_a_regression(regions.only(result, focus), focus)))
 
 

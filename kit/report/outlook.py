@@ -121,7 +121,8 @@ def _by_release(result: Result, comparisons: list[Comparison]) -> list[Compariso
 
 def _is_no_worse(comparison: Comparison) -> bool:
     """It can be `inconclusive` only because it may be better by more than the margin."""
-    is_bounded = (comparison.deciding.high or math.inf) <= 1 + comparison.margin and not comparison.doubts
+    is_bounded = (comparison.deciding.high or math.inf) <= 1 + comparison.margin
+    is_bounded &= not (comparison.doubts or comparison.seems_worse)
     return is_bounded or comparison.verdict in ("unchanged", "improved")
 
 
@@ -131,7 +132,7 @@ def what_to_pin(result: Result) -> str:
         return packages.pin(result)
     main = _by_release(result, [each for each in result.main if result.release_of(each)])
     slow = [each for each in main if each.verdict == "regressed"]
-    questions = {repr((c.case, c.metric, c.ranks, c.baseline, (result.release_of(c) or "")[:1])) for c in main}
+    questions = {repr((c.case, c.main_metric, c.ranks, c.baseline, (result.release_of(c) or "")[:1])) for c in main}
     if len(main) < 2 or not slow or len(questions) > 1:
         return ""
     main = [each for each in main if each.device == slow[0].device or not slow[0].pairs]

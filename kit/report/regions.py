@@ -31,13 +31,14 @@ def only(result: Result, focus: Comparison | None) -> Result:
 
 
 def where(result: Result, focus: Comparison) -> str:
-    if focus.region:
-        own = f"{name(focus.region)}: {code(result, focus, focus.region)}"
-        rest = [c for c in result.main if c.region and c.candidate == focus.candidate and c.case != focus.case]
-        verdicts = listed([f"{n} {verdict}" for verdict, n in Counter(each.verdict for each in rest).most_common()])
-        return f"The script’s {own}" + (f" — Its other regions: {verdicts}." if rest else "")
     slower = [name(each.region) for each in focus.regions if each.time.verdict == "regressed"]
-    return f"Within the script, {listed(slower)} regressed." if slower else ""
+    within = f"Within the script, {listed(slower)} regressed." if slower else ""
+    if not focus.region or focus.metric == "region_time":
+        return within
+    own = f"{name(focus.region)}: {code(result, focus, focus.region)}"
+    rest = [c for c in result.main if c.region and c.candidate == focus.candidate and c.case != focus.case]
+    verdicts = listed([f"{n} {verdict}" for verdict, n in Counter(each.verdict for each in rest).most_common()])
+    return f"The script’s {own}" + (f" — Its other regions: {verdicts}." if rest else "")
 
 
 def table(result: Result, whole: Comparison) -> Table:

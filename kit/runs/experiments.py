@@ -105,11 +105,12 @@ class Experiments:
         return found
 
     def outcome(self, found: Comparison, forgiven: Collection[Doubt] = ()) -> Outcome:
-        status, share = fixes.status(found, self.bad, forgiven=forgiven).status, self._share(found.ratio)
-        if found.failure or not found.ratio:
+        ratio = found.metrics.get(self.bad.metric, found.deciding).ratio
+        status, share = fixes.status(found, self.bad, forgiven=forgiven).status, self._share(ratio)
+        if found.failure or not ratio:
             return Outcome(found, status, 0, f"it fails: {found.failure.cause if found.failure else 'no figure'}")
         is_in_doubt = found.withheld and set(found.doubts) - CURED_BY_TIME - {"load"}
-        if is_in_doubt or (found.outputs == "unknown" and found.ratio < TOO_QUICK["unknown"]):
+        if is_in_doubt or (found.outputs == "unknown" and ratio < TOO_QUICK["unknown"]):
             return Outcome(found, status, share, f"it may not have done the work. {' '.join(found.alerts[:1])}".strip())
         return Outcome(found, status, share)
 

@@ -62,22 +62,27 @@ def status(fix: Comparison, bad: Comparison, direct: Comparison | None = None, f
         found.share = round(min(1, max(0, 1 - math.log(metric.ratio) / slowdown)), 2)
     allowed = max(math.log1p(fix.margin), min(LEFT_SHARE * slowdown, math.log(LEFT_MOST)))
     is_gone = math.log(metric.high or math.inf) <= allowed or metric.verdict == "unchanged"
-    others = [fix.metrics[name] for name in fix.judged if name in fix.metrics and name != bad.metric]
+    # What only plain loops showed, only they can show to be gone.
+    is_gone &= bool(fix.loops) or not bad.deciding.plain
     if metric.verdict == "regressed":
         is_partly = _is_faster(metric, bad, fix.margin) or (direct is not None and direct.verdict == "improved")
     else:
-        is_partly = is_gone and any(each.verdict == "regressed" for each in others)
+        is_partly = is_gone and bool(other_regressions(fix, bad))
     if is_partly:
         # A side that may have skipped work is not known to be the faster.
         found.status = "unknown" if "skipped work" in doubts else "partly fixed"
     elif is_gone:
-        has_other_harm = any(
-            each.verdict != "unchanged" and (each.ratio or 1) > LEFT_MOST for each in others if each.high
-        )
+        has_other_harm = any((fix.metrics[name].ratio or 1) > LEFT_MOST for name in set(fix.seems_worse) - {bad.metric})
         found.status = "unknown" if doubts or has_other_harm else "fixed"
     elif metric.verdict == "regressed":
         found.status = "not fixed"
     return found
+
+
+def other_regressions(fix: Comparison, bad: Comparison) -> list[str]:
+    """Return the metrics that decide and have regressed in the fix, besides the one that it is to mend."""
+    others = (name for name in fix.judged if name in fix.metrics and name != bad.metric)
+    return [name for name in others if fix.metrics[name].verdict == "regressed"]
 
 
 def is_told(series: Series, bad: Comparison) -> bool:

@@ -20,12 +20,13 @@ from kit.model.plan import Step
 from kit.model.result import Result
 from kit.model.side import Side
 from kit.model.workload import Workload
+from kit.runs import fixes
 from kit.runs.experiments import Experiments
 from kit.runs.proving import Prover
 from kit.runs.store import CELL_VARIABLE
 
 # The look at the newest release ends after about this many starts of the sides.
-NEWEST_STARTS, NEWEST_SECONDS = 3, 20.0
+NEWEST_STARTS, NEWEST_SECONDS = 5, 30.0
 OPERATOR_SECONDS = 40.0
 
 
@@ -100,8 +101,10 @@ def _measured(
     measured = both["candidate"].record.packages[found.package]
     found = found.model_copy(update={"version": measured, "is_last": measured == found.version})
     experiments.renew(max(NEWEST_SECONDS, NEWEST_STARTS * experiments.start_seconds))
-    outcome = experiments.outcome(experiments.measure(step, both, "settle"))
+    outcome = experiments.outcome(experiments.measure(fixes.verifying(step, experiments.bad), both, "settle"))
     if outcome.void:
         return found.model_copy(update={"reason": f"{outcome.void[0].upper()}{outcome.void[1:]}"})
-    figures = outcome.comparison.deciding.model_dump(include={"ratio", "low", "high"})
-    return found.model_copy(update={"status": outcome.status, "outputs": outcome.comparison.outputs, **figures})
+    newer, bad = outcome.comparison, experiments.bad
+    figures = newer.metrics[bad.metric].model_dump(include={"ratio", "low", "high"})
+    figures |= {"worse_in": fixes.other_regressions(newer, bad), "alerts": newer.alerts}
+    return found.model_copy(update={"status": outcome.status, "outputs": newer.outputs, **figures})

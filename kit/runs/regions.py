@@ -29,6 +29,7 @@ def comparisons(whole: Comparison, series: Series, role: str) -> list[Comparison
         part.metrics, part.verdict = {"time": figures.time}, figures.time.verdict
         if region == judgement.lead.region:
             part.metrics = whole.metrics | part.metrics
+            part.seems_worse = [name for name in whole.seems_worse if name != "time"]
             part.leads, part.judged, part.withheld = True, whole.judged, judgement.withheld
         found.append(part)
     return found

@@ -117,7 +117,7 @@ def _series(comparison: Comparison, step: Step) -> Series:
         audit=audit,
         loop_calls=step.loop_calls,
         counts_imports=step.settings.judges_memory,
-        regions=[each.region for each in comparison.regions],
+        regions=[] if step.region else [each.region for each in comparison.regions],
         regions_decide=step.workload.form == "regions" and figures[0] == "time" and not step.region,
         cores=len(machine.cores()),
         labels={which: comparison.label(which) for which in SIDES},

@@ -39,7 +39,8 @@ def now() -> Activity:
     others = [thread for thread in threading.enumerate() if thread is not threading.current_thread()]
     # tqdm's monitor only wakes now and then to redraw a bar.
     others = [thread for thread in others if type(thread).__name__ != "TMonitor"]
-    helpers = [f"/proc/self/task/{thread.native_id}" for thread in others] + _tasks_of_children("self")
+    helpers = [f"/proc/self/task/{thread.native_id}" for thread in others]
+    helpers += [task for child in descendants() for task in glob.glob(f"/proc/{child}/task/*")]
     return Activity(
         ready=time.process_time() + reaped.ru_utime + reaped.ru_stime + queued,
         main_ready=time.thread_time() + _scheduled("/proc/thread-self")[0],
@@ -56,13 +57,13 @@ def _scheduled(task: str) -> tuple[float, int]:
     return 0.0, 0
 
 
-def _tasks_of_children(pid: str) -> list[str]:
-    tasks = []
+def descendants(pid: str = "self") -> list[str]:
+    found = []
     for path in glob.glob(f"/proc/{pid}/task/*/children"):
         with contextlib.suppress(OSError), open(path) as file:
             for child in file.read().split():
-                tasks += glob.glob(f"/proc/{child}/task/*") + _tasks_of_children(child)
-    return tasks
+                found += [child, *descendants(child)]
+    return found
 
 
 def adopt_orphans() -> None:

@@ -8,6 +8,7 @@ import mmap
 import re
 import resource
 import sys
+from collections.abc import Iterable
 from typing import NamedTuple
 
 RUSAGE_UNIT = 1 if sys.platform == "darwin" else 1024
@@ -15,14 +16,23 @@ _POPULATE_READ, _POPULATE_WRITE = 22, 23
 _LARGEST_MAPPING = 8 << 30
 
 
-def _status(field: bytes) -> int | None:
-    with contextlib.suppress(OSError, IndexError), open("/proc/self/status", "rb", buffering=0) as file:
+def _status(field: bytes, path: str = "/proc/self/status") -> int | None:
+    with contextlib.suppress(OSError, IndexError), open(path, "rb", buffering=0) as file:
         return int(file.read().split(field, 1)[1].split(None, 1)[0]) * 1024
     return None
 
 
 def resident() -> int | None:
     return _status(b"VmRSS:")
+
+
+def resident_in(pids: Iterable[str]) -> int:
+    return sum(_status(b"VmRSS:", f"/proc/{pid}/status") or 0 for pid in pids)
+
+
+def shared_by_machine() -> int | None:
+    """Return all shared memory and files in memory. They count in no process's size unless it has them mapped."""
+    return _status(b"Shmem:", "/proc/meminfo")
 
 
 def peak() -> int:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import array
 import math
+import os
 import sys
 import time
 from typing import Any, Callable
 
-from . import devices, heap, memory, timing
+from . import activity, devices, heap, memory, timing
 from .messages import Repeat, Repeated
 
 MAX_READINGS = 25
@@ -22,6 +23,9 @@ def repeat(work: Callable[[], Any], order: Repeat) -> Repeated:
         "resident": memory.resident,
         # A small leak fills the heap's free blocks long before the resident size moves.
         "allocated": lambda: heap.allocated() + MIN_OBJECT_BYTES * sys.getallocatedblocks(),
+        "children": lambda: memory.resident_in(activity.descendants()),
+        # Ranks' readings are added up, and this one is the whole machine's.
+        "shared": lambda: memory.shared_by_machine() if os.environ.get("LOCAL_RANK", "0") == "0" else 0,
         "gpu": lambda: devices.in_use().memory(),
     }
     stride = math.ceil(order.blocks / MAX_READINGS)

@@ -7,6 +7,7 @@ import contextlib
 import os
 import resource
 import sys
+import threading
 import time
 import traceback
 import types
@@ -109,6 +110,12 @@ def leave() -> NoReturn:
     os._exit(0)
 
 
+def _shut_down() -> None:
+    """Do what Python does at a script's end, which is part of its time."""
+    threading._shutdown()  # type: ignore[attr-defined]
+    atexit._run_exitfuncs()
+
+
 def _flush() -> None:
     with contextlib.suppress(Exception):
         sys.stdout.flush()
@@ -161,6 +168,9 @@ class _Server:
         if isinstance(self.work, Script):
             self.spans = self.work.keeper.spans()
             output = self.work.evidence(self.spans)
+            # Lines that the user has named say nothing of how the script ends.
+            if self.program.lines is None:
+                self.first_call += timing.time_once(_shut_down)[0].seconds
         state = self.state()
         if order.save_output_to:
             outputs.save(output, order.save_output_to)
