@@ -23,7 +23,7 @@ def per_call(sizes: Sequence[float], calls_per_reading: float, min_bytes: float 
 
 
 def of_loop(ranks: Sequence[Repeated]) -> tuple[float | None, float | None]:
-    """Return the growth of host and of GPU memory in a plain loop. The host's gauges overlap, and each misses some leaks."""
+    """Return the growth of host and of GPU memory. The host's gauges overlap, and each misses some leaks."""
     rates = {
         gauge: per_call(
             list(map(sum, zip(*(rank.sizes[gauge] for rank in ranks), strict=True))), ranks[0].calls_per_reading
