@@ -85,6 +85,13 @@ class Options(TypedDict, total=False):
         Sequence[str] | Mapping[str, str],
         Option("swap a hub id or a path in the script's strings", "OLD=NEW", (), stored=tuple[str, ...], read=swaps),
     ]
+    cwd: Annotated[
+        str | os.PathLike[str] | None, Option("the folder that the workload runs in", "DIR", stored=str | None, read=str)
+    ]
+    attach: Annotated[
+        Sequence[str | os.PathLike[str]],
+        Option("the report also carries this file", "FILE", (), stored=tuple[str, ...], read=words),
+    ]
     select: Annotated[
         str | None, Option("only a suite's benchmarks whose names have these words; and, or, not", "WORDS", flag="-k")
     ]
