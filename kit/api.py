@@ -9,7 +9,7 @@ from kit.base import places
 from kit.base.errors import InputError, RegressionError, RunError, suggest
 from kit.base.files import naming_a_full_disk
 from kit.bench import placement
-from kit.envs.uv import Indexes
+from kit.envs.indexes import Indexes
 from kit.inputs import workloads
 from kit.inputs.scripts import WorkloadSource
 from kit.model import front, gate

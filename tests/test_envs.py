@@ -212,7 +212,8 @@ def test_an_index_that_refuses_is_not_blamed_on_spelling_alone(house, monkeypatc
     monkeypatch.delenv("PIP_NO_INDEX")
     with planted.serving(Refusing) as url:
         monkeypatch.setenv("PIP_INDEX_URL", url)
-        assert kit.release("toy", "latest") == "2.0"
+        with pytest.raises(kit.InputError, match=r"status 403\. Check your credentials"):
+            kit.release("toy", "latest")
         with pytest.raises(kit.InputError, match=r"status 403\. Check your credentials"):
             prepared("private==1.0", "private==2.0")
 

@@ -13,7 +13,9 @@ from helpers import command, kit_command, stored, write
 import kit
 from kit.base.files import read_text
 from kit.envs.preparing import prepare
+from kit.envs.python_choice import python_for
 from kit.inputs.listings.reading import read_listing
+from kit.inputs.sides import Checkout
 
 PYTHON = "{}.{}".format(*sys.version_info)
 FILES = {
@@ -45,15 +47,6 @@ FILES = {
         f"name: app\nchannels: [defaults]\ndependencies:\n  - python={PYTHON}\n  - conda-forge::toy=1.1\n"
         "  - cudatoolkit >=11, <12\n  - pip:\n      - -r base.txt\n"
     ),
-    "pylock.toml": """
-        lock-version = "1.0"
-        default-groups = ["default"]
-        packages = [
-            {name = "toy", version = "1.1", marker = "'default' in dependency_groups and os_name == 'posix'"},
-            {name = "lib", version = "1.0"},
-            {name = "other", version = "1.0", marker = "'docs' in extras"},
-        ]
-    """,
     "poetry.lock": """
         [[package]]
         name = "toy"
@@ -130,7 +123,10 @@ def test_two_locked_folders_run_what_their_locks_say(shelf):
     assert (
         kit_command("compare", "slow.py", "./old", "./new", "--check", "--no-explain", "--out", "out").returncode == 1
     )
-    assert [each["packages"] for each in stored()["environments"].values()] == [{"toy": "1.1"}, {"toy": "2.0"}]
+    assert [each["packages"] for each in stored()["environments"].values()] == [
+        {"lib": "1.0", "toy": "1.1"},
+        {"lib": "1.0", "toy": "2.0"},
+    ]
 
 
 def test_a_lock_needs_no_project_and_may_come_from_a_revision(shelf, tmp_path):
@@ -175,7 +171,9 @@ def test_what_cannot_be_carried_over_is_in_the_report(shelf):
         ("-r gone.txt\n", "line 1: Cannot read gone.txt"),
         ("-r bad.txt\n# nothing\n", "lists no packages"),
         ("[project]\nname = 'app'\n", "Give its folder"),
-        ('lock-version = "1.0"\n[[packages]]\nname = "toy"\n', "an entry has no 'version'"),
+        ('lock-version = "1.0"\n[[packages]]\nversion = "1"\n', "an entry has no 'name'"),
+        ('lock-version = "2.0"\n[[packages]]\nname = "toy"\n', "only 1.x can be read"),
+        ("dependencies: [toy=1.0]\nvariables: [A]\n", "line 2: variables must hold"),
         ('{"default": {}}', "not a list of packages"),
         ("dependencies:\n  - toy=1.0\n  - pipp:\n    - lib\n", "line 3: .* Did you mean pip"),
         ("".join(f"p{n}==1\n" for n in range(5001)), "limit of 5,000 packages"),
@@ -209,6 +207,14 @@ def test_a_damaged_file_gives_a_listing_or_a_message():
         ("numpy==1.26", "numpy==1.26"),
         ("numpy 1.26.* py311*", "numpy==1.26.*"),
         ("matplotlib-base>=3.8", "matplotlib>=3.8"),
+        ("numpy[version='<2']", "numpy<2"),
+        ("conda-forge/linux-64::numpy[version='>=1.26, <2', build=py311*]", "numpy<2,>=1.26"),
+        ("numpy 1.26", "numpy==1.26"),
+        ("numpy=1.25|1.26.*", "numpy==1.26.*"),
+        ("numpy >=1.24.*,!=1.25.*", "numpy!=1.25.*,>=1.24"),
+        ("numpy=*=py311*", "numpy"),
+        ("tzcode=2023d=h3f72095_0", None),
+        ("x264=1!164.3095.x=h166bdaf_2", None),
         ("librosa", "librosa"),
         ("libblas=3.9.0", None),
         ("sqlite=3.45.3", None),
@@ -218,6 +224,52 @@ def test_a_damaged_file_gives_a_listing_or_a_message():
 def test_conda_names_and_versions(spec, expected):
     listing = read_listing(Path("e.yml"), lambda _: f"dependencies:\n- {spec}\n")
     assert [str(each) for each in listing.conda.values()] == ([expected] if expected else [])
+
+
+def test_a_conda_file_sets_its_variables_unless_the_side_does(shelf):
+    for threads in (1, 8):
+        write(f"{threads}.yml", f"dependencies: [toy=1.0]\nvariables:\n  OMP_NUM_THREADS: {threads}\n  mode: '010'")
+    with contextlib.ExitStack() as held:
+        old, new = prepare(kit.plan("slow.py", "1.yml OMP_NUM_THREADS=2", "8.yml").steps[0], held).values()
+    assert [old.variables, new.variables] == [{"OMP_NUM_THREADS": threads, "mode": "010"} for threads in "28"]
+
+
+def test_a_conda_version_that_is_no_python_version_leaves_only_that_package_out(shelf):
+    write("list.txt", "# Name  Version  Build  Channel\ntoy 1.1 py311h0_0\ntzcode 2023d h3f72095_0\nodd v1.x.r 0\n")
+    record, _ = records("list.txt", "list.txt")
+    assert (record.packages, set(record.left_out)) == ({"toy": "1.1"}, {"tzcode 2023d", "odd v1.x.r"})
+
+
+UV_LOCK = 'version = 1\nrequires-python = ">=3.9"\n[[package]]'
+POETRY = '[metadata]\npython-versions = "{}"\n'
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "pinned", "expected"),
+    [
+        ("uv.lock", UV_LOCK, "cpython-3.12", "3.12"),
+        ("uv.lock", UV_LOCK, "# ours\r\n3.13t  # no GIL\r\n3.12", "3.13t"),
+        ("uv.lock", UV_LOCK, "cpython-3.13.2+freethreaded-linux-x86_64-gnu", "3.13t"),
+        ("uv.lock", UV_LOCK, "<3.10", "3.9"),
+        ("poetry.lock", POETRY.format(">=3.9 <3.11"), "", "3.9"),
+        ("poetry.lock", POETRY.format("~3.9 || ~3.10"), "", "3.10"),
+        ("poetry.lock", POETRY.format("*"), "", None),
+        ("environment.yml", "dependencies: [python=3.13.1=h9a34b6e_5_cp313t]", "", "3.13t"),
+        ("environment.yml", "dependencies: [python=3.14, python-freethreading]", "", "3.14t"),
+        ("environment.yml", "dependencies: [python 3.10]", "", "3.10"),
+    ],
+)
+def test_the_python_that_a_file_asks_for(name, text, pinned, expected):
+    write(".python-version", pinned)
+    listing = read_listing(Path(name), lambda _: text)
+    assert python_for(listing, Checkout(Path(name).absolute()), is_lock=bool(pinned)) == expected
+
+
+def test_a_python_version_file_that_names_no_cpython_is_refused(shelf):
+    locked_project("app", shelf, "toy==1.0")
+    write("app/.python-version", "pypy3.10")
+    with pytest.raises(kit.InputError, match=r"app/\.python-version asks for 'pypy3\.10'"):
+        records("app/uv.lock", "app/uv.lock")
 
 
 def test_sides_get_short_labels(shelf, tmp_path):

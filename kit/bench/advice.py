@@ -7,9 +7,8 @@ from packaging.version import Version
 from kit.base.errors import KitError
 from kit.base.figures import listed
 from kit.envs import needs
-from kit.envs.preparing import Prepared
+from kit.envs.preparing import Prepared, sources_of
 from kit.envs.releases import releases
-from kit.envs.uv import Indexes
 from kit.inputs.replacing import hub_ids, texts_in
 from kit.model.comparison import Failure, Which
 from kit.model.front import spell
@@ -35,6 +34,7 @@ def about_missing(modules: list[str]) -> str:
     wanted = spell("requirements", [known.get(module, "PACKAGE") for module in modules])
     unknown = [module for module in modules if module not in known]
     caution = f" Look up which package gives {listed(unknown, 12)}: it need not have that name." if unknown else ""
+    caution += " If it is your own, give its folder, as in ./project, and not its name." if unknown else ""
     return f"No side has {listed(modules, 12)}. Add {wanted}.{caution}"
 
 
@@ -64,5 +64,5 @@ def _release_dates(side: Prepared, step: Step) -> list[str]:
     for name in set(side.record.named) - side.record.sources.keys():
         with contextlib.suppress(KitError):
             wanted = Version(side.record.packages[name])
-            dates += [r.date for r in releases(name, Indexes.of(step.settings)) if r.version == wanted and r.date]
+            dates += [r.date for r in releases(name, sources_of(step)) if r.version == wanted and r.date]
     return dates

@@ -1,9 +1,11 @@
 """Build the environment for a resolution, once."""
 
 import contextlib
+import dataclasses
 import json
 import os
 import re
+import tempfile
 from pathlib import Path
 
 from kit.base import places, progress
@@ -11,6 +13,8 @@ from kit.base.digests import digest
 from kit.base.files import write_text
 from kit.base.locks import locked
 from kit.envs import cache, host, uv
+from kit.envs.checking import check_install
+from kit.envs.indexes import Indexes
 from kit.envs.resolving import Request, Resolution
 
 
@@ -23,8 +27,10 @@ def build(request: Request, resolution: Resolution, label: str, held: contextlib
     installed = host.distributions()
     lent = {name: installed[name] for name in resolution.borrowed}
     own = {name: pin for name, pin in resolution.pins.items() if name not in lent}
-    local = [file for file in request.sources.local_files() if _is_file_of(file[0], own)]
-    origin = request.sources.default, request.sources.indexes, local
+    sources, pylock = request.sources, request.pylock if resolution.locked else None
+    local = [file for file in sources.local_files() if _is_file_of(file[0], own)]
+    ties = [sources.exclusive, sources.homes, pylock and dataclasses.asdict(pylock)]
+    origin = sources.default, sources.indexes, local, *filter(None, ties)
     base = os.path.realpath(request.python.path)
     key = digest(own, [host.fingerprint(dist) for dist in lent.values()], base, origin)
     folder = places.cache_folder("envs") / key
@@ -38,10 +44,11 @@ def build(request: Request, resolution: Resolution, label: str, held: contextlib
         cache.remove(folder)
         try:
             uv.run(["venv", "--no-project", "--python", request.python.path, folder])
-            if own:
-                refresh = ["--refresh"] if request.sources.offline else []
-                install = ["pip", "install", "--no-deps", "--python", str(folder / "bin/python"), *refresh]
-                uv.run([*install, *request.sources.arguments(), *own.values()])
+            if pylock:
+                pylock.install(resolution.locked, folder / "bin/python", sources)
+            if pins := [pin for name, pin in own.items() if name not in resolution.locked]:
+                _install(pins, folder / "bin/python", sources)
+            check_install(own, site_packages(folder))
             # Linked last, so that uv can never write through a link.
             for dist in lent.values():
                 host.link(dist, site_packages(folder))
@@ -50,6 +57,13 @@ def build(request: Request, resolution: Resolution, label: str, held: contextlib
             raise
         write_text(folder / cache.MARKER, json.dumps(f"{label} (Python {request.python.version})"))
     return folder, True
+
+
+def _install(pins: list[str], python: Path, sources: Indexes) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        inputs = [f"--requirement={file}" for file in sources.requirement_files(pins, Path(scratch))]
+        refresh = ["--refresh"] if sources.offline else []
+        uv.run(["pip", "install", "--no-deps", "--python", python, *refresh, *sources.arguments(), *inputs])
 
 
 def _is_file_of(filename: str, pins: dict[str, str]) -> bool:

@@ -3,26 +3,32 @@
 import dataclasses
 import functools
 import os
-import platform
 import tomllib
+from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from packaging.requirements import Requirement
-from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
 
 from kit.base.errors import InputError, KitError
-from kit.envs import checkouts, pythons, uv
+from kit.base.figures import listed
+from kit.envs import checkouts, pythons
+from kit.envs.indexes import Indexes
+from kit.envs.lock_files import Lock, Pylock
 from kit.envs.offers import Offers
-from kit.envs.releases import check_exists, is_public, releases
-from kit.inputs.listings.listing import Listing
-from kit.inputs.listings.reading import KINDS, MOST_BYTES, read_listing
+from kit.envs.python_choice import python_for
+from kit.envs.releases import check_exists, releases
+from kit.inputs.listings.listing import Listing, Table
+from kit.inputs.listings.reading import KINDS, MOST_BYTES, naming_damage, read_listing
 from kit.inputs.sides import ARCHIVES, Checkout, Words, exact_version, name_of
 from kit.model.front import spell
+from kit.model.settings import Settings
 
 LOCKS = ("uv.lock", "poetry.lock", "pylock.toml")
 NOT_HERE = "there is no such project or archive here"
+THE_PROJECT = "it is the project itself, which is installed if the side is its folder"
 
 
 @dataclass
@@ -30,19 +36,22 @@ class Carried:
     """A side's words, with the part of it that comes from a file."""
 
     words: Words
+    sources: Indexes
     file: str = ""
     requirements: list[Requirement] = field(default_factory=list)
+    # The locked releases of packages that are installed only if something needs them.
     optional: list[Requirement] = field(default_factory=list)
-    indexes: tuple[str, ...] = ()
-    links: tuple[str, ...] = ()
+    pylock: Pylock | None = None
+    choices: list[str] = field(default_factory=list)
     # Each entry as typed, with the reason.
     left_out: dict[str, str] = field(default_factory=dict)
     # Those of them that pip itself would have to install, each with the error that says so.
     missing: dict[str, Callable[[], str]] = field(default_factory=dict)
 
-    def sources(self, usual: uv.Indexes) -> uv.Indexes:
-        indexes, links = () if usual.offline else self.indexes, () if usual.as_of else self.links
-        return dataclasses.replace(usual, indexes=(*usual.indexes, *indexes), links=(*usual.links, *links))
+    @property
+    def ambiguous(self) -> set[str]:
+        """The optional packages that are locked at several releases."""
+        return {name for name, times in Counter(r.name for r in self.optional if exact_version(r)).items() if times > 1}
 
     def check_against(self, rival: "Carried") -> None:
         """What both sides lack cannot tell them apart. What only one lacks may be the very change."""
@@ -51,31 +60,79 @@ class Carried:
                 raise InputError(error())
 
 
-def carry(words: Words, usual: uv.Indexes, python: str | None) -> Carried:
-    """Read the side's file, or its project's lock. Its Python, projects and URLs are added to `words`."""
+def carry(words: Words, settings: Settings, python: str | None = None, asked: Collection[str] = ()) -> Carried:
+    """Read the side's file, or its project's lock. Its Python, projects, URLs and variables are added to `words`.
+
+    `asked` holds the packages and modules that the run needs, which may be in a lock's extras.
+    """
     project = next((each for each in words.checkouts if _lock_of(each)), None)
     file = words.listing or (project and _lock_of(project))
     if not file or (not words.listing and (words.host or words.interpreter)):
-        return Carried(words)
-    listing = read_listing(Path(os.path.relpath(file.path)), lambda path: _text(Checkout(path, file.revision)))
-    name = os.path.relpath(file.path) + (f"@{file.revision}" if file.revision else "")
+        return Carried(words, Indexes.of(settings))
+    path = Path(os.path.relpath(file.path))
+    listing = read_listing(path, lambda path: _text(Checkout(path, file.revision)))
+    name = f"{path}@{file.revision}" if file.revision else str(path)
     if not (listing.size or listing.python):
         raise InputError(f"{name} lists no packages. {KINDS}")
-    words.python = words.python or python or _python(listing, file)
+    words.python = words.python or python or python_for(listing, file, is_lock=file.path.name in LOCKS)
     words.urls += listing.urls
-    indexes = [url for url in dict.fromkeys(listing.indexes) if not is_public(url)]
-    carried = Carried(
-        words,
-        name,
-        indexes=tuple(indexes),
-        links=tuple(dict.fromkeys(link for link in listing.links if "://" in link or os.path.isdir(link))),
-        left_out=dict(listing.left_out),
-    )
-    if project and project.path == file.path.parent:
-        carried.left_out = {}
+    words.variables = listing.variables | words.variables
+    described = _project_beside(file) if listing.lock else {}
+    own_settings = described.get("tool", {}).get("uv", {}) | {"folder": file.path.parent}
+    carried = Carried(words, Indexes.of(settings, own_settings), name, left_out=dict(listing.left_out))
+    if listing.lock:
+        with naming_damage(path):
+            lock = Lock(listing.lock, path, described, pythons.find(words.python))
+            _add_lock(carried, lock, listing, file, asked)
+    elif file.extras:
+        raise InputError(
+            f"Only uv.lock and pylock.toml take extras. Name a package of {name} with {spell('requirements')}."
+        )
+    if settings.wheelhouse:
+        carried.pylock = None
+    else:
+        carried.sources = carried.sources.with_listing(listing)
+    if listing.conda:
+        carried.choices.append("conda's packages were installed as the index builds them")
     _add_projects(carried, listing, file)
-    _add_releases(carried, listing, carried.sources(dataclasses.replace(usual, as_of=None)))
+    _add_releases(carried, listing, dataclasses.replace(carried.sources, as_of=None))
     return carried
+
+
+def _project_beside(file: Checkout) -> Table:
+    """Return the `pyproject.toml` beside a lock, with the settings of a `uv.toml` there, which uv prefers."""
+    tables = []
+    for name in ("pyproject.toml", "uv.toml"):
+        beside = Checkout(file.path.with_name(name), file.revision)
+        with naming_damage(beside.path):
+            tables.append(tomllib.loads(_text(beside)) if checkouts.has(beside) else {})
+    described, own = tables
+    if own:
+        described.setdefault("tool", {}).setdefault("uv", {}).update(own)
+    return described
+
+
+def _add_lock(carried: Carried, lock: Lock, listing: Listing, file: Checkout, asked: Collection[str]) -> None:
+    words, project = carried.words, Checkout(file.path.parent, file.revision)
+    folder = os.path.relpath(project.path)
+    typed = str(lock.path) if words.listing else folder if folder.startswith(".") else f"./{folder}"
+    typed += f"@{file.revision}" if file.revision else ""
+    own = [each for each in words.checkouts if each.path == project.path]
+    given = list(dict.fromkeys(extra for each in (file, *own) for extra in each.extras))
+    names = {str(canonicalize_name(name)) for name in asked}
+    extras = lock.choose(given, names, typed)
+    carried.pylock = lock.select(extras, listing)
+    if not given and (extras or "--extra" in lock.flags.values()):
+        used = f"with {listed(extras)}, which the run needs" if extras else "with none of its extras"
+        carried.choices.append(f"the lock was installed {used}; write '{typed}[EXTRA]' to choose")
+    if listing.project and not own:
+        sources = (Checkout(project.path / "src" / module / "__init__.py", file.revision) for module in asked)
+        if listing.project in names or any(map(checkouts.has, sources)):
+            words.checkouts.append(project)
+        else:
+            carried.left_out[listing.project] = THE_PROJECT
+    # The lock has given the project's extras.
+    words.checkouts = [dataclasses.replace(each, extras=()) if each in own else each for each in words.checkouts]
 
 
 def is_application(project: Checkout) -> bool:
@@ -90,26 +147,11 @@ def is_application(project: Checkout) -> bool:
 
 
 def _lock_of(project: Checkout) -> Checkout | None:
-    return next(filter(checkouts.has, (Checkout(project.path / name, project.revision) for name in LOCKS)), None)
+    return next(filter(checkouts.has, (dataclasses.replace(project, path=project.path / name) for name in LOCKS)), None)
 
 
 def _text(file: Checkout) -> str:
     return checkouts.text_of(file, MOST_BYTES)
-
-
-def _python(listing: Listing, file: Checkout) -> str | None:
-    """Return nothing if the host's will do. A lock's own choice may depend on the Python."""
-    chosen = Checkout(file.path.with_name(".python-version"), file.revision)
-    pinned = ".".join(_text(chosen).strip().split(".")[:2]) if file.path.name in LOCKS and checkouts.has(chosen) else ""
-    allowed = SpecifierSet(listing.python)
-    if pinned.replace(".", "").isdecimal() and "." in pinned:
-        return pinned
-    if allowed.contains(platform.python_version()):
-        return None
-    minors = (f"3.{minor}" for minor in (*range(pythons.OLDEST[1], 30), *range(pythons.OLDEST[1])))
-    if fitting := next((m for m in minors if any(allowed.contains(f"{m}.{patch}") for patch in range(30))), None):
-        return fitting
-    raise InputError(f"{file.path.name} asks for Python {allowed}. Add python==3.12, say, to the side.")
 
 
 def _add_projects(carried: Carried, listing: Listing, file: Checkout) -> None:
@@ -129,9 +171,9 @@ def _add_projects(carried: Carried, listing: Listing, file: Checkout) -> None:
             carried.missing[typed] = functools.partial(_why_not_here, carried.file, typed)
 
 
-def _add_releases(carried: Carried, listing: Listing, sources: uv.Indexes) -> None:
+def _add_releases(carried: Carried, listing: Listing, sources: Indexes) -> None:
     python = pythons.find(carried.words.python)
-    setting = {"python_full_version": python.version, "python_version": python.version.rpartition(".")[0], "extra": ""}
+    setting = {**python.markers(), "extra": ""}
     own = set(map(name_of, carried.words.requirements))
 
     def applicable(requirements: Collection[Requirement]) -> list[Requirement]:
@@ -140,6 +182,10 @@ def _add_releases(carried: Carried, listing: Listing, sources: uv.Indexes) -> No
 
     pips = applicable(listing.requirements)
     _check_once(pips, carried.file)
+    carried.optional = applicable(listing.optional)
+    if carried.pylock:
+        carried.requirements = pips
+        return
     # pip installs over what conda has put there.
     taken = own | set(map(name_of, pips))
     condas = {name_of(r): (typed, _unmarked(r)) for typed, r in listing.conda.items() if name_of(r) not in taken}
@@ -153,7 +199,6 @@ def _add_releases(carried: Carried, listing: Listing, sources: uv.Indexes) -> No
                     carried.missing[typed] = functools.partial(_why_missing, carried.file, wanted, python, sources)
             elif "+" in str(wanted.specifier) and offer != wanted:
                 carried.left_out[typed] = f"no index has this build, so {offer} stands in"
-    carried.optional = applicable(listing.optional)
 
 
 def _unmarked(requirement: Requirement) -> Requirement:
@@ -176,13 +221,13 @@ def _why_not_here(file: str, path: str) -> str:
     )
 
 
-def _why_missing(file: str, wanted: Requirement, python: pythons.Interpreter, sources: uv.Indexes) -> str:
+def _why_missing(file: str, wanted: Requirement, python: pythons.Interpreter, sources: Indexes) -> str:
     try:
         found = releases(wanted.name, sources)
         if exact_version(wanted) or not found:
             check_exists(wanted.name, exact_version(wanted) or "", found)
     except KitError as error:
-        return f"{file} asks for {wanted}. {error} If it is private, give {spell('index')} or delete the line."
+        return f"{file} asks for {wanted}. {error} If it is private, set UV_INDEX to its index, or delete the line."
     return (
         f"{file} asks for {wanted}, which has no build for Python {python.version} on this system. "
         "Add the file's own Python to the side, as python==3.12, or delete the line."

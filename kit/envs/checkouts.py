@@ -12,6 +12,7 @@ from kit.base.errors import InputError
 from kit.base.files import read_text
 from kit.base.locks import locked
 from kit.envs import uv
+from kit.envs.indexes import Indexes
 from kit.envs.pythons import Interpreter
 from kit.inputs.sides import Checkout
 
@@ -81,7 +82,7 @@ def state_of(checkout: Checkout) -> str:
         return ""
 
 
-def wheel_from(source: Checkout | Path, python: Interpreter, sources: uv.Indexes) -> Path:
+def wheel_from(source: Checkout | Path, python: Interpreter, sources: Indexes) -> Path:
     """Return a cached wheel. A wheel is copied too, into a folder named for its contents."""
     if isinstance(source, Path):
         state: object = file_digest(source)
@@ -101,7 +102,7 @@ def wheel_from(source: Checkout | Path, python: Interpreter, sources: uv.Indexes
     return next(folder.glob("*.whl"))
 
 
-def _build(source: Checkout | Path, copy: Path, built: Path, python: Interpreter, sources: uv.Indexes) -> None:
+def _build(source: Checkout | Path, copy: Path, built: Path, python: Interpreter, sources: Indexes) -> None:
     if isinstance(source, Path) and source.suffix == ".whl":
         built.mkdir()
         shutil.copy(source, built)

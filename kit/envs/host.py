@@ -6,7 +6,7 @@ import os
 import sys
 import zipfile
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
@@ -78,10 +78,15 @@ def closure(names: Iterable[str], installed: dict[str, Distribution]) -> set[str
     return {name for name, _ in seen}
 
 
-def write_stubs(names: Iterable[str], installed: dict[str, Distribution]) -> dict[str, Path]:
-    """Write wheels that hold only metadata, so that uv can resolve against builds that no index has."""
+def write_stubs(
+    names: Iterable[str], installed: dict[str, Distribution], coming: Sequence[str] = ()
+) -> dict[str, Path]:
+    """Write wheels that hold only metadata, so that uv can resolve against builds that no index has.
+
+    What they require of the `coming` packages counts, though those are not installed.
+    """
     chosen = {name: installed[name] for name in sorted(names)}
-    folder = places.cache_folder("stubs") / digest([fingerprint(dist) for dist in chosen.values()])
+    folder = places.cache_folder("stubs") / digest([fingerprint(dist) for dist in chosen.values()], *coming)
     folder.mkdir(exist_ok=True)
     stubs = {}
     for name, dist in chosen.items():
@@ -91,13 +96,13 @@ def write_stubs(names: Iterable[str], installed: dict[str, Distribution]) -> dic
             continue
         draft = folder.parent / f"{stem}.{os.getpid()}"
         with zipfile.ZipFile(draft, "w") as wheel:
-            wheel.writestr(f"{stem}.dist-info/METADATA", _metadata(name, dist, installed))
+            wheel.writestr(f"{stem}.dist-info/METADATA", _metadata(name, dist, installed, coming))
             wheel.writestr(f"{stem}.dist-info/WHEEL", "Wheel-Version: 1.0\nTag: py3-none-any\n")
         draft.replace(stubs[name])
     return stubs
 
 
-def _metadata(name: str, dist: Distribution, installed: dict[str, Distribution]) -> str:
+def _metadata(name: str, dist: Distribution, installed: dict[str, Distribution], coming: Sequence[str]) -> str:
     lines = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version(dist)}"]
     lines += [f"Provides-Extra: {extra}" for extra in dist.metadata.get_all("Provides-Extra") or []]
     # Conda and vendor builds declare things that they do not have. The host works, so it is believed.
@@ -106,7 +111,7 @@ def _metadata(name: str, dist: Distribution, installed: dict[str, Distribution])
         marker = f" ; {requirement.marker}" if requirement.marker else ""
         if present and not fits(requirement, present):
             lines.append(f"Requires-Dist: {requirement.name}{marker}")
-        elif present or "extra" in marker:
+        elif present or "extra" in marker or name_of(requirement) in coming:
             lines.append(f"Requires-Dist: {requirement}")
     return "\n".join(lines) + "\n"
 

@@ -12,6 +12,7 @@ from kit.base import places
 from kit.base.digests import digest
 from kit.base.files import write_text
 from kit.envs import host, uv
+from kit.envs.indexes import Indexes
 from kit.envs.pythons import Interpreter
 from kit.inputs.sides import exact_version
 
@@ -19,7 +20,7 @@ from kit.inputs.sides import exact_version
 @dataclasses.dataclass(frozen=True)
 class Offers:
     python: Interpreter
-    sources: uv.Indexes
+    sources: Indexes
     # A conda name may be a stranger's on PyPI, and building a source archive runs its code. So only wheels count.
     for_conda: bool = False
 
@@ -60,10 +61,12 @@ class Offers:
         options += ["--only-binary=:all:"] if self.for_conda else []
         options += ["--refresh"] if self.sources.offline else []
         with tempfile.TemporaryDirectory() as scratch:
-            Path(scratch, "in").write_text(lines)
+            inputs = self.sources.requirement_files(list(map(str, wanted)), Path(scratch))
             try:
-                uv.run(["pip", "compile", f"{scratch}/in", *options])
+                uv.run(["pip", "compile", *inputs, *options])
             except uv.InstallError as error:
+                if uv.refusal(error.log):
+                    raise
                 if "No solution found" not in error.log:
                     # With no earlier answer, installing will say what is wrong.
                     return not saved.exists()

@@ -9,6 +9,8 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from packaging.requirements import Requirement
+
 from kit.base import places
 from kit.base.digests import digest
 from kit.base.errors import InputError
@@ -16,7 +18,9 @@ from kit.base.figures import listed
 from kit.base.locks import locked
 from kit.envs import building, cache, checkouts, copies, host, pythons, uv
 from kit.envs.carrying import Carried, carry
-from kit.envs.requesting import request_for, satisfies, used, without_pins
+from kit.envs.checking import departures
+from kit.envs.indexes import Indexes
+from kit.envs.requesting import imported, request_for, satisfies, used, with_stubs, without_pins
 from kit.envs.resolving import Request, Resolution, resolve
 from kit.inputs import sides
 from kit.inputs.sides import Words, name_of
@@ -67,6 +71,7 @@ def prepare(step: Step, held: contextlib.ExitStack) -> dict[Which, Prepared]:
     for which in SIDES:
         with _blaming(which):
             if request := request_for(carried[which], carried[_RIVAL[which]], shared_words(step), step):
+                request = with_stubs(request, carried[which], both[which].label, held)
                 requests[which], resolved[which] = _resolved(request, carried[which], resolved.get("baseline"))
     if len(resolved) == 2 and _differ(requests, resolved):
         # The candidate may be the stricter of the two.
@@ -91,14 +96,20 @@ def prepare(step: Step, held: contextlib.ExitStack) -> dict[Which, Prepared]:
 
 
 def _carried(both: dict[Which, Side], step: Step) -> dict[Which, Carried]:
-    sources, python = uv.Indexes.of(step.settings), shared_words(step).python
+    shared = shared_words(step)
+    asked = {*imported(step), *map(name_of, shared.requirements)}
     carried: dict[Which, Carried] = {}
     for which, side in both.items():
         with _blaming(which):
-            carried[which] = carry(sides.parse(side.spec), sources, python)
+            carried[which] = carry(sides.parse(side.spec), step.settings, shared.python, asked)
     for which in SIDES:
         carried[which].check_against(carried[_RIVAL[which]])
     return carried
+
+
+def sources_of(step: Step) -> Indexes:
+    """Return where the candidate's packages come from. An environment file may name indexes of its own."""
+    return carry(sides.parse(step.candidate.spec), step.settings, shared_words(step).python).sources
 
 
 def _resolved(request: Request, side: Carried, like: Resolution | None) -> tuple[Request, Resolution]:
@@ -184,6 +195,8 @@ def _built(
     side: Side, carried: Carried, request: Request, resolution: Resolution, step: Step, held: contextlib.ExitStack
 ) -> Prepared:
     words = carried.words
+    if unsure := sorted(carried.ambiguous & resolution.pins.keys()):
+        raise InputError(f"{carried.file} locks several releases of {unsure[0]}. Choose one, as in 'uv.lock[EXTRA]'.")
     folder, is_new = building.build(request, resolution, side.label, held)
     site = building.site_packages(folder)
     installed = host.distributions([str(site)])
@@ -192,10 +205,13 @@ def _built(
     # Of a file's many packages, those that the workload imports are the ones to show and to watch.
     listed_only = {r.name for r in carried.requirements} - used(step, installed) if carried.file else set()
     shared = sorted(set(map(name_of, request.requirements)) - request.named - listed_only)
+    packages = {name: host.version(dist) for name, dist in sorted(installed.items())}
+    asked = [*words.requirements, *carried.requirements, *carried.optional, *shared_words(step).requirements]
+    others = departures(asked, packages)
     record = Environment(
         kind="built",
         python=request.python.version,
-        packages={name: host.version(dist) for name, dist in sorted(installed.items())},
+        packages=packages,
         named=named,
         shared=shared,
         sources={name: _origin(url) for name, url in direct.items()},
@@ -205,10 +221,11 @@ def _built(
         yanked=resolution.yanked,
         file=carried.file,
         left_out=carried.left_out,
+        choices=carried.choices + ([f"it has {listed(others, 6)}"] if others else []),
     )
     watched = [name for name in (*named, *shared) if name in installed]
     modules = {module: (name, site) for name in watched for module in host.top_modules(installed[name])}
-    key = digest(folder.name, named, *([carried.file, carried.left_out] if carried.file else []))
+    key = digest(folder.name, named, *([carried.file, carried.left_out] if carried.file else []), *record.choices)
     return Prepared(side, key, folder / "bin/python", record, words.variables, modules, [str(site)], is_new)
 
 
@@ -217,7 +234,7 @@ def _commits(words: Words, request: Request, urls: dict[str, str]) -> dict[str, 
     found = {name: match[1] for name, url in urls.items() if (match := re.match(r"git\+.*@([0-9a-f]{40})", url))}
     lines = request.own[len(words.requirements) + len(words.archives) :]
     for checkout, line in zip(words.checkouts, lines, strict=False):
-        found[line.partition(" @ ")[0]] = checkouts.state_of(checkout)
+        found[name_of(Requirement(line))] = checkouts.state_of(checkout)
     return {name: commit for name, commit in found.items() if commit}
 
 

@@ -21,6 +21,11 @@ class Interpreter(NamedTuple):
     version: str
     search_path: list[str]
 
+    def markers(self) -> dict[str, str]:
+        """Return the environment markers in which it can differ from the kit's own interpreter."""
+        short = ".".join(self.version.split(".")[:2])
+        return {"python_version": short, "python_full_version": self.version, "implementation_version": self.version}
+
 
 def inspect(path: Path) -> Interpreter:
     try:
@@ -48,7 +53,8 @@ def find(version: str | None) -> Interpreter:
     _check_age(version)
     # uv gives up at a pyenv shim that is not selected, so pyenv's own folder is searched first.
     pyenv = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv") / "versions"
-    if paths := [*pyenv.glob(f"{version}/bin/python"), *pyenv.glob(f"{version}.*/bin/python")]:
+    number, build = version.removesuffix("t"), "t" if version.endswith("t") else "[0-9]"
+    if paths := [*pyenv.glob(f"{version}/bin/python"), *pyenv.glob(f"{number}.*{build}/bin/python")]:
         return inspect(max(paths))
     search = ["python", "find", "--no-project", "--system", version]
     try:

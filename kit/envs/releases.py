@@ -3,15 +3,17 @@
 import contextlib
 import json
 import os
+import platform
 import re
+import ssl
 import urllib.parse
 import urllib.request
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import lazy_loader
-from packaging.specifiers import SpecifierSet
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name, parse_sdist_filename, parse_wheel_filename
 from packaging.version import InvalidVersion, Version
 
@@ -19,15 +21,21 @@ from kit.base import places
 from kit.base.digests import digest
 from kit.base.errors import InputError, RunError
 from kit.base.files import write_text
-from kit.envs.uv import Indexes, certificate
+from kit.envs import uv_settings
+from kit.envs.indexes import Indexes, pip_options
 from kit.model.settings import Settings
 
 # A run whose environments are ready asks no index, and need not wait for these imports.
 requests, pypi_simple = lazy_loader.load("requests"), lazy_loader.load("pypi_simple")
 
 TIMEOUT = 15
-# A file's name, whether it is yanked, and the day of its upload.
-_File = tuple[str, bool, str | None]
+
+
+class _File(NamedTuple):
+    name: str
+    is_yanked: bool = False
+    date: str | None = None
+    requires_python: str | None = None
 
 
 @dataclass(frozen=True)
@@ -35,61 +43,76 @@ class Release:
     version: Version
     yanked: bool
     date: str | None
+    # What each of its files requires of Python.
+    pythons: tuple[str, ...] = ("",)
 
-
-def is_public(index: str) -> bool:
-    """Say whether it is the index that a user's mirror stands in for."""
-    return bool(index.rstrip("/") == pypi_simple.PYPI_SIMPLE_ENDPOINT.rstrip("/"))
+    def runs_on(self, python: str) -> bool:
+        with contextlib.suppress(InvalidSpecifier):
+            return any(SpecifierSet(wanted).contains(python, prereleases=True) for wanted in self.pythons)
+        return True
 
 
 def releases(package: str, sources: Indexes) -> list[Release]:
     """Return every release, oldest first. An index that cannot be reached is read from its last answer."""
     name = canonicalize_name(package)
-    indexes = () if sources.offline else (*sources.indexes, sources.default or pypi_simple.PYPI_SIMPLE_ENDPOINT)
-    pages = [f"{index.rstrip('/')}/{name}/" for index in indexes] + list(sources.links)
+    try:
+        every = _every_file(name, sources)
+    except PermissionError as error:
+        raise InputError(f"Cannot list the releases of {package}: {error}.") from None
+    except (OSError, ValueError) as error:
+        raise RunError(f"Cannot list the releases of {package}: {error}.") from None
     files: dict[Version, list[_File]] = {}
-    unreachable = None
-    for page in pages:
-        try:
-            for file in _files(page, sources):
-                if version := _version_of(file[0], name):
-                    files.setdefault(version, []).append(file)
-        except (OSError, ValueError) as error:
-            unreachable = error
-    if isinstance(unreachable, PermissionError) and not files:
-        raise InputError(f"Cannot list the releases of {package}: {unreachable}.")
-    if unreachable and not files:
-        raise RunError(f"Cannot list the releases of {package}: {unreachable}.")
+    for file in every:
+        if version := _version_of(file.name, name):
+            files.setdefault(version, []).append(file)
     found = [
-        Release(version, all(file[1] for file in own), min((file[2] for file in own if file[2]), default=None))
+        Release(
+            version,
+            yanked=all(file.is_yanked for file in own),
+            date=min((file.date for file in own if file.date), default=None),
+            pythons=tuple({file.requires_python or "" for file in own}),
+        )
         for version, own in sorted(files.items())
     ]
     return [release for release in found if not (sources.as_of and (release.date or "") > sources.as_of)]
 
 
-def _files(page: str, sources: Indexes) -> list[_File]:
+def _every_file(name: str, sources: Indexes) -> list[_File]:
+    """Ask the indexes that uv would ask, and no others."""
+    if name in sources.homes and not sources.offline:
+        return _files(sources.homes[name], name, sources)
+    files: list[_File] = []
+    for index in () if sources.offline else sources.in_order():
+        files += _files(index, name, sources)
+        if files and sources.exclusive:
+            break
+    return files + [file for link in sources.links for file in _files(link, name, sources)]
+
+
+def _files(index: str, name: str, sources: Indexes) -> list[_File]:
+    page = index if sources.is_flat(index) else f"{index.rstrip('/')}/{name}/"
     if "://" not in page or page.startswith("file:"):
         folder = Path(urllib.request.url2pathname(urllib.parse.urlsplit(page).path) if "://" in page else page)
         if (folder / "index.html").is_file():
             return _listed(pypi_simple.ProjectPage.from_html("", (folder / "index.html").read_text()))
-        return [(name, False, None) for name in os.listdir(folder)] if folder.is_dir() else []
+        return list(map(_File, os.listdir(folder))) if folder.is_dir() else []
     saved = places.cache_folder("releases") / f"{digest(page)}.json"
     try:
-        files = _fetch(page, sources)
-    except OSError:
+        files = _fetch(page, index, sources)
+    except requests.RequestException:
         if not saved.exists():
             raise
-        return [tuple(file) for file in json.loads(saved.read_text())]
+        return [_File(*file) for file in json.loads(saved.read_text())]
     write_text(saved, json.dumps(files))
     return files
 
 
-def _fetch(page: str, sources: Indexes) -> list[_File]:
-    verify = urllib.parse.urlsplit(page).hostname not in sources.trusted and (certificate() or True)
-    response = requests.get(page, headers={"Accept": pypi_simple.ACCEPT_JSON_PREFERRED}, timeout=TIMEOUT, verify=verify)
-    if response.status_code == 404:
+def _fetch(page: str, index: str, sources: Indexes) -> list[_File]:
+    response = _get(page, index, sources)
+    # An index in an object store answers 403 for a package that it lacks, but it lets us see its front page.
+    is_absent = response.status_code == 403 and page != index and _get(f"{index.rstrip('/')}/", index, sources).ok
+    if response.status_code == 404 or is_absent:
         return []
-    # Indexes kept in object stores also answer 403 for a package that they lack, so another index may still have it.
     if response.status_code in (401, 403):
         address = urllib.parse.urlsplit(page).hostname
         raise PermissionError(
@@ -100,9 +123,25 @@ def _fetch(page: str, sources: Indexes) -> list[_File]:
     return _listed(pypi_simple.ProjectPage.from_response(response, ""))
 
 
+def _get(page: str, index: str, sources: Indexes) -> Any:
+    variables = uv_settings.variables()
+    prefix = "UV_INDEX_" + re.sub(r"[^A-Z0-9]", "_", sources.names.get(index, "").upper())
+    user, password = (variables.get(f"{prefix}_{part}", "") for part in ("USERNAME", "PASSWORD"))
+    trusts_system = variables.get("UV_SYSTEM_CERTS", variables.get("UV_NATIVE_TLS", "")).lower() in ("1", "true")
+    bundle = variables.get("SSL_CERT_FILE") or pip_options().get("cert")
+    bundle = bundle or (ssl.get_default_verify_paths().cafile if trusts_system else None)
+    return requests.get(
+        page,
+        headers={"Accept": pypi_simple.ACCEPT_JSON_PREFERRED},
+        auth=(user, password) if user or password else None,
+        timeout=TIMEOUT,
+        verify=urllib.parse.urlsplit(page).hostname not in sources.trusted and (bundle or True),
+    )
+
+
 def _listed(page: Any) -> list[_File]:
     return [
-        (file.filename, file.is_yanked, file.upload_time.date().isoformat() if file.upload_time else None)
+        _File(file.filename, file.is_yanked, file.upload_time and str(file.upload_time.date()), file.requires_python)
         for file in page.packages
     ]
 
@@ -118,6 +157,11 @@ def _version_of(filename: str, package: str) -> Version | None:
 def ordinary(found: list[Release]) -> list[Version]:
     """Keep what an installer would pick unasked, with a release's several builds as one."""
     return sorted({Version(r.version.public) for r in found if not r.yanked and not r.version.is_prerelease})
+
+
+def installable(found: list[Release]) -> list[Version]:
+    """Keep the ordinary releases that run on the kit's own Python, or all of them if none does."""
+    return ordinary([release for release in found if release.runs_on(platform.python_version())]) or ordinary(found)
 
 
 def check_exists(package: str, wanted: str, found: list[Release]) -> None:
@@ -146,7 +190,7 @@ def release(package: str, version: str | float, sources: Indexes | None = None) 
     found = releases(package, sources or Indexes.of(Settings()))
     if isinstance(version, str):
         check_exists(package, str(max(ordinary(found), default=0)), found)
-        return str(ordinary(found)[-1])
+        return str(installable(found)[-1])
     if not re.fullmatch(r"\d+(\.\d+)?", text):
         raise InputError(f"{text} is not a version of {package}. Pass it as text, with papermill's -r.")
     # As a number, 4.50 has lost its last zero.

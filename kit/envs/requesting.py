@@ -1,6 +1,8 @@
 """Turn a side's words, its file and the run's options into what the resolver is asked for."""
 
+import contextlib
 import dataclasses
+import re
 import sys
 from pathlib import Path
 
@@ -8,9 +10,10 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name, parse_wheel_filename
 
 from kit.base.errors import InputError, suggest
-from kit.envs import carrying, checkouts, host, pythons, uv
+from kit.envs import building, carrying, checkouts, host, pythons, uv
 from kit.envs.carrying import Carried
-from kit.envs.resolving import Request
+from kit.envs.indexes import Indexes
+from kit.envs.resolving import Request, Resolution
 from kit.inputs.sides import Checkout, Words, exact_version, name_of
 from kit.model.plan import Step
 
@@ -20,7 +23,7 @@ def request_for(side: Carried, rival: Carried, shared: Words, step: Step) -> Req
     words, settings = side.words, step.settings
     installed = host.distributions()
     if words.interpreter:
-        python, sources = pythons.inspect(words.interpreter), uv.Indexes.of(settings)
+        python, sources = pythons.inspect(words.interpreter), side.sources
         return Request(_lines(words, python, sources), (), python, sources) if words.names_packages else None
     # Beside `host pkg==X`, the whole host would bring optional packages that the rival lacks.
     mirrors = words.host and rival.words.host and rival.words.installs
@@ -28,7 +31,7 @@ def request_for(side: Carried, rival: Carried, shared: Words, step: Step) -> Req
         return None
     if words.host and not (words.installs or mirrors) and satisfies(installed, shared):
         return None
-    sources = _sources(side, shared, step)
+    sources = _sources(side, shared)
     python = pythons.find(words.python or shared.python)
     same_python = python.version.split(".")[:2] == [str(part) for part in sys.version_info[:2]]
     demanded = tuple(canonicalize_name(name) for name in settings.borrow)
@@ -39,10 +42,11 @@ def request_for(side: Carried, rival: Carried, shared: Words, step: Step) -> Req
             raise InputError(f"The host's {name} cannot be borrowed on Python {python.version}.")
     _drop_unbuildable(side, python, sources)
     own = _lines(words, python, sources)
-    named = {line.split(" @ ")[0] for line in own} | {name_of(r) for r in words.requirements}
-    # A lock's extras and groups are installed as far as the run asks for them.
-    asked = {*map(canonicalize_name, step.workload.modules()), *map(name_of, shared.requirements)}
-    listed = [r for r in (*side.requirements, *(r for r in side.optional if r.name in asked)) if r.name not in named]
+    named = {re.split(r"\[| @ ", line)[0] for line in own} | {name_of(r) for r in words.requirements}
+    # uv has chosen the extras of its own locks, so of what is left only `--with` adds anything.
+    asked = {*map(name_of, shared.requirements), *(() if side.pylock else map(canonicalize_name, imported(step)))}
+    optional = [r for r in side.optional if r.name not in named and r.name not in side.ambiguous]
+    listed = [r for r in (*side.requirements, *(r for r in optional if r.name in asked)) if r.name not in named]
     extra = _lines(_without(shared, named | {r.name for r in listed}), python, sources)
     # What both files have alike may be borrowed. What sets this one apart is the side's own.
     common = [r for r in listed if r in (*rival.requirements, *rival.optional)]
@@ -51,10 +55,26 @@ def request_for(side: Carried, rival: Carried, shared: Words, step: Step) -> Req
     if words.host:
         mirrored = {name_of(r) for r in rival.words.requirements if mirrors} & installed.keys()
         extra += tuple(sorted((used(step, installed) | mirrored) - named))
-    # As of a past day, today's torch would defeat the purpose.
-    offered = host.TORCH if same_python and (words.host or not settings.as_of) else ()
-    constraints = tuple(str(r) for r in side.optional if r.name not in named)
-    return Request(own, extra, python, sources, offered, demanded, words.host, constraints)
+    # As of a past day, today's torch would defeat the purpose. A lock names its own build.
+    is_locked = side.pylock and any(r.name in host.TORCH for r in listed)
+    offered = host.TORCH if same_python and not is_locked and (words.host or not settings.as_of) else ()
+    return Request(own, extra, python, sources, offered, demanded, words.host, tuple(map(str, optional)), side.pylock)
+
+
+def with_stubs(request: Request, side: Carried, label: str, held: contextlib.ExitStack) -> Request:
+    """Install the lock by itself, and describe its packages to the resolver."""
+    if not side.pylock:
+        return request
+    kept = {r.name for r in side.requirements if str(r) in (*request.own, *request.shared)}
+    replaced = {*request.demanded, *request.named - kept}
+    pins = {r.name: str(r) for r in side.requirements if not r.url and r.name not in replaced}
+    folder, _ = building.build(request, Resolution(pins, locked=sorted(pins)), label, held)
+    stubs = host.write_stubs(pins, host.distributions([str(building.site_packages(folder))]), coming=sorted(replaced))
+    return dataclasses.replace(request, stubs={name: stub.as_uri() for name, stub in stubs.items()})
+
+
+def imported(step: Step) -> set[str]:
+    return step.workload.modules() - sys.stdlib_module_names - step.workload.local_modules()
 
 
 def without_pins(request: Request, names: set[str]) -> Request:
@@ -63,17 +83,18 @@ def without_pins(request: Request, names: set[str]) -> Request:
     def kept(lines: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(line for line in lines if "://" in line or name_of(Requirement(line)) not in names)
 
+    stubs = {name: url for name, url in request.stubs.items() if name not in names}
     return dataclasses.replace(
-        request, own=kept(request.own), shared=kept(request.shared), constraints=kept(request.constraints)
+        request, own=kept(request.own), shared=kept(request.shared), constraints=kept(request.constraints), stubs=stubs
     )
 
 
-def _sources(side: Carried, shared: Words, step: Step) -> uv.Indexes:
+def _sources(side: Carried, shared: Words) -> Indexes:
     # A build such as 2.0.1+cu118 comes from an index that may give no dates, where any date would rule it out.
     wanted = (*side.words.requirements, *side.requirements, *shared.requirements)
     labelled = [name_of(r) for r in wanted if "+" in (exact_version(r) or "")]
     labelled += host.TORCH if "torch" in labelled else []
-    return dataclasses.replace(side.sources(uv.Indexes.of(step.settings)), undated=tuple(labelled))
+    return dataclasses.replace(side.sources, undated=tuple(labelled))
 
 
 def _without(shared: Words, named: set[str]) -> Words:
@@ -85,7 +106,7 @@ def _without(shared: Words, named: set[str]) -> Words:
     return dataclasses.replace(shared, requirements=[*others, *map(Requirement, extras)])
 
 
-def _drop_unbuildable(side: Carried, python: pythons.Interpreter, sources: uv.Indexes) -> None:
+def _drop_unbuildable(side: Carried, python: pythons.Interpreter, sources: Indexes) -> None:
     """An application often has only dependencies to install. If it can be built too, its modules can be imported."""
     for project in list(filter(carrying.is_application, side.words.checkouts)):
         try:
@@ -110,11 +131,15 @@ def satisfies(installed: dict[str, host.Distribution], wanted: Words) -> bool:
     )
 
 
-def _lines(words: Words, python: pythons.Interpreter, sources: uv.Indexes) -> tuple[str, ...]:
+def _lines(words: Words, python: pythons.Interpreter, sources: Indexes) -> tuple[str, ...]:
     local: list[Checkout | Path] = [*words.archives, *words.checkouts]
     wheels = [checkouts.wheel_from(source, python, sources) for source in local]
+    extras = [f"[{','.join(each.extras)}]" if isinstance(each, Checkout) and each.extras else "" for each in local]
     try:
-        direct = [f"{parse_wheel_filename(wheel.name)[0]} @ {wheel.as_uri()}" for wheel in wheels]
+        direct = [
+            f"{parse_wheel_filename(wheel.name)[0]}{extra} @ {wheel.as_uri()}"
+            for wheel, extra in zip(wheels, extras, strict=True)
+        ]
     except ValueError as error:
         raise InputError(f"{error}. A wheel must keep the name that it was built with.") from None
     return (*map(str, words.requirements), *direct, *words.urls)

@@ -9,8 +9,11 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from posixpath import basename
+from urllib.parse import unquote
 
 from packaging.requirements import Requirement
+from packaging.utils import parse_wheel_filename
 
 from kit.base import places, progress
 from kit.base.digests import digest
@@ -18,6 +21,8 @@ from kit.base.errors import InputError, RunError
 from kit.base.figures import listed
 from kit.base.files import write_text
 from kit.envs import host, uv
+from kit.envs.indexes import Indexes
+from kit.envs.lock_files import Pylock
 from kit.envs.pythons import Interpreter
 from kit.envs.releases import check_exists, releases
 from kit.inputs.sides import exact_version, name_of
@@ -34,13 +39,16 @@ class Request:
     own: tuple[str, ...]
     shared: tuple[str, ...]
     python: Interpreter
-    sources: uv.Indexes
+    sources: Indexes
     # Host packages that are used if anything needs them, those that must be, and whether all may be.
     offered: tuple[str, ...] = ()
     demanded: tuple[str, ...] = ()
     like_host: bool = False
     # Which release a package must be, if anything needs it.
     constraints: tuple[str, ...] = ()
+    # A lock's releases are installed from its files. The resolver sees a stub of each, and so asks no index for it.
+    pylock: Pylock | None = None
+    stubs: dict[str, str] = field(default_factory=dict)
 
     @property
     def requirements(self) -> list[Requirement]:
@@ -58,6 +66,8 @@ class Resolution:
     borrowed: list[str] = field(default_factory=list)
     overridden: list[str] = field(default_factory=list)
     yanked: list[str] = field(default_factory=list)
+    # The packages that come from the lock's files.
+    locked: list[str] = field(default_factory=list)
 
 
 def _is_bare_url(line: str) -> bool:
@@ -112,7 +122,7 @@ def _lifetime(request: Request) -> float:
 def _name_missing_release(request: Request, installed: dict[str, host.Distribution]) -> None:
     for requirement in request.requirements:
         present = installed.get(name_of(requirement))
-        if requirement.url or (present and host.fits(requirement, present)):
+        if requirement.url or name_of(requirement) in request.stubs or (present and host.fits(requirement, present)):
             continue
         with contextlib.suppress(RunError):
             found = releases(requirement.name, request.sources)
@@ -177,9 +187,12 @@ class _Resolver:
         own = {name: f"{name}=={host.version(self.installed[name])}" for name in lendable & set(pins)}
         borrowed = sorted(name for name in own if name in roots or pins[name] == own[name])
         overridden = [line for line in overrides if re.search(_demand_for(line), " ".join(conflict.split()))]
+        locked = {name: url for name, url in self.request.stubs.items() if name in pins}
+        pins |= {name: f"{name}=={parse_wheel_filename(unquote(basename(url)))[1]}" for name, url in locked.items()}
         return Resolution(
-            pins=pins | {name: own[name] for name in borrowed},
-            borrowed=borrowed,
+            pins=pins | {name: own[name] for name in borrowed if name not in locked},
+            borrowed=[name for name in borrowed if name not in locked],
+            locked=sorted(locked),
             overridden=[name_of(Requirement(line)) for line in overridden or overrides],
             yanked=re.findall(r"`(\S+==\S+)` is yanked", log),
         )
@@ -203,11 +216,15 @@ class _Resolver:
         stubs = host.write_stubs(lendable, self.installed)
         preferred = {name: f"{name}=={host.version(self.installed[name])}" for name in lendable - request.named}
         preferred = self.liked | preferred if request.like_host else preferred | self.liked
+        stubbed = {name: stubs[name].as_uri() for name in roots} | request.stubs
+        # An override would untie a package from its home.
+        kept = {*roots, *(request.sources.homes.keys() - stubbed.keys())}
         with tempfile.TemporaryDirectory() as scratch:
+            wanted = [*request.own, *request.shared, *request.demanded]
+            inputs = request.sources.requirement_files(wanted, Path(scratch), held=list(stubbed))
             files = {
-                "in": [*request.own, *request.shared, *request.demanded],
-                "constraints": [*(f"{name} @ {stubs[name].as_uri()}" for name in roots), *request.constraints, *held],
-                "overrides": [line for line in overrides if name_of(Requirement(line)) not in roots],
+                "constraints": [*(f"{name} @ {url}" for name, url in stubbed.items()), *request.constraints, *held],
+                "overrides": [line for line in overrides if name_of(Requirement(line)) not in kept],
                 # uv starts from the pins already in its output file.
                 "output-file": [pin for pin in preferred.values() if " @ " not in pin],
             }
@@ -215,8 +232,9 @@ class _Resolver:
                 Path(scratch, name).write_text("\n".join(lines) + "\n")
             done = uv.run(
                 [
-                    *("pip", "compile", f"{scratch}/in", "--no-header", "--no-annotate", "--no-sources"),
-                    *(f"--{name}={Path(scratch, name)}" for name in files if name != "in"),
+                    *("pip", "compile", *map(str, inputs), "--no-header", "--no-annotate"),
+                    *(["--no-sources"] if len(inputs) == 1 else []),
+                    *(f"--{name}={Path(scratch, name)}" for name in files),
                     *(f"--find-links={folder}" for folder in {stub.parent for stub in stubs.values()}),
                     *("--python", str(request.python.path), *request.sources.arguments()),
                     *(["--refresh"] if request.sources.offline else []),

@@ -14,6 +14,7 @@ from kit.base.errors import InputError
 _VARIABLE = re.compile(r"([A-Z_][A-Z0-9_]*)=(?!=)(.*)", re.DOTALL)
 _SINGLE_EQUALS = re.compile(r"([A-Za-z0-9][\w.-]*)=(?!=)(.*)")
 _PYTHON = re.compile(r"python==(\d+\.\d+(?:\.\d+)?t?)(?:\.\*)?", re.IGNORECASE)
+_EXTRAS = re.compile(r"(.+)\[([\w.,-]+)\]")
 _URL = re.compile(r"(git\+\w+|https?|file)://")
 MOST_LABELLED = 6
 ARCHIVES = (".whl", ".tar.gz", ".zip")
@@ -27,6 +28,8 @@ class Checkout:
 
     path: Path
     revision: str | None = None
+    # The extras and dependency groups that are typed after it in brackets.
+    extras: tuple[str, ...] = field(default=(), compare=False)
 
 
 @dataclass
@@ -59,7 +62,7 @@ def split(spec: str) -> list[str]:
     if " " in spec and re.search("[/.]", spec) and os.path.exists(os.path.expanduser(spec.partition("@")[0])):
         return [spec]
     try:
-        return shlex.split(re.sub(r"\s+(==|>=|<=|~=|!=|@)\s+", r"\1", spec))
+        return shlex.split(re.sub(r"\s+(==|>=|<=|~=|!=|@)\s+|(,) +(?=[\w., -]+\])", r"\1\2", spec))
     except ValueError as error:
         raise InputError(f"Cannot split the side {spec!r}: {str(error).lower()}.") from None
 
@@ -94,6 +97,8 @@ def add_word(words: Words, word: str) -> None:
             f"{word} has one equals sign. Write {match[1]}=={match[2]} for a release; "
             "environment variables are upper case."
         )
+    elif (match := _EXTRAS.fullmatch(word)) and _looks_like_path(match[1]) and not os.path.exists(word):
+        _add_path(words, match[1], tuple(canonicalize_name(name) for name in match[2].split(",") if name))
     elif _looks_like_path(word):
         _add_path(words, word)
     else:
@@ -137,19 +142,21 @@ def _refuse_file(word: str) -> None:
         )
 
 
-def _add_path(words: Words, word: str) -> None:
+def _add_path(words: Words, word: str, extras: tuple[str, ...] = ()) -> None:
     # Not resolved: a virtual environment's interpreter is a link, and following it leaves the environment.
     path = Path(os.path.expanduser(word)).absolute()
     folder, at, revision = word.rpartition("@")
+    if extras and (word.endswith(ARCHIVES) or (path / "bin" / "python").exists()):
+        raise InputError(f"Only a project or a lock file takes extras. Beside {word}, write NAME[{extras[0]}].")
     if path.is_file() and word.endswith(ARCHIVES):
         words.archives.append(path)
     # On a disk shared with Windows every file may be run.
     elif path.is_file() and os.access(path, os.X_OK) and not _LISTING.fullmatch(word):
         words.interpreter = path
     elif path.is_file() and not word.endswith((".py", ".ipynb")):
-        _add_listing(words, Checkout(path))
+        _add_listing(words, Checkout(path, None, extras))
     elif (path / "pyproject.toml").exists() or (path / "setup.py").exists():
-        words.checkouts.append(Checkout(path))
+        words.checkouts.append(Checkout(path, None, extras))
     elif (path / "bin" / "python").exists():
         words.interpreter = path / "bin" / "python"
     elif path.exists():
@@ -157,9 +164,9 @@ def _add_path(words: Words, word: str) -> None:
             f"{word} is not a wheel, an interpreter, an environment file, or a folder with pyproject.toml or setup.py."
         )
     elif at and (_LISTING.fullmatch(folder) or os.path.isfile(folder)):
-        _add_listing(words, Checkout(Path(folder).expanduser().absolute(), revision))
+        _add_listing(words, Checkout(Path(folder).expanduser().absolute(), revision, extras))
     elif at and os.path.isdir(os.path.expanduser(folder)):
-        words.checkouts.append(Checkout(Path(folder).expanduser().absolute(), revision))
+        words.checkouts.append(Checkout(Path(folder).expanduser().absolute(), revision, extras))
     elif re.fullmatch(r"\w[\w.-]*", word) and _LISTING.fullmatch(word):
         raise InputError(f"There is no file {word}. If you mean a package of that name, write {word}>=0.")
     else:
@@ -195,7 +202,8 @@ def exact_version(requirement: Requirement) -> str | None:
 def short_labels(specs: list[str]) -> list[str]:
     """Name a side of many words by those that set it apart, and an environment file by the end of its path."""
     every = [split(spec) for spec in specs]
-    files = {word for words in every for word in words if _LISTING.fullmatch(word.partition("@")[0]) and "/" in word}
+    paths = {word for words in every for word in words if "/" in word}
+    files = {path for path in paths if _LISTING.fullmatch(re.split(r"[@\[]", path)[0])}
 
     def end_of(file: str) -> str:
         ends = ["/".join(file.split("/")[-size:]) for size in range(1, file.count("/") + 2)]

@@ -86,7 +86,8 @@ class Options(TypedDict, total=False):
         Option("swap a hub id or a path in the script's strings", "OLD=NEW", (), stored=tuple[str, ...], read=swaps),
     ]
     cwd: Annotated[
-        str | os.PathLike[str] | None, Option("the folder that the workload runs in", "DIR", stored=str | None, read=str)
+        str | os.PathLike[str] | None,
+        Option("the folder that the workload runs in", "DIR", stored=str | None, read=str),
     ]
     attach: Annotated[
         Sequence[str | os.PathLike[str]],

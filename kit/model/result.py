@@ -41,6 +41,8 @@ class Environment(BaseModel):
     # The environment file that it was built from, and each entry there that was not carried over, with the reason.
     file: str = Field(default="", exclude_if=lambda file: not file)
     left_out: dict[str, str] = Field(default={}, exclude_if=lambda entries: not entries)
+    # What the kit chose where the side left it open, and where the install is not just what was asked for.
+    choices: list[str] = Field(default=[], exclude_if=lambda choices: not choices)
 
 
 class Upgrade(NamedTuple):

@@ -9,8 +9,8 @@ import ipywidgets as widgets
 
 from kit.base.errors import InputError, KitError
 from kit.bench import placement
+from kit.envs.indexes import Indexes
 from kit.envs.releases import ordinary, releases
-from kit.envs.uv import Indexes
 from kit.inputs import sides
 from kit.model.settings import Settings
 

@@ -13,8 +13,8 @@ from packaging.version import Version
 
 from kit.base import places
 from kit.base.errors import InputError
-from kit.envs.releases import check_exists, ordinary, release, releases
-from kit.envs.uv import Indexes
+from kit.envs.indexes import Indexes
+from kit.envs.releases import check_exists, installable, release, releases
 from kit.inputs import scripts
 from kit.inputs.declarations import declared_parameters
 from kit.model.settings import Settings
@@ -99,7 +99,7 @@ def _versions(package: str, baseline: str | None, version: str | None) -> tuple[
         return release(package, baseline), version
     found = releases(package, Indexes.of(Settings()))
     check_exists(package, version, found)
-    earlier = [each for each in ordinary(found) if each < Version(version.removesuffix(".*"))]
+    earlier = [each for each in installable(found) if each < Version(version.removesuffix(".*"))]
     if not earlier:
         raise InputError(f"{package} has no release before {version}. Give --baseline and --version.")
     return str(earlier[-1]), version

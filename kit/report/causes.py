@@ -102,7 +102,8 @@ def attempts(proof: Proof) -> Table:
 def about_newest(comparison: Comparison, newest: Newest, good: str) -> str:
     name = f"{newest.package} {newest.version}"
     if newest.reason:
-        return f"Unknown. The newest release, {name}, was not measured. {newest.reason.rstrip('.')}."
+        unmeasured = f"The newest release, {name}, was not measured. " if newest.version else ""
+        return f"Unknown. {unmeasured}{newest.reason.rstrip('.')}."
     if newest.high is None and newest.status == "not fixed":
         return f"No: {name} is the newest release."
     figure = f"{times(newest.ratio)} the {METRIC_NAMES[comparison.metric]} of {good}"

@@ -82,6 +82,19 @@ def left_out(result: Result) -> Table | None:
 
 
 def warnings(result: Result) -> list[str]:
+    return _choices(result) + _not_carried(result)
+
+
+def _choices(result: Result) -> list[str]:
+    labels: dict[str, list[str]] = {}
+    for comparison in result.main:
+        for which, key in comparison.environments.items():
+            for choice in result.environments[key].choices:
+                labels.setdefault(choice, []).append(getattr(comparison, which))
+    return [f"On {listed(list(dict.fromkeys(sides)), 4)}, {choice}." for choice, sides in labels.items()]
+
+
+def _not_carried(result: Result) -> list[str]:
     entries = [set(side.left_out) for side in _files(result)]
     every = set().union(*entries)
     if not every:

@@ -10,9 +10,8 @@ from kit.base import progress
 from kit.base.errors import KitError
 from kit.diagnose.explaining import Diagnosis
 from kit.envs import host
-from kit.envs.preparing import Prepared, SideError
+from kit.envs.preparing import Prepared, SideError, sources_of
 from kit.envs.releases import ordinary, releases
-from kit.envs.uv import Indexes
 from kit.inputs import sides
 from kit.model.comparison import Comparison, Which
 from kit.model.findings import Newest, OperatorScript, Proof
@@ -70,8 +69,12 @@ def newest(
     is_alone = len(candidates) == 1 and not os.environ.get(CELL_VARIABLE)
     if release is None or not is_alone or step.settings.as_of:
         return None
+    try:
+        offered = ordinary(releases(release.package, sources_of(step)))
+    except KitError as error:
+        return Newest(package=release.package, version="", reason=str(error))
     with contextlib.suppress(KitError, SideError, InvalidVersion, IndexError):
-        version = ordinary(releases(release.package, Indexes.of(step.settings)))[-1]
+        version = offered[-1]
         found = Newest(package=release.package, version=str(version))
         if Version(release.new) < Version(release.old):
             return None

@@ -9,10 +9,9 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from kit.base.errors import InputError
-from kit.envs.carrying import carry
 from kit.envs.checkouts import commit_of, git
+from kit.envs.preparing import sources_of
 from kit.envs.releases import check_exists, releases
-from kit.envs.uv import Indexes
 from kit.inputs import sides
 from kit.inputs.sides import Checkout
 from kit.model.plan import Step
@@ -108,9 +107,7 @@ def between(step: Step) -> History:
 
 
 def _releases(package: str, good: str, bad: str, step: Step) -> list[tuple[Version, bool]]:
-    usual = Indexes.of(step.settings)
-    # An environment file may name an index of its own.
-    found = releases(package, carry(sides.parse(step.baseline.spec), usual, None).sources(usual))
+    found = releases(package, sources_of(step))
     # torch has a build for each accelerator, and the search keeps to the one that was typed.
     local = good.partition("+")[2]
     yanked: dict[Version, bool] = {}

@@ -13,8 +13,8 @@ from kit.api import plan
 from kit.base.errors import InputError, RunError, suggest
 from kit.base.figures import listed
 from kit.envs import host
+from kit.envs.indexes import Indexes
 from kit.envs.releases import release, releases
-from kit.envs.uv import Indexes
 from kit.inputs import scripts
 from kit.model.plan import Plan
 from kit.model.settings import Settings

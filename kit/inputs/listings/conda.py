@@ -53,34 +53,47 @@ _NOT_PYTHON = re.compile(
     r"|ffmpeg|graphviz|flatbuffers|re2|orc|zeromq|krb5|curl|glib|dbus|qt\d?(?:-main)?|pandoc|nodejs|git|make|gcc|gxx"
     r"|compilers|rust|vc|ucrt|conda|mamba"
 )
+# A match spec is `channel::name version build[key=value, ...]`, and `=` may stand for either space.
 _BOUND = r"[<>=!~]*[\w.*+!]+"
 _SPEC = re.compile(
-    rf"(?:\S+::)?(?P<name>[\w.-]++) *(?P<version>(?:{_BOUND}(?:,{_BOUND})*)?)(?:[ =]+(?P<build>[\w.*+]+))?"
+    rf"(?:\S+::)?(?P<name>[\w.-]++) *(?P<version>(?:{_BOUND}(?:[,|]{_BOUND})*)?)(?:[ =]+(?P<build>[\w.*+]+))?"
+    r" *(?:\[(?P<keys>.*)\])?"
 )
+_KEY = re.compile(r"""(\w+) *= *(?:'([^']*)'|"([^"]*)"|([^,'" ]+))""")
+_FREE_THREADED_BUILD = re.compile(r".*cp3\d+t")
 
 
 def add_spec(listing: Listing, spec: str) -> None:
-    """Take `numpy`, `numpy=1.26`, `numpy>=1.26,<2`, `numpy=1.26.4=py311h64a7726_0` or an archive's URL."""
-    if (path := urllib.parse.urlsplit(spec).path).endswith(ARCHIVES):
+    """Take a match spec, such as `numpy=1.26.4=py311h64a7726_0` or `numpy[version='<2']`, or an archive's URL."""
+    if (path := urllib.parse.urlsplit(spec.partition("[")[0]).path).endswith(ARCHIVES):
         spec = "=".join(path.rpartition("/")[2].removesuffix(".conda").removesuffix(".tar.bz2").rsplit("-", 2))
-    match = _SPEC.fullmatch(re.sub(r"([<>=!~,]) +", r"\1", spec))
-    if not match:
+    match = _SPEC.fullmatch(re.sub(r" *([,|]) *|([<>=!~]) +", r"\1\2", spec))
+    if not match or _KEY.sub("", match["keys"] or "").strip(", "):
         raise InputError(f"{spec[:80]!r} is not a conda package. Write it as name=version.")
-    version, build = match["version"], match["build"] or ""
-    is_exact = build and re.fullmatch(r"=[\w.]+", version)
-    add(listing, match["name"], f"={version}" if is_exact else version, build)
+    keys = {key: "".join(values) for key, *values in _KEY.findall(match["keys"] or "")}
+    version = match["version"]
+    if match["build"] and re.fullmatch(r"=[\w.]+", version):
+        version = f"={version}"
+    add(listing, match["name"], keys.get("version", version), keys.get("build", match["build"] or ""))
 
 
 def add(listing: Listing, name: str, version: str, build: str) -> None:
     typed, name = f"{name} {version.lstrip('=')}".strip(), name.lower()
-    if name == "python":
-        listing.python = _specifier(re.sub(r"^=*(\d+\.\d+)\..*", r"\1", version))
-    elif build.startswith("pypi"):
-        listing.requirements.append(_requirement(name, version, typed))
-    elif _is_python_package(name, build):
-        listing.conda[typed] = _requirement(_ON_PYPI.get(canonicalize_name(name), name), version, typed)
-    else:
+    if name == "python-freethreading" or (name in ("python", "python_abi") and _FREE_THREADED_BUILD.match(build)):
+        listing.is_free_threaded = True
+    if name in ("python", "python-freethreading"):
+        listing.python = _specifier(re.sub(r"^=*(\d+\.\d+)(\.[\w*]*)?$", r"=\1", version)) or listing.python
+        return
+    if not (build.startswith("pypi") or _is_python_package(name, build)):
         listing.left_out[typed] = "it is not a Python package"
+        return
+    try:
+        if build.startswith("pypi"):
+            listing.requirements.append(Requirement(name + _specifier(version)))
+        else:
+            listing.conda[typed] = Requirement(_ON_PYPI.get(canonicalize_name(name), name) + _specifier(version))
+    except InvalidRequirement:
+        listing.left_out[typed] = "no Python package can have that version"
 
 
 def _is_python_package(name: str, build: str) -> bool:
@@ -89,17 +102,23 @@ def _is_python_package(name: str, build: str) -> bool:
     return is_known or not _NOT_PYTHON.fullmatch(name)
 
 
-def _requirement(name: str, version: str, typed: str) -> Requirement:
-    try:
-        return Requirement(name + _specifier(version))
-    except InvalidRequirement:
-        raise InputError(f"{typed[:80]} has no equivalent as a requirement. Give it one version or range.") from None
-
-
 def _specifier(version: str) -> str:
-    """To conda, `=1.26` is any 1.26.x."""
-    if not re.match(r"=?[\d*]", version):
-        return version
-    number = version.lstrip("=").removesuffix("*").removesuffix(".")
-    is_series = version.endswith("*") or re.fullmatch(r"\d+(\.\d+)?", number)
-    return number and f"=={number}{'.*' if is_series else ''}"
+    """Of alternatives, the one that reaches the newest release is taken, as conda would."""
+    newest = max(version.split("|"), key=lambda each: ("<" not in each and ">" in each, _numbers(each)))
+    return ",".join(filter(None, map(_bound, newest.split(","))))
+
+
+def _numbers(text: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", text.rpartition(",")[2])]
+
+
+def _bound(text: str) -> str:
+    """To conda, `=1.26` and `1.26*` are any 1.26.x, and a bare `1.26` is that release alone."""
+    number = text.lstrip("<>=!~")
+    sign, series = text.removesuffix(number), number.removesuffix("*").removesuffix(".")
+    if not series:
+        return ""
+    is_series = series != number or (sign == "=" and re.fullmatch(r"\d+(\.\d+)?", series))
+    if sign in ("", "=", "==", "!="):
+        return f"{'!=' if sign == '!=' else '=='}{series}{'.*' if is_series else ''}"
+    return sign + series

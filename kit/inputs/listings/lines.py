@@ -22,10 +22,11 @@ _CONDA_HEADING = re.compile(r"^[#\s]*Name\s+Version\s+Build", re.MULTILINE)
 _PYTHON = re.compile(r"# Python (\d+\.\d+)\b")
 _OPTION = re.compile(r"(--[a-z-]+|-[a-z])[\s=]*(.*)")
 _ROW = re.compile(r"([\w.-]+)\s+(\d\S*)\s*(.*)")
-_CONDA_SPEC = re.compile(r"[\w.:/-]+=[\d*]\S*|\w+://\S+\.(?:conda|tar\.bz2)(?:#\w+)?")
+_CONDA_ROW = re.compile(r"([\w.-]+)\s+(\w\S*)\s+(.*)")
+_CONDA_SPEC = re.compile(r"[\w.:/-]+=(?:[\d*]\S*|\w[\w.]*=\w\S*)|\w+://\S+\.(?:conda|tar\.bz2)(?:#\w+)?")
 _PATH = re.compile(r"[./~]|file:|[A-Za-z]:\\|[\w.+-]+/|\S+\.(?:whl|tar\.gz|zip)$")
 # These say how to install, and not what.
-_IGNORED = re.compile(r"--(?:pre|\w+-binary|require-hashes|hash|no-index|no-deps|trusted-host|use-feature)")
+_IGNORED = re.compile(r"--(?:pre|\w+-binary|require-hashes|hash|no-deps|trusted-host|use-feature)")
 
 
 class LineReader:
@@ -54,7 +55,7 @@ class LineReader:
             raise InputError("this is a merge conflict. Resolve it first.")
         if option := _OPTION.fullmatch(line):
             self._option(option[1], option[2].strip("'\""), path, optional)
-        elif row := _ROW.fullmatch(line):
+        elif row := _ROW.fullmatch(line) or (is_conda and _CONDA_ROW.fullmatch(line)):
             self.row(row[1], row[2], row[3], is_conda)
         elif _CONDA_SPEC.fullmatch(line):
             conda.add_spec(self.listing, line)
@@ -80,8 +81,12 @@ class LineReader:
                 self.file(included, self.read(included), optional)
         elif name in ("-e", "--editable"):
             self._package(value if "/" in value or _PATH.match(value) else f"./{value}", optional)
-        elif name in ("-i", "--index-url", "--extra-index-url"):
+        elif name in ("-i", "--index-url"):
+            self.listing.index = os.path.expandvars(value)
+        elif name == "--extra-index-url":
             self.listing.indexes.append(os.path.expandvars(value))
+        elif name == "--no-index":
+            self.listing.no_index = True
         elif name in ("-f", "--find-links"):
             self.listing.links.append(os.path.expandvars(value) if "://" in value else str(path.parent / value))
         elif not _IGNORED.fullmatch(name):

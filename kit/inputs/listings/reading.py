@@ -1,15 +1,17 @@
 """Tell an environment file's kind by what it holds, and read it."""
 
+import contextlib
 import json
 import re
 import tomllib
+from collections.abc import Iterator
 from pathlib import Path
 
 from packaging.specifiers import SpecifierSet
 
 from kit.base.errors import InputError
 from kit.inputs import located_yaml
-from kit.inputs.listings import conda, locks
+from kit.inputs.listings import conda, poetry
 from kit.inputs.listings.lines import LineReader
 from kit.inputs.listings.listing import Listing, Read
 
@@ -20,14 +22,24 @@ KINDS = (
     "uv.lock, pylock.toml, poetry.lock or environment.yml."
 )
 _TOML = re.compile(r"^\s*(\[\[packages?\]\]|\[(project|metadata|tool\.[\w.]+)\]|lock-version\s*=)", re.MULTILINE)
-_YAML = re.compile(r"^\s*(name|channels|dependencies|version):(\s|$)", re.MULTILINE)
+_YAML = re.compile(r"^\s*(name|channels|dependencies|variables|version):(\s|$)", re.MULTILINE)
 
 
 def read_listing(path: Path, read: Read) -> Listing:
     text = read(path)
-    try:
+    with naming_damage(path):
         listing = _of_its_kind(text, path, LineReader(read))
         SpecifierSet(listing.python)
+        if listing.size > MOST_PACKAGES:
+            raise InputError(f"{path} lists more than the limit of {MOST_PACKAGES:,} packages.")
+    return listing
+
+
+@contextlib.contextmanager
+def naming_damage(path: Path) -> Iterator[None]:
+    """Turn the errors of reading a malformed file into a message that names it."""
+    try:
+        yield
     except InputError:
         raise
     except (tomllib.TOMLDecodeError, json.JSONDecodeError) as error:
@@ -36,14 +48,11 @@ def read_listing(path: Path, read: Read) -> Listing:
         raise InputError(f"{path} is damaged: an entry has no {error}.") from None
     except (AttributeError, TypeError, ValueError) as error:
         raise InputError(f"{path} is damaged: {str(error).splitlines()[0]}.") from None
-    if listing.size > MOST_PACKAGES:
-        raise InputError(f"{path} lists more than the limit of {MOST_PACKAGES:,} packages.")
-    return listing
 
 
 def _of_its_kind(text: str, path: Path, reader: LineReader) -> Listing:
     if _TOML.search(text):
-        return _from_toml(text, path, reader)
+        return _from_toml(text, path)
     if re.match(r"\s*(\{|\[\s*[{\]])", text):
         return _from_json(text, path, reader)
     if _YAML.search(text):
@@ -51,14 +60,12 @@ def _of_its_kind(text: str, path: Path, reader: LineReader) -> Listing:
     return reader.file(path, text)
 
 
-def _from_toml(text: str, path: Path, reader: LineReader) -> Listing:
+def _from_toml(text: str, path: Path) -> Listing:
     lock = tomllib.loads(text)
-    if "lock-version" in lock:
-        return locks.from_pylock(lock, path)
     if "python-versions" in lock.get("metadata", {}):
-        return locks.from_poetry(lock, path)
-    if "version" in lock and "requires-python" in lock:
-        return locks.from_uv(lock, text, path, reader)
+        return poetry.from_poetry(lock, path)
+    if "lock-version" in lock or ("version" in lock and "requires-python" in lock):
+        return Listing(python=lock.get("requires-python", ""), lock=lock)
     if "project" in lock or "tool" in lock:
         raise InputError(f"{path} describes a project. Give its folder, or its lock file.")
     raise InputError(f"{path} is cut short, or is not a lock file that the kit reads. {KINDS}")
@@ -83,6 +90,9 @@ def _from_yaml(text: str, path: Path, reader: LineReader) -> Listing:
     entries = located_yaml.parse(text, str(path)).entries("an environment")
     if "dependencies" not in entries:
         raise InputError(f"{path} has no `dependencies:`. {KINDS}")
+    if "variables" in entries:
+        named = entries["variables"][1].entries("variables")
+        reader.listing.variables = {name: node.text(name) for name, (_, node) in named.items()}
     for item in entries["dependencies"][1].items():
         sections = item.section("an entry of dependencies", ["pip"]) if item.pairs() else {}
         for node in sections["pip"].items() if sections else [item]:
