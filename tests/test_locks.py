@@ -224,6 +224,13 @@ def test_an_index_for_another_platform_is_not_used(public, private):
     assert packages(lock, f"{lock} toy==1.0") == [{"toy": "2.0"}, {"toy": "1.0"}]
 
 
+def test_a_lock_without_hashes_is_installed(public, monkeypatch):
+    lock = Path(locked("app", ["toy==1.1"]))
+    lock.write_text(re.sub(r', hash = "[^"]*"', "", lock.read_text()))
+    monkeypatch.setenv("UV_LOCKED", "1")
+    assert packages(str(lock))[0] == {"toy": "1.1"}
+
+
 def test_a_lock_for_another_platform_is_refused(public):
     lock = locked("app", ["toy"], "[tool.uv]\nenvironments = [\"sys_platform == 'win32'\"]")
     with pytest.raises(kit.InputError, match="is only for sys_platform == 'win32'"):

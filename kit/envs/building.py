@@ -1,7 +1,6 @@
 """Build the environment for a resolution, once."""
 
 import contextlib
-import dataclasses
 import json
 import os
 import re
@@ -27,9 +26,9 @@ def build(request: Request, resolution: Resolution, label: str, held: contextlib
     installed = host.distributions()
     lent = {name: installed[name] for name in resolution.borrowed}
     own = {name: pin for name, pin in resolution.pins.items() if name not in lent}
-    sources, pylock = request.sources, request.pylock if resolution.locked else None
+    sources, lock = request.sources, request.lock if resolution.locked else None
     local = [file for file in sources.local_files() if _is_file_of(file[0], own)]
-    ties = [sources.exclusive, sources.homes, pylock and dataclasses.asdict(pylock)]
+    ties = [sources.exclusive, sources.homes, lock]
     origin = sources.default, sources.indexes, local, *filter(None, ties)
     base = os.path.realpath(request.python.path)
     key = digest(own, [host.fingerprint(dist) for dist in lent.values()], base, origin)
@@ -44,8 +43,8 @@ def build(request: Request, resolution: Resolution, label: str, held: contextlib
         cache.remove(folder)
         try:
             uv.run(["venv", "--no-project", "--python", request.python.path, folder])
-            if pylock:
-                pylock.install(resolution.locked, folder / "bin/python", sources)
+            if lock:
+                lock.install(resolution.locked, folder, sources)
             if pins := [pin for name, pin in own.items() if name not in resolution.locked]:
                 _install(pins, folder / "bin/python", sources)
             check_install(own, site_packages(folder))

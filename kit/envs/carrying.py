@@ -16,7 +16,7 @@ from kit.base.errors import InputError, KitError
 from kit.base.figures import listed
 from kit.envs import checkouts, pythons
 from kit.envs.indexes import Indexes
-from kit.envs.lock_files import Lock, Pylock
+from kit.envs.lock_files import Lock, Pylock, UvLock
 from kit.envs.offers import Offers
 from kit.envs.python_choice import python_for
 from kit.envs.releases import check_exists, releases
@@ -41,7 +41,7 @@ class Carried:
     requirements: list[Requirement] = field(default_factory=list)
     # The locked releases of packages that are installed only if something needs them.
     optional: list[Requirement] = field(default_factory=list)
-    pylock: Pylock | None = None
+    lock: Lock | None = None
     choices: list[str] = field(default_factory=list)
     # Each entry as typed, with the reason.
     left_out: dict[str, str] = field(default_factory=dict)
@@ -75,21 +75,21 @@ def carry(words: Words, settings: Settings, python: str | None = None, asked: Co
     if not (listing.size or listing.python):
         raise InputError(f"{name} lists no packages. {KINDS}")
     words.python = words.python or python or python_for(listing, file, is_lock=file.path.name in LOCKS)
-    words.urls += listing.urls
     words.variables = listing.variables | words.variables
     described = _project_beside(file) if listing.lock else {}
     own_settings = described.get("tool", {}).get("uv", {}) | {"folder": file.path.parent}
     carried = Carried(words, Indexes.of(settings, own_settings), name, left_out=dict(listing.left_out))
     if listing.lock:
         with naming_damage(path):
-            lock = Lock(listing.lock, path, described, pythons.find(words.python))
-            _add_lock(carried, lock, listing, file, asked)
+            kind = Pylock if "lock-version" in listing.lock else UvLock
+            listing = _add_lock(carried, kind(listing.lock, path, described, pythons.find(words.python)), file, asked)
     elif file.extras:
         raise InputError(
             f"Only uv.lock and pylock.toml take extras. Name a package of {name} with {spell('requirements')}."
         )
+    words.urls += listing.urls
     if settings.wheelhouse:
-        carried.pylock = None
+        carried.lock = None
     else:
         carried.sources = carried.sources.with_listing(listing)
     if listing.conda:
@@ -112,7 +112,7 @@ def _project_beside(file: Checkout) -> Table:
     return described
 
 
-def _add_lock(carried: Carried, lock: Lock, listing: Listing, file: Checkout, asked: Collection[str]) -> None:
+def _add_lock(carried: Carried, lock: Lock, file: Checkout, asked: Collection[str]) -> Listing:
     words, project = carried.words, Checkout(file.path.parent, file.revision)
     folder = os.path.relpath(project.path)
     typed = str(lock.path) if words.listing else folder if folder.startswith(".") else f"./{folder}"
@@ -120,10 +120,9 @@ def _add_lock(carried: Carried, lock: Lock, listing: Listing, file: Checkout, as
     own = [each for each in words.checkouts if each.path == project.path]
     given = list(dict.fromkeys(extra for each in (file, *own) for extra in each.extras))
     names = {str(canonicalize_name(name)) for name in asked}
-    extras = lock.choose(given, names, typed)
-    carried.pylock = lock.select(extras, listing)
-    if not given and (extras or "--extra" in lock.flags.values()):
-        used = f"with {listed(extras)}, which the run needs" if extras else "with none of its extras"
+    carried.lock, listing = lock, lock.choose(given, names, typed)
+    if (added := lock.chosen[len(given) :]) or (lock.extras and not given):
+        used = f"with {listed(added)}, which the run needs" if added else "with none of its extras"
         carried.choices.append(f"the lock was installed {used}; write '{typed}[EXTRA]' to choose")
     if listing.project and not own:
         sources = (Checkout(project.path / "src" / module / "__init__.py", file.revision) for module in asked)
@@ -133,6 +132,7 @@ def _add_lock(carried: Carried, lock: Lock, listing: Listing, file: Checkout, as
             carried.left_out[listing.project] = THE_PROJECT
     # The lock has given the project's extras.
     words.checkouts = [dataclasses.replace(each, extras=()) if each in own else each for each in words.checkouts]
+    return listing
 
 
 def is_application(project: Checkout) -> bool:
@@ -183,7 +183,7 @@ def _add_releases(carried: Carried, listing: Listing, sources: Indexes) -> None:
     pips = applicable(listing.requirements)
     _check_once(pips, carried.file)
     carried.optional = applicable(listing.optional)
-    if carried.pylock:
+    if carried.lock:
         carried.requirements = pips
         return
     # pip installs over what conda has put there.

@@ -1,12 +1,11 @@
-"""`uv.lock` and `pylock.toml`. uv says which packages they mean here, and installs those from the locked files."""
+"""`uv.lock` and `pylock.toml`. uv installs their releases, from the very files that they name."""
 
+import abc
 import contextlib
 import os
 import tempfile
-import tomllib
 import urllib.parse
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +14,15 @@ from packaging.markers import Marker
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from kit.base.digests import digest
 from kit.base.errors import InputError, suggest
 from kit.base.figures import listed
 from kit.envs import uv
 from kit.envs.indexes import Indexes
 from kit.envs.pythons import Interpreter
+from kit.inputs.listings.lines import LineReader
 from kit.inputs.listings.listing import Listing, Table, url_requirement
+from kit.inputs.sides import exact_version, name_of
 
 # The settings of a project that say how its locked packages are fetched and built.
 _INSTALL_SETTINGS = (
@@ -28,168 +30,194 @@ _INSTALL_SETTINGS = (
     *("no-build-isolation", "no-build-isolation-package", "extra-build-dependencies", "extra-build-variables"),
     *("config-settings", "config-settings-package"),
 )
-_SOURCES = ("directory", "vcs", "archive")
 
 
-@dataclass(frozen=True)
-class Pylock:
-    """What uv installs a lock's releases from: a `pylock.toml`, the options that select in it, and a `uv.toml`."""
-
-    table: Table
-    options: list[str]
-    settings: Table
-
-    def install(self, names: Collection[str], python: Path, sources: Indexes) -> None:
-        packages = [entry for entry in self.table["packages"] if _is_release(entry) and _name(entry) in names]
-        settings = self.settings | {"index": list(sources.home_tables().values())}
-        with tempfile.TemporaryDirectory() as scratch:
-            lock, config = Path(scratch, "pylock.toml"), Path(scratch, "uv.toml")
-            lock.write_text(tomli_w.dumps(self.table | {"packages": packages}), encoding="utf-8")
-            config.write_text(tomli_w.dumps(settings), encoding="utf-8")
-            options = [f"--config-file={config}", f"--python={python}", *self.options, *sources.arguments()]
-            uv.run(["pip", "install", "-r", lock, *options])
-
-
-class Lock:
-    """`project` is the `pyproject.toml` beside the lock, if there is one. An extra here is a dependency group too."""
+class Lock(abc.ABC):
+    """`project` is the `pyproject.toml` beside the lock, or empty. An extra here may be a dependency group too."""
 
     def __init__(self, table: Table, path: Path, project: Table, python: Interpreter) -> None:
-        self.table, self.path, self.python = table, path, python
-        self.is_pylock = "lock-version" in table
-        if self.is_pylock and not str(table["lock-version"]).startswith("1."):
-            raise InputError(f"{path} has lock-version {table['lock-version']}, and only 1.x can be read.")
+        self.table, self.path, self.project, self.python = table, path, project, python
+        self.extras: list[str] = []
+        self.groups: list[str] = []
+        self.chosen: list[str] = []
+        self._fingerprint = digest(table, project.get("tool", {}).get("uv"), os.path.abspath(path.parent))
+
+    def __str__(self) -> str:
+        """Cache keys hold a lock as this text."""
+        return f"{self._fingerprint}{self.chosen}"
+
+    @abc.abstractmethod
+    def _listing(self, extras: Sequence[str]) -> Listing:
+        """Return what these extras install on this Python, or raise InputError if they conflict."""
+
+    @abc.abstractmethod
+    def _releases(self) -> Iterator[tuple[str, str, str]]:
+        """Yield the name, version and index of each release in the lock. The likeliest to be installed come last."""
+
+    @abc.abstractmethod
+    def _install(self, names: Collection[str], environment: Path, scratch: Path, options: list[str]) -> None: ...
+
+    def choose(self, typed: Sequence[str], asked: Collection[str], side: str) -> Listing:
+        """Take the typed extras and, for each asked package that they lack, the smallest extra that has it."""
+        every = [*self.extras, *self.groups]
+        for extra in set(typed) - set(every):
+            raise InputError(f"{self.path} has no extra or group {extra}. {suggest(extra, every)}".strip())
+        self.chosen, listing = list(typed), self._listing(typed)
+        for name in sorted({name for name, _, _ in self._releases()} & set(asked)):
+            tried = {} if name in _names(listing) else {extra: self._try([extra]) for extra in every}
+            if offers := {extra: found for extra, found in tried.items() if found and name in _names(found)}:
+                smallest = min(offers, key=lambda extra: offers[extra].size)
+                if not self._try(list(offers)):
+                    raise InputError(
+                        f"{self.path} has {name} in the extras {listed(list(offers))}, which conflict. "
+                        f"Choose one, as in '{side}[{','.join([*self.chosen, smallest])}]'."
+                    )
+                self.chosen, listing = [*self.chosen, smallest], offers[smallest]
+        versions = {name_of(each): exact_version(each) for each in listing.requirements}
+        for name, version, index in self._releases():
+            if versions.get(name, version) == version:
+                listing.homes[name] = self._located(index)
+                listing.optional += [] if name in versions else [Requirement(f"{name}=={version}")]
+        return listing
+
+    def install(self, names: Collection[str], environment: Path, sources: Indexes) -> None:
+        own = self.project.get("tool", {}).get("uv", {})
+        settings = {name: own[name] for name in _INSTALL_SETTINGS if name in own}
+        with tempfile.TemporaryDirectory() as scratch:
+            config = Path(scratch, "settings.toml")
+            config.write_text(tomli_w.dumps(settings | {"index": [*sources.home_tables().values()]}), encoding="utf-8")
+            options = [f"--config-file={config}", f"--python={environment / 'bin/python'}", *sources.arguments()]
+            self._install(names, environment, Path(scratch), options)
+
+    def _try(self, more: list[str]) -> Listing | None:
+        with contextlib.suppress(InputError):
+            return self._listing([*self.chosen, *more])
+        return None
+
+    def _holds(self, markers: Sequence[str | None], **chosen: Any) -> bool:
+        """Say whether any of the markers is true of this side, or there is none."""
+        setting = self.python.markers() | chosen
+        context: Any = "lock_file" if chosen else "metadata"
+        return not markers or any(not each or Marker(each).evaluate(setting, context) for each in markers)
+
+    def _check_platform(self, markers: list[str]) -> None:
+        if not self._holds(markers):
+            raise InputError(f"{self.path} is only for {' or '.join(markers)}, which this side is not.")
+
+    def _located(self, place: str) -> str:
+        if place.startswith("file:"):
+            return urllib.parse.unquote(urllib.parse.urlsplit(place).path)
+        return place.rstrip("/") if "://" in place else os.path.abspath(self.path.parent / place)
+
+    def _anchored(self, value: Any, key: str) -> Any:
+        """Return the lock with each relative path under `key` made absolute, since uv reads it from another folder."""
+        if isinstance(value, list):
+            return [self._anchored(item, key) for item in value]
+        if not isinstance(value, dict):
+            return value
+        found = {name: self._anchored(item, key) for name, item in value.items()}
+        is_path = isinstance(value.get(key), str) and "://" not in value[key]
+        return found | {key: self._located(value[key])} if is_path else found
+
+
+class UvLock(Lock):
+    def __init__(self, table: Table, path: Path, project: Table, python: Interpreter) -> None:
         packages, manifest = table.get("package", []), table.get("manifest", {})
         roots = [each for each in packages if "." in (each["source"].get("virtual"), each["source"].get("editable"))]
         self.root = roots[0]["name"] if roots else None
-        members = roots or [each for each in packages if each["name"] in manifest.get("members", [])]
-        groups = [*table.get("dependency-groups", []), *manifest.get("dependency-groups", {})]
-        groups += [group for member in members for group in member.get("dev-dependencies", {})]
-        extras = [*table.get("extras", [])]
-        extras += [extra for member in members for extra in member.get("metadata", {}).get("provides-extras", [])]
-        extras += [extra for member in members for extra in member.get("optional-dependencies", {})]
-        self.flags = dict.fromkeys(groups, "--group") | dict.fromkeys(extras, "--extra")
-        # A lock that was copied or renamed may lie beside another project.
+        # uv wants a project beside its lock. If the one there is another, one that has only the name will do.
         name = project.get("project", {}).get("name")
-        self.project = project if self.is_pylock or (name and canonicalize_name(name)) == self.root else {}
+        if not project or (name and canonicalize_name(name)) != self.root:
+            project = {"project": {"name": self.root, "version": "0"}} if roots else {"tool": {"uv": {"workspace": {}}}}
+        super().__init__(table, path, project, python)
+        self._files = {"uv.lock": self._anchored(table, "registry"), "pyproject.toml": project}
+        self._files = {name: tomli_w.dumps(content) for name, content in self._files.items()}
+        self.groups += manifest.get("dependency-groups", {})
+        for member in roots or [each for each in packages if each["name"] in manifest.get("members", [])]:
+            self.extras += member.get("metadata", {}).get("provides-extras") or member.get("optional-dependencies", {})
+            self.groups += member.get("dev-dependencies", {})
+        self._check_platform(table.get("supported-markers", []))
 
-    def choose(self, typed: Sequence[str], asked: Collection[str], side: str) -> list[str]:
-        """Return the typed extras, and for each asked package that they lack the smallest extra that has it."""
-        for extra in typed:
-            if extra not in self.flags:
-                raise InputError(f"{self.path} has no extra or group {extra}. {suggest(extra, self.flags)}".strip())
-        chosen, entries = list(typed), self.entries(typed)
-        for name in sorted({_name(entry) for entry in self._every_entry()} & set(asked)):
-            if name not in entries and (offers := self._offers(name, chosen)):
-                smallest = min(offers, key=lambda extra: len(offers[extra]))
-                if any(_differ(offers[smallest], other) for other in offers.values()):
-                    raise InputError(
-                        f"{self.path} has {name} in the extras {listed(list(offers))}, which install different "
-                        f"packages. Choose one, as in '{side}[{','.join([*chosen, smallest])}]'."
-                    )
-                chosen, entries = [*chosen, smallest], offers[smallest]
-        return chosen
+    def _project_options(self, extras: Sequence[str], scratch: Path) -> list[str]:
+        # The copy lies as deep as the lock, so that uv accepts a path such as ../../lib.
+        folder = scratch / os.path.abspath(self.path.parent).lstrip("/")
+        folder.mkdir(parents=True, exist_ok=True)
+        for name, text in self._files.items():
+            (folder / name).write_text(text, encoding="utf-8")
+        options = [f"--{'extra' if extra in self.extras else 'group'}={extra}" for extra in extras]
+        return ["--frozen", f"--project={folder}", *options, *([] if self.root else ["--all-packages"])]
 
-    def _offers(self, name: str, chosen: list[str]) -> dict[str, dict[str, Table]]:
-        offers = {}
-        for extra in self.flags:
-            # uv refuses an extra that conflicts with one that is chosen.
-            with contextlib.suppress(InputError):
-                offers[extra] = self.entries([*chosen, extra])
-        return {extra: entries for extra, entries in offers.items() if name in entries}
+    def _listing(self, extras: Sequence[str]) -> Listing:
+        with tempfile.TemporaryDirectory() as scratch:
+            try:
+                done = uv.run(["export", "--offline", "--no-hashes", *self._project_options(extras, Path(scratch))])
+            except uv.InstallError as error:
+                raise InputError(f"uv cannot install {self.path}: {error}") from None
+        listing = LineReader(lambda _: "", self.python.markers()).file(self.path, done.stdout)
+        if "." in listing.paths:
+            listing.paths.remove(".")
+            listing.project = self.root or ""
+        return listing
 
-    def entries(self, extras: Sequence[str], pylock: Table | None = None) -> dict[str, Table]:
-        """Return the packages that these extras install on this Python, as `pylock.toml` describes them."""
-        pylock = pylock or self._as_pylock(extras)
-        groups = pylock.get("default-groups", [])
-        setting: Table = {**self.python.markers(), "extras": frozenset(extras), "dependency_groups": frozenset(groups)}
+    def _releases(self) -> Iterator[tuple[str, str, str]]:
+        indexed = [each for each in self.table.get("package", []) if "registry" in each["source"]]
+        for each in sorted(indexed, key=lambda each: self._holds(each.get("resolution-markers", []))):
+            yield each["name"], each["version"], each["source"]["registry"]
 
-        def holds(marker: str | None) -> bool:
-            return not marker or Marker(marker).evaluate(setting, "lock_file")
+    def _install(self, names: Collection[str], environment: Path, scratch: Path, options: list[str]) -> None:
+        others = {each["name"] for each in self.table["package"]} - set(names)
+        options += [*self._project_options(self.chosen, scratch), *(f"--no-install-package={name}" for name in others)]
+        uv.run(["sync", *options], UV_PROJECT_ENVIRONMENT=str(environment))
 
-        if not any(map(holds, pylock.get("environments") or [None])):
-            raise InputError(f"{self.path} is only for {' or '.join(pylock['environments'])}, which this side is not.")
-        return {_name(entry): entry for entry in pylock["packages"] if holds(entry.get("marker"))}
 
-    def select(self, extras: Sequence[str], listing: Listing) -> Pylock:
-        """Add to `listing` what these extras install, and return the means to install it."""
-        pylock = self._as_pylock(extras)
-        entries = self.entries(extras, pylock)
-        others = [entry for entry in self._every_entry() if _name(entry) not in entries and _is_release(entry)]
-        for entry in (*others, *entries.values()):
-            name, source = _name(entry), next(filter(None, map(entry.get, _SOURCES)), None)
-            if source is None:
-                wanted = listing.requirements if name in entries else listing.optional
-                wanted.append(Requirement(f"{name}=={entry['version']}"))
-                listing.homes[name] = self._home(entry)
+class Pylock(Lock):
+    def __init__(self, table: Table, path: Path, project: Table, python: Interpreter) -> None:
+        super().__init__(table, path, project, python)
+        if not str(table["lock-version"]).startswith("1."):
+            raise InputError(f"{path} has lock-version {table['lock-version']}, and only 1.x can be read.")
+        self.extras, self.groups = table.get("extras", []), table.get("dependency-groups", [])
+        self._check_platform(table.get("environments", []))
+
+    def _groups(self, extras: Sequence[str]) -> list[str]:
+        return [*self.table.get("default-groups", []), *(extra for extra in extras if extra in self.groups)]
+
+    def _listing(self, extras: Sequence[str]) -> Listing:
+        listing, chosen = Listing(), {"extras": set(extras), "dependency_groups": set(self._groups(extras))}
+        entries = [entry for entry in self.table["packages"] if self._holds([entry.get("marker")], **chosen)]
+        if len({entry["name"] for entry in entries}) < len(entries):
+            raise InputError(f"{self.path} has two releases of one package for the extras {list(extras)}.")
+        for entry in entries:
+            name, source = canonicalize_name(entry["name"]), _source(entry)
+            if not source:
+                listing.requirements.append(Requirement(f"{name}=={entry['version']}"))
             elif "url" in source:
                 listing.requirements.append(Requirement(url_requirement(name, source, source.get("commit-id"))))
             elif source["path"] == ".":
                 listing.project = name
             else:
                 listing.paths.append(source["path"])
-        options = [option for option in self._options(extras) if self.is_pylock and option.startswith("--extra")]
-        own = self.project.get("tool", {}).get("uv", {})
-        return Pylock(self._anchored(pylock), options, {name: own[name] for name in _INSTALL_SETTINGS if name in own})
+        return listing
 
-    def _options(self, extras: Sequence[str]) -> list[str]:
-        return [f"{self.flags[extra]}={extra}" for extra in extras]
+    def _releases(self) -> Iterator[tuple[str, str, str]]:
+        """Where the lock names no index, the folder of the release's file stands for it."""
+        for entry in self.table["packages"]:
+            if not _source(entry):
+                file = (entry.get("wheels") or [entry.get("sdist", {})])[0]
+                index = entry.get("index") or os.path.dirname(file.get("url") or file.get("path", ""))
+                yield canonicalize_name(entry["name"]), entry["version"], index
 
-    def _as_pylock(self, extras: Sequence[str]) -> Table:
-        if self.is_pylock:
-            # uv's --group would stand in place of the default groups.
-            groups = [extra for extra in extras if self.flags[extra] == "--group"]
-            return self.table | {"default-groups": [*self.table.get("default-groups", []), *groups]}
-        # uv wants a project beside its lock, and one that has only the name will do.
-        stand_in: Table = {"project": {"name": self.root, "version": "0"}}
-        options = self._options(extras)
-        if not self.root:
-            stand_in, options = {"tool": {"uv": {"workspace": {}}}}, [*options, "--all-packages"]
-        with tempfile.TemporaryDirectory() as scratch:
-            # The copy lies as deep as the lock, so that a path such as ../../wheels keeps its form.
-            folder = Path(scratch, os.path.abspath(self.path.parent).lstrip("/"))
-            folder.mkdir(parents=True, exist_ok=True)
-            (folder / "uv.lock").write_text(tomli_w.dumps(self.table), encoding="utf-8")
-            (folder / "pyproject.toml").write_text(tomli_w.dumps(self.project or stand_in), encoding="utf-8")
-            export = ["export", "--frozen", "--offline", "--format=pylock.toml", f"--directory={folder}"]
-            try:
-                return tomllib.loads(uv.run([*export, *options]).stdout)
-            except uv.InstallError as error:
-                raise InputError(f"uv cannot install {self.path}: {error}") from None
-
-    def _every_entry(self) -> list[Table]:
-        """Return the packages of every extra and platform."""
-        if self.is_pylock:
-            return list(self.table["packages"])
-        return [each | {"index": each["source"].get("registry")} for each in self.table.get("package", [])]
-
-    def _home(self, entry: Table) -> str:
-        """Return the package's index or, if the lock names none, the folder that its file is in."""
-        file = (entry.get("wheels") or [entry.get("sdist", {})])[0]
-        place = entry.get("index") or os.path.dirname(file.get("url") or file.get("path", ""))
-        if place.startswith("file:"):
-            return urllib.parse.unquote(urllib.parse.urlsplit(place).path)
-        return str(place.rstrip("/") if "://" in place else os.path.abspath(self.path.parent / place))
-
-    def _anchored(self, value: Any) -> Any:
-        """Return the lock with absolute paths, since uv reads it from another folder."""
-        if isinstance(value, list):
-            return list(map(self._anchored, value))
-        if not isinstance(value, dict):
-            return value
-        return {
-            key: os.path.abspath(self.path.parent / item) if key == "path" else self._anchored(item)
-            for key, item in value.items()
-        }
+    def _install(self, names: Collection[str], environment: Path, scratch: Path, options: list[str]) -> None:
+        packages = [entry for entry in self.table["packages"] if canonicalize_name(entry["name"]) in names]
+        # uv's --group would stand in place of the default groups.
+        lock = self._anchored(self.table | {"packages": packages, "default-groups": self._groups(self.chosen)}, "path")
+        (scratch / "pylock.toml").write_text(tomli_w.dumps(lock), encoding="utf-8")
+        options += [f"--extra={extra}" for extra in self.chosen if extra in self.extras]
+        uv.run(["pip", "install", "-r", scratch / "pylock.toml", *options])
 
 
-def _name(entry: Table) -> str:
-    return canonicalize_name(entry["name"])
+def _names(listing: Listing) -> set[str]:
+    return set(map(name_of, listing.requirements))
 
 
-def _is_release(entry: Table) -> bool:
-    """Say whether an entry of either kind of lock comes from an index."""
-    return entry.keys().isdisjoint(_SOURCES) and "registry" in entry.get("source", ["registry"])
-
-
-def _differ(one: dict[str, Table], other: dict[str, Table]) -> bool:
-    return any(one[name] | {"marker": ""} != other[name] | {"marker": ""} for name in one.keys() & other.keys())
+def _source(entry: Table) -> Table | None:
+    return entry.get("directory") or entry.get("vcs") or entry.get("archive")

@@ -44,7 +44,7 @@ def request_for(side: Carried, rival: Carried, shared: Words, step: Step) -> Req
     own = _lines(words, python, sources)
     named = {re.split(r"\[| @ ", line)[0] for line in own} | {name_of(r) for r in words.requirements}
     # uv has chosen the extras of its own locks, so of what is left only `--with` adds anything.
-    asked = {*map(name_of, shared.requirements), *(() if side.pylock else map(canonicalize_name, imported(step)))}
+    asked = {*map(name_of, shared.requirements), *(() if side.lock else map(canonicalize_name, imported(step)))}
     optional = [r for r in side.optional if r.name not in named and r.name not in side.ambiguous]
     listed = [r for r in (*side.requirements, *(r for r in optional if r.name in asked)) if r.name not in named]
     extra = _lines(_without(shared, named | {r.name for r in listed}), python, sources)
@@ -56,14 +56,14 @@ def request_for(side: Carried, rival: Carried, shared: Words, step: Step) -> Req
         mirrored = {name_of(r) for r in rival.words.requirements if mirrors} & installed.keys()
         extra += tuple(sorted((used(step, installed) | mirrored) - named))
     # As of a past day, today's torch would defeat the purpose. A lock names its own build.
-    is_locked = side.pylock and any(r.name in host.TORCH for r in listed)
+    is_locked = side.lock and any(r.name in host.TORCH for r in listed)
     offered = host.TORCH if same_python and not is_locked and (words.host or not settings.as_of) else ()
-    return Request(own, extra, python, sources, offered, demanded, words.host, tuple(map(str, optional)), side.pylock)
+    return Request(own, extra, python, sources, offered, demanded, words.host, tuple(map(str, optional)), side.lock)
 
 
 def with_stubs(request: Request, side: Carried, label: str, held: contextlib.ExitStack) -> Request:
     """Install the lock by itself, and describe its packages to the resolver."""
-    if not side.pylock:
+    if not side.lock:
         return request
     kept = {r.name for r in side.requirements if str(r) in (*request.own, *request.shared)}
     replaced = {*request.demanded, *request.named - kept}

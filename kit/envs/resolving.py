@@ -22,7 +22,7 @@ from kit.base.figures import listed
 from kit.base.files import write_text
 from kit.envs import host, uv
 from kit.envs.indexes import Indexes
-from kit.envs.lock_files import Pylock
+from kit.envs.lock_files import Lock
 from kit.envs.pythons import Interpreter
 from kit.envs.releases import check_exists, releases
 from kit.inputs.sides import exact_version, name_of
@@ -47,7 +47,7 @@ class Request:
     # Which release a package must be, if anything needs it.
     constraints: tuple[str, ...] = ()
     # A lock's releases are installed from its files. The resolver sees a stub of each, and so asks no index for it.
-    pylock: Pylock | None = None
+    lock: Lock | None = None
     stubs: dict[str, str] = field(default_factory=dict)
 
     @property
@@ -82,7 +82,7 @@ def resolve(request: Request, like: Resolution | None = None) -> Resolution:
         lendable = set(installed)
     liked = {name: pin for name, pin in (like.pins if like else {}).items() if name not in request.named}
     state = [host.fingerprint(installed[name]) for name in sorted(lendable)]
-    key = digest(CACHE_FORMAT, dataclasses.asdict(request), liked, state, request.sources.local_files())
+    key = digest(CACHE_FORMAT, vars(request), liked, state, request.sources.local_files())
     saved = places.cache_folder("resolved") / f"{key}.json"
     if saved.exists() and time.time() - saved.stat().st_mtime < _lifetime(request):
         return Resolution(**json.loads(saved.read_text()))

@@ -21,12 +21,14 @@ class InstallError(RunError):
         self.log = log
 
 
-def run(arguments: Sequence[str | Path]) -> subprocess.CompletedProcess[str]:
+def run(arguments: Sequence[str | Path], **more_variables: str) -> subprocess.CompletedProcess[str]:
     """Run uv, and raise its own explanation if it fails."""
     variables = {name: value for name, value in uv_settings.variables().items() if name not in COLOUR_VARIABLES}
     if bundle := indexes.pip_options().get("cert"):
         variables.setdefault("SSL_CERT_FILE", bundle)
-    done = commands.run([find_uv_bin(), "--color=never", "--no-progress", *map(str, arguments)], variables)
+    done = commands.run(
+        [find_uv_bin(), "--color=never", "--no-progress", *map(str, arguments)], variables | more_variables
+    )
     if done.returncode:
         raise InstallError(refusal(done.stderr) or _reason(done.stderr), done.stderr[-8000:])
     return done

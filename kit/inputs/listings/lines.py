@@ -7,6 +7,7 @@ import urllib.request
 from collections.abc import Iterator
 from pathlib import Path
 
+from packaging.markers import Marker
 from packaging.requirements import InvalidRequirement, Requirement
 
 from kit.base.errors import InputError
@@ -30,8 +31,10 @@ _IGNORED = re.compile(r"--(?:pre|\w+-binary|require-hashes|hash|no-deps|trusted-
 
 
 class LineReader:
-    def __init__(self, read: Read) -> None:
+    def __init__(self, read: Read, markers: dict[str, str] | None = None) -> None:
+        """With `markers`, which describe the side's Python, lines for other systems are dropped at once."""
         self.read = read
+        self.markers = markers
         self.listing = Listing()
         self._seen: set[tuple[str, bool]] = set()
 
@@ -49,7 +52,8 @@ class LineReader:
         return self.listing
 
     def line(self, line: str, path: Path, optional: bool = False, is_conda: bool = False) -> None:
-        if _NOISE.fullmatch(line):
+        marker = line.partition(" ; ")[2]
+        if _NOISE.fullmatch(line) or (self.markers and marker and not Marker(marker).evaluate(self.markers)):
             return
         if line.startswith(("<<<<<<<", ">>>>>>>")):
             raise InputError("this is a merge conflict. Resolve it first.")
