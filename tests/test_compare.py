@@ -31,7 +31,12 @@ def test_the_contract(house):
     assert (time["unit"], time["pairs"], slower["outputs"]) == ("s", len(slower["pairs"]), "same")
     assert (slower["suspects"][0]["name"], slower["suspects"][0]["file"]) == ("run", "toy/__init__.py")
     assert same["imported"]["candidate"]["toy"]["version"] == "1.1"
-    assert {path.name for path in Path("out").iterdir()} == {"report.html", "summary.md", "result.json", "fix.patch"}
+    assert {path.name for path in Path("out").glob("[!.]*")} == {
+        "report.html",
+        "summary.md",
+        "result.json",
+        "fix.patch",
+    }
     assert "toy 2.0 regressed" in done.stdout
 
 

@@ -50,21 +50,29 @@ def naming_a_full_disk(*folders: Path) -> Iterator[None]:
         ) from None
 
 
+def encoded(text: str) -> bytes:
+    return text.encode(errors="backslashreplace")
+
+
+def cannot_write(path: Path, error: OSError) -> RunError:
+    return RunError(
+        f"Cannot write {path}: {error.strerror}. What was saved before is intact; "
+        "mend the cause and run the same command again."
+    )
+
+
 def write_text(path: Path, text: str) -> None:
     """Replace `path` in one step. On failure the earlier contents stay."""
     draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.tmp")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
-            file.write(text)
+        with draft.open("wb") as file:
+            file.write(encoded(text))
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)
     except OSError as error:
-        raise RunError(
-            f"Cannot write {path}: {error.strerror}. What was saved before is intact; "
-            "mend the cause and run the same command again."
-        ) from None
+        raise cannot_write(path, error) from None
     finally:
         if draft.exists():
             draft.unlink()

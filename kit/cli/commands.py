@@ -11,7 +11,7 @@ from typing import Any
 from jinja2 import TemplateError
 
 from kit import api
-from kit.base import places, progress
+from kit.base import owned, places, progress
 from kit.base.errors import InputError
 from kit.base.figures import columns, count, printable
 from kit.base.files import write_text
@@ -19,10 +19,12 @@ from kit.base.privacy import Scrubber
 from kit.model.front import spell
 from kit.model.options import OPTIONS
 from kit.model.result import Result
-from kit.report.pages import REPORT, page, write_report
+from kit.report.pages import REPORT, page
 from kit.report.view import View
 from kit.report.watchers import watched
 from kit.runs import store
+
+DOCTOR = "doctor.txt"
 
 
 def _show(result: Result) -> None:
@@ -131,7 +133,7 @@ def report(source: str, out: str | None) -> int:
         raise InputError(f"{source} is damaged: its parts do not fit together ({error!r}).") from None
     if result.folder is not None and out is None:
         # A run may still be going, so its result is left as it is.
-        write_report(result, result.folder)
+        store.write_report(result, result.folder)
         _show(result)
         return 0
     with store.claim(out, Path(source).stem) as folder:
@@ -160,14 +162,15 @@ def doctor(checks: list[str], out: str | None) -> int:
     visit.check_names(checks)
     lines: list[str] = []
     with store.claim(out, "doctor") as folder, progress.observed_by(progress.Observer()):
+        owned.check(folder, [DOCTOR])
 
         def say(line: str) -> None:
             lines.append(printable(Scrubber().text(line)))
             print(lines[-1], flush=True)
-            write_text(folder / "doctor.txt", "\n".join(lines) + "\n")
+            owned.write(folder, {DOCTOR: "\n".join(lines) + "\n"})
 
         passed = visit.examine(checks, say)
-    print(f"For a ticket: {folder / 'doctor.txt'}")
+    print(f"For a ticket: {folder / DOCTOR}")
     return int(not passed)
 
 

@@ -14,11 +14,11 @@ import papermill
 from jinja2 import DictLoader
 from nbconvert import HTMLExporter
 
-from kit.base import privacy
+from kit.base import owned, privacy
 from kit.base.files import write_text
 from kit.base.privacy import Scrubber
 from kit.bench import machine
-from kit.matrix.cell_files import HTML, NOTEBOOK, ORDER, OUTCOME, PROGRESS, Outcome
+from kit.matrix.cell_files import HTML, NOTEBOOK, ORDER, OUTCOME, PROGRESS, Outcome, run_folders
 from kit.report.pages import REPORT, SUMMARY
 from kit.report.watchers import PROGRESS_VARIABLE
 from kit.runs import store
@@ -46,7 +46,7 @@ def main(folder: Path) -> None:
             sys.exit(outcome.error or 0)
         if draft.exists():
             _publish(nbformat.read(draft, as_version=4), folder)
-    write_text(folder / OUTCOME, json.dumps(Scrubber().whole(outcome.model_dump())))
+    owned.write(folder, {OUTCOME: json.dumps(Scrubber().whole(outcome.model_dump()))})
 
 
 def _register_kernel(folder: Path) -> None:
@@ -63,11 +63,10 @@ def _set_aside_other_machines(folder: Path) -> None:
     """A resumed job may land on another node. Its first samples are kept, but cannot be added to."""
     if os.environ.get(PLAN_ONLY_VARIABLE):
         return
-    for path in folder.rglob(store.RESULT):
-        if store.read(path).machine.identity != machine.describe().identity:
+    for path in (each / store.RESULT for each in run_folders(folder)):
+        if path.exists() and store.read(path).machine.identity != machine.describe().identity:
+            owned.remove(path.parent, REPORT, SUMMARY)
             path.rename(path.with_name(f"other-machine-{time.time():.0f}.json"))
-            for name in (REPORT, SUMMARY):
-                path.with_name(name).unlink(missing_ok=True)
 
 
 def _execute(source: Path, draft: Path, parameters: dict[str, Any]) -> Outcome:
@@ -86,9 +85,9 @@ def _publish(notebook: Any, folder: Path) -> None:
     notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3", "language": "python"}
     notebook.metadata.papermill.update(input_path=NOTEBOOK, output_path=NOTEBOOK)
     clean = nbformat.from_dict(Scrubber().whole(notebook))
-    write_text(folder / NOTEBOOK, nbformat.writes(clean))
+    owned.write(folder, {NOTEBOOK: nbformat.writes(clean)})
     exporter = HTMLExporter(extra_loaders=[DictLoader({"offline": _OFFLINE})], template_file="offline")
-    write_text(folder / HTML, exporter.from_notebook_node(clean, {"metadata": {"name": folder.name}})[0])
+    owned.write(folder, {HTML: exporter.from_notebook_node(clean, {"metadata": {"name": folder.name}})[0]})
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from kit.base import owned
 from kit.base.files import write_text
 from kit.model.result import Result
 from kit.runs import store
@@ -24,6 +25,10 @@ class Outcome(BaseModel):
     log: str = ""
 
 
+def run_folders(cell_folder: Path) -> list[Path]:
+    return [cell_folder, *sorted(path for path in cell_folder.glob("run-*") if path.is_dir())]
+
+
 @dataclass(frozen=True)
 class Cell:
     name: str
@@ -35,10 +40,18 @@ class Cell:
         slug = re.sub(r"[^\w.]+", "-", name, flags=re.ASCII).strip("-.")[:60]
         return cls(name, parameters, root.absolute() / "cells" / f"{number:02}-{slug}")
 
+    def protect(self, is_resumed: bool) -> None:
+        """Refuse now, if running the cell might replace a file of the user's."""
+        if is_resumed and not owned.recorded(self.folder):
+            owned.adopt_keeping_copies(self.folder, (NOTEBOOK, HTML, OUTCOME))
+        owned.check(self.folder, (NOTEBOOK, HTML, OUTCOME, *(() if is_resumed else (ORDER, PROGRESS))))
+        for folder in run_folders(self.folder):
+            store.protect(folder)
+
     def order(self, notebook: Path) -> list[str]:
         """Get the folder ready, and return the command that runs the cell."""
         write_text(self.folder / ORDER, json.dumps({"notebook": str(notebook), "parameters": self.parameters}))
-        (self.folder / OUTCOME).unlink(missing_ok=True)
+        owned.remove(self.folder, OUTCOME)
         return [sys.executable, "-P", "-m", "kit.matrix.cell", str(self.folder)]
 
     def tidy(self) -> None:
@@ -51,7 +64,7 @@ class Cell:
         return Outcome.model_validate_json(path.read_text()) if path.exists() else None
 
     def results(self) -> list[Result]:
-        paths = [self.folder / store.RESULT, *sorted(self.folder.glob(f"run-*/{store.RESULT}"))]
+        paths = [folder / store.RESULT for folder in run_folders(self.folder)]
         return [store.read_whole(path) for path in paths if path.exists()]
 
     def is_done(self) -> bool:

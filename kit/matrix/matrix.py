@@ -36,9 +36,9 @@ def run_matrix(params: Params, typed: str, out: store.Out, executor: str) -> Res
         raise RunError("There is no sbatch here. Run this on a Slurm login node, or leave out --executor.")
     with store.claim(out, params.path.stem) as folder:
         matrix = Matrix(params, folder, shlex.join(["kit", "run", typed]))
-        store.earlier(folder, matrix.result, same_machine=executor == "local")
+        stored = store.earlier(folder, matrix.result, same_machine=executor == "local")
         try:
-            matrix.run(executor)
+            matrix.run(executor, is_resumed=stored is not None)
         except KeyboardInterrupt:
             raise Interrupted(matrix.finish()) from None
         return matrix.finish()
@@ -65,13 +65,14 @@ class Matrix:
         self.result.cells = list(self.records.values())
         self.save = store.Saver(self.result, folder)
 
-    def run(self, executor: str) -> None:
+    def run(self, executor: str, is_resumed: bool) -> None:
         refuse_stale((part for cell in self.cells for part in cell.results()), self.folder)
         waiting = []
         for cell in self.cells:
             if cell.is_done():
                 self.gather(cell)
             else:
+                cell.protect(is_resumed)
                 waiting.append(cell)
         self.save()
         if executor == "slurm":

@@ -46,7 +46,7 @@ def scaffold(
     name = name.removesuffix(".ipynb")
     paths = Path("notebooks", f"{name}.ipynb"), Path("params", f"{name}.yaml")
     for path in paths:
-        if path.exists():
+        if path.exists() or path.is_symlink():
             raise InputError(f"{path} already exists. Choose another name.")
     notebook = nbformat.read(places.shipped_folder("notebooks") / "template.ipynb", as_version=4)
     cells = {cell.id: cell for cell in notebook.cells}

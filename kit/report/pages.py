@@ -1,17 +1,15 @@
-"""Render a result as one HTML file that loads nothing, and write the files that go beside it."""
+"""Render a result as one HTML file that loads nothing, and the files that go beside it."""
 
 import base64
 import functools
 import hashlib
 import math
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import jinja2
 
 from kit.base import figures
-from kit.base.files import write_text
 from kit.model.comparison import Comparison
 from kit.model.findings import Flame
 from kit.model.result import Result
@@ -115,11 +113,10 @@ def _body(view: View, names: Sequence[str]) -> str:
     return "".join(parts).strip()
 
 
-def write_report(result: Result, folder: Path) -> None:
-    for name, text in {
+def report_files(result: Result) -> dict[str, str]:
+    return {
         REPORT: page(result),
         SUMMARY: markdown(result),
         **downloads.tables(result),
         **downloads.remedies(result),
-    }.items():
-        write_text(folder / name, text)
+    }

@@ -1,7 +1,8 @@
 """The sections that studies add to a report: a notebook's own, which are stored, and those of shipped studies.
 
 A shipped study is a `study.py` in a folder of the kit. It has `SECTIONS`, a list of functions, and may have a
-function `files`. It is asked about every result, so that one from an earlier release gets its sections too.
+function `files` with their names in `FILES`. It is asked about every result, so that one from an earlier release
+gets its sections too.
 """
 
 import functools
@@ -43,6 +44,10 @@ def add_sections(result: Result, own: Iterable[Author]) -> None:
 
 def sections(result: Result) -> dict[str, list[Section]]:
     return {author.__name__: _written(author, result) for author in authors()} | result.sections
+
+
+def file_names() -> list[str]:
+    return [name for study in _shipped() for name in getattr(study, "FILES", ())]
 
 
 def files(result: Result) -> dict[str, str]:

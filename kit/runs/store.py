@@ -1,32 +1,37 @@
 """A run's folder: the result is saved as it grows, and a later run carries on from it."""
 
+import base64
 import contextlib
 import datetime
+import html
 import importlib.metadata
 import itertools
 import json
 import os
 import re
 import time
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
-from kit.base import places
+from kit.base import owned, places
 from kit.base.digests import digest
 from kit.base.errors import InputError, RunError
-from kit.base.files import read_text, write_text
+from kit.base.files import encoded, read_text, write_text
 from kit.base.locks import locked
 from kit.base.privacy import Scrubber
 from kit.bench import machine
 from kit.model.front import spell
 from kit.model.plan import Plan
 from kit.model.result import FORMAT, Result
-from kit.report.pages import REPORT, SUMMARY, write_report
+from kit.report import studies
+from kit.report.downloads import embedded_result
+from kit.report.pages import REPORT, SUMMARY, report_files
 
-RESULT = "result.json"
+RESULT, LOCK = "result.json", ".lock"
 MAX_RESULT_BYTES = 1 << 30
 PRIVATE_SECONDS = 14 * 86400
 # `kit run` sets this to the folder of the cell that a notebook is being run for.
@@ -35,6 +40,8 @@ CELL_VARIABLE = "KIT_CELL"
 NOTEBOOK_VARIABLE = "KIT_NOTEBOOK"
 # Set while a login node builds the environments for jobs, whose devices it may lack.
 PLAN_ONLY_VARIABLE = "KIT_PLAN_ONLY"
+_DOWNLOAD = re.compile(r'download="([^"]+)" href="data:[\w/-]+;base64,([\w+/=]*)"')
+_COMMENT = re.compile(r'<pre id="comment">([^<]*)</pre>')
 _runs_in_cell = itertools.count(1)
 Out = str | os.PathLike[str] | None
 
@@ -62,16 +69,19 @@ def claim(out: Out, name: str) -> Iterator[Path]:
         existed = bool(out) and os.path.exists(os.path.expanduser(out or ""))
         folder = Path(out).expanduser() if out else new_folder(name)
         folder.mkdir(parents=True, exist_ok=True)
-        (folder / ".lock").touch()
+        had_lock = os.path.lexists(folder / LOCK)
+        if not had_lock:
+            (folder / LOCK).touch()
     except OSError as error:
         raise InputError(f"Cannot use {out or 'outputs'} as the output folder: {error.strerror}.") from None
-    with locked(folder / ".lock", None) as held:
+    with locked(folder / LOCK, None, remedy=f"Move it, or change {spell('out')}.") as held:
         if not held:
             raise InputError(f"Another run is writing to {folder}. Wait for it, or change {spell('out')}.")
         try:
             yield folder
         finally:
-            (folder / ".lock").unlink(missing_ok=True)
+            if not had_lock:
+                (folder / LOCK).unlink(missing_ok=True)
             if not existed and not any(folder.iterdir()):
                 folder.rmdir()
 
@@ -92,6 +102,7 @@ def earlier(folder: Path, fresh: Result, same_machine: bool = True) -> Result | 
         for name in (REPORT, SUMMARY):
             if (folder / name).exists():
                 raise InputError(f"{folder} already has a {name}. Change {spell('out')}.")
+        protect(folder)
         return None
     stored = read_whole(folder / RESULT)
     if stored.digest != fresh.digest:
@@ -103,7 +114,48 @@ def earlier(folder: Path, fresh: Result, same_machine: bool = True) -> Result | 
             f"{folder} holds a run from another machine, or with other cores or thread settings, "
             f"and samples from the two cannot be mixed. Change {spell('out')}."
         )
+    protect(folder)
     return stored
+
+
+def output_names() -> list[str]:
+    """Return the files that a run may write. Which of them it does is known only at its end."""
+    return [RESULT, REPORT, SUMMARY, "results.csv", "fix.patch", "operator_alone.py", *studies.file_names()]
+
+
+def protect(folder: Path) -> None:
+    """Refuse now, if a run might end by replacing a file of the user's."""
+    _recognise(folder)
+    owned.check(folder, output_names())
+
+
+def _recognise(folder: Path) -> None:
+    """Find the kit's files beside a result that has no record of them: an older one, or a copy without hidden files.
+
+    They are those that the result renders to, or that its report carries word for word.
+    """
+    if RESULT in owned.recorded(folder) or not owned.present(folder, [RESULT]):
+        return
+    result = read(folder / RESULT)
+    found = {name: (folder / name).read_bytes() for name in owned.present(folder, output_names()) if name != RESULT}
+    rendered = report_files(result) if found else {}
+    known = {name for name, text in rendered.items() if found.get(name) == encoded(text)}
+    if (carried := _carried(found.get(REPORT, b""), result)) is not None:
+        known |= {name for name, data in found.items() if carried.get(name) == data}
+        owned.adopt_keeping_copies(folder, rendered.keys() - known - carried.keys())
+    owned.adopt(folder, [*sorted(known), RESULT])
+
+
+def _carried(report: bytes, result: Result) -> dict[str, bytes] | None:
+    """Return the files inside a report, or None if it is not a report of this result."""
+    page = report.decode(errors="replace")
+    with contextlib.suppress(ValueError, KeyError, TypeError, OSError, EOFError, zlib.error):
+        if embedded_result(page)["digest"] == result.digest:
+            files = {name: base64.b64decode(data) for name, data in _DOWNLOAD.findall(page)}
+            if comment := _COMMENT.search(page):
+                files[SUMMARY] = encoded(html.unescape(comment[1]))
+            return files
+    return None
 
 
 def parse(data: Any, origin: Path) -> Result:
@@ -161,14 +213,19 @@ def save(result: Result, folder: Path, scrubber: Scrubber | None = None) -> None
     # Without the private file a run still carries on, from the public one.
     with contextlib.suppress(RunError, OSError):
         write_text(_private_file(folder), json.dumps(result.model_dump(mode="json")))
-    write_text(folder / RESULT, json.dumps(result.public(scrubber)))
+    owned.write(folder, {RESULT: json.dumps(result.public(scrubber))})
 
 
 def _forget_old_runs() -> None:
     with contextlib.suppress(OSError):
-        for path in places.state_folder().glob("*.json"):
+        for path in places.state_folder().glob("[0-9a-f]" * len(digest()) + ".json"):
             if time.time() - path.stat().st_mtime > PRIVATE_SECONDS:
                 path.unlink()
+
+
+def write_report(result: Result, folder: Path) -> None:
+    _recognise(folder)
+    owned.write(folder, report_files(result))
 
 
 def publish(result: Result, folder: Path) -> Result:

@@ -125,6 +125,9 @@ def _fastest(comparisons: list[Comparison]) -> str:
 SECTIONS = [verdict, sweep, own_step, implementations]
 
 
+FILES = (*(f"metrics-{which}.json" for which in SIDES), "claims.csv", SIGNAL_FILE)
+
+
 def files(result: Result) -> dict[str, str]:
     found = {f"metrics-{which}.json": _metrics_file(result, which) for which in SIDES}
     figures = {"ratio", "low", "high", "pairs"}
