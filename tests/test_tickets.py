@@ -342,6 +342,7 @@ def test_generated_tickets_are_read_back(name, major, minors, wording, paste, li
 
 
 ISSUE = "/repos/makers/toy/issues/7"
+ENTERPRISE_URL = "https://127.0.0.1/makers/toy/issues/7"
 COMMENTS = f"{ISSUE}/comments?per_page=100"
 
 
@@ -375,8 +376,8 @@ def github(server, monkeypatch):
     answers[ISSUE] = 200, {}, {"title": "Slow since 1.3.0", "body": None, "user": {"login": "a"}, "comments": 2}
     monkeypatch.setenv("GITHUB_API_URL", url)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.delenv("GITHUB_TOKEN", raising=False)
-    monkeypatch.delenv("GH_TOKEN", raising=False)
+    monkeypatch.delenv("GITHUB_ENTERPRISE_TOKEN", raising=False)
+    monkeypatch.delenv("GH_ENTERPRISE_TOKEN", raising=False)
     return server
 
 
@@ -390,11 +391,11 @@ def test_sources(monkeypatch):
 
 def test_an_issue_with_paged_comments(github, monkeypatch):
     url, answers, asked = github
-    monkeypatch.setenv("GH_TOKEN", "made-up")
+    monkeypatch.setenv("GH_ENTERPRISE_TOKEN", "made-up")
     answers[COMMENTS] = 200, {"Link": f'<{url}/next>; rel="next"'}, [{"body": "```\nnever closed", "user": None}]
     answers["/next"] = 301, {"Location": "/moved"}, b""
     answers["/moved"] = 200, {}, [{"body": fenced().replace("\n", "\r\n"), "user": {"login": "b"}}]
-    ticket = read(ticket_text("https://github.com/makers/toy/pull/7/files?w=1#top"))
+    ticket = read(ticket_text("https://127.0.0.1/makers/toy/pull/7/files?w=1#top"))
     assert (ticket.title, ticket.script.source) == ("Slow since 1.3.0", CODE)
     assert values(ticket.package, ticket.good) == ("toy", "<1.3.0")
     assert asked == [(path, "Bearer made-up") for path in (ISSUE, COMMENTS, "/next", "/moved")]
@@ -403,7 +404,7 @@ def test_an_issue_with_paged_comments(github, monkeypatch):
 @pytest.mark.parametrize(
     ("answer", "error", "message"),
     [
-        ((404, {}, {}), InputError, "private, set GITHUB_TOKEN"),
+        ((404, {}, {}), InputError, "private, set GH_ENTERPRISE_TOKEN"),
         ((401, {}, {}), InputError, "credentials"),
         ((403, {"X-RateLimit-Remaining": "0", "X-RateLimit-Reset": "3900"}, {}), RunError, "01:05 UTC. A token"),
         ((429, {"Retry-After": "30"}, {}), RunError, "resets in 30 s"),
@@ -418,7 +419,7 @@ def test_an_issue_with_paged_comments(github, monkeypatch):
 def test_github_refusals(github, answer, error, message):
     github[1][COMMENTS] = answer
     with pytest.raises(error, match=message):
-        ticket_text(URL)
+        ticket_text(ENTERPRISE_URL)
 
 
 def test_a_link_to_another_server_is_not_followed(github):
@@ -432,5 +433,5 @@ def test_a_link_to_another_server_is_not_followed(github):
         for answer in (200, {"Link": f'<{other}/2>; rel="next"'}, []), (302, {"Location": other}, b""):
             github[1][COMMENTS] = answer
             with pytest.raises(RunError, match="another server"):
-                ticket_text(URL)
+                ticket_text(ENTERPRISE_URL)
     assert visits == []

@@ -6,7 +6,7 @@ import os
 import re
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import urljoin, urlsplit
 
 from kit.base.errors import InputError, KitError, RunError
@@ -42,8 +42,35 @@ def ticket_text(source: str) -> str:
         raise InputError("Standard input is not UTF-8 or UTF-16. Save the ticket as UTF-8.") from None
 
 
+class Server(NamedTuple):
+    """The root of a GitHub host's API, and the variables that may hold its token, in order of precedence."""
+
+    root: str
+    variables: tuple[str, ...]
+
+
+def server_of(host: str, port: str = "") -> Server:
+    """The variables are those of `gh help environment`.
+
+    `gh` gives the Enterprise token to any other host. A ticket's URL is a stranger's, so here the user names the host.
+    """
+    host = host.lower()
+    if host in ("github.com", "www.github.com") or host.endswith(".ghe.com"):
+        return Server(f"https://api.{host.removeprefix('www.')}", ("GH_TOKEN", "GITHUB_TOKEN"))
+    variables = ("GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
+    root = os.environ.get("GITHUB_API_URL", "").rstrip("/")
+    if re.fullmatch(rf"https?://(api\.)?{re.escape(host)}(:\d+)?(/.*)?", root, re.IGNORECASE):
+        return Server(root, variables)
+    if os.environ.get("GH_HOST", "").lower() == host + port:
+        return Server(f"https://{host}{port}/api/v3", variables)
+    raise InputError(
+        f"{host} is not a GitHub host that you have named. If it is your GitHub Enterprise Server, "
+        f"set GH_HOST={host}{port}. Otherwise {_SAVE}."
+    )
+
+
 def _from_github(url: re.Match[str]) -> str:
-    api = _Api(f"{url['owner']}/{url['repository']}#{url['number']}")
+    api = _Api(f"{url['owner']}/{url['repository']}#{url['number']}", server_of(url["host"], url["port"] or ""))
     address = f"{api.root}/repos/{url['owner']}/{url['repository']}/issues/{url['number']}"
     issue, _ = api.get(address)
     if not isinstance(issue, dict) or not isinstance(issue.get("title"), str):
@@ -70,10 +97,11 @@ def _post(post: dict[str, Any]) -> str:
 
 
 class _Api:
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, server: Server) -> None:
         self.name = name
-        self.root = (os.environ.get("GITHUB_API_URL") or "https://api.github.com").rstrip("/")
-        self.variable = next((each for each in ("GITHUB_TOKEN", "GH_TOKEN") if os.environ.get(each)), None)
+        self.root = server.root
+        self.variable = next((each for each in server.variables if os.environ.get(each)), None)
+        self.to_set = self.variable or server.variables[0]
         self.requests = 0
 
     def get(self, address: str) -> tuple[Any, str | None]:
@@ -99,8 +127,8 @@ class _Api:
                 return json.loads(data), answer.links.get("next", {}).get("url")
         except requests.RequestException as error:
             raise RunError(
-                f"Cannot reach GitHub to read {self.name} ({type(error).__name__}). "
-                f"Check the network and GITHUB_API_URL, or {_SAVE}."
+                f"Cannot reach GitHub at {self.root} to read {self.name} ({type(error).__name__}). "
+                f"Check the network, or {_SAVE}."
             ) from None
         except KitError:
             raise
@@ -108,7 +136,9 @@ class _Api:
             raise self.strange() from None
 
     def strange(self) -> RunError:
-        return RunError(f"The answer for {self.name} is not GitHub's JSON. Check GITHUB_API_URL, or {_SAVE}.")
+        return RunError(
+            f"The answer of {self.root} for {self.name} is not GitHub's JSON. Check that address, or {_SAVE}."
+        )
 
     def _sign(self, request: "requests.PreparedRequest") -> "requests.PreparedRequest":
         # As a header, the token would give way to a ~/.netrc.
@@ -124,18 +154,16 @@ class _Api:
         status = answer.status_code
         spent = answer.headers.get("X-RateLimit-Remaining") == "0" or b"rate limit" in data.lower()
         if status == 429 or (status == 403 and spent):
-            advice = "Try again then" if self.variable else "A token in GITHUB_TOKEN raises it. Set one"
+            advice = "Try again then" if self.variable else f"A token in {self.to_set} raises it. Set one"
             return RunError(
                 f"GitHub's rate limit stops {self.name} from being read. {_reset(answer)} {advice}, or {_SAVE}."
             )
         if status == 401:
-            return InputError(
-                f"GitHub does not accept the credentials. Set {self.variable or 'GITHUB_TOKEN'} to a valid token."
-            )
+            return InputError(f"GitHub does not accept the credentials. Set {self.to_set} to a valid token.")
         if status in (403, 404, 410):
             return InputError(
                 f"GitHub has no {self.name} that it will show (status {status}). Check the URL. "
-                f"If the repository is private, set {self.variable or 'GITHUB_TOKEN'} to a token that can read it."
+                f"If the repository is private, set {self.to_set} to a token that can read it."
             )
         return RunError(f"GitHub answered with status {status} for {self.name}. Try again later, or {_SAVE}.")
 

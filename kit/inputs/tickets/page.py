@@ -11,8 +11,8 @@ from kit.inputs.pasted import plain_lines
 MAX_TICKET = 1 << 20
 
 ISSUE_URL = re.compile(
-    r"https://(?:www\.)?github\.com/(?P<owner>\w[\w-]{0,38})/(?P<repository>(?!\.+/)[\w.-]{1,100})"
-    r"/(?:issues|pull)/(?P<number>\d{1,10})(?:[/?#]\S*)?",
+    r"https?://(?P<host>[\w.-]{1,253})(?P<port>:\d{1,5})?/(?P<owner>\w[\w-]{0,38})"
+    r"/(?P<repository>(?!\.+/)[\w.-]{1,100})/(?:issues|pull)/(?P<number>\d{1,10})(?:[/?#]\S*)?",
     re.ASCII | re.IGNORECASE,
 )
 # As `fetching` writes it, as a saved ticket has it, and as a copy of the rendered page has it.
