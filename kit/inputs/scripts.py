@@ -47,13 +47,17 @@ def read(source: WorkloadSource, settings: Settings | None = None, arguments: Se
         workload = from_script(source, "workload.py", settings)
         return workload.model_copy(update={"neighbours": local_sources(Path.cwd(), workload.source)})
     path = Path(source)
-    workload = from_script(script_in(path), f"{path.stem}.py" if path.suffix == ".ipynb" else path.name, settings)
+    workload = from_script(script_in(path), f"{path.stem}.py" if _is_notebook(path) else path.name, settings)
     neighbours = local_sources(path.resolve().parent, workload.source)
     return workload.model_copy(update={"arguments": tuple(arguments), "path": str(path), "neighbours": neighbours})
 
 
+def _is_notebook(path: Path) -> bool:
+    return path.suffix.lower() == ".ipynb"
+
+
 def script_in(path: Path) -> pasted.Script:
-    if path.suffix == ".ipynb":
+    if _is_notebook(path):
         return pasted.from_notebook(read_text(path, MAX_NOTEBOOK_BYTES), str(path))
     return pasted.as_python(read_source(path), str(path))
 

@@ -23,6 +23,8 @@ def read(source: WorkloadSource, settings: Settings, arguments: Sequence[str] = 
     for name in ("lines", "replace"):
         if getattr(settings, name):
             raise InputError(f"{spell(name)} applies to a script, and {source} is a suite.")
+    if settings.cwd and asv.RUNNER in suite.runners:
+        raise InputError(f"As under asv, {source} runs in a new folder on each side. Leave out {spell('cwd')}.")
     if arguments:
         raise InputError(f"{source} is a suite, which takes no arguments. Choose benchmarks with {spell('select')}.")
     return suite
@@ -34,7 +36,7 @@ def _suite(typed: Path, settings: Settings) -> Workload | None:
         return _folder(typed, path, settings.select)
     if path.suffix.lower() in (".json", ".jsonc"):
         return _configured(typed, path, settings.select)
-    if path.suffix != ".py" or not path.is_file() or settings.lines not in (None, scripts.AUTO):
+    if path.suffix.lower() != ".py" or not path.is_file() or settings.lines not in (None, scripts.AUTO):
         return None
     tree = files.tree_of(path)
     harness, is_ours = harness_of(tree), is_written_for_us(tree)

@@ -29,6 +29,9 @@ from kit.matrix.slurm_queue import Status
 _POLL_SECONDS = (0.3, 10.0)
 # Long enough for a controller to restart.
 _PATIENCE_SECONDS = 300
+# No flag undoes these `SBATCH_*` variables. A cell is one job with one log, exclusive as the params file says.
+_UNSET = ("ARRAY_INX", "WAIT", "ERROR", "EXCLUSIVE")
+_GPU_VARIABLES = ("GPUS", "GPUS_PER_NODE", "GPUS_PER_SOCKET", "GPUS_PER_TASK", "GRES")
 
 
 @dataclass
@@ -175,9 +178,22 @@ def _slug(name: str) -> str:
     return re.sub(r"[^A-Za-z0-9_.-]+", "-", name)[:40]
 
 
+class _Executor(submitit.SlurmExecutor):
+    """sbatch puts `SBATCH_*` variables above a script's directives, and only its command line above those."""
+
+    unset: Sequence[str] = ()
+
+    def _make_submission_command(self, submission_file_path: Path) -> list[str]:
+        directives = re.findall(r"^#SBATCH (.*)", submission_file_path.read_text(), re.MULTILINE)
+        flags = [word for directive in directives for word in shlex.split(directive)]
+        unsetting = [word for name in self.unset for word in ("-u", f"SBATCH_{name}")]
+        return ["env", *unsetting, "sbatch", *flags, str(submission_file_path)]
+
+
 def _executor(options: SlurmOptions, folder: Path, job_name: str) -> submitit.SlurmExecutor:
     # Without exec the shell would die first on SIGTERM, and Slurm would cut the job's clean-up short.
-    executor = submitit.SlurmExecutor(folder, python=f"exec {shlex.quote(sys.executable)}")
+    executor = _Executor(folder, python=f"exec {shlex.quote(sys.executable)}")
+    executor.unset = _UNSET + (_GPU_VARIABLES if "gpus" in options.model_fields_set else ())
     executor.update_parameters(
         job_name=job_name,
         partition=options.partition,

@@ -16,17 +16,18 @@ from kit.runs.merging import merge
 def load(source: str | os.PathLike[str]) -> Result:
     """Open a run's folder, its `result.json` or `report.html`, or a notebook that showed a result."""
     path = Path(source).expanduser()
+    suffix = path.suffix.lower()
     if path.is_dir() and not (path / store.RESULT).exists():
         raise InputError(f"{path} has no {store.RESULT}. Give the folder of a run, a report, or an executed notebook.")
-    if path.is_dir() or path.suffix == ".json":
+    if path.is_dir() or suffix == ".json":
         return store.read(path / store.RESULT if path.is_dir() else path)
     text = read_text(path, store.MAX_RESULT_BYTES)
     try:
-        found = _in_notebook(text) if path.suffix == ".ipynb" else [embedded_result(text)]
+        found = _in_notebook(text) if suffix == ".ipynb" else [embedded_result(text)]
     except (ValueError, KeyError, TypeError, AttributeError, OSError, EOFError, RecursionError, zlib.error):
         raise InputError(f"{path} is damaged: its result cannot be read.") from None
     if not any(found):
-        advice = "Run it first, and save it." if path.suffix == ".ipynb" else "Give a report.html that the kit wrote."
+        advice = "Run it first, and save it." if suffix == ".ipynb" else "Give a report.html that the kit wrote."
         raise InputError(f"{path} holds no result. {advice}")
     # A result that was shown twice is still one result.
     results = list({(r.digest, r.started): r for r in (store.parse(data, path) for data in found)}.values())

@@ -92,7 +92,7 @@ def _run(benchmark: Any, index: int, serve: Serve) -> None:
 
     def run(*arguments: Any) -> None:
         work = functools.partial(benchmark.func, *arguments) if arguments else benchmark.func
-        serve(work, reset if benchmark._setups else None)
+        serve(work, reset if benchmark._setups or benchmark._teardowns else None)
         try:
             work()
         except NotImplementedError as error:

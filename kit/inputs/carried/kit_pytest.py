@@ -8,7 +8,7 @@ import os
 import traceback
 import types
 from collections.abc import Collection, Sequence
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import Any, Callable
 
 import pytest
@@ -45,9 +45,10 @@ class PytestSuite(Suite):
         # If the kit itself runs under xdist, this would make pytest-benchmark turn itself off.
         os.environ.pop("PYTEST_XDIST_WORKER", None)
         seed()
+        plugins = [self.outcomes] + ([] if all(self.files[each].endswith(".py") for each in labels) else [_AnySuffix()])
         # pytest.main would end the session, which has to outlive this call and be forked.
         try:
-            config = _prepareconfig([*words, *(str(self.root / self.files[each]) for each in labels)], [self.outcomes])
+            config = _prepareconfig([*words, *(str(self.root / self.files[each]) for each in labels)], plugins)
         except ConftestImportFailure as error:
             raise _without_harness(error.__cause__ or error) from None
         session = pytest.Session.from_config(config)
@@ -78,6 +79,14 @@ class PytestSuite(Suite):
         item.ihook.pytest_runtest_protocol(item=item, nextitem=None)
         if item.nodeid in self.outcomes.errors:
             raise self.outcomes.errors[item.nodeid]
+
+
+class _AnySuffix:
+    """A pytest plugin for a file named `X.PY`, which pytest passes over. Its hook needs pytest 7."""
+
+    def pytest_collect_file(self, file_path: Path, parent: Any) -> Any:
+        is_passed_over = file_path.suffix != ".py" and parent.session.isinitpath(file_path)
+        return pytest.Module.from_parent(parent, path=file_path) if is_passed_over else None
 
 
 class _Outcomes:

@@ -34,6 +34,10 @@ class Suite:
         self.contents: dict[str, Contents] = {}
         sys.meta_path.insert(0, _InstalledFirst(self.root, packages))
         sys.path.append(str(self.root))
+        # Python would not import a file named `X.PY`.
+        if suffixes := {Path(file).suffix for file in files.values()} - set(importlib.machinery.SOURCE_SUFFIXES):
+            importlib.machinery.SOURCE_SUFFIXES.extend(suffixes)
+            sys.path_importer_cache.clear()
 
     def read(self, labels: list[str]) -> dict[str, Contents]:
         """Import these files. This is called once in a process."""

@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import os
+import shlex
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,8 @@ from kit.model.workload import Workload
 
 CONFIGS = ("asv.conf.json", "asv.conf.jsonc")
 MAX_CONFIG = 1 << 20
+RUNNER = "kit_asv.py"
+_SECTIONS = ("req", "env", "env_nobuild")
 
 
 @dataclass(frozen=True)
@@ -39,7 +42,8 @@ def read_config(file: Path) -> Config:
     if not isinstance(data, dict):
         raise InputError(f"{file} is not a configuration of asv, which is one JSON object.")
     folder, matrix = data.get("benchmark_dir") or "benchmarks", data.get("matrix") or {}
-    if not isinstance(folder, str) or not isinstance(matrix, dict) or not isinstance(matrix.get("req", {}), dict):
+    is_matrix = isinstance(matrix, dict) and all(isinstance(matrix.get(key, {}), dict) for key in _SECTIONS)
+    if not (isinstance(folder, str) and is_matrix):
         raise InputError(f"{file}: benchmark_dir must be a path, and matrix must map packages to their versions.")
     is_conda = data.get("environment_type") in ("conda", "mamba", "rattler")
     return Config((file.parent / folder).resolve(), *_needs(matrix, is_conda, file))
@@ -47,30 +51,45 @@ def read_config(file: Path) -> Config:
 
 def _needs(matrix: dict[str, Any], is_conda: bool, file: Path) -> tuple[list[str], list[str]]:
     """The sides choose the versions. On an index, a conda package's name may be a stranger's."""
-    packages = {key: value for key, value in matrix.items() if key not in ("req", "env", "env_nobuild")}
+    packages = {key: value for key, value in matrix.items() if key not in _SECTIONS}
     on_host = {canonicalize_name(each.name) for each in importlib.metadata.distributions() if each.name}
-    taken, left = [], []
+    taken, of_conda, unnamed = [], [], []
     for key, versions in (packages | matrix.get("req", {})).items():
-        if versions is None or versions == [None]:
+        if not _values(versions):
             continue
-        is_known = key.startswith("pip+") or not is_conda or canonicalize_name(key) in on_host
         try:
             name = str(Requirement(key.removeprefix("pip+")))
         except InvalidRequirement:
-            is_known = False
-        if is_known:
+            name = ""
+        if is_conda and not key.startswith("pip+") and canonicalize_name(key) not in on_host:
+            of_conda.append(key)
+        elif name:
             taken.append(name)
         else:
-            left.append(key)
+            unnamed.append(key.removeprefix("pip+"))
     notes = []
-    if left:
+    if of_conda:
         notes.append(
-            f"{file.name} also names {listed(left, 12)}, which the kit does not install unasked, as conda's names "
-            f"need not be PyPI's. If the sides lack one, add it as in {spell('requirements', left[:1])}."
+            f"{file.name} also names conda's {listed(of_conda, 12)}, which the kit does not take from it, as conda's "
+            f"names need not be PyPI's. If the sides lack one, look up its name there for {spell('requirements')}."
         )
-    if variables := [name for key in ("env", "env_nobuild") for name in matrix.get(key) or ()]:
-        notes.append(f"{file.name} sets {listed(variables, 12)}, which the kit does not. Put NAME=value in the sides.")
+    if unnamed:
+        notes.append(
+            f"{file.name} also has pip install {listed(unnamed, 12)}, and the kit takes only packages by name from it. "
+            f"If the sides lack one, add it with {spell('requirements')}."
+        )
+    variables = {name: _values(each) for key in ("env", "env_nobuild") for name, each in matrix.get(key, {}).items()}
+    if words := [f"{name}={shlex.quote(str(values[0]))}" for name, values in variables.items() if values]:
+        notes.append(
+            f"The kit does not set the variables of {file.name}. For that, put {listed(words, 12)} in the sides."
+        )
     return sorted(taken), notes
+
+
+def _values(entry: Any) -> list[Any]:
+    """Return a matrix entry's values as asv reads them: an empty list is the empty text, and null leaves it out."""
+    values = (entry or [""]) if isinstance(entry, list) else [entry]
+    return [value for value in values if value is not None]
 
 
 def config_around(path: Path) -> Config | None:

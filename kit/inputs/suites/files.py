@@ -22,7 +22,7 @@ def python_files(path: Path) -> list[Path]:
     for top, folders, names in os.walk(path):
         is_environment = "pyvenv.cfg" in names or "conda-meta" in folders
         folders[:] = [] if is_environment else sorted(name for name in folders if not name.startswith((".", "__")))
-        found += [Path(top, name) for name in sorted(names) if name.endswith(".py") and not name.startswith(".")]
+        found += [Path(top, name) for name in sorted(names) if name.lower().endswith(".py") and name[0] != "."]
         if len(found) > MOST_FILES:
             raise InputError(f"{path} has over {MOST_FILES:,} Python files. Give the folder that has the benchmarks.")
     return found
@@ -41,7 +41,7 @@ def base_of(file: Path) -> Path:
 
 
 def top_name(file: Path, base: Path) -> str:
-    return file.relative_to(base).parts[0].removesuffix(".py")
+    return file.relative_to(base).with_suffix("").parts[0]
 
 
 def with_imports(file: Path, base: Path) -> dict[Path, str]:
