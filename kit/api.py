@@ -9,6 +9,7 @@ from kit.base import places
 from kit.base.errors import InputError, RegressionError, RunError, suggest
 from kit.base.files import naming_a_full_disk
 from kit.bench import placement
+from kit.bench.folders import chosen_folder
 from kit.envs.uv import Indexes
 from kit.inputs import workloads
 from kit.inputs.scripts import WorkloadSource
@@ -73,6 +74,7 @@ def plan(
     settings = Settings.of(options)
     if not os.environ.get(PLAN_ONLY_VARIABLE):
         placement.offered(settings.device)
+        chosen_folder(settings)
     Indexes.of(settings)
     if not isinstance(workload, Workload):
         workload = workloads.read(workload, settings, arguments)

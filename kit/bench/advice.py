@@ -1,6 +1,7 @@
 """What to try when a side fails in its environment."""
 
 import contextlib
+import os
 
 from packaging.version import Version
 
@@ -14,6 +15,7 @@ from kit.inputs.replacing import hub_ids, texts_in
 from kit.model.comparison import Failure, Which
 from kit.model.front import spell
 from kit.model.plan import Step
+from kit.model.settings import NEW_FOLDER
 
 
 def advise(failure: Failure, step: Step, prepared: dict[Which, Prepared]) -> str:
@@ -45,6 +47,9 @@ def _replacing(failure: Failure, step: Step) -> str:
     wanted = [max(said, key=len)] if said else [text for text in hub_ids(source) if text in failure.log][:1]
     if not wanted:
         return ""
+    if step.settings.cwd == NEW_FOLDER and os.path.exists(wanted[0]):
+        swap = spell("replace", [f"{wanted[0]}={wanted[0]}"])
+        return f"The script runs in a new, empty folder. To let it use your {wanted[0]}, add {swap}."
     others = [text for text in hub_ids(source) if text not in wanted]
     also = f" The script also names {listed(others)}." if others else ""
     swap = spell("replace", [f"{wanted[0]}=PATH"])

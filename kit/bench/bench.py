@@ -27,8 +27,10 @@ class Bench:
         self.launchers = {which: Launcher(which, prepared[which], step, device, self.owner) for which in SIDES}
         self.workload_path = self.launchers["baseline"].program.path
         self.outline = self.launchers["baseline"].program.outline
-        self.folder = self.launchers["baseline"].folder
-        folders = [self.folder, Path(self.workload_path).parent]
+        beside, launcher = Path(self.workload_path).parent, self.launchers["baseline"]
+        # Where one side may find what the other has written.
+        self.folder = beside if launcher.has_own_folder else launcher.folder
+        folders = [self.folder, beside]
         self.named_paths = sharing.named_paths(sharing.texts_in(step.workload), folders)
         self.why_apart = ""
         self.generation = generation

@@ -1,4 +1,4 @@
-"""A side's own home, cache and temporary folders, so that neither side reads what the other wrote there."""
+"""A side's own home, cache, temporary and working folders, so that neither side reads what the other wrote there."""
 
 import contextlib
 import itertools
@@ -8,6 +8,10 @@ import site
 import tempfile
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
+
+from kit.base.errors import InputError
+from kit.model.front import spell
+from kit.model.settings import NEW_FOLDER, Settings
 
 # These compilers can be told to cache outside the side's folders, or do so by default, as numba does.
 COMPILER_VARIABLES = ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "NUMBA_CACHE_DIR", "CUPY_CACHE_DIR")
@@ -20,13 +24,27 @@ MAX_COPIED_FILES, MAX_COPIED_BYTES = 300, 4 << 20
 _made_by_a_side: set[Path] = set()
 
 
+def chosen_folder(settings: Settings) -> Path | None:
+    """Return the working folder that the user has named, if any."""
+    if settings.cwd in (None, NEW_FOLDER):
+        return None
+    folder = Path(os.path.realpath(os.path.expanduser(settings.cwd)))
+    if not (os.path.isdir(folder) and os.access(folder, os.X_OK)):
+        raise InputError(
+            f"There is no folder {settings.cwd} that the workload can run in. "
+            f"Make it, or give each side a new, empty one with {spell('cwd', NEW_FOLDER)}."
+        )
+    return folder
+
+
 class SideFolders:
     """The side finds the user's files where it expects them. `named` has the workload's texts that may be paths."""
 
     def __init__(self, root: Path, named: Collection[str], own_variables: Mapping[str, str]) -> None:
         self.home, self.temporary, self.compiled = root / "home", root / "tmp", root / "compiled"
+        self.working = root / "work"
         self.caches = [self.home / ".cache"]
-        for folder in (self.home, self.temporary, self.compiled):
+        for folder in (self.home, self.temporary, self.compiled, self.working):
             folder.mkdir(parents=True)
         self.variables = {name: str(self.compiled / name) for name in COMPILER_VARIABLES}
         self.variables |= dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(self.temporary))
@@ -52,7 +70,7 @@ class SideFolders:
     def contents(self) -> set[Path]:
         """Return every file and folder in the places where programs keep caches."""
         hidden = [entry for entry in _entries(self.home) if entry.name.startswith(".")]
-        tops = dict.fromkeys([*hidden, *self.caches, self.temporary, self.compiled])
+        tops = dict.fromkeys([*hidden, *self.caches, self.temporary, self.compiled, self.working])
         return {path for top in tops for path in _walk(top)}
 
     def restore(self, earlier: set[Path]) -> None:

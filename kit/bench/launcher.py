@@ -8,7 +8,7 @@ from pathlib import Path
 
 from kit.base import places
 from kit.bench import sharing
-from kit.bench.folders import SideFolders
+from kit.bench.folders import SideFolders, chosen_folder
 from kit.bench.machine import THREAD_VARIABLES
 from kit.bench.processes import Process, Supervisor
 from kit.bench.team import Team
@@ -19,7 +19,8 @@ from kit.inputs.arguments import takes
 from kit.inputs.imports import leading_imports
 from kit.model.comparison import Failure, Which
 from kit.model.plan import Case, Step
-from kit.model.workload import BENCHMARK, Workload
+from kit.model.settings import NEW_FOLDER
+from kit.model.workload import BENCHMARK
 from kit.worker.messages import Child, Fork, Program, Ready, Reap
 
 # A kernel or a shell sets these for itself, and they would change what the side imports or how fast.
@@ -34,13 +35,16 @@ class Launcher:
         self.settings = step.settings
         self.owner = owner
         self.given = {"device": device} if takes(step.workload, "device") else {}
-        self.folder = working_folder(step.workload)
         # A side that sets its own number of threads keeps it, in torch as in every other library.
         threads = None if prepared.variables.keys() & THREAD_VARIABLES else step.settings.threads
         self.program = _program(step, owner.scratch, device, sorted(prepared.modules))._replace(threads=threads)
         # The two paths are equally long, since even that can move a process's memory.
         self.folders = SideFolders(owner.scratch / which[:4], sharing.texts_in(step.workload), prepared.variables)
         self.variables = _variables(prepared, device, threads) | self.folders.variables | prepared.variables
+        self.has_own_folder = step.settings.cwd == NEW_FOLDER
+        self.folder = self.folders.working if self.has_own_folder else _shared_folder(step)
+        if step.settings.cwd:
+            self.variables |= _anchored(self.variables) | {"PWD": str(self.folder)}
         self.parent: Team | None = None
         self.import_tracebacks: set[str] = set()
 
@@ -96,6 +100,8 @@ class Launcher:
         return self.given | case | self.prepared.side.params
 
     def _spawn(self, ranks: list[dict[str, str]], hash_seed: int, fork: bool) -> Team:
+        # A script may tidy up by removing the folder that it ran in.
+        self.folders.working.mkdir(exist_ok=True)
         seeded = {"PYTHONHASHSEED": str(hash_seed)} | self.variables
         processes = [Process.spawn(self.owner, self.prepared.python, seeded | own, self.folder) for own in ranks]
         team = Team(self.which, processes, self.settings.timeout)
@@ -145,8 +151,21 @@ def _variables(prepared: Prepared, device: str, threads: int | None) -> dict[str
     return variables
 
 
-def working_folder(workload: Workload) -> Path:
-    """Run where the user is, unless the workload names a file that exists only beside it."""
+def _anchored(variables: dict[str, str]) -> dict[str, str]:
+    """Return the search paths with absolute entries. `PYTHONPATH=old` must mean the same from any working folder."""
+    paths = {name: value.split(os.pathsep) for name, value in variables.items() if name.endswith("PATH")}
+    return {
+        name: os.pathsep.join(str(Path(each).absolute()) if os.path.exists(each) else each for each in entries)
+        for name, entries in paths.items()
+        if any(os.path.exists(each) and not os.path.isabs(each) for each in entries)
+    }
+
+
+def _shared_folder(step: Step) -> Path:
+    """Unless told, run where the user is, or beside the workload if it names a file that exists only there."""
+    workload = step.workload
+    if chosen := chosen_folder(step.settings):
+        return chosen
     if workload.path is None:
         return Path.cwd()
     beside = Path(workload.root).resolve() if workload.root else Path(workload.path).resolve().parent

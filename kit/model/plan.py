@@ -1,12 +1,13 @@
 """A plan: everything to measure, as plain data."""
 
 import hashlib
+import os
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from kit.model.front import Front
-from kit.model.settings import Settings
+from kit.model.settings import NEW_FOLDER, Settings
 from kit.model.side import Side
 from kit.model.workload import Region, Workload
 
@@ -93,9 +94,12 @@ class Plan(BaseModel):
     def digest(self) -> str:
         """Identify what is measured. More time, or another spelling of the path, is still the same run."""
         aside: Any = {
-            "settings": {"budget", "timeout", "explain", "proof", "replace", "select"},
+            "settings": {"budget", "timeout", "explain", "proof", "replace", "select", "cwd", "attach"},
             "workload": {"path", "root", "requirements", "notes"},
         }
         aside |= {"depth": True, "fixes": True, "elsewhere": True}
         steps = "".join(step.model_dump_json(exclude=aside) for step in self.steps)
-        return hashlib.sha256(steps.encode()).hexdigest()[:16]
+        usual = NEW_FOLDER if self.from_ticket else None
+        folders = [step.settings.cwd for step in self.steps if step.settings.cwd != usual]
+        steps += "".join(os.path.relpath(os.path.expanduser(folder or ".")) for folder in folders)
+        return hashlib.sha256(steps.encode(errors="replace")).hexdigest()[:16]

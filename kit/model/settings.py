@@ -13,6 +13,8 @@ MEMORY_METRICS = ("host_memory", "gpu_memory", "growth", "cmem", "gmem")
 # What decides when no metric is named, in the order in which regressions lead.
 EVERY_FIGURE = ("time", "growth", "host_memory", "gpu_memory", "first_call", "region_time", "script_time")
 ALPHA = 0.05
+# As `cwd`, this gives each side a new, empty folder.
+NEW_FOLDER = ":new:"
 
 _FIELDS: Any = {name: (option.stored or hint, option.default) for name, (hint, option) in OPTIONS.items()}
 _Fields: Any = create_model("Fields", **_FIELDS)

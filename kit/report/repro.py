@@ -2,6 +2,7 @@
 
 import ast
 import json
+import os
 import pprint
 import shlex
 from pathlib import Path
@@ -110,6 +111,8 @@ def script(result: Result, comparison: Comparison, step: Step) -> str:
         "ARGUMENTS": list(workload.arguments),
         "ONCE": step.settings.once or workload.runs_whole,
         "RANKS": comparison.ranks,
+        "CWD": step.settings.cwd,
+        "STAND_INS": sorted({f"./{os.path.normpath(swap.partition('=')[2])}" for swap in step.settings.replace}),
     }
     if len(step.cases) > 1:
         lines.append("The last word is the case. Any other of results.csv can take its place.")

@@ -1,5 +1,6 @@
 """What was read from a ticket and from where, for the user to check before anything is installed."""
 
+import os
 import platform
 import re
 from dataclasses import dataclass, field
@@ -16,9 +17,13 @@ from kit.inputs import sides
 from kit.inputs.tickets.ticket import Found, Ticket
 from kit.model.front import spell
 from kit.model.plan import Reported
-from kit.model.settings import Settings
+from kit.model.settings import NEW_FOLDER, Settings
 from kit.model.workload import Workload
 
+NO_SANDBOX = (
+    "This is no sandbox: the script has your rights, so it can read, change or delete any of your files, "
+    "see your environment variables and use the network."
+)
 _VERSION = re.compile(r"v?(\d+(\.\d+)*(\.\*|[a-z.+][\w.+]*)?)")
 
 
@@ -34,6 +39,7 @@ class Reading:
     problems: list[str] = field(default_factory=list)
     # The options that the ticket decides, as the user has not.
     options: dict[str, str] = field(default_factory=dict)
+    cwd: str = NEW_FOLDER
 
     @property
     def metric(self) -> Found | None:
@@ -61,6 +67,7 @@ class Reading:
             "unknown_modules": self.unknown_modules,
             "pins": {name: found._asdict() for name, found in ticket.pins.items()},
             "figures": [found._asdict() for found in ticket.figures or ()],
+            "cwd": self.cwd,
             "problems": self.problems,
         }
 
@@ -79,7 +86,12 @@ class Reading:
             where = ", from lines {}-{} of the ticket".format(*ticket.script_lines) if ticket.script_lines else ""
             numbered = enumerate(self.workload.source.expandtabs().rstrip().split("\n"), 1)
             parts += [f"The script{where}:", "\n".join(f"{n:5}  {line}".rstrip() for n, line in numbered)]
-            parts += self.workload.notes
+            folder = (
+                "a new, empty folder for each side"
+                if self.cwd == NEW_FOLDER
+                else os.path.abspath(os.path.expanduser(self.cwd))
+            )
+            parts += [*self.workload.notes, f"It will run in {folder}. {NO_SANDBOX}"]
         return printable("\n\n".join(filter(None, parts)))
 
 
@@ -94,7 +106,9 @@ def reading_of(ticket: Ticket, workload: Workload | None, given: list[str], sett
         found._replace(value=ticket.package.value + found.value) if found and ticket.package else None
         for found in (ticket.good, ticket.bad)
     ]
-    reading = Reading(ticket, workload, ends[0], ends[1], problems=list(ticket.problems))
+    reading = Reading(
+        ticket, workload, ends[0], ends[1], problems=list(ticket.problems), cwd=settings.cwd or NEW_FOLDER
+    )
     if workload:
         _add_requirements(reading, workload, settings)
     return reading

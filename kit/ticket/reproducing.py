@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from kit import api
+from kit.base import owned
 from kit.base.errors import InputError
-from kit.base.files import write_text
 from kit.bench.advice import about_missing
+from kit.bench.folders import chosen_folder
 from kit.envs import needs
 from kit.envs.preparing import SideError, prepare
 from kit.inputs import scripts
@@ -28,7 +29,7 @@ from kit.report.watchers import is_unattended, watched
 from kit.runs import completing
 from kit.runs.amending import amended
 from kit.runs.steps import repeat_command
-from kit.runs.store import Out
+from kit.runs.store import RESULT, Out
 from kit.ticket import handover, loops
 from kit.ticket.pinning import pins_that_fit
 from kit.ticket.reading import Reading, about_python, reading_of
@@ -39,7 +40,7 @@ def read(
 ) -> Reading:
     """This installs nothing, and runs nothing."""
     # Bad options stop it before a ticket is fetched.
-    Settings.of(options)
+    chosen_folder(Settings.of(options))
     if len(given) not in (0, 2):
         raise InputError("Give both a good and a bad side after the ticket, or neither.")
     number = int(script) if str(script).isdecimal() else None  # type: ignore[arg-type]
@@ -81,10 +82,12 @@ def repro(
     print(reading, end="\n\n", file=sys.stdout if _can_ask() else sys.stderr, flush=True)
     if reading.problems:
         raise InputError("\n".join(reading.problems))
+    if out and not Path(out, RESULT).expanduser().exists():
+        owned.check(Path(out).expanduser(), (handover.NOTEBOOK, handover.PARAMS))
     if not yes:
         _ask(reading)
     with watched():
-        plan = _plan(reading, {**options, **reading.options})
+        plan = _plan(reading, {**options, **reading.options, "cwd": reading.cwd})
         result = api.run(plan, out)
     _hand_over(result, plan, reading)
     return api.checked(result, outcomes)
@@ -127,9 +130,14 @@ def _plan(reading: Reading, options: Any) -> Plan:
 
 
 def _command(step: Step) -> str:
-    """The page carries the script with its replacements made, so this works from the page alone."""
+    """The page carries the script with its replacements made, so this works from the page alone.
+
+    It has a stand-in's path as `./model` or `~/model`, though. Swapping that for itself makes it absolute again.
+    """
+    paths = {Path(new) for new in swaps_in(step.settings.replace).values() if os.path.isabs(new)}
+    swaps = tuple(f"{path}={path}" for path in sorted(paths) if paths.isdisjoint(path.parents) and "=" not in str(path))
     workload = step.workload.model_copy(update={"path": handover.SCRIPT})
-    settings = step.settings.model_copy(update={"replace": ()})
+    settings = step.settings.model_copy(update={"replace": swaps})
     return repeat_command("compare", [step.model_copy(update={"workload": workload, "settings": settings})])
 
 
@@ -140,5 +148,5 @@ def _hand_over(result: Result, plan: Plan, reading: Reading) -> None:
     swaps = [f"{old}={new}" for old, new in swaps_in(plan.steps[0].settings.replace).items()]
     for name, text in handover.files(whole, reading.ticket.script.source, swaps).items():
         # A resumed run must not undo what the user has changed in them.
-        if not (result.folder / name).exists():
-            write_text(result.folder / name, text)
+        if not os.path.lexists(result.folder / name):
+            owned.write(result.folder, {name: text})
