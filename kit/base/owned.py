@@ -70,7 +70,7 @@ def _check(folder: Path, names: Collection[str], wanted: Mapping[str, str]) -> N
     known = {name for name, _ in entries}
     for name, digest in found.items():
         if not digest or ((name, digest) not in entries and digest != wanted.get(name)):
-            why = "has changed since the kit wrote it" if name in known else "is not a file that the kit wrote"
+            why = "has changed since the kit wrote it" if name in known else "is your own, or has been edited"
             problems.append(f"{folder / name} {why}.")
     if problems:
         it = "it" if len(problems) == 1 else "them"
