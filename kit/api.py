@@ -10,7 +10,7 @@ from kit.base.errors import InputError, RegressionError, RunError, suggest
 from kit.base.files import naming_a_full_disk
 from kit.bench import placement
 from kit.envs.uv import Indexes
-from kit.inputs import workloads
+from kit.inputs import attachments, workloads
 from kit.inputs.scripts import WorkloadSource
 from kit.model import front, gate
 from kit.model.gate import FailOn
@@ -76,6 +76,7 @@ def plan(
     Indexes.of(settings)
     if not isinstance(workload, Workload):
         workload = workloads.read(workload, settings, arguments)
+    workload = attachments.attach(workload, settings.attach)
     full_cases = [{**(params or {}), **case} for case in ([{}] if cases is None else cases)]
     shared = {"settings": settings, "bisect": bisect, "role": role, "depth": ROLES.get(role, "outputs")}
     steps = steps_for(workload, [baseline, *candidates], full_cases, **shared)

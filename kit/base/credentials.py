@@ -2,10 +2,13 @@
 
 import functools
 import re
+import urllib.parse
 from collections.abc import Iterator
 from typing import NamedTuple
 
 HIDDEN = "[hidden]"
+SHORTEST_SOUGHT = 6
+_DUMMIES = {"secret", "password", "postgres", "example", "default", "changeme", "testing", "mysecret", "localhost"}
 
 _ALWAYS = {"secret", "password", "passwd", "passphrase", "credential", "credentials", "apikey", "authorization"}
 _ALWAYS |= {"pgpassword", "cookie"}
@@ -23,8 +26,9 @@ _PLACES = [
     re.compile(pattern)
     for pattern in (
         r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?P<secret>(?:[\w\s+/=:,'\"\\]|-(?!----)){20,})",
-        r"(?<=://)(?!git@)(?P<secret>[^/\s'\"<>]+)@",
-        r"(?i)[?&][\w-]{0,40}(?:token|key|secret|password|signature|sig|credential)=(?P<secret>[^&\s'\"<>]+)",
+        # A password may have a slash in it, and a port may be followed by a path with an @.
+        r"(?<=://)(?!git@)(?P<secret>[^/\s'\"<>]+|[^/\s'\"<>:\[]*:(?!\d+/|[${])[^\s'\"<>@]{1,200})@",
+        r"(?i)[?&#][\w-]{0,40}(?:token|key|secret|password|signature|sig|credential)=(?P<secret>[^&\s'\"<>]+)",
         r"\b(?:Bearer|Basic|Token|token) (?P<secret>(?=[\w.~+/-]*[\d=])[\w.~+/=-]{12,})",
         r"(?i)\bauthorization: ?(?:\w+ )?(?P<secret>[\w.~+/=-]{6,})",
         # A shell writes a quote inside quotes in this way.
@@ -50,11 +54,50 @@ _OWN_SHAPES = [(what, re.compile(rf"\b(?:{pattern})")) for what, pattern in _SHA
 # An address looks like a version, and the rest are among the places above.
 _PASSED_OVER = ("Public IP (ipv4)", "Private Key", "Basic Auth Credentials", "JSON Web Token")
 
+_URL = re.compile(
+    r"(?<![\w+])(?P<scheme>[\w+]{2,40})://(?:[^/\s'\"<>`]*@)?(?P<host>[^/?#\s'\"<>`]+)"
+    r"(?P<path>[^?#\s'\"<>`]*)(?P<query>[^#\s'\"<>`]*)"
+)
+# These take no token in a path, so their hashes can stay. Any other host may.
+_OPEN_HOSTS = {"github.com", "raw.githubusercontent.com", "gitlab.com", "huggingface.co"}
+_OPEN_HOSTS |= {"pypi.org", "files.pythonhosted.org", "download.pytorch.org"}
+_WORD = re.compile(r"(?:[A-Za-z][a-z]{0,14}(?:[A-Z][a-z]{2,14}){0,3}|[A-Z]{2,8})\d{0,8}|\d{1,14}")
+_PACKAGE_FILE = re.compile(r"[\w.-]+-v?\d[\w.+!%-]*\.(?:whl|conda|zip|tar\.\w+)\b")
+SHORTEST_TOKEN = 8
+
 
 class Finding(NamedTuple):
     what: str
     start: int
     stop: int
+    # False if it is hidden only for where it stands, and is an ordinary word anywhere else.
+    is_sought: bool = True
+
+
+def is_rare(secret: str) -> bool:
+    """Say whether it can be looked for in any text. A short secret, or a usual dummy, would match ordinary words."""
+    return len(secret) >= SHORTEST_SOUGHT and secret.lower() not in _DUMMIES
+
+
+def _is_readable(part: str) -> bool:
+    """Say whether a part of a URL is made of words and numbers, with too little else to hold a token."""
+    runs = re.findall("[A-Za-z0-9]+", urllib.parse.unquote(part))
+    return sum(len(run) for run in runs if not _WORD.fullmatch(run)) < SHORTEST_TOKEN
+
+
+def in_urls(text: str) -> Iterator[Finding]:
+    """Yield each part of a path that does not read as a name, and each value of a query that could be a token."""
+    for url in _URL.finditer(text) if "://" in text else ():
+        # What follows the @ of git+https://host/repository@revision is not sent as a path.
+        path = url["path"].partition("@")[0] if "+" in url["scheme"] else url["path"]
+        is_open = url["scheme"].endswith("file") or url["host"] in _OPEN_HOSTS
+        for part in re.finditer(r"[\w%~+=-](?:[\w%~+=.:@!-]*[\w=-])?", "" if is_open else path):
+            if not (_is_readable(part[0]) or _PACKAGE_FILE.fullmatch(part[0])):
+                start, stop = (url.start("path") + end for end in part.span())
+                yield Finding("a token in a URL", start, stop)
+        for value in re.finditer(r"[?&;](?:[\w.%-]*=(?!=))?+([\w%~+/=.:-]{5,}[\w=-])", url["query"]):
+            start, stop = (url.start("query") + end for end in value.span(1))
+            yield Finding("a URL's query", start, stop, is_sought=not _is_readable(value[1]))
 
 
 def is_secret(name: str, value: str) -> bool:
@@ -104,6 +147,7 @@ def find(text: str, thoroughly: bool) -> Iterator[Finding]:
                 )
             # An ordinary value may hold a secret one, as a side's text holds its variables.
             place = match.end() if is_hit else max(match.start() + 1, match.start("secret"))
+    yield from in_urls(text)
     for what, pattern in _OWN_SHAPES:
         yield from (Finding(what, *match.span()) for match in pattern.finditer(text))
     for what, pattern in _library_shapes() if thoroughly and len(text) >= 20 else ():

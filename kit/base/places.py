@@ -1,6 +1,7 @@
 """Where the kit keeps its files."""
 
 import os
+import re
 import tempfile
 from pathlib import Path
 from typing import Literal
@@ -9,21 +10,27 @@ import platformdirs
 
 from kit.base.errors import RunError
 
+PACKAGE = Path(__file__).resolve().parent.parent
 # Modules that a notebook's workload may import, and so take to its sides.
-CARRIED = Path(__file__).resolve().parent.parent / "notebook" / "carried"
+CARRIED = PACKAGE / "notebook" / "carried"
 
 
 def shipped_folder(kind: Literal["notebooks", "params"]) -> Path:
     """Return where the shipped files of this kind lie, in a wheel or in a checkout."""
-    package = Path(__file__).resolve().parent.parent
-    in_wheel = package / "shipped" / kind
-    return in_wheel if in_wheel.is_dir() else package.parent / kind
+    in_wheel = PACKAGE / "shipped" / kind
+    return in_wheel if in_wheel.is_dir() else PACKAGE.parent / kind
 
 
 def cache_root() -> Path:
     chosen = os.environ.get("KIT_CACHE") or platformdirs.user_cache_dir("perf-repro-kit")
     # Workers report their files by real paths, with no `..` in them.
     return Path(chosen).expanduser().resolve()
+
+
+def is_installed(path: Path) -> bool:
+    """Say whether a file is an installed package's, Python's or the kit's, and so none of the user's own."""
+    is_library = re.search(r"/(site|dist)-packages/|/lib(64)?/python3\.\d+t?/", str(path))
+    return bool(is_library) or path.is_relative_to(PACKAGE) or path.is_relative_to(cache_root())
 
 
 def in_use() -> tuple[Path, ...]:

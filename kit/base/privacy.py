@@ -16,13 +16,12 @@ from typing import Any
 from kit.base import credentials, places
 from kit.base.credentials import HIDDEN
 
-_HOMES = re.compile(r"(?<![\w.~])(?:/mnt/\w)?/(?:home|Users)/[^/\s'\"<>:]+")
-# A shorter secret, or a usual dummy, is hidden only where it was found, since it would also match ordinary text.
-SHORTEST_SOUGHT = 6
+_HOMES = re.compile(r"(?<![\w.~])(?:(?:/mnt/\w)?/(?:home|Users)/[^/\s'\"<>:]+|[A-Za-z]:\\+Users\\+[^\\\s'\"<>:]+)")
 # This much of a long secret is hidden too, as where an error has cut it short.
 FRAGMENT = 12
-_DUMMIES = {"secret", "password", "postgres", "example", "default", "changeme", "testing", "mysecret", "localhost"}
 _BY_NAME = ("case", "params", "parameters", "variables", "environment_variables")
+# Its keys are the lines of an environment file.
+_ENTRIES = "left_out"
 # What this process was given as a notebook's parameters. They can turn up in any text that it publishes.
 _given: dict[str, Any] = {}
 
@@ -92,12 +91,14 @@ class Scrubber:
         if isinstance(value, str) and value not in self._read:
             self._read.add(value)
             for found in credentials.find(value, thoroughly=True):
-                self._add(value[found.start : found.stop], found.what)
+                if found.is_sought:
+                    self._add(value[found.start : found.stop], found.what)
         elif isinstance(value, list | tuple):
             for item in value:
                 self._learn(item, "case" if key == "cases" else "")
         elif isinstance(value, dict):
             self._learn_values(value if key in _BY_NAME else {})
+            self._learn(list(value) if key == _ENTRIES else [])
             for name in (name for name in value if _has_text(name, value[name])):
                 self._learn(value[name], name)
 
@@ -107,12 +108,16 @@ class Scrubber:
                 self._learn_values(value)
             elif isinstance(value, str) and credentials.is_secret(str(name), value):
                 self._add(value, name)
+            elif isinstance(value, str):
+                for found in credentials.in_urls(value):
+                    if found.is_sought:
+                        self._add(value[found.start : found.stop], found.what)
 
     def _add(self, secret: str, what: str) -> None:
         # `user:password` and `Bearer token` may each turn up by their last part alone.
         is_joined = what.lower() in ("a credential", "authorization")
         for each in {secret, re.split(r"[: ]", secret)[-1] if is_joined else secret, repr(secret)[1:-1]}:
-            if len(each) >= SHORTEST_SOUGHT and each not in self.secrets and each.lower() not in _DUMMIES:
+            if credentials.is_rare(each) and each not in self.secrets:
                 self.secrets[each], self._sought = what, None
                 self._seen.clear()
 
@@ -171,6 +176,8 @@ class Scrubber:
                 name for name, item in value.items() if isinstance(item, str) and credentials.is_secret(name, item)
             }
             return {name: self._hide(name, "") if name in secret else self.data(item) for name, item in value.items()}
+        if key == _ENTRIES and isinstance(value, dict):
+            return {self.text(entry): self.data(reason) for entry, reason in value.items()}
         if key == "cases" and isinstance(value, list):
             return [self._field("case", case) for case in value]
         return self.data(value) if _has_text(key, value) else value

@@ -10,6 +10,7 @@ from kit.diagnose.flames import flames
 from kit.diagnose.hot_spots import hot_spots
 from kit.diagnose.leads import Leads
 from kit.diagnose.matching import Matching
+from kit.diagnose.ownership import is_public
 from kit.diagnose.profiles import Profile
 from kit.envs import host
 from kit.model.comparison import SIDES
@@ -34,6 +35,9 @@ class Diagnosis:
         self.functions = [each.function for each in self.ranked]
         for each in self.ranked:
             each.suspect.package = self.leads.package_of(each.function.file)
+            shown = (each.function, self.bad, self.good), (matching.before[each.function], self.good, self.bad)
+            if not all(is_public(f, side, other, bench.step.workload) for f, side, other in shown if f):
+                each.suspect.diff, each.suspect.numbers = "", []
         in_compiled_code = compiled.slower_call(old, new)
         self.is_convincing = bool(self.ranked) and self.ranked[0].is_good and not in_compiled_code
         # A suspect that is likely to be proven needs no more than its proof.

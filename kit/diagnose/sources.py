@@ -53,6 +53,8 @@ class Function:
     node: Definition | None = None
     # Assignments at module and class level, by name.
     constants: dict[str, ast.stmt] = field(default_factory=dict)
+    # The folder that `file` lies in.
+    root: Path = Path()
 
     @property
     def key(self) -> tuple[str, str]:
@@ -128,7 +130,7 @@ class SourceFiles:
                     tree = ast.parse((root / file).read_bytes())
             except (OSError, SyntaxError, ValueError):
                 tree = ast.Module([], [])
-            self._files[root / file] = list(_definitions(tree, file, "", {}))
+            self._files[root / file] = list(_definitions(tree, root, file, "", {}))
         return self._files[root / file]
 
 
@@ -145,16 +147,18 @@ def _span_has(node: Definition, line: int) -> bool:
     return min(part.lineno for part in (node, *node.decorator_list)) <= line <= (node.end_lineno or 0)
 
 
-def _definitions(scope: ast.AST, file: str, prefix: str, constants: dict[str, ast.stmt]) -> Iterator[Function]:
+def _definitions(
+    scope: ast.AST, root: Path, file: str, prefix: str, constants: dict[str, ast.stmt]
+) -> Iterator[Function]:
     if isinstance(scope, ast.Module | ast.ClassDef):
         constants = constants | {name: node for node in scope.body if (name := _constant_name(node))}
     for node in ast.iter_child_nodes(scope):
         if isinstance(node, Definition):
-            yield Function(file, prefix + node.name, node, constants)
+            yield Function(file, prefix + node.name, node, constants, root)
         if isinstance(node, Definition | ast.ClassDef):
-            yield from _definitions(node, file, f"{prefix}{node.name}.", constants)
+            yield from _definitions(node, root, file, f"{prefix}{node.name}.", constants)
         elif not isinstance(node, ast.expr):
-            yield from _definitions(node, file, prefix, constants)
+            yield from _definitions(node, root, file, prefix, constants)
 
 
 def _constant_name(node: ast.stmt) -> str | None:

@@ -3,19 +3,22 @@
 import ast
 import builtins
 import inspect
+import json
 import os
 import re
 import symtable
 import textwrap
 import tokenize
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from kit.base import places
+from kit.base.digests import slow_digest
 from kit.base.errors import InputError
 from kit.base.files import read_text
 from kit.inputs import pasted
+from kit.inputs.attachments import as_typed
 from kit.inputs.declarations import MAX_NOTEBOOK_BYTES
 from kit.inputs.forms import form_of, is_written_for_us
 from kit.inputs.harnesses import ADVICE, does_nothing, harness_of
@@ -45,11 +48,11 @@ def read(source: WorkloadSource, settings: Settings | None = None, arguments: Se
         return workload.model_copy(update={"source": replaced(workload.source, settings.replace)})
     if isinstance(source, pasted.Script):
         workload = from_script(source, "workload.py", settings)
-        return workload.model_copy(update={"neighbours": local_sources(Path.cwd(), workload.source)})
+        return with_imports(workload, Path.cwd(), workload.source)
     path = Path(source)
     workload = from_script(script_in(path), f"{path.stem}.py" if path.suffix == ".ipynb" else path.name, settings)
-    neighbours = local_sources(path.resolve().parent, workload.source)
-    return workload.model_copy(update={"arguments": tuple(arguments), "path": str(path), "neighbours": neighbours})
+    workload = workload.model_copy(update={"arguments": tuple(arguments), "path": str(path)})
+    return with_imports(workload, path.resolve().parent, workload.source)
 
 
 def script_in(path: Path) -> pasted.Script:
@@ -141,6 +144,23 @@ def local_sources(
     return found
 
 
+def with_imports(workload: Workload, folder: Path, source: str) -> Workload:
+    """Add the files in `folder` that `source` imports to the workload's neighbours."""
+    found = local_sources(folder, source)
+    whole = workload.model_copy(update={"neighbours": workload.neighbours | found})
+    is_shipped = folder.resolve().is_relative_to(places.PACKAGE)
+    return whole if is_shipped else withholding(whole, folder, found)
+
+
+def withholding(workload: Workload, folder: Path, names: Iterable[str]) -> Workload:
+    """Mark these neighbours, which lie in `folder`, as files that are published only if they are attached."""
+    texts, itself = workload.neighbours, workload.path and Path(workload.path).resolve()
+    paths = {name: (folder / name).resolve() for name in names if texts[name].strip()}
+    local = workload.local_files | {name: as_typed(path) for name, path in paths.items() if path != itself}
+    fingerprint = slow_digest(json.dumps({name: texts[name] for name in sorted(local)})) if local else ""
+    return workload.model_copy(update={"local_files": dict(sorted(local.items())), "fingerprint": fingerprint})
+
+
 def _from_function(function: Callable[..., Any]) -> Workload:
     name = getattr(function, "__name__", repr(function))
     try:
@@ -163,8 +183,8 @@ def _from_function(function: Callable[..., Any]) -> Workload:
     # A notebook's cell has no file, and its kernel imports from the working directory.
     file = Path(inspect.getfile(function))
     in_cell = function.__module__ == "__main__" and "__file__" not in function.__globals__
-    neighbours = local_sources(places.CARRIED, source) | local_sources(Path.cwd() if in_cell else file.parent, source)
-    return Workload(form="setup", name=f"{node.name}.py", source=source, function=node.name, neighbours=neighbours)
+    workload = Workload(form="setup", name=f"{node.name}.py", source=source, function=node.name)
+    return with_imports(with_imports(workload, places.CARRIED, source), Path.cwd() if in_cell else file.parent, source)
 
 
 def _parses_as(source: str, node: ast.FunctionDef) -> bool:

@@ -17,7 +17,9 @@ from nbconvert import HTMLExporter
 from kit.base import privacy
 from kit.base.files import write_text
 from kit.base.privacy import Scrubber
+from kit.base.withholding import Withheld, sources_in
 from kit.bench import machine
+from kit.inputs.scripts import local_sources
 from kit.matrix.cell_files import HTML, NOTEBOOK, ORDER, OUTCOME, PROGRESS, Outcome
 from kit.report.pages import REPORT, SUMMARY
 from kit.report.watchers import PROGRESS_VARIABLE
@@ -45,7 +47,9 @@ def main(folder: Path) -> None:
         if os.environ.get(PLAN_ONLY_VARIABLE):
             sys.exit(outcome.error or 0)
         if draft.exists():
-            _publish(nbformat.read(draft, as_version=4), folder)
+            notebook = nbformat.read(draft, as_version=4)
+            outcome = _withhold_local_files(notebook, outcome)
+            _publish(notebook, folder)
     write_text(folder / OUTCOME, json.dumps(Scrubber().whole(outcome.model_dump())))
 
 
@@ -79,6 +83,18 @@ def _execute(source: Path, draft: Path, parameters: dict[str, Any]) -> Outcome:
     except Exception as error:
         return Outcome(error=f"The notebook did not finish: {str(error) or type(error).__name__}")
     return Outcome()
+
+
+def _withhold_local_files(notebook: Any, outcome: Outcome) -> Outcome:
+    """The kernel's tracebacks and warnings quote the files that it has imported."""
+    outputs = [each for cell in notebook.cells for each in cell.get("outputs", []) if "data" not in each]
+    logs = [text for each in outputs for text in (each.get("text", ""), *each.get("traceback", []))]
+    code = [cell.source for cell in notebook.cells]
+    imported = [text for source in code for text in local_sources(Path.cwd(), source).values()]
+    withheld = Withheld([*sources_in(logs), *imported], code)
+    for output in outputs:
+        output.update(withheld.data(output))
+    return Outcome(**withheld.data(outcome.model_dump()))
 
 
 def _publish(notebook: Any, folder: Path) -> None:

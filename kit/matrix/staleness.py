@@ -27,9 +27,9 @@ def _files(result: Result, scrubber: Scrubber) -> Iterator[str]:
         workload = step.workload
         if workload.path and (path := Path(workload.path).expanduser()).exists():
             now = workloads.read(path, step.settings)
-            texts = {"source": now.source, "neighbours": now.neighbours}
+            texts = now.public().model_dump(include={"source", "neighbours", "fingerprint"})
             # Where the private copy of the result has gone, the stored source is a scrubbed one.
-            if workload.model_dump(include=set(texts)) not in (texts, scrubber.whole(texts)):
+            if workload.public().model_dump(include=set(texts)) not in (texts, scrubber.whole(texts)):
                 yield workload.path
 
 

@@ -57,6 +57,9 @@ class Step(BaseModel):
     def deciding_figures(self) -> tuple[str, ...]:
         return self.figures or self.settings.figures
 
+    def public(self) -> "Step":
+        return self.model_copy(update={"workload": self.workload.public()})
+
 
 class Reported(BaseModel):
     """A figure from the original bug report, to show beside the measured one."""
@@ -93,9 +96,9 @@ class Plan(BaseModel):
     def digest(self) -> str:
         """Identify what is measured. More time, or another spelling of the path, is still the same run."""
         aside: Any = {
-            "settings": {"budget", "timeout", "explain", "proof", "replace", "select"},
-            "workload": {"path", "root", "requirements", "notes"},
+            "settings": {"budget", "timeout", "explain", "proof", "replace", "select", "attach"},
+            "workload": {"path", "root", "requirements", "notes", "local_files", "attached"},
         }
         aside |= {"depth": True, "fixes": True, "elsewhere": True}
-        steps = "".join(step.model_dump_json(exclude=aside) for step in self.steps)
+        steps = "".join(step.public().model_dump_json(exclude=aside) for step in self.steps)
         return hashlib.sha256(steps.encode()).hexdigest()[:16]

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from pydantic import BaseModel, Field, PrivateAttr
 
 from kit.base.privacy import Scrubber
+from kit.base.withholding import Withheld, sources_in
 from kit.model.comparison import SIDES, Comparison, Metric, Verdict
 from kit.model.findings import Bisection
 from kit.model.plan import Plan, Step
@@ -188,8 +189,22 @@ class Result(BaseModel):
     def public(self, scrubber: Scrubber | None = None) -> dict[str, Any]:
         """Return the data that may be published."""
         scrubber = scrubber or Scrubber()
-        data = scrubber.whole(self.model_dump(mode="json"))
-        return data | {"hidden": sorted({*self.hidden, *scrubber.hidden})}
+        plan = self.plan.model_copy(update={"steps": [step.public() for step in self.plan.steps]})
+        data = self.model_copy(update={"plan": plan}).model_dump(mode="json")
+        withheld = self.withheld()
+        data |= withheld.data({name: data[name] for name in ("comparisons", "bisect", "claims", "notes")})
+        data["plan"]["notes"] = [withheld.text(note) for note in plan.notes]
+        return scrubber.whole(data) | {"hidden": sorted({*self.hidden, *scrubber.hidden})}
+
+    def withheld(self) -> Withheld:
+        """Return the local files whose contents must not be published. What fails to install is a side's own."""
+        logs = {each.failure.log for each in self.comparisons if each.failure and each.failure.kind != "install"}
+        local, published = set(sources_in(logs)), set()
+        for step in self.plan.steps:
+            local |= {step.workload.neighbours.get(name, "") for name in step.workload.not_attached()}
+            published |= {step.workload.source, *step.workload.carried().values()}
+            published |= {step.baseline.spec, step.candidate.spec, repr(step.cases)}
+        return Withheld(local, published)
 
     def step_of(self, comparison: Comparison) -> Step | None:
         """Return None for a matrix cell that failed before it had a plan."""

@@ -1,7 +1,7 @@
 """A workload: source that any environment can run."""
 
 import ast
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -30,6 +30,16 @@ class Region(BaseModel):
         return f"{self.start} > {self.end}"
 
 
+class Attachment(BaseModel):
+    """A file that the user has chosen to publish, with its name in the report."""
+
+    model_config = ConfigDict(frozen=True)
+
+    name: str
+    path: str
+    text: str
+
+
 class Workload(BaseModel):
     model_config = ConfigDict(frozen=True)
 
@@ -42,6 +52,11 @@ class Workload(BaseModel):
     # The file as typed. A notebook's function has none.
     path: str | None = None
     neighbours: dict[str, str] = {}
+    # The neighbours that are the user's and not the workload itself, each with its path. Only their names and one
+    # fingerprint of them all are published.
+    local_files: dict[str, str] = Field(default={}, exclude_if=lambda files: not files)
+    fingerprint: str = Field(default="", exclude_if=lambda fingerprint: not fingerprint)
+    attached: tuple[Attachment, ...] = Field(default=(), exclude_if=lambda files: not files)
     # For a suite: the folder that its neighbours lie in, and those of them that are the kit's own and do not.
     root: str | None = Field(default=None, exclude_if=lambda root: root is None)
     runners: tuple[str, ...] = Field(default=(), exclude_if=lambda runners: not runners)
@@ -68,7 +83,21 @@ class Workload(BaseModel):
 
     def local_modules(self) -> set[str]:
         """Return the top-level names by which its neighbours are imported."""
-        return {name.partition("/")[0].removesuffix(".py") for name in self.neighbours}
+        return {name.partition("/")[0].removesuffix(".py") for name in (*self.neighbours, *self.local_files)}
+
+    def public(self) -> Self:
+        """Return it without the text of its local files."""
+        own = {name: source for name, source in self.neighbours.items() if name not in self.local_files}
+        return self.model_copy(update={"neighbours": own})
+
+    def carried(self) -> dict[str, str]:
+        """Return the files that a report carries beside the source, by name."""
+        return self.public().neighbours | {each.name: each.text for each in self.attached if each.name != self.name}
+
+    def not_attached(self) -> dict[str, str]:
+        """Return the path of each local file that a report only names."""
+        attached = {each.name for each in self.attached}
+        return {name: path for name, path in self.local_files.items() if name not in attached}
 
 
 def top_level_function(tree: ast.Module, name: str) -> ast.FunctionDef | None:

@@ -71,7 +71,7 @@ def other_files(result: Result) -> tuple[list[Download], list[str]]:
     if comparison and (step := result.step_of(comparison)):
         if comparison.environments:
             files["repro.py"] = repro.script(result, comparison, step)
-        files |= {step.workload.name: step.workload.source, **step.workload.neighbours}
+        files |= {step.workload.name: step.workload.source, **step.workload.public().neighbours}
     for other in result.plan.steps:
         files.setdefault(other.workload.name, other.workload.source)
     named: set[str] = set()
@@ -83,7 +83,12 @@ def other_files(result: Result) -> tuple[list[Download], list[str]]:
                     result.environments[key]
                 )
                 named.add(key)
-    found = [Download(name, text.encode(errors="replace")) for name, text in (files | tables(result)).items()]
+    exported = tables(result)
+    for name, text in sorted({(each.name, each.text) for step in result.plan.steps for each in step.workload.attached}):
+        while name in exported or name.startswith("result.json") or files.get(name, text) != text:
+            name = f"attached-{name}"
+        files[name] = text
+    found = [Download(name, text.encode(errors="replace")) for name, text in (files | exported).items()]
     # `kit report` makes the tables again from the result, so a large one need not be carried.
     room, kept = MOST_FILE_BYTES * 4, []
     for file in found:

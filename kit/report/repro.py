@@ -96,7 +96,10 @@ def script(result: Result, comparison: Comparison, step: Step) -> str:
     workload = step.workload
     params = ({"device": comparison.device} if takes(workload, "device") else {}) | comparison.case
     workload = _as_lines(workload, comparison.region)
-    sources = {"workload.py": _timed_source(workload, comparison.region), **workload.neighbours}
+    # Attached data is a download of its own, which the workload looks for in the working folder.
+    needed = (*workload.neighbours, *workload.local_files)
+    code = {name: text for name, text in workload.carried().items() if name in needed or name.endswith(".py")}
+    sources = code | {"workload.py": _timed_source(workload, comparison.region)}
     lines = [
         text
         for which in SIDES
@@ -110,6 +113,7 @@ def script(result: Result, comparison: Comparison, step: Step) -> str:
         "ARGUMENTS": list(workload.arguments),
         "ONCE": step.settings.once or workload.runs_whole,
         "RANKS": comparison.ranks,
+        "NOT_ATTACHED": list(workload.not_attached()),
     }
     if len(step.cases) > 1:
         lines.append("The last word is the case. Any other of results.csv can take its place.")

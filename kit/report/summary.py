@@ -26,8 +26,8 @@ def cut(text: str, most: int) -> str:
     return text if len(text) <= most else f"{text[: most // 4]}…{text[most // 4 + 1 - most :]}"
 
 
-def _block(text: str, language: str = "text") -> str:
-    text = text[:4000]
+def _block(text: str, language: str = "text", most: int | None = 4000) -> str:
+    text = text[:most]
     fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
     return f"{fence}{language}\n{text}\n{fence}"
 
@@ -74,6 +74,10 @@ def not_compared(view: View) -> list[str]:
     return [f"Not compared: {listed(groups[cause], 3)}. {cause}." for cause in causes[:MOST_REASONS]]
 
 
+def _size(*parts: str) -> int:
+    return sum(len(part) + 2 for part in parts)
+
+
 def markdown(result: Result) -> str:
     view = View(result)
     lead = ("" if result.complete else "Partial run. ") + ("" if view.lead else f"{result.verdict.capitalize()}: ")
@@ -81,20 +85,25 @@ def markdown(result: Result) -> str:
     parts.append("\n".join(f"- **{question}:** {as_text(answer)}" for question, answer in view.answers))
     parts.append(_table(*table(view)))
     crowd = view.focus.oversubscription if view.focus else None
+    patch, place = "", len(parts)
     if view.focus and view.focus.proof and view.focus.proof.status in ("proven", "partial"):
         patch = view.focus.proof.patch
-        parts += ["The patch:", _block(patch.rstrip("\n"), "diff")] if 0 < len(patch) < 4000 else []
+        parts += ["The patch is too long for a comment. Download fix.patch from the report."] if patch else []
     elif view.focus and view.focus.suspects and not (crowd and crowd.is_cause):
         suspect = view.focus.suspects[0]
         parts += [
             f"First suspect: {as_text(suspect.name)} in {as_text(suspect.file)}",
-            _block(suspect.diff, "diff"),
+            suspect.diff and _block(suspect.diff, "diff"),
         ]
     failed = distinct_failures(view)
     remarks = [what_failed(f"{row.name}: ", row.comparison.failure) for row in failed if row.comparison.failure]
     parts += [f"> {as_text(remark)}" for remark in (*remarks[:5], *not_compared(view), *view.warnings, *view.notes)]
     ending = ["To repeat it:", _block(result.plan.command, "sh"), "Environment:"]
     ending.append(_block("\n".join(f"{name}: {value}" for name, value in view.facts())))
-    while sum(len(part) + 2 for part in (*parts, *ending)) > MOST_CHARACTERS:
+    while _size(*parts, *ending) > MOST_CHARACTERS:
         parts.pop()
+    # GitHub fails on uploads of .patch files, so the comment holds it. Part of a patch would be of no use.
+    whole = "The patch, for `patch -p1`:\n\n" + _block(patch.removesuffix("\n"), "diff", most=None)
+    if patch and _size(*parts, whole, *ending) <= MOST_CHARACTERS:
+        parts[place : place + 1] = [whole]
     return "\n\n".join(filter(None, (*parts, *ending))) + "\n"

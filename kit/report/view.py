@@ -20,6 +20,7 @@ MOST_PLOTTED = 24
 MOST_DETAILED = 12
 MOST_NOTES = 12
 MOST_NAMED = 20
+MOST_FILES = 12
 MOST_ROWS = 10_000
 METHODS = {
     "forked": "forked workers taking short turns in random order",
@@ -192,15 +193,24 @@ class View:
     def local_files(self) -> list[str]:
         """Return the user's files whose text is in the report."""
         workloads = [step.workload for step in self.result.plan.steps]
-        return list(dict.fromkeys(name for each in workloads for name in (each.name, *each.neighbours)))
+        names = (name for each in workloads for name in (each.name, *each.carried()) if name not in each.runners)
+        return list(dict.fromkeys(names))
 
     def privacy(self) -> str:
-        hidden = f"Hidden as secrets: {listed(self.result.hidden, 12)}. " if self.result.hidden else ""
-        return (
-            f"{hidden}The report carries the text of {listed(self.local_files(), 12)}."
-            if self.local_files()
-            else hidden
-        )
+        """Say what the report carries, what it only names, and how to attach that."""
+        carried, hidden = self.local_files(), self.result.hidden
+        left = sorted({path for step in self.result.plan.steps for path in step.workload.not_attached().values()})
+        sentences = [f"Hidden as secrets: {listed(hidden, MOST_FILES)}."] if hidden else []
+        sentences += [f"The report carries the text of {listed(carried, MOST_FILES)}."] if carried else []
+        if left:
+            attached = [path for step in self.result.plan.steps for path in step.settings.attach]
+            how = self.result.plan.front.spell("attach", [*dict.fromkeys(attached), *left[:3]])
+            sentences.append(
+                f"It leaves out {listed(left, MOST_FILES)}, which the workload imports. "
+                f"To publish {'them' if left[1:] else 'it'}, check for secrets and run again with {how}"
+                f"{' and so on, or attach their folder' if left[3:] else ''}."
+            )
+        return " ".join(sentences)
 
     def uv_lines(self) -> list[str]:
         step = self.result.step_of(self.focus) if self.focus and self.focus.environments else None

@@ -50,10 +50,8 @@ def workload(name: str, models: Sequence[str], step: Step | None = None) -> Work
     shipped = scripts.read(step or WORKLOADS / f"{name}.py")
     files = {path.name: path.read_text() for path in sorted(WORKLOADS.glob("tb_*.py"))}
     files |= {**scripts.local_sources(WORKLOADS, shipped.source), **shipped.neighbours}
-    for model in models:
-        if ":" in model:
-            files |= scripts.local_sources(Path.cwd(), f"import {model.partition(':')[0]}")
-    return shipped.model_copy(update={"path": None, "neighbours": files})
+    own = "\n".join(f"import {model.partition(':')[0]}" for model in models if ":" in model)
+    return scripts.with_imports(shipped.model_copy(update={"path": None, "neighbours": files}), Path.cwd(), own)
 
 
 def model_names(torchbench: str = "") -> list[str]:

@@ -104,4 +104,5 @@ def read(typed: Path, modules: list[Path], config: Config | None, select: str | 
     }
     requirements = ["asv-runner", *(config.requirements if config else ())]
     notes = config.notes if config else []
-    return files.workload_of(typed, root, "kit_asv.AsvSuite", sources, arguments, requirements, notes)
+    benchmarks = [file for file in labels.values() if harness_of(files.tree_of(file)) == "asv"]
+    return files.workload_of(typed, root, "kit_asv.AsvSuite", sources, benchmarks, arguments, requirements, notes)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from kit.base.errors import InputError
-from kit.inputs.scripts import local_sources, read_source
+from kit.inputs.scripts import local_sources, read_source, withholding
 from kit.model.workload import Workload
 
 CARRIED = Path(__file__).resolve().parent.parent / "carried"
@@ -63,18 +63,22 @@ def workload_of(
     root: Path,
     runner: str,
     sources: dict[Path, str],
+    benchmarks: Collection[Path],
     arguments: dict[str, Any],
     requirements: Iterable[str] = (),
     notes: Sequence[str] = (),
 ) -> Workload:
-    """`runner` names the carried module and its class, as `kit_asv.AsvSuite`, and `arguments` are the class's."""
+    """`runner` names the carried module and its class, as `kit_asv.AsvSuite`, and `arguments` are the class's.
+
+    Of `sources`, only the files that define `benchmarks` are the workload, and are published.
+    """
     module, _, kind = runner.partition(".")
     written = (f"{name}={pprint.pformat(value, width=100, sort_dicts=False)}" for name, value in arguments.items())
     given = "".join(f"    {text},\n".replace("\n ", "\n        ") for text in ("__file__", *written))
     neighbours = {name_in(root, file): source for file, source in sorted(sources.items())}
     runners = ("kit_suite.py", f"{module}.py")
     neighbours |= {name: (CARRIED / name).read_text() for name in runners}
-    return Workload(
+    workload = Workload(
         form="suite",
         name=f"{typed.resolve().stem}-suite.py",
         source=f"from {module} import {kind}\n\nsuite = {kind}(\n{given})\n",
@@ -85,6 +89,7 @@ def workload_of(
         requirements=tuple(dict.fromkeys(requirements)),
         notes=tuple(notes),
     )
+    return withholding(workload, root, (name_in(root, file) for file in sources if file not in benchmarks))
 
 
 def name_in(folder: Path, file: Path) -> str:

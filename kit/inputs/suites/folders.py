@@ -35,7 +35,8 @@ def read(typed: Path, folder: Path) -> Workload:
     arguments = {"files": {name: name for name in forms}, "forms": forms, "imports": _shared(list(runnable.values()))}
     requirements = [line for each in runnable.values() for line in each.requirements]
     by_path = {folder / name: source for name, source in sources.items()}
-    return files.workload_of(typed, folder, "kit_folder.FolderSuite", by_path, arguments, requirements)
+    benchmarks = [folder / name for name in runnable]
+    return files.workload_of(typed, folder, "kit_folder.FolderSuite", by_path, benchmarks, arguments, requirements)
 
 
 def _form(workload: Workload) -> str:

@@ -75,7 +75,8 @@ def read(typed: Path, path: Path, modules: list[Path], select: str | None) -> Wo
         "packages": sorted({files.top_name(file, files.base_of(file)) for file in own} - {"conftest"}),
         "options": _kept(addopts),
     }
-    return files.workload_of(typed, root, "kit_pytest.PytestSuite", sources, arguments, ["pytest", "pytest-benchmark"])
+    requirements = ["pytest", "pytest-benchmark"]
+    return files.workload_of(typed, root, "kit_pytest.PytestSuite", sources, modules, arguments, requirements)
 
 
 def _addopts(file: Path) -> list[str] | None:
