@@ -78,7 +78,7 @@ def test_the_first_screen_ends_in_what_to_do_and_names_what_it_speaks_of(page):
     ]
     result = kit.run(plans[0] + plans[1], "out")
     result.main[1].warnings, result.main[0].warnings = ["The machine was busy."], []
-    result.plan.steps[0].workload.neighbours.update(result.plan.steps[1].workload.neighbours | {"small.py": "x = 1"})
+    result.plan.steps[0].workload.neighbours.update({"big.py": Path("big.py").read_text(), "small.py": "x = 1"})
     result.cells = [CellRecord(name="one", parameters={}, folder="cells/01-one", machine=result.machine)]
     store.publish(result, Path("out"))
     page.context.grant_permissions(["clipboard-read", "clipboard-write"])

@@ -23,6 +23,7 @@ from hypothesis import strategies as st
 
 import kit
 from kit.base.privacy import Scrubber
+from kit.base.withholding import Withheld
 from kit.inputs import workloads
 from kit.matrix.staleness import refuse_stale
 from kit.model.comparison import Failure
@@ -181,8 +182,24 @@ def connect():
     result = kit.load("out")
     assert leaked(published("out") + json.dumps(result._repr_mimebundle_()), "foundonlybypath") == []
     failure = result.main[0].failure
-    assert "OSError: the server refused [not attached]" in failure.cause
+    assert "OSError: the server refused [hidden]" in failure.cause
     assert re.search(r'late.call\(config.connect\).*config.py", line 14, in connect', failure.log, re.DOTALL)
+
+
+@pytest.mark.parametrize(
+    ("text", "public"),
+    [
+        ("output was 'plain words h…', and is 'onlyletters'", "output was '[hidden]', and is '[hidden]'"),
+        ("the baseline raised KeyError: 'some_setting'", None),
+        ("ValueError: no such model", None),
+        ("    import numpy\n    k='ab'", "    import numpy\n    [hidden]"),
+    ],
+)
+def test_a_cut_value_is_hidden_and_what_explains_an_error_stays(text, public):
+    source = (
+        "import numpy\nk='ab'\nW = ['baseline', 'onlyletters', k['some_setting']]\nraise ValueError('no such model')"
+    )
+    assert Withheld([CONFIG + source], ["import numpy"]).text(text) == (public or text)
 
 
 def test_a_slow_local_file_is_named_and_only_a_sides_own_file_is_shown():

@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from kit.base import credentials, places
+from kit.base.credentials import HIDDEN
 from kit.base.errors import InputError
 from kit.base.files import read_text
 
-WITHHELD = "[not attached]"
 # Anything shorter also occurs in text that has nothing to do with the file.
 SHORTEST = 8
 MAX_SOURCE = 4 << 20
@@ -27,14 +27,19 @@ _NUMBERS = {"turns", "metrics", "timelines"}
 # As Python names a frame's file, and as warnings, pytest and IPython do.
 _FRAME = re.compile(r'File "([^"\n]+\.py)"|^(?:File )?([^\s"][^"\n]{0,400}?\.py):\d', re.MULTILINE)
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
+_STRING = re.compile(r"""(?<!\w)(['"])((?:(?!\1).){1,400})\1""")
+# Where a string has been cut or scrubbed before it comes here.
+_GAP = re.compile(rf"…|{re.escape(HIDDEN)}|://|\\n")
 _WORDS = [re.compile(rf"[{letters}]{{{SHORTEST},}}") for letters in (r"\w+/=-", "A-Za-z0-9")]
 
 
 class _Contents(NamedTuple):
     # Each line and value under its longest word, so that a text is searched only for those that it may have.
     quotes: dict[str, set[str]]
-    short_lines: set[str]
-    # All that is not code, in which a word of a text is looked up.
+    # These are too short or plain to be looked for inside another line.
+    other_lines: set[str]
+    # A part of a value is looked up in these: all the values, and all strings and comments.
+    values: str
     data: str
 
 
@@ -66,22 +71,28 @@ class Withheld:
             quotes = {quote for file in self.files for word in words for quote in file.quotes.get(word, ())}
             for quote in sorted(quotes, key=len, reverse=True):
                 if quote in clean and quote not in self.public:
-                    clean = re.sub(rf"(?<!\w){re.escape(quote)}(?!\w)", WITHHELD, clean)
-            clean = re.sub(rf"(?m)(?<=  )\S.{{0,{SHORTEST}}}$", self._short_line, clean)
+                    clean = re.sub(rf"(?<!\w){re.escape(quote)}(?!\w)", HIDDEN, clean)
+            clean = re.sub(r"(?m)(?<=  )\S.*$", self._whole_line, clean)
+            clean = _STRING.sub(self._string, clean)
             for pattern in _WORDS:
                 clean = pattern.sub(self._word, clean)
             self._seen[text] = text if clean == plain else clean
         return self._seen[text]
 
-    def _short_line(self, line: re.Match[str]) -> str:
-        is_theirs = any(line[0] in file.short_lines for file in self.files)
-        return WITHHELD if is_theirs and line[0] not in self.public else line[0]
+    def _whole_line(self, line: re.Match[str]) -> str:
+        is_theirs = any(line[0] in file.other_lines for file in self.files)
+        return HIDDEN if is_theirs and line[0] not in self.public else line[0]
+
+    def _string(self, string: re.Match[str]) -> str:
+        parts = [part for part in _GAP.split(string[2]) if len(part) >= SHORTEST and part not in self.public]
+        is_theirs = any(part in file.values for part in parts for file in self.files)
+        return f"{string[1]}{HIDDEN}{string[1]}" if is_theirs else string[0]
 
     def _word(self, word: re.Match[str]) -> str:
         """A program may print only part of a value, such as the password of a connection string."""
         is_mixed = re.search(r"\d", word[0]) and re.search("[A-Za-z]", word[0])
         is_theirs = is_mixed and any(word[0] in file.data for file in self.files)
-        return WITHHELD if is_theirs and word[0] not in self.public else word[0]
+        return HIDDEN if is_theirs and word[0] not in self.public else word[0]
 
 
 @functools.lru_cache(maxsize=512)
@@ -90,17 +101,18 @@ def _contents(source: str) -> _Contents:
     try:
         with warnings.catch_warnings(action="ignore"):
             strings = list(_strings(ast.parse(source)))
-        data = "\n".join(text for text, _ in strings)
+        data = "\n".join([*(text for text, _ in strings), *re.findall("#.*", source)])
     except (SyntaxError, ValueError, RecursionError):
         strings, data = [], source
-    # A single word, such as "baseline", is also part of the kit's own sentences.
-    values = {text.strip() for text, is_value in strings if is_value and not text.strip().isalpha()}
+    values = {text.strip() for text, is_value in strings if is_value}
     values |= {repr(text)[1:-1] for text in values}
+    # A single word, such as "baseline", is also part of the kit's own sentences, so it is hidden only in quotes.
+    sought = {each for each in lines | values if len(each) >= SHORTEST and not each.isalpha()}
     named = {source[found.start : found.stop] for found in credentials.find(source, thoroughly=False)}
     quotes = defaultdict(set)
-    for quote in {each for each in lines | values if len(each) >= SHORTEST} | set(filter(credentials.is_rare, named)):
+    for quote in sought | set(filter(credentials.is_rare, named)):
         quotes[max(re.findall(r"\w+", quote), key=len, default="")].add(quote)
-    return _Contents(quotes, {line for line in lines if len(line) < SHORTEST}, data)
+    return _Contents(quotes, {line for line in lines if line not in sought}, "\n".join(values), data)
 
 
 def _strings(node: ast.AST, is_value: bool = True) -> Iterator[tuple[str, bool]]:
