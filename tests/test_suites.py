@@ -128,7 +128,7 @@ def test_an_asv_suite(sides):
             return toy.ANSWER
         """,
     )
-    result = kit.compare("project", *sides, **QUICK)
+    result = kit.compare("project", *sides, attach="project/marks/shared.py", **QUICK)
     assert states(result) == {
         "core.Drain.time_drain('small', 2)": "regressed",
         "core.Drain.time_drain('gone', 2)": "unsupported",

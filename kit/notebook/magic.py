@@ -28,7 +28,7 @@ def measure_cell(cell: str, kernel: dict[str, Any], sides: list[str], out: str |
     options["lines"] = options.get("lines") or f"{body[-1].lineno + 1}-{(body[-1].end_lineno or 0) + 1}"
     whole = pasted.Script(f"{opening}\n{script.source}", script.requirements, notes=script.notes)
     workload = scripts.from_script(whole, "cell.py", Settings.of(options))
-    workload = scripts.with_imports(workload, Path.cwd(), whole.source + carrier.source)
+    workload = scripts.with_imports(workload, Path.cwd(), f"{whole.source}\n{carrier.source}")
     workload = workload.model_copy(update={"neighbours": workload.neighbours | {f"{DATA}.py": carrier.source}})
     plan = api.plan(workload, *sides, **options)
     words = [*sides, *front.flags(plan.steps[0].settings.model_dump(exclude_defaults=True))]
