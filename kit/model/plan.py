@@ -58,6 +58,9 @@ class Step(BaseModel):
     def deciding_figures(self) -> tuple[str, ...]:
         return self.figures or self.settings.figures
 
+    def public(self) -> "Step":
+        return self.model_copy(update={"workload": self.workload.public()})
+
 
 class Reported(BaseModel):
     """A figure from the original bug report, to show beside the measured one."""
@@ -95,10 +98,10 @@ class Plan(BaseModel):
         """Identify what is measured. More time, or another spelling of the path, is still the same run."""
         aside: Any = {
             "settings": {"budget", "timeout", "explain", "proof", "replace", "select", "cwd", "attach"},
-            "workload": {"path", "root", "requirements", "notes"},
+            "workload": {"path", "root", "requirements", "notes", "local_files", "attached"},
         }
         aside |= {"depth": True, "fixes": True, "elsewhere": True}
-        steps = "".join(step.model_dump_json(exclude=aside) for step in self.steps)
+        steps = "".join(step.public().model_dump_json(exclude=aside) for step in self.steps)
         usual = NEW_FOLDER if self.from_ticket else None
         folders = [step.settings.cwd for step in self.steps if step.settings.cwd != usual]
         steps += "".join(os.path.relpath(os.path.expanduser(folder or ".")) for folder in folders)
