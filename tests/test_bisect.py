@@ -96,7 +96,7 @@ def test_a_release_that_skips_the_work_is_not_the_last_good_one(house, output):
 def test_a_real_gain_on_the_way_does_not_inflate_the_headline(house):
     history(house, planted.FAST, "def run():\n    return [1, 2, 3]", planted.SLOW)
     printed = str(kit.bisect("slow.py", "toy==5.0", "toy==5.2", explain=False))
-    assert printed.partition("\n")[0].endswith("slower than toy 5.0.")
+    assert "slower than toy 5.0." in printed.partition("\n")[0]
     assert "larger than the whole gap" in printed
 
 

@@ -120,7 +120,7 @@ def test_one_case_failing_costs_only_that_case():
 
     cases = [{"n": n} for n in range(9)]
     result = kit.compare(
-        nap, "host", kit.Side("host", "new", {"slow": True}), cases=cases, budget=25, margin=0.5, explain=False
+        nap, "host", kit.Side("host", "new", {"slow": True}), cases=cases, budget=25, margin="50%", explain=False
     )
     assert [each.case["n"] for each in result.main if each.verdict == "regressed"] == [5]
     assert [each.failure.cause for each in result.main if each.failure] == ["three is refused"]

@@ -470,7 +470,7 @@ def test_a_gpu_profile_is_not_shrunk_to_the_time_of_overlapped_calls(monkeypatch
     monkeypatch.setattr(profiles, "run_tools", lambda *_: {"sampler": costs, "tracer": costs})
     pairing = Mock()
     pairing.bench.prepared = {"baseline": SimpleNamespace(search_path=[])}
-    pairing.bench.settings.judges_memory, pairing.series.deciding.baseline = False, 0.015
+    pairing.series.is_about_memory, pairing.series.deciding.baseline = False, 0.015
     found = profiles._profile(pairing, "baseline", on_gpu=True, blocking=True)
     assert (found.total, found.operators["aten::mm"][1]) == pytest.approx((0.03, 0.015))
 

@@ -43,8 +43,8 @@ def test_margin_spellings(margin):
     [
         ("x = 1\ndef work(): pass\nif __name__ == '__main__': work()", "work"),
         ("def setup(n=1):\n    return list", "setup"),
-        ("def setup(rank): pass\ndef main(): setup(0)\nif __name__ == '__main__': main()", "script"),
-        ("def work(item): pass\nwork(1)", "script"),
+        ("def setup(rank): pass\ndef main(): setup(0)\nif __name__ == '__main__': main()", "regions"),
+        ("def work(item): pass\nwork(1)", "regions"),
     ],
 )
 def test_forms(source, form):

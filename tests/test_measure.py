@@ -4,6 +4,7 @@ import asyncio
 import concurrent.futures
 import io
 import itertools
+import mmap
 import os
 import subprocess
 import sys
@@ -23,6 +24,11 @@ def about(found, mebibytes):
     """On a busy machine, a sample can come well before the top of a spike."""
     share = 0.6 if found.host_memory_is_lower_bound else 0.95
     return share * mebibytes < found.host_memory_added < mebibytes + 15
+
+
+def new_pages(mebibytes):
+    """malloc could find the room among the pages that earlier tests have freed."""
+    return mmap.mmap(-1, mebibytes << 20, flags=mmap.MAP_PRIVATE | mmap.MAP_POPULATE)
 
 
 def test_a_function():
@@ -75,7 +81,7 @@ def test_a_spike_below_an_earlier_peak_is_a_lower_bound_and_that_peak_stays():
 def test_a_new_peak_is_exact():
     memory.reset_peak()
     with kit.measure() as found:
-        len(b"x" * (50 << 20))
+        new_pages(50).close()
     assert found.host_memory_added == pytest.approx(50, abs=3)
     assert "at least" not in repr(found)
 
@@ -84,7 +90,7 @@ def test_an_earlier_peak_is_not_the_blocks_where_there_is_no_sampler(monkeypatch
     monkeypatch.setattr(host_peak._line, "ask", lambda _: b"")
     len(b"x" * (200 << 20))
     with kit.measure() as found:
-        held = b"x" * (50 << 20)
+        held = new_pages(50)
     assert found.host_memory_added == pytest.approx(len(held) >> 20, abs=10)
     assert found.host_memory_is_lower_bound
 

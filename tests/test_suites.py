@@ -304,9 +304,9 @@ def test_a_file_that_would_time_nothing_is_refused(source, said):
 @pytest.mark.parametrize(
     ("source", "form"),
     [
-        ("def time_it(f):\n    f()\ntime_it(list)", "script"),
-        ("def time_gpu():\n    pass\nprint(sum(range(9)))", "script"),
-        ("def test_speed(benchmark):\n    pass\ntest_speed(True)", "script"),
+        ("def time_it(f):\n    f()\ntime_it(list)", "regions"),
+        ("def time_gpu():\n    pass\nprint(sum(range(9)))", "regions"),
+        ("def test_speed(benchmark):\n    pass\ntest_speed(True)", "regions"),
         ("def time_sort(n):\n    pass\ntime_sort.params = [1, 2]", "suite"),
         ("def time_old():\n    pass\ndef work():\n    pass", "work"),
         ("import random\nrandom.seed(1)\ndef setup():\n    pass\ndef time_a():\n    pass", "suite"),

@@ -46,8 +46,22 @@ def test_work_that_has_not_run_is_refused():
 
 
 def test_an_asynchronous_array_is_waited_for():
-    write("jax.py", "import time\nblock_until_ready = time.sleep")
-    assert measured("import jax, os\ndef work():\n    return float(os.environ['DELAY'])").verdict == "regressed"
+    library = """
+        import time, types
+
+        tree_util = types.SimpleNamespace(tree_leaves=lambda tree: [tree])
+
+        class Array:
+            queue_ends = 0
+
+            def __init__(self, seconds):
+                self.ready = Array.queue_ends = max(time.monotonic(), Array.queue_ends) + float(seconds)
+
+            def block_until_ready(self):
+                time.sleep(max(0, self.ready - time.monotonic()))
+    """
+    write("jax.py", library)
+    assert measured("import jax, os\ndef work():\n    return jax.Array(os.environ['DELAY'])").verdict == "regressed"
 
 
 @pytest.mark.parametrize("line", ["", "gc.set_threshold(123)"])
@@ -72,7 +86,7 @@ def test_timed_lines_get_their_input_again_here_and_in_repro():
         assert float(command("python", "repro.py").stdout.split()[1]) >= 50
 
 
-def test_a_call_that_keeps_its_result_is_warned_of():
+def test_a_call_that_keeps_its_result_is_judged_by_its_first_call():
     source = """
         import functools, os, time
 
@@ -85,8 +99,7 @@ def test_a_call_that_keeps_its_result_is_warned_of():
             time.sleep(0.002)
     """
     found = measured(source, margin="30%")
-    assert found.verdict != "regressed"
-    assert "use `once=True`" in found.alerts[0]
+    assert (found.verdict, found.metric) == ("regressed", "first_call")
 
 
 def test_a_header_that_extends_the_path():

@@ -22,16 +22,24 @@ START_SHARE, MIN_BLOCKS = 0.2, 20
 
 
 def contradicts(name: str, pairs: Sequence[Pair], loops: Sequence[Pair], shortcut: Metric, margin: float) -> bool:
-    """Say whether the loops are plainly worse than `shortcut`, the metric of `pairs`, and than its verdict allows."""
-    allowed = max(math.log(shortcut.ratio or 1) + margin, -margin if shortcut.verdict == "improved" else margin)
+    """Say whether the loops are plainly worse than `shortcut`, the metric of `pairs`, and outside its verdict."""
+    allowed = max(math.log(shortcut.ratio or 1), 0) + margin
+
+    def is_plainly_worse(log_ratios: Sequence[float], drift: float) -> bool:
+        if not log_ratios:
+            return False
+        found, noise = statistics.median(log_ratios), PLAINLY * drift * math.sqrt(2 / len(log_ratios))
+        has_lost_gain = shortcut.verdict == "improved" and found > max(-margin, math.log(shortcut.ratio or 1) + noise)
+        return has_lost_gain or found > allowed + noise
+
     if name != "time":
         pairs, loops = verdicts.having(name, pairs), verdicts.having(name, loops)
         ratios = [
             verdicts.log_ratio(getattr(p.baseline, name), getattr(p.candidate, name), shortcut.unit) for p in loops
         ]
-        return _is_plainly_above(ratios, allowed, _drift(pairs, lambda sample: getattr(sample, name)))
+        return is_plainly_worse(ratios, _drift(pairs, lambda sample: getattr(sample, name)))
     drift = _drift(pairs, lambda sample: sample.typical)
-    if _is_plainly_above(list(map(verdicts.total_log_ratio, loops)), allowed, drift):
+    if is_plainly_worse(list(map(verdicts.total_log_ratio, loops)), drift):
         return True
     if not (long := _long(loops)):
         return False
@@ -53,12 +61,6 @@ def time(loops: Sequence[Pair], shortcut: Metric | None, margin: float, looks: L
         found = found.widened(math.log(shortcut.ratio / shortcut.low))
         total = found if found.low > margin else total
     return verdicts.mean_time(verdicts.beyond(total, margin), total, loops)
-
-
-def _is_plainly_above(log_ratios: Sequence[float], allowed: float, drift: float) -> bool:
-    if not log_ratios:
-        return False
-    return statistics.median(log_ratios) > allowed + PLAINLY * drift * math.sqrt(2 / len(log_ratios))
 
 
 def _drift(pairs: Sequence[Pair], figure: Callable[[Sample], float]) -> float:

@@ -134,9 +134,14 @@ class Pairing:
             self._cached = {}
         bench.cached, meter, had_late_calls = {}, LoadMeter(), len(self.late_calls)
         recorders: dict[Which, Recorder] = {}
-        for group in together(order, method):
-            recorders |= self._run(group, set_up, method, meter, loop_calls)
-            self.baseline_ran |= "baseline" in group
+        try:
+            for group in together(order, method):
+                recorders |= self._run(group, set_up, method, meter, loop_calls)
+                self.baseline_ran |= "baseline" in group
+        except (SideError, _Unsuited, TooSlow):
+            # The next try must not take a first call that finds this one's cache for a cold one.
+            bench.remove_cached(bench.cached)
+            raise
         made = {recorder.repeated[0].calls if recorder.repeated else recorder.calls for recorder in recorders.values()}
         samples = {which: recorders[which].sample(not self._cached, same_calls=len(made) == 1) for which in SIDES}
         for which, sample in samples.items():

@@ -42,8 +42,9 @@ def _rank_row(result: Result, comparison: Comparison, which: Which) -> list[str]
     by_rank = zip(*(sample.rank_times or [sample.mean] for sample in samples), strict=True)
     each = ", ".join(amount(statistics.fmean(rank), "s").replace(" ", "\N{NO-BREAK SPACE}") for rank in by_rank)
     cpu = amount(statistics.fmean(sample.cpu_time for sample in samples), "s")
-    switches = statistics.fmean(sample.switches for sample in samples)
-    return [str(comparison.ranks), name, each, str(samples[-1].threads or "–"), cpu, f"{switches:,.1f}"]
+    counted = [sample.switches for sample in samples if sample.switches is not None]
+    switches = f"{statistics.fmean(counted):,.1f}" if counted else "–"
+    return [str(comparison.ranks), name, each, str(samples[-1].threads or "–"), cpu, switches]
 
 
 def _curve(result: Result, comparisons: list[Comparison]) -> Plot:

@@ -2,10 +2,12 @@
 
 import json
 import runpy
+import statistics
 import sys
 import time
 
-CALLS = 60
+# The median of several loops, so that one stall of the machine is not taken for the truth.
+LOOPS, CALLS = 3, 30
 
 
 def seconds(path: str, step: str, device: str) -> float:
@@ -14,11 +16,14 @@ def seconds(path: str, step: str, device: str) -> float:
     for _ in range(5):
         work()
     plant["wait"]()
-    began = time.monotonic()
-    for _ in range(CALLS):
-        work()
-    plant["wait"]()
-    return (time.monotonic() - began) / CALLS
+    times = []
+    for _ in range(LOOPS):
+        began = time.monotonic()
+        for _ in range(CALLS):
+            work()
+        plant["wait"]()
+        times.append((time.monotonic() - began) / CALLS)
+    return statistics.median(times)
 
 
 if __name__ == "__main__":
