@@ -59,6 +59,8 @@ def test_an_asynchronous_array_is_waited_for():
 
             def block_until_ready(self):
                 time.sleep(max(0, self.ready - time.monotonic()))
+
+        block_until_ready = Array.block_until_ready
     """
     write("jax.py", library)
     assert measured("import jax, os\ndef work():\n    return jax.Array(os.environ['DELAY'])").verdict == "regressed"
