@@ -60,7 +60,8 @@ _URL = re.compile(
 )
 # These take no token in a path, so their hashes can stay. Any other host may.
 _OPEN_HOSTS = {"github.com", "raw.githubusercontent.com", "gitlab.com", "huggingface.co"}
-_OPEN_HOSTS |= {"pypi.org", "files.pythonhosted.org", "download.pytorch.org"}
+# The folder of a file on PyPI, which its mirrors keep. It is the file's hash.
+PUBLIC_FILES = re.compile(r"/packages/[0-9a-f]{2}/[0-9a-f]{2}/[0-9a-f]{60}(?=/|$)")
 _WORD = re.compile(r"(?:[A-Za-z][a-z]{0,14}(?:[A-Z][a-z]{2,14}){0,3}|[A-Z]{2,8})\d{0,8}|\d{1,14}")
 _PACKAGE_FILE = re.compile(r"[\w.-]+-v?\d[\w.+!%-]*\.(?:whl|conda|zip|tar\.\w+)\b")
 SHORTEST_TOKEN = 8
@@ -90,6 +91,7 @@ def in_urls(text: str) -> Iterator[Finding]:
     for url in _URL.finditer(text) if "://" in text else ():
         # What follows the @ of git+https://host/repository@revision is not sent as a path.
         path = url["path"].partition("@")[0] if "+" in url["scheme"] else url["path"]
+        path = PUBLIC_FILES.sub(lambda folder: "/" * len(folder[0]), path)
         is_open = url["scheme"].endswith("file") or url["host"] in _OPEN_HOSTS
         for part in re.finditer(r"[\w%~+=-](?:[\w%~+=.:@!-]*[\w=-])?", "" if is_open else path):
             if not (_is_readable(part[0]) or _PACKAGE_FILE.fullmatch(part[0])):

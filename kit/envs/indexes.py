@@ -14,6 +14,7 @@ import platformdirs
 import tomli_w
 from packaging.requirements import Requirement
 
+from kit.base.credentials import PUBLIC_FILES
 from kit.base.errors import InputError
 from kit.envs import uv_settings
 from kit.inputs.listings.listing import Listing, Table
@@ -23,8 +24,6 @@ from kit.model.settings import Settings
 
 # A run whose environments are ready asks no index, and need not wait for this import.
 pypi_simple = lazy_loader.load("pypi_simple")
-# The folder of a file on the public index, which its mirrors keep. `pip lock` names the file, and not its index.
-_PUBLIC_FILES = re.compile(r"/packages/[0-9a-f]{2}/[0-9a-f]{2}/[0-9a-f]{60}$")
 
 
 @dataclass(frozen=True)
@@ -94,7 +93,8 @@ class Indexes:
             return re.sub(r"//[^/]*@", "//", url).rstrip("/")
 
         index = next((url for url in (*self.names, *self.in_order()) if place(url) == place(home)), home)
-        return "" if is_public(index) or index == self.default or _PUBLIC_FILES.search(index) else index
+        # `pip lock` names a file and not its index.
+        return "" if is_public(index) or index == self.default or PUBLIC_FILES.search(index) else index
 
     def in_order(self) -> list[str]:
         """By uv's rule pip's local folders come last, since the one release that they hold would hide the others."""
