@@ -1,12 +1,15 @@
 """The judge, on samples drawn from a seeded model."""
 
 import random
+import subprocess
+import sys
+import types
 
 import pytest
 import simulated
 
 from benchmarks.fake_machine import sampled
-from kit.bench import growth, loops
+from kit.bench import growth, load, loops
 from kit.bench.series import Series
 from kit.model.samples import Pair, Sample
 from kit.model.workload import Region
@@ -210,3 +213,29 @@ def test_all_figures_together_seldom_raise_a_false_alarm(luck):
     runs = [sampled(rng, [1], None, luck, 0.03, 5, 2, every_figure=True)[0][0].verdict for _ in range(200)]
     assert runs.count("regressed") + runs.count("improved") <= 1
     assert runs.count("unchanged") >= 0.8 * len(runs)
+
+
+def test_rounding_to_ticks_does_not_make_a_quiet_machine_busy():
+    rng = random.Random(0)
+    [pair, *_] = pairs()
+
+    def brief(others_seconds):
+        return pair.model_copy(update={"timed_seconds": 0.001, "load": others_seconds / 0.001})
+
+    quiet = [[brief(rng.gauss(0, load.TICK)) for _ in range(400)] for _ in range(50)]
+    assert [load.mean_load(each) for each in quiet] == [0] * 50
+    assert load.mean_load([brief(rng.gauss(0.004, load.TICK)) for _ in range(400)]) > 3
+
+
+def test_a_workers_cpu_time_is_counted_below_a_tick():
+    burn = "end = time.process_time() + 0.003\nwhile time.process_time() < end: pass"
+    command = [sys.executable, "-uc", f"import time\nprint()\ninput()\n{burn}\nprint()\ninput()"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as worker:
+        team = types.SimpleNamespace(processes=[worker])
+        worker.stdout.readline()
+        before = load._cpu_seconds(team).exact_total
+        worker.stdin.write(b"\n")
+        worker.stdout.readline()
+        used = load._cpu_seconds(team).exact_total - before
+        worker.kill()
+    assert 0.003 <= used < 0.009

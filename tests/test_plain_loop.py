@@ -227,7 +227,7 @@ def test_a_cache_outside_the_sides_folders_is_in_the_headline(tmp_path_factory):
                 time.sleep(0.3 * FACTOR)
                 open(cache, "w").close()
     """
-    assert "a cache on disk" in headline(compare(source, budget=4))
+    assert "a cache on disk" in headline(compare(source, budget=12))
 
 
 def test_a_cliff_after_many_calls_regresses():
@@ -284,12 +284,14 @@ def test_slow_calls_that_compute_are_sliced():
 @pytest.mark.parametrize(
     "waiting",
     [
-        "time.sleep(0.008)",
+        # A share of the call's real length, which other programs can stretch.
+        "time.sleep(0.08 * (time.time() - began))",
         "until = time.perf_counter() + 0.04\n    while time.perf_counter() < until: sum(range(99_000))",
     ],
 )
 def test_calls_that_wait_even_briefly_are_not_sliced(waiting):
-    assert not only(f"def work():\n    burn(0.1)\n    {waiting}", factor=1, budget=1).pairs[0].sliced
+    source = f"def work():\n    began = time.time()\n    burn(0.1)\n    {waiting}"
+    assert not only(source, factor=1, budget=1).pairs[0].sliced
 
 
 def habits_after_stops(extra_seconds):

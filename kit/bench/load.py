@@ -1,9 +1,12 @@
 """How much of the machine other programs use, and whether that could turn a ratio round."""
 
 import contextlib
+import math
 import statistics
+import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import psutil
 
@@ -15,7 +18,9 @@ from kit.model.samples import Pair
 
 # A machine is busy once other programs use this many cores, and this share of them all.
 BUSY_CORES, BUSY_SHARE = 0.3, 0.15
-# CPU time is counted in ticks of 10 ms, so less than this in a whole comparison shows nothing.
+# The machine's CPU time is counted in ticks, so each pair's share of it is off by about one.
+TICK = 0.01
+# Less than this in a whole comparison shows nothing.
 MIN_OTHERS_SECONDS = 0.2
 # A thread works if it uses this share of the CPU time that its side's busiest one does, and more than a tick or two.
 WORKING_SHARE, MIN_WORKING_SECONDS = 0.1, 0.025
@@ -38,14 +43,14 @@ class LoadMeter:
         self.seconds += time.monotonic() - began
         self.others_seconds += machine.busy_seconds() - time.process_time() - others
         for which, team in teams.items():
-            (old_total, old_threads), (total, threads) = before[which], _cpu_seconds(team)
-            used = [seconds - old_threads.get(thread, 0) for thread, seconds in threads.items()]
-            self.cpu_seconds[which] = max(0, total - old_total)
+            old, new = before[which], _cpu_seconds(team)
+            used = [seconds - old.threads.get(thread, 0) for thread, seconds in new.threads.items()]
+            self.cpu_seconds[which] = max(0, new.total - old.total)
             # Threads and children that have ended leave only their sum, and may have been several.
             ended = self.cpu_seconds[which] - sum(used)
             least = max(MIN_WORKING_SECONDS, WORKING_SHARE * max([*used, ended]))
             self.working_threads[which] = sum(seconds >= least for seconds in [*used, ended, ended])
-            self.others_seconds -= self.cpu_seconds[which]
+            self.others_seconds -= max(0, new.exact_total - old.exact_total)
 
     @property
     def load(self) -> float | None:
@@ -53,23 +58,34 @@ class LoadMeter:
         return round(self.others_seconds / self.seconds, 2) if self.seconds else None
 
 
-def _cpu_seconds(team: Team) -> tuple[float, dict[tuple[int, int], float]]:
-    """Return the CPU time of a team and all that it has started, and that of each live thread."""
-    total = 0.0
+class _CpuTime(NamedTuple):
+    """The totals are of a team and all that it has started. `total` is in whole ticks, as each live thread's is."""
+
+    total: float
+    exact_total: float
+    threads: dict[tuple[int, int], float]
+
+
+def _cpu_seconds(team: Team) -> _CpuTime:
+    total = exact_total = 0.0
     threads: dict[tuple[int, int], float] = {}
     for pid in (pid for process in team.processes for pid in (process.pid, *descendants(process.pid))):
-        with contextlib.suppress(psutil.Error):
+        with contextlib.suppress(psutil.Error, OSError):
             process = psutil.Process(pid)
-            total += sum(process.cpu_times()[:4])
+            user, system, *of_children = process.cpu_times()[:4]
+            total += user + system + sum(of_children)
+            # A worker that lives for less than a tick would count as another program. This is clock_getcpuclockid.
+            own = time.clock_gettime(~pid << 3 | 2) if sys.platform == "linux" else user + system
+            exact_total += own + sum(of_children)
             threads |= {(pid, thread.id): thread.user_time + thread.system_time for thread in process.threads()}
-    return total, threads
+    return _CpuTime(total, exact_total, threads)
 
 
 def mean_load(pairs: Sequence[Pair]) -> float:
     """Return the cores that other programs used while these pairs were timed."""
     seconds = sum(pair.timed_seconds for pair in pairs)
     others = sum((pair.load or 0) * pair.timed_seconds for pair in pairs)
-    return others / seconds if others > MIN_OTHERS_SECONDS else 0
+    return others / seconds if others > max(MIN_OTHERS_SECONDS, 3 * TICK * math.sqrt(len(pairs))) else 0
 
 
 def working_threads(pairs: Sequence[Pair], which: Which) -> int:
