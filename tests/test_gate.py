@@ -103,12 +103,12 @@ def test_the_gate_and_its_summary(monkeypatch, capsys):
 
 def test_a_summary_stays_within_githubs_limit(monkeypatch, capsys):
     result = result_of({"verdict": "unchanged"})
-    path = Path(write("job.md", "x" * (job_summary.MOST_BYTES - 80)))
+    path = Path(write("job.md", "x" * (job_summary.MAX_BYTES - 80)))
     monkeypatch.setenv(job_summary.VARIABLE, str(path))
     job_summary.append(result, "")
     assert path.read_text().endswith("b is within 5% of a in time.**\n")
     job_summary.append(result, "")
-    assert path.stat().st_size <= job_summary.MOST_BYTES
+    assert path.stat().st_size <= job_summary.MAX_BYTES
     assert "limit of 1 MiB" in capsys.readouterr().err
 
 

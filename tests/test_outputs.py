@@ -305,7 +305,7 @@ def test_printed_decimals(script_verdict, old, new, expected):
 
 @pytest.mark.parametrize(("end", "expected"), [("1", "same"), ("1 + BAD", "different"), ("1 + BAD / 1e15", "unknown")])
 def test_text_past_the_limit_is_compared_by_digest(script_verdict, monkeypatch, end, expected):
-    monkeypatch.setattr("kit.worker.printing.MOST_KEPT", 100)
+    monkeypatch.setattr("kit.worker.printing.MAX_KEPT", 100)
     assert script_verdict(f"for i in range(99):\n    print(i * i)\nprint(sum([{end}]))") == expected
 
 

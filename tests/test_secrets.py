@@ -363,4 +363,4 @@ def test_the_comment_holds_the_whole_patch_or_none_of_it(lines, fits):
     result.main[0].proof = Proof(status="proven", patch=patch, changes=[Change(name="run")], undone=["run"], share=1)
     comment = summary.markdown(result)
     assert (f"````diff\n{patch}````\n" in comment, "too long for a comment" in comment) == (fits, not fits)
-    assert len(comment) <= summary.MOST_CHARACTERS
+    assert len(comment) <= summary.MAX_CHARACTERS

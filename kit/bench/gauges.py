@@ -13,7 +13,7 @@ import psutil
 from kit.base.figures import MIB
 from kit.bench import gpu
 from kit.bench.host_peak import HostPeak
-from kit.model.timeline import MOST_MOMENTS, Moment, Timeline, thinned
+from kit.model.timeline import MAX_MOMENTS, Moment, Timeline, thinned
 from kit.worker import devices, gpu_peaks
 
 # A reading takes the interpreter's lock from the measured code, for up to a third of a millisecond.
@@ -61,7 +61,7 @@ class Gauges:
             os.close(self.sizes)
 
     def _follow(self) -> None:
-        while not self.done.wait(max(READ_SECONDS, (time.perf_counter() - self.began) / MOST_MOMENTS / 5)):
+        while not self.done.wait(max(READ_SECONDS, (time.perf_counter() - self.began) / MAX_MOMENTS / 5)):
             with self.reading:
                 if self.done.is_set():
                     return

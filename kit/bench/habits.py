@@ -10,9 +10,9 @@ from kit.worker.messages import Timings
 IDLE_SHARE = 0.1
 SLICED_IDLE_SHARE = 0.04
 # Less idle time than this may be the machine's own doing.
-LEAST_IDLE_SECONDS = 0.002
-LEAST_WAKES = 3
-RESTART_FACTOR, FEWEST_RESTARTS = 1.5, 5
+MIN_IDLE_SECONDS = 0.002
+MIN_WAKES = 3
+RESTART_FACTOR, MIN_RESTARTS = 1.5, 5
 # Fetching a CPU's caches again, after the other side has used them, takes up to about this long.
 REFILL_SECONDS = 0.003
 
@@ -52,14 +52,14 @@ class Habits:
         """Return why this side must run without stops, or nothing. A device's work ends with each turn."""
         if self.has_helpers:
             return "it has threads or processes that work beside its calls"
-        if on_cpu and self.idle > max(LEAST_IDLE_SECONDS, IDLE_SHARE * self.length):
+        if on_cpu and self.idle > max(MIN_IDLE_SECONDS, IDLE_SHARE * self.length):
             return "it waits for a clock, a file or a server"
         return ""
 
     @property
     def restart_factor(self) -> float:
         """How many times as long the first block after a stop takes as the rest."""
-        if len(self.restarts) < FEWEST_RESTARTS:
+        if len(self.restarts) < MIN_RESTARTS:
             return 1
         return statistics.median(first / rest for first, rest in self.restarts)
 
@@ -69,7 +69,7 @@ class Habits:
 
     @property
     def has_helpers(self) -> bool:
-        return self.helper_wakes >= max(1, min(LEAST_WAKES, self.calls))
+        return self.helper_wakes >= max(1, min(MIN_WAKES, self.calls))
 
     @property
     def computes_throughout(self) -> bool:

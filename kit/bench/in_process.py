@@ -23,10 +23,10 @@ from kit.worker.timing import Block
 
 BLOCK_SECONDS = 0.001
 DEVICE_BLOCK_SECONDS = 0.02
-FEWEST_BLOCKS = 3
+MIN_BLOCKS = 3
 # Neighbouring rounds share the machine's mood, so the interval is over this many longer runs of rounds.
 BATCHES = 8
-MOST_PARTS = 1000
+MAX_PARTS = 1000
 
 Function = Callable[[], Any]
 _NOTHING: Any = object()
@@ -144,7 +144,7 @@ def _parts(output: Any) -> list[Any]:
     found = [output]
     for part in found:
         if isinstance(part, list | tuple | dict):
-            found += itertools.islice(part.values() if isinstance(part, dict) else part, MOST_PARTS - len(found))
+            found += itertools.islice(part.values() if isinstance(part, dict) else part, MAX_PARTS - len(found))
     return found
 
 
@@ -155,7 +155,7 @@ def _alone(fn: Function, budget: float) -> tuple[Measurement, int]:
         calls = _warm_up(fn, budget)
         deadline = time.perf_counter() + (max(budget, 2 * UTILIZATION_LAG) if gauges.gpu else budget)
         blocks: list[Block] = []
-        while len(blocks) < FEWEST_BLOCKS or time.perf_counter() < deadline:
+        while len(blocks) < MIN_BLOCKS or time.perf_counter() < deadline:
             blocks.append(timing.time_block(fn, calls))
     return Measurement(first_call=first, lazy=lazy, **_times(blocks), **gauges.figures()), calls
 
@@ -166,7 +166,7 @@ def _warm_up(fn: Function, budget: float) -> int:
     while True:
         block = timing.time_block(fn, calls)
         seconds = max(block.seconds, 1e-8)
-        unbroken = timing.calls_to_overlap(seconds, block.overlap, budget / FEWEST_BLOCKS)
+        unbroken = timing.calls_to_overlap(seconds, block.overlap, budget / MIN_BLOCKS)
         calls = max(unbroken, int((DEVICE_BLOCK_SECONDS if block.overlap else BLOCK_SECONDS) / seconds))
         if time.perf_counter() > deadline:
             return calls

@@ -19,9 +19,9 @@ RANK_TURN_SECONDS = 0.15
 # A GPU takes a while to switch from one process to the other, and to raise its clocks.
 DEVICE_TURN_SECONDS = 0.1
 MAX_BLOCKS = 4
-USUAL_TURNS, MOST_TURNS = 6, 200
+USUAL_TURNS, MAX_TURNS = 6, 200
 # The scatter between pairs that no number of turns removes is taken to be at least this.
-LEAST_LUCK = 0.01
+MIN_LUCK = 0.01
 # A few pairs often scatter widely by chance, so their luck is only half believed until there are this many.
 LUCK_PAIRS = 10
 LARGE = 1.6
@@ -113,7 +113,7 @@ def _best_turns(earlier: Sequence[Pair], round_seconds: float) -> int:
     if not ratios:
         return USUAL_TURNS
     noise = statistics.median(map(_variance, ratios))
-    luck = LEAST_LUCK**2
+    luck = MIN_LUCK**2
     if len(ratios) > 2:
         between = statistics.variance(map(statistics.median, ratios))
         unexplained = between - noise / statistics.harmonic_mean([len(turns) for turns in ratios])
@@ -122,7 +122,7 @@ def _best_turns(earlier: Sequence[Pair], round_seconds: float) -> int:
     best = math.sqrt(max(set_up, 0) / round_seconds * noise / luck)
     # The noise is known only roughly, so the turns get at least as long as the set-up, if they are few.
     least = min(USUAL_TURNS, max(2, set_up / round_seconds))
-    return round(min(MOST_TURNS, max(least, best)))
+    return round(min(MAX_TURNS, max(least, best)))
 
 
 def _variance(turns: list[float]) -> float:

@@ -11,10 +11,10 @@ from kit.model.samples import Pair, Sample
 from kit.model.workload import Region
 from kit.worker.messages import Span, State
 
-MOST_TURNS = 100
-MOST_REGIONS = 40
+MAX_TURNS = 100
+MAX_REGIONS = 40
 # A statement under this share of its script, or any stretch under this time, is small beside the others.
-LEAST_SHARE, LEAST_SECONDS = 0.02, 2e-5
+MIN_SHARE, MIN_SECONDS = 0.02, 2e-5
 
 
 def spans_of(ranks: Sequence[State]) -> dict[str, Span]:
@@ -51,7 +51,7 @@ def _is_same_pass(old: Span, new: Span) -> bool:
 
 
 def _merged(seconds: list[float]) -> list[float]:
-    size = math.ceil(len(seconds) / MOST_TURNS)
+    size = math.ceil(len(seconds) / MAX_TURNS)
     return [float(f"{statistics.fmean(seconds[at : at + size]):.5g}") for at in range(0, len(seconds), size)]
 
 
@@ -62,10 +62,10 @@ def by_size(spans: dict[Which, dict[str, Span]], are_chosen: bool) -> tuple[list
     """
     old, new = (spans[which] for which in SIDES)
     sizes = {key: max(sum(old[key].seconds), sum(new[key].seconds)) for key in paired(spans)}
-    least = 0 if are_chosen else LEAST_SHARE * sum(sizes.values())
+    least = 0 if are_chosen else MIN_SHARE * sum(sizes.values())
     ranked = sorted(sizes, key=lambda key: -sizes[key])
-    matter = (key for key in ranked if sizes[key] >= max(least, LEAST_SECONDS * (old[key].kind != "statements")))
-    large = set(itertools.islice(matter, MOST_REGIONS)) or set(ranked[:1])
+    matter = (key for key in ranked if sizes[key] >= max(least, MIN_SECONDS * (old[key].kind != "statements")))
+    large = set(itertools.islice(matter, MAX_REGIONS)) or set(ranked[:1])
     small = {key for key in ranked if sizes[key] >= FLOORS["s"]} - large
     return [span for key, span in old.items() if key in large], [span for key, span in old.items() if key in small]
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 from kit.bench import audit, loops, pace
 from kit.bench.pairing import Pairing, TooSlow
-from kit.bench.series import MOST_GENERATIONS, Series
+from kit.bench.series import MAX_GENERATIONS, Series
 from kit.bench.stats import FEWEST
 from kit.model.settings import ALPHA
 
@@ -31,7 +31,7 @@ SCREENING_ROUNDS = ((0.0, 0.75), (0.6, 0.65), (1.0, 0.65))
 SCREENING_ALLOWANCE = 0.3
 SWEEP_ALLOWANCE = 1.0
 # If no case seems within reach of the time that is left, the nearest ones share it.
-FEWEST_PER_ROUND = 8
+MIN_PER_ROUND = 8
 # When new cases are taken on, time is kept for up to this many more pairs of each open one.
 KEPT_PAIRS = 6
 RECENT_CASES = 5
@@ -124,7 +124,7 @@ class Sampler:
         return self._wants_pairs(pairing.series) or bool(self._loop_calls(pairing.series, math.inf))
 
     def _wants_pairs(self, series: Series) -> bool:
-        is_over = series.closed or not series.is_measurable or series.generations >= MOST_GENERATIONS
+        is_over = series.closed or not series.is_measurable or series.generations >= MAX_GENERATIONS
         return not (is_over or self.settled(series))
 
     def _loop_calls(self, series: Series, left: float) -> int:
@@ -219,7 +219,7 @@ class Sampler:
         """The looks that remain depend on what a generation costs, and never on what it shows."""
         left = max(0, end() - self.spent)
         cost = max(series.generation_seconds, self.bench.start_seconds, 1e-3)
-        horizon = min(MOST_GENERATIONS, series.generations + int(left / cost))
+        horizon = min(MAX_GENERATIONS, series.generations + int(left / cost))
         if horizon > series.horizon:
             series.horizon = horizon
             series.judge()
@@ -336,7 +336,7 @@ class Sampler:
             if self.spent + seconds + costs[pairing] + more_starts * self.bench.start_seconds <= deadline:
                 chosen.append(pairing)
                 seconds, starts = seconds + costs[pairing], more_starts
-        return chosen or ranked[:FEWEST_PER_ROUND]
+        return chosen or ranked[:MIN_PER_ROUND]
 
 
 def _is_suspect(series: Series, bar: float = 1.0) -> bool:

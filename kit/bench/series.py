@@ -17,12 +17,12 @@ from kit.model.workload import Region
 
 # The part of the error rate that is kept for a run that is later given more time.
 RESERVE = 0.1
-MOST_GENERATIONS = 1000
+MAX_GENERATIONS = 1000
 SHARP_SHARE = 0.2
 # Before a sweep tries for `unchanged`, it rules out a change of this size in every case.
 NOTABLE = 1.2
 # Memory hardly scatters, so this many pairs can rule out a claim that is far off. They can raise no alarm.
-FEWEST_FOR_MEMORY = 2
+MIN_FOR_MEMORY = 2
 
 
 @dataclass
@@ -119,7 +119,7 @@ class Series:
     @property
     def _own_looks(self) -> Looks:
         is_of_memory = self.claimed and all(verdicts.UNITS.get(name) == "MiB" for name, _ in self.claimed)
-        return self._looks(ALPHA)._replace(fewest=FEWEST_FOR_MEMORY if is_of_memory else FEWEST)
+        return self._looks(ALPHA)._replace(fewest=MIN_FOR_MEMORY if is_of_memory else FEWEST)
 
     def _looks(self, alpha: float) -> Looks:
         part = RESERVE / 2**self.extensions if self.extensions else 1 - RESERVE
@@ -268,7 +268,7 @@ class Series:
         if self.generations < FEWEST or not (self.ratio and self.deciding.high):
             return 2 * FEWEST * self.generation_seconds if self.pairs else None
         needed = self._generations_for_a_verdict(math.ceil(1.5 * self.generations), slack=0.8)
-        return needed * self.generation_seconds if needed <= MOST_GENERATIONS else None
+        return needed * self.generation_seconds if needed <= MAX_GENERATIONS else None
 
     def _generations_for_a_verdict(self, least: int, slack: float = 1) -> float:
         return self._generations_for(slack * self._room, self.looks if self.seems_changed else self._own_looks, least)
@@ -280,7 +280,7 @@ class Series:
         ends = (abs(math.log(end / (metric.ratio or 1))) for end in (metric.low, metric.high) if end)
         deviation = min(ends) / self._own_looks.radius(1, max(2, self.generations))
         needed = max(least, looks.fewest)
-        while needed <= MOST_GENERATIONS:
+        while needed <= MAX_GENERATIONS:
             if looks._replace(horizon=max(needed, looks.horizon)).radius(deviation, needed) < radius:
                 return needed
             needed = math.ceil(1.25 * needed)

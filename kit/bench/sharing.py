@@ -9,7 +9,7 @@ from pathlib import Path
 from kit.inputs import replacing
 from kit.model.workload import Workload
 
-MOST_FILES = 2000
+MAX_FILES = 2000
 DEEPEST = 2
 
 
@@ -23,7 +23,7 @@ def named_paths(texts: Iterable[str], folders: Iterable[Path]) -> list[Path]:
     bases = list(folders)
     # An f-string that begins with a folder leaves a constant that begins with a slash.
     names = {name for text in texts for name in (os.path.expanduser(text), text.lstrip("/"))}
-    paths = {base / name for base in bases for name in sorted(names)[:MOST_FILES]}
+    paths = {base / name for base in bases for name in sorted(names)[:MAX_FILES]}
     return sorted(
         path for path in paths - set(bases) if not path.is_relative_to("/dev") and path.parts[1:2] != ("proc",)
     )
@@ -42,7 +42,7 @@ class Files:
     def _stamps(self) -> dict[Path, tuple[int, int]]:
         stamps = {}
         for root in self.roots:
-            for path in itertools.islice(_files(root), MOST_FILES):
+            for path in itertools.islice(_files(root), MAX_FILES):
                 with contextlib.suppress(OSError):
                     status = path.stat()
                     stamps[path] = status.st_mtime_ns, status.st_size

@@ -6,7 +6,7 @@ from kit.base.figures import amount
 from kit.diagnose.profiles import Profile
 from kit.envs import host
 
-LEAST_SHARE = 0.6
+MIN_SHARE = 0.6
 
 
 def slower_call(old: Profile, new: Profile) -> str | None:
@@ -15,7 +15,7 @@ def slower_call(old: Profile, new: Profile) -> str | None:
     for name, (calls, seconds) in new.builtins_by_name.items():
         if name in before and name not in new.standard_builtins and added > 0:
             is_same_work = calls < 2 * before[name][0]
-            if is_same_work and seconds - before[name][1] > LEAST_SHARE * added:
+            if is_same_work and seconds - before[name][1] > MIN_SHARE * added:
                 return name
     return None
 
@@ -25,7 +25,7 @@ def sentence(old: Profile, new: Profile, call: str | None, search_path: list[str
     for side, sign in ((new, 1), (old, -1)):
         for (_, library), seconds in side.native.items():
             gains[library] += sign * seconds  # type: ignore[assignment]
-    library = next((name for name, gain in gains.most_common(1) if gain > LEAST_SHARE * (new.total - old.total)), "")
+    library = next((name for name, gain in gains.most_common(1) if gain > MIN_SHARE * (new.total - old.total)), "")
     owner = host.owner(library.partition("/")[0], search_path)
     in_library = f"{library.rpartition('/')[2]}{f' of {owner}' if owner else ''}"
     if call is None:

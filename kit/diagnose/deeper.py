@@ -12,7 +12,7 @@ from kit.model.workload import Region
 from kit.worker.stacks import Stack
 
 # The share of the time that is spent waiting for other processes, or in torch's operators, that is worth a look.
-LEAST_SHARE = 0.3
+MIN_SHARE = 0.3
 
 
 def _waiting(side: Profile) -> float:
@@ -21,7 +21,7 @@ def _waiting(side: Profile) -> float:
 
 def into_children(pairing: Pairing, old: Profile, new: Profile) -> None:
     """Charge the time that a side spends waiting to what its child processes were doing meanwhile."""
-    if _waiting(new) - _waiting(old) < LEAST_SHARE * (new.total - old.total) or not _waiting(new):
+    if _waiting(new) - _waiting(old) < MIN_SHARE * (new.total - old.total) or not _waiting(new):
         return
     for which, side in zip(SIDES, (old, new), strict=True):
         seen = _sighting(pairing, which, side, native=False).children
@@ -50,7 +50,7 @@ def into_native_code(pairing: Pairing, old: Profile, new: Profile) -> None:
 
 def into_operators(pairing: Pairing, old: Profile, new: Profile) -> None:
     gained = sum(sign * seconds for side, sign in ((new, 1), (old, -1)) for _, seconds in side.operators.values())
-    if gained < LEAST_SHARE * (new.total - old.total) or not new.operators:
+    if gained < MIN_SHARE * (new.total - old.total) or not new.operators:
         return
     # Some code cannot run while its operators are intercepted.
     with contextlib.suppress(SideError):

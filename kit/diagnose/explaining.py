@@ -114,7 +114,7 @@ def _other_causes(ranked: list[suspects.Ranked], what: str) -> str:
     """Shares overlap where one suspect calls another, so only those that fit beside the first are further causes."""
     named, total = [], ranked[0].suspect.share
     for each in ranked[1:]:
-        if each.is_good and total + each.suspect.share < 1 + suspects.LEAST_SHARE:
+        if each.is_good and total + each.suspect.share < 1 + suspects.MIN_SHARE:
             named.append(f"{each.suspect.share:.0%} through {each.suspect.name}()")
             total += each.suspect.share
     return f"More of the added {what} passes through other changes: {listed(named)}. " if named else ""

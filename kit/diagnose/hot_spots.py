@@ -9,8 +9,8 @@ from kit.diagnose.profiles import Profile
 from kit.diagnose.sources import Function
 from kit.model.findings import HotSpot, Kind
 
-MOST_PER_KIND = 4
-LEAST_SHARE = 0.03
+MAX_PER_KIND = 4
+MIN_SHARE = 0.03
 FAR_MORE_CALLS = 3
 
 # A count, where known, and a cost.
@@ -25,7 +25,7 @@ def _own_costs(side: Profile) -> dict[Function, Cost]:
 
 
 def hot_spots(old: Profile, new: Profile, matching: Matching) -> Iterator[HotSpot]:
-    least = LEAST_SHARE * max(new.total - old.total, 0)
+    least = MIN_SHARE * max(new.total - old.total, 0)
     before, anywhere = _own_costs(old), old.builtins_by_name
     rows: dict[Kind, list[tuple[str, str, Any, Cost]]] = {
         "function": [(f.name, f.file, before.get(matching.before[f] or f), c) for f, c in _own_costs(new).items()],
@@ -42,7 +42,7 @@ def hot_spots(old: Profile, new: Profile, matching: Matching) -> Iterator[HotSpo
     for kind, entries in rows.items():
         spots = [_spot(kind, *entry) for entry in entries if entry[3][1] > least]
         spots.sort(key=lambda spot: spot.baseline - spot.candidate)
-        yield from (spot for spot in spots[:MOST_PER_KIND] if spot.candidate - spot.baseline > least)
+        yield from (spot for spot in spots[:MAX_PER_KIND] if spot.candidate - spot.baseline > least)
 
 
 def _spot(kind: Kind, name: str, where: str, old: Cost | None, new: Cost) -> HotSpot:

@@ -13,7 +13,7 @@ from kit.diagnose.sources import Function
 from kit.envs import copies, host
 from kit.envs.preparing import Prepared
 
-MOST_SUSPECTS = 3
+MAX_SUSPECTS = 3
 # A package with no more files than this is searched whole, since the cause may have run only in the set-up.
 SMALL_PACKAGE = 30
 
@@ -35,7 +35,7 @@ class Leads:
 
     def in_order(self, suspects: list[Function], is_convincing: bool, differences: list[str]) -> list[Lead]:
         own = [
-            Lead(self._ladder(each), each.key if self._is_tested(each) else None) for each in suspects[:MOST_SUSPECTS]
+            Lead(self._ladder(each), each.key if self._is_tested(each) else None) for each in suspects[:MAX_SUSPECTS]
         ]
         packages = self.packages()
         # One package at a time is for when they cannot all be swapped at once.

@@ -6,7 +6,7 @@ from collections import defaultdict
 from kit.diagnose.profiles import Profile
 
 # An operator is the story if it has this share of the time that operators gained.
-LEAST_SHARE = 0.3
+MIN_SHARE = 0.3
 SLOWER = 1.2
 
 _SCRIPT = '''"""{name} alone, on the shapes that the workload gives it."""
@@ -51,7 +51,7 @@ def compare(old: Profile, new: Profile) -> tuple[str, tuple[str, str] | None]:
     was, now = _by_operator(old), _by_operator(new)
     gains = {name: _total(calls) - _total(was.get(name, {})) for name, calls in now.items()}
     name = max(gains, key=lambda each: gains[each], default="")
-    if not was.get(name) or gains[name] < LEAST_SHARE * sum(gain for gain in gains.values() if gain > 0):
+    if not was.get(name) or gains[name] < MIN_SHARE * sum(gain for gain in gains.values() if gain > 0):
         return "", None
     arguments = max(now[name], key=lambda each: now[name][each][1] - was[name].get(each, (0, 0))[1])
     if arguments not in was[name]:

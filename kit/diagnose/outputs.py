@@ -18,7 +18,7 @@ from kit.worker.texts import DECIMAL
 # Most outputs that are not arrays are compared without it.
 np = lazy_loader.load("numpy")
 
-MOST_PLACES = 100
+MAX_PLACES = 100
 # This much text on either side of a difference is searched for secrets.
 AROUND = 4000
 NOTE = repr("kit_note")
@@ -83,7 +83,7 @@ class _Walker:
 
     def walk(self, old: Any, new: Any, place: str) -> None:
         kinds = _kind(old), _kind(new)
-        if len(self.found.differences) >= MOST_PLACES:
+        if len(self.found.differences) >= MAX_PLACES:
             return
         if "opaque" in kinds:
             self.found.unknown.append(f"{place} is {(old if kinds[0] == 'opaque' else new)['type']}")
@@ -183,7 +183,7 @@ class _Walker:
                 was, now = _around_difference(was, now)
                 start = max(0, _shared(was, now) - 80)
                 self._note(gap, f"it printed {was[start:][:120]!r}, and prints {now[start:][:120]!r}")
-            if len(self.found.differences) >= MOST_PLACES:
+            if len(self.found.differences) >= MAX_PLACES:
                 return
         if old["words"] != new["words"] and not is_cut_apart and bool(old["rest"]) == bool(new["rest"]):
             self._differs(f"what it prints differs after line {len(lines[0]) - 1:,}")

@@ -10,7 +10,7 @@ from kit.diagnose.sources import Function
 
 # The path that is followed keeps this share of what was added, and a callee that has gone had this share before.
 ON_PATH, REPLACED = 0.5, 0.2
-MOST_ARGUMENTS = 3
+MAX_ARGUMENTS = 3
 _INCIDENTAL = re.compile(r"version|hash|time|seed|_id$|pid|fileno|port|count|counter")
 
 
@@ -75,4 +75,4 @@ def _arguments(
                 changes[before[name], after[name]] = min(
                     changes.get((before[name], after[name]), (rank, text)), (rank, text)
                 )
-    return [text for _, text in sorted(changes.values())[:MOST_ARGUMENTS]]
+    return [text for _, text in sorted(changes.values())[:MAX_ARGUMENTS]]

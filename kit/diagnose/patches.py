@@ -9,7 +9,7 @@ from kit.diagnose.edits import Editor, Module, is_same, span
 from kit.diagnose.hunks import Hunk, with_hunks
 from kit.diagnose.sources import bare
 
-MOST_PASTED_LINES = 40
+MAX_PASTED_LINES = 40
 
 
 def patch(editor: Editor, hunks: Sequence[Hunk]) -> str:
@@ -66,4 +66,4 @@ def workaround(editor: Editor, hunks: Sequence[Hunk], package: str, version: str
         f"    importlib.import_module({module!r}).{name}.__code__ = _restored.__code__",
     ]
     text = "\n".join(lines) + "\n"
-    return text if text.count("\n") <= MOST_PASTED_LINES else ""
+    return text if text.count("\n") <= MAX_PASTED_LINES else ""

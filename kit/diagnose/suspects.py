@@ -11,7 +11,7 @@ from kit.diagnose.sources import Function
 from kit.model.findings import Suspect
 
 MOST = 5
-LEAST_SHARE = 0.1
+MIN_SHARE = 0.1
 # Below this, a function has changed and is on the path, but nothing ties the change to the cost.
 GOOD_SCORE = 0.27
 MAX_DIFF_LINES = 80
@@ -71,14 +71,14 @@ def rank(old: Profile, new: Profile, matching: Matching) -> list[Ranked]:
     old_own = _own_costs(old, changed_before.__contains__)
     own_gains = {each: own[each] - (old_own[was] if (was := matching.before[each]) else 0) for each in changed}
     # Several causes each have only a part of the cost, so each is weighed as if it had all their parts.
-    causes = {function for function, gain in own_gains.items() if gain >= LEAST_SHARE * added}
+    causes = {function for function, gain in own_gains.items() if gain >= MIN_SHARE * added}
     joint_share = min(1, sum(own_gains[function] for function in causes) / added)
     scored = []
     for function in changed:
         was = matching.before[function]
         before = old.inclusive.get(was, 0.0) if was else 0.0
         gain = new.inclusive[function] - before
-        if gain < LEAST_SHARE * added:
+        if gain < MIN_SHARE * added:
             continue
         nearness = max(0, min(1, own_gains[function] / gain))
         through_change = min(1, _on_changed_lines(function, new, matching) / gain)

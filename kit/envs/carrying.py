@@ -21,7 +21,7 @@ from kit.envs.offers import Offers
 from kit.envs.python_choice import python_for
 from kit.envs.releases import check_exists, releases
 from kit.inputs.listings.listing import Listing, Table
-from kit.inputs.listings.reading import KINDS, MOST_BYTES, naming_damage, read_listing
+from kit.inputs.listings.reading import KINDS, MAX_BYTES, naming_damage, read_listing
 from kit.inputs.sides import ARCHIVES, Checkout, Words, exact_version, name_of
 from kit.model.front import spell
 from kit.model.settings import Settings
@@ -151,7 +151,7 @@ def _lock_of(project: Checkout) -> Checkout | None:
 
 
 def _text(file: Checkout) -> str:
-    return checkouts.text_of(file, MOST_BYTES)
+    return checkouts.text_of(file, MAX_BYTES)
 
 
 def _add_projects(carried: Carried, listing: Listing, file: Checkout) -> None:

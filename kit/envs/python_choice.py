@@ -9,7 +9,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from kit.base.errors import InputError
 from kit.envs import checkouts, pythons
 from kit.inputs.listings.listing import Listing
-from kit.inputs.listings.reading import MOST_BYTES
+from kit.inputs.listings.reading import MAX_BYTES
 from kit.inputs.sides import Checkout
 
 FIRST_FREE_THREADED = 13
@@ -20,7 +20,7 @@ _PYTHON_REQUEST = re.compile(r"(?:c?python|cp)?[-@]?(3)\.?(\d+)(?:\.\d+)?(?:(?:a
 def python_for(listing: Listing, file: Checkout, is_lock: bool) -> str | None:
     """Return nothing if the host's will do. A lock's own choice may depend on the Python."""
     chosen = Checkout(file.path.with_name(".python-version"), file.revision)
-    lines = checkouts.text_of(chosen, MOST_BYTES).splitlines() if is_lock and checkouts.has(chosen) else []
+    lines = checkouts.text_of(chosen, MAX_BYTES).splitlines() if is_lock and checkouts.has(chosen) else []
     wanted = next(filter(None, (line.partition("#")[0].strip() for line in lines)), "")
     if match := _PYTHON_REQUEST.fullmatch(wanted):
         return f"{match[1]}.{match[2]}{'t' if match[3] else ''}"

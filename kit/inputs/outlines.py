@@ -11,11 +11,11 @@ from kit.inputs.pasted import timed_lines
 from kit.model.workload import Workload
 from kit.worker.marking import called_name, find_lines
 from kit.worker.messages import Outline
-from kit.worker.timekeeping import MOST_PASSES
+from kit.worker.timekeeping import MAX_PASSES
 
 Loop = ast.For | ast.AsyncFor | ast.comprehension
 # Following the clock is no part of any region, but it is of a script that is timed whole.
-MOST_MARKS = {"regions": 500_000, "script": 10_000}
+MAX_MARKS = {"regions": 500_000, "script": 10_000}
 _IMPORTS = ast.Import | ast.ImportFrom
 _COMPREHENSIONS = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 
@@ -25,7 +25,7 @@ def outline(workload: Workload) -> Outline:
     incidental = clocks.incidental_names(tree)
     lines = results.lines_of(tree, incidental)
     found = Outline(
-        most_marks=MOST_MARKS[workload.form],
+        most_marks=MAX_MARKS[workload.form],
         loops=list(_loops_over_sizes(tree)),
         unrelated_prints=lines.unrelated,
         assignments=[(name, line) for name, line in _assignments(tree.body) if name not in incidental],
@@ -102,7 +102,7 @@ def _is_written_out(values: ast.expr, tree: ast.Module) -> bool:
     if isinstance(values, ast.Name):
         given = [n.value for n in ast.walk(tree) if isinstance(n, ast.Assign) and values.id in identifiers(n.targets)]
         values = given[0] if len(given) == 1 else values
-    return isinstance(values, ast.List | ast.Tuple) and len(values.elts) <= MOST_PASSES
+    return isinstance(values, ast.List | ast.Tuple) and len(values.elts) <= MAX_PASSES
 
 
 def _variables(loop: Loop) -> list[str]:

@@ -16,7 +16,7 @@ _SINGLE_EQUALS = re.compile(r"([A-Za-z0-9][\w.-]*)=(?!=)(.*)")
 _PYTHON = re.compile(r"python==(\d+\.\d+(?:\.\d+)?t?)(?:\.\*)?", re.IGNORECASE)
 _EXTRAS = re.compile(r"(.+)\[([\w.,-]+)\]")
 _URL = re.compile(r"(git\+\w+|https?|file)://")
-MOST_LABELLED = 6
+MAX_LABELLED = 6
 ARCHIVES = (".whl", ".tar.gz", ".zip")
 _LISTING = re.compile(r".*\.(txt|in|lock|toml|ya?ml|json|freeze)", re.IGNORECASE)
 _FILE_NAME = re.compile(r".*\.(py|ipynb|cfg|ini|md|sh|csv|html|log|tgz|egg|so|pth?|safetensors)", re.IGNORECASE)
@@ -211,10 +211,10 @@ def short_labels(specs: list[str]) -> list[str]:
         return next((end for end in ends if not any(rival.endswith(f"/{end}") for rival in rivals)), file)
 
     def label(spec: str, words: list[str]) -> str:
-        if len(words) <= MOST_LABELLED and not files.intersection(words):
+        if len(words) <= MAX_LABELLED and not files.intersection(words):
             return spec
         shown = words
-        if len(words) > MOST_LABELLED:
+        if len(words) > MAX_LABELLED:
             shown = ([word for word in words if not all(word in other for other in every)] or words)[:2]
         rest = f" (and {len(words) - len(shown)} more)" if len(shown) < len(words) else ""
         return " ".join(end_of(word) if word in files else word for word in shown) + rest

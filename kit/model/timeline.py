@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-MOST_MOMENTS = 200
+MAX_MOMENTS = 200
 
 
 class Moment(NamedTuple):
@@ -25,7 +25,7 @@ class Timeline(tuple[Moment, ...]):
         return timelines_html({"": self})
 
 
-def thinned(moments: Sequence[Moment], most: int = MOST_MOMENTS) -> list[Moment]:
+def thinned(moments: Sequence[Moment], most: int = MAX_MOMENTS) -> list[Moment]:
     """Merge neighbours until there are few enough. Each figure keeps its peak."""
     size = math.ceil(len(moments) / most) or 1
     groups = (moments[start : start + size] for start in range(0, len(moments), size))

@@ -16,7 +16,7 @@ from kit.base.digests import file_digest
 from kit.base.errors import InputError
 from kit.inputs.forms import names
 
-MOST_CHARACTERS = 4 << 20
+MAX_CHARACTERS = 4 << 20
 
 
 def inputs_of(source: str) -> list[str]:
@@ -65,8 +65,8 @@ class Carrier:
             if name in self.kernel and name not in self.carried and not is_builtin:
                 self.carried.append(name)
                 self._carry(name, self.kernel[name])
-        if len(self.source) > MOST_CHARACTERS:
-            raise InputError(f"The cell's data is over {MOST_CHARACTERS >> 20} MiB as text. Keep it in numpy arrays.")
+        if len(self.source) > MAX_CHARACTERS:
+            raise InputError(f"The cell's data is over {MAX_CHARACTERS >> 20} MiB as text. Keep it in numpy arrays.")
 
     def _carry(self, name: str, value: Any) -> None:
         home, own_name = getattr(value, "__module__", None), getattr(value, "__name__", "")

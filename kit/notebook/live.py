@@ -5,11 +5,11 @@ import math
 
 from kit.base.figures import Estimate, count, span, times
 
-MOST_BARS = 8
+MAX_BARS = 8
 
 
 def narrowing(history: list[Estimate]) -> str:
-    shown = [metric for metric in history if metric.ratio][-MOST_BARS:]
+    shown = [metric for metric in history if metric.ratio][-MAX_BARS:]
     if not shown:
         return ""
     latest = shown[-1]

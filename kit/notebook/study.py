@@ -10,7 +10,7 @@ from kit.model.result import Result
 from kit.model.section import Columns, Plot, Section, Table
 from kit.report.answers import focus
 from kit.report.naming import side_name
-from kit.report.view import MOST_DETAILED, line_table
+from kit.report.view import MAX_DETAILED, line_table
 
 COLUMNS: Columns = {"Ranks": "figure", "Side": "text", "Time per call, by rank": "text"}
 COLUMNS |= {"Threads": "detail", "CPU time": "detail", "Forced switches": "detail"}
@@ -20,7 +20,7 @@ def ranks(result: Result) -> Iterator[Section]:
     measured = sorted((c for c in (*result.having("scaling"), *result.main) if c.ratio), key=lambda c: c.ranks)
     has_curve = len({comparison.ranks for comparison in measured}) > 1
     if has_curve or (measured and measured[0].ranks > 1 and not result.is_sweep):
-        shown = measured if has_curve else measured[:MOST_DETAILED]
+        shown = measured if has_curve else measured[:MAX_DETAILED]
         rows = [row for each in shown for which in SIDES if (row := _rank_row(result, each, which))]
         table = Table(columns=COLUMNS, rows=rows)
         remark = "CPU time and involuntary context switches are per call, summed over the ranks."

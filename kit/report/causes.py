@@ -7,7 +7,7 @@ from kit.model.result import Result
 from kit.model.section import Table
 from kit.report.naming import side_name
 
-MOST_NAMED = 4
+MAX_NAMED = 4
 
 
 def cause(result: Result, comparison: Comparison) -> str:
@@ -34,7 +34,7 @@ def _how(comparison: Comparison, proof: Proof) -> list[str]:
     """A change on the costly path is explained by what it calls. One that acts from afar, by what it makes differ."""
     if not (comparison.explanation and proof.patch):
         return []
-    is_on_path = len(proof.changes) <= MOST_NAMED and any(each.name in proof.undone for each in comparison.suspects)
+    is_on_path = len(proof.changes) <= MAX_NAMED and any(each.name in proof.undone for each in comparison.suspects)
     return [comparison.explanation.inner] if is_on_path else comparison.explanation.differences[:2]
 
 
@@ -45,7 +45,7 @@ def _shown(result: Result, comparison: Comparison, proof: Proof) -> str:
     left = f"{times(proof.ratio)} the {METRIC_NAMES[comparison.metric]} of {good}"
     left += f" ({interval(proof.low, proof.high)})" if proof.low and proof.high else ""
     restores = " and restores the outputs" if proof.outputs == "same" and comparison.outputs == "different" else ""
-    if len(proof.changes) > MOST_NAMED:
+    if len(proof.changes) > MAX_NAMED:
         packages = listed(list(dict.fromkeys(change.package for change in proof.changes)))
         causes, undoing = (
             f"among {len(proof.changes)} changes in {packages}, which were not told apart",

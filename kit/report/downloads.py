@@ -13,9 +13,9 @@ from kit.report import answers, exports, repro, studies
 
 # Above this the result is compressed, and above the second its raw samples are left to `result.json`.
 PLAIN_BYTES = 400 << 10
-MOST_BYTES = 9 << 20
-MOST_FILE_BYTES = 1 << 20
-MOST_PINS = 24
+MAX_BYTES = 9 << 20
+MAX_FILE_BYTES = 1 << 20
+MAX_PINS = 24
 _EMBEDDED = re.compile(r'<a id="result-data" download="[^"]*" href="data:[\w/-]+;base64,([\w+/=]+)"')
 
 
@@ -34,11 +34,11 @@ def result_file(result: Result) -> Download | None:
     data = result.model_dump_json().encode()
     if len(data) <= PLAIN_BYTES:
         return Download("result.json", data)
-    if len(packed := gzip.compress(data, 6, mtime=0)) <= MOST_BYTES:
+    if len(packed := gzip.compress(data, 6, mtime=0)) <= MAX_BYTES:
         return Download("result.json.gz", packed)
     lean = result.model_dump_json(exclude={"comparisons": {"__all__": {"pairs": {"__all__": _NO_TURNS}}}})
     packed = gzip.compress(lean.encode(), 6, mtime=0)
-    return Download("result.json.gz", packed, "without raw timings, for size") if len(packed) <= MOST_BYTES else None
+    return Download("result.json.gz", packed, "without raw timings, for size") if len(packed) <= MAX_BYTES else None
 
 
 _NO_TURNS: Any = {which: {"turns"} for which in SIDES}
@@ -77,7 +77,7 @@ def other_files(result: Result) -> tuple[list[Download], list[str]]:
     named: set[str] = set()
     for each in result.main:
         for which, key in each.environments.items():
-            if key not in named and len(named) < MOST_PINS:
+            if key not in named and len(named) < MAX_PINS:
                 stem = "pins-" + re.sub(r"[^\w.]+", "-", each.label(which)).strip("-.")[-60:]
                 files[f"{stem}-{key[:4]}.txt" if f"{stem}.txt" in files else f"{stem}.txt"] = repro.pins(
                     result.environments[key]
@@ -90,9 +90,9 @@ def other_files(result: Result) -> tuple[list[Download], list[str]]:
         files[name] = text
     found = [Download(name, text.encode(errors="replace")) for name, text in (files | exported).items()]
     # `kit report` makes the tables again from the result, so a large one need not be carried.
-    room, kept = MOST_FILE_BYTES * 4, []
+    room, kept = MAX_FILE_BYTES * 4, []
     for file in found:
-        if len(file.data) < min(room, MOST_FILE_BYTES if file.name in files else PLAIN_BYTES / 2):
+        if len(file.data) < min(room, MAX_FILE_BYTES if file.name in files else PLAIN_BYTES / 2):
             kept.append(file)
             room -= len(file.data)
     return kept, [file.name for file in found if file not in kept]

@@ -11,7 +11,7 @@ from kit.model.workload import BENCHMARK
 from kit.report.answers import state
 from kit.report.naming import value_text
 
-MOST_CELLS = 12000
+MAX_CELLS = 12000
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ def heat_maps(comparisons: Sequence[Comparison]) -> list[HeatMap]:
         _heat_map(f"{METRIC_NAMES[metric]} on {candidate}" if several else METRIC_NAMES[metric], group)
         for (metric, candidate, _), group in list(groups.items())[:8]
     ]
-    return [each for each in maps if len(each.rows) * len(each.columns) <= MOST_CELLS]
+    return [each for each in maps if len(each.rows) * len(each.columns) <= MAX_CELLS]
 
 
 def _heat_map(title: str, comparisons: list[Comparison]) -> HeatMap:

@@ -8,7 +8,7 @@ from kit.report.summary import markdown
 
 VARIABLE = "GITHUB_STEP_SUMMARY"
 # GitHub shows nothing of a step's summary that is larger.
-MOST_BYTES = 1 << 20
+MAX_BYTES = 1 << 20
 
 
 def append(result: Result, remark: str) -> None:
@@ -22,7 +22,7 @@ def append(result: Result, remark: str) -> None:
         with open(path, "ab") as file:
             for text in (whole, headline):
                 data = f"\n{remark}\n\n{text}\n".encode(errors="replace")
-                if file.tell() + len(data) <= MOST_BYTES:
+                if file.tell() + len(data) <= MAX_BYTES:
                     file.write(data)
                     return
         problem = "it has reached GitHub's limit of 1 MiB"

@@ -8,7 +8,7 @@ from kit.model.comparison import Comparison, Metric
 from kit.model.result import Result
 from kit.model.settings import MEMORY_METRICS
 from kit.report import outlook, regions
-from kit.report.causes import MOST_NAMED
+from kit.report.causes import MAX_NAMED
 from kit.report.naming import side_name
 
 
@@ -93,7 +93,7 @@ def _after_a_regression(result: Result, focus: Comparison) -> list[str]:
     elif release and not outlook.what_to_pin(result):
         good = result.bisect.last_good if result.bisect and result.bisect.last_good else release.old
         steps.append(f"Until it is fixed, pin {release.package}=={good}.")
-    if proof and proof.patch and len(proof.changes) <= MOST_NAMED and not is_fixed:
+    if proof and proof.patch and len(proof.changes) <= MAX_NAMED and not is_fixed:
         steps.append("Offer fix.patch to the maintainers.")
     elif release and not (result.bisect or is_fixed or (proof and proof.status == "proven")):
         steps.append("A bisection would find the first bad release.")

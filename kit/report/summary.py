@@ -9,9 +9,9 @@ from kit.report.answers import what_failed
 from kit.report.view import Row, View
 
 # Jira's limit is 32,767 characters, and GitHub's twice that.
-MOST_CHARACTERS = 30_000
-MOST_ROWS = 25
-MOST_REASONS = 8
+MAX_CHARACTERS = 30_000
+MAX_ROWS = 25
+MAX_REASONS = 8
 
 
 def as_text(text: str) -> str:
@@ -33,9 +33,9 @@ def _block(text: str, language: str = "text", most: int | None = 4000) -> str:
 
 
 def _table(head: list[str], rows: list[list[str]]) -> str:
-    shown = [[as_text(cut(cell, 160)) for cell in row] for row in rows[:MOST_ROWS]]
+    shown = [[as_text(cut(cell, 160)) for cell in row] for row in rows[:MAX_ROWS]]
     lines = [f"| {' | '.join(row)} |" for row in (head, ["---"] * len(head), *shown)]
-    return "\n".join(lines) + (f"\n\nThe report has {len(rows) - MOST_ROWS:,} more." if rows[MOST_ROWS:] else "")
+    return "\n".join(lines) + (f"\n\nThe report has {len(rows) - MAX_ROWS:,} more." if rows[MAX_ROWS:] else "")
 
 
 def table(view: View) -> tuple[list[str], list[list[str]]]:
@@ -71,7 +71,7 @@ def not_compared(view: View) -> list[str]:
             groups.setdefault(row.comparison.failure.cause.rstrip("."), []).append(row.name)
     # Those that one side does run come first.
     causes = sorted(groups, key=lambda cause: not cause.startswith("It runs only"))
-    return [f"Not compared: {listed(groups[cause], 3)}. {cause}." for cause in causes[:MOST_REASONS]]
+    return [f"Not compared: {listed(groups[cause], 3)}. {cause}." for cause in causes[:MAX_REASONS]]
 
 
 def _size(*parts: str) -> int:
@@ -100,10 +100,10 @@ def markdown(result: Result) -> str:
     parts += [f"> {as_text(remark)}" for remark in (*remarks[:5], *not_compared(view), *view.warnings, *view.notes)]
     ending = ["To repeat it:", _block(result.plan.command, "sh"), "Environment:"]
     ending.append(_block("\n".join(f"{name}: {value}" for name, value in view.facts())))
-    while _size(*parts, *ending) > MOST_CHARACTERS:
+    while _size(*parts, *ending) > MAX_CHARACTERS:
         parts.pop()
     # GitHub fails on uploads of .patch files, so the comment holds it. Part of a patch would be of no use.
     whole = "The patch, for `patch -p1`:\n\n" + _block(patch.removesuffix("\n"), "diff", most=None)
-    if patch and _size(*parts, whole, *ending) <= MOST_CHARACTERS:
+    if patch and _size(*parts, whole, *ending) <= MAX_CHARACTERS:
         parts[place : place + 1] = [whole]
     return "\n\n".join(filter(None, (*parts, *ending))) + "\n"

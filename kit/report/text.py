@@ -3,7 +3,7 @@
 from kit.base.figures import columns, printable
 from kit.model.result import Result
 from kit.report.answers import what_failed
-from kit.report.summary import MOST_ROWS, cut, distinct_failures, not_compared, table
+from kit.report.summary import MAX_ROWS, cut, distinct_failures, not_compared, table
 from kit.report.view import View
 
 
@@ -13,8 +13,8 @@ def plain_text(result: Result) -> str:
     lines = [lead + view.headline, *(f"  {question}: {answer}" for question, answer in view.answers)]
     head, rows = table(view)
     if len(rows) > 1:
-        lines += ["", *columns([head, *([cut(cell, 100) for cell in row] for row in rows[:MOST_ROWS])])]
-        lines += [f"… and {len(rows) - MOST_ROWS:,} more in the report"] if rows[MOST_ROWS:] else []
+        lines += ["", *columns([head, *([cut(cell, 100) for cell in row] for row in rows[:MAX_ROWS])])]
+        lines += [f"… and {len(rows) - MAX_ROWS:,} more in the report"] if rows[MAX_ROWS:] else []
     for row in distinct_failures(view)[:5]:
         if (failure := row.comparison.failure) and (row.comparison is not view.focus or view.is_sweep):
             lines.append(what_failed(f"Failed: {row.name}: ", failure))

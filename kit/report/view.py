@@ -16,12 +16,12 @@ from kit.report.measurements import has_a_story
 from kit.report.naming import row_names, side_name, value_text
 from kit.report.next_steps import what_to_do
 
-MOST_PLOTTED = 24
-MOST_DETAILED = 12
-MOST_NOTES = 12
-MOST_NAMED = 20
-MOST_FILES = 12
-MOST_ROWS = 10_000
+MAX_PLOTTED = 24
+MAX_DETAILED = 12
+MAX_NOTES = 12
+MAX_NAMED = 20
+MAX_FILES = 12
+MAX_ROWS = 10_000
 METHODS = {
     "forked": "forked workers taking short turns in random order",
     "fresh": "fresh processes taking turns in random order",
@@ -61,9 +61,9 @@ class View:
         self.answers = answers.answers(result) + ([("What to do", advice)] if advice else [])
         self.warnings = answers.warnings(result)
         notes = list(dict.fromkeys(result.notes + result.plan.notes))
-        self.notes, self.more_notes = notes[:MOST_NOTES], notes[MOST_NOTES:MOST_ROWS]
+        self.notes, self.more_notes = notes[:MAX_NOTES], notes[MAX_NOTES:MAX_ROWS]
         if self.more_notes:
-            self.notes.append(f"{len(notes) - MOST_NOTES:,} more notes are in the report.")
+            self.notes.append(f"{len(notes) - MAX_NOTES:,} more notes are in the report.")
         # The ticket comment, which only a whole page has.
         self.comment = ""
         self.margin = self.focus.margin if self.focus else 0.05
@@ -80,15 +80,15 @@ class View:
         if self.is_sweep:
             rank = {"regressed": 0, "improved": 1, "failed": 2, "inconclusive": 3, "unchanged": 4}
             rows.sort(key=lambda row: (rank.get(row.state, 5), -abs(math.log(row.metric.ratio or 1))))
-        return rows[:MOST_ROWS]
+        return rows[:MAX_ROWS]
 
     @functools.cached_property
     def plotted(self) -> list[Row]:
         rows = self.main
-        if self.is_sweep or len(rows) > MOST_PLOTTED:
+        if self.is_sweep or len(rows) > MAX_PLOTTED:
             rows = [row for row in rows if row.state in ("regressed", "improved")] or rows[:12]
             rows = [row for row in rows if row.metric.ratio]
-        return rows[:MOST_PLOTTED]
+        return rows[:MAX_PLOTTED]
 
     def plot(self, rows: list[Row]) -> Picture | None:
         if not any(row.metric.ratio for row in rows):
@@ -117,7 +117,7 @@ class View:
         return side_name(self.result, comparison, which)
 
     def explained(self) -> list[Row]:
-        return [row for row in self.main if row.comparison.explanation][:MOST_DETAILED]
+        return [row for row in self.main if row.comparison.explanation][:MAX_DETAILED]
 
     def failed(self) -> list[Row]:
         roles = dict.fromkeys(["main", *(c.role for c in self.result.comparisons if c.role != "probe")])
@@ -127,7 +127,7 @@ class View:
     def detailed(self) -> list[Row]:
         """A script's regions share its outputs, and have no metric but their time."""
         rows = [row for row in self.main if row.metric.ratio and not self.is_sweep]
-        return [row for row in rows if not row.comparison.region or self._is_in_focus(row)][:MOST_DETAILED]
+        return [row for row in rows if not row.comparison.region or self._is_in_focus(row)][:MAX_DETAILED]
 
     def _is_in_focus(self, row: Row) -> bool:
         return self.focus is not None and row.comparison.case == self.focus.case
@@ -180,7 +180,7 @@ class View:
                 lent = set(side.borrowed) & set(side.shared + side.named)
                 words = [f"{n} {side.packages[n]}" + (" (the host’s build)" if n in lent else "") for n in names]
                 words += [f"{name} at commit {commit}" for name, commit in side.commits.items()]
-                words[MOST_NAMED:] = [f"and {len(words) - MOST_NAMED} more"] if words[MOST_NAMED:] else []
+                words[MAX_NAMED:] = [f"and {len(words) - MAX_NAMED} more"] if words[MAX_NAMED:] else []
                 words += [f"the rest as in {side.file}"] if side.file else []
                 found.append((which.capitalize(), ", ".join([f"Python {side.python}", *words])))
             how = f"{comparison.device.upper()}, {count(comparison.ranks, 'rank')}"
@@ -200,13 +200,13 @@ class View:
         """Say what the report carries, what it only names, and how to attach that."""
         carried, hidden = self.local_files(), self.result.hidden
         left = sorted({path for step in self.result.plan.steps for path in step.workload.not_attached().values()})
-        sentences = [f"Hidden as secrets: {listed(hidden, MOST_FILES)}."] if hidden else []
-        sentences += [f"The report carries the text of {listed(carried, MOST_FILES)}."] if carried else []
+        sentences = [f"Hidden as secrets: {listed(hidden, MAX_FILES)}."] if hidden else []
+        sentences += [f"The report carries the text of {listed(carried, MAX_FILES)}."] if carried else []
         if left:
             attached = [path for step in self.result.plan.steps for path in step.settings.attach]
             how = self.result.plan.front.spell("attach", [*dict.fromkeys(attached), *left[:3]])
             sentences.append(
-                f"It leaves out {listed(left, MOST_FILES)}, which the workload imports. "
+                f"It leaves out {listed(left, MAX_FILES)}, which the workload imports. "
                 f"To publish {'them' if left[1:] else 'it'}, check for secrets and run again with {how}"
                 f"{' and so on, or attach their folder' if left[3:] else ''}."
             )

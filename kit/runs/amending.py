@@ -18,7 +18,7 @@ from kit.model.comparison import Amendment, Comparison, Failure
 from kit.model.plan import Step
 from kit.runs.completing import Sides, adding, is_built
 
-MOST_ADDED = 4
+MAX_ADDED = 4
 # How libraries ask for an optional dependency.
 _ASKS_FOR = re.compile(r"(?:install|optional dependency) [`'\"]?([A-Za-z][\w.-]*\w)", re.IGNORECASE)
 
@@ -88,7 +88,7 @@ def _next_amendment(failure: Failure, step: Step, so_far: Amendment | None, prep
     if failure.side is None or failure.phase in (None, "later call", "profile") or failure.lacks or not is_built(step):
         return None
     wanted = _asked_for(failure) - prepared[failure.side].record.packages.keys()
-    if wanted and len(so_far.requirements) < MOST_ADDED:
+    if wanted and len(so_far.requirements) < MAX_ADDED:
         return so_far.model_copy(update={"requirements": [*so_far.requirements, *sorted(wanted)]})
     if failure.missing_module in step.workload.modules() or step.settings.index:
         return None

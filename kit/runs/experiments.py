@@ -23,8 +23,8 @@ from kit.runs.placing import TOO_QUICK
 
 # The share of the log slowdown that must seem to be gone.
 WORKS = 0.7
-MOST_LOOKING_PAIRS = 12
-USUAL_SECONDS, MOST_SECONDS, GENERATIONS = 120.0, 420.0, 24
+MAX_LOOKING_PAIRS = 12
+USUAL_SECONDS, MAX_SECONDS, GENERATIONS = 120.0, 420.0, 24
 
 # How far to go: an estimate, the status too if it seems to do nothing, or the status whatever it seems to do.
 # `verdict` is for a workload of its own.
@@ -65,7 +65,7 @@ class Experiments:
         self.start_seconds = max(
             pair.start_seconds + pair.seconds for pair in (bad.loops if bad.deciding.plain else bad.pairs)[-4:]
         )
-        self.allowance = step.settings.budget or min(MOST_SECONDS, max(USUAL_SECONDS, GENERATIONS * self.start_seconds))
+        self.allowance = step.settings.budget or min(MAX_SECONDS, max(USUAL_SECONDS, GENERATIONS * self.start_seconds))
         self.began = time.monotonic()
 
     @property
@@ -140,4 +140,4 @@ class Experiments:
         if self.bad.metric != "time" or self.bad.deciding.plain:
             return 2
         scatter = statistics.pstdev(map(typical_log_ratio, self.bad.pairs))
-        return min(MOST_LOOKING_PAIRS, max(1, math.ceil((8 * scatter / math.log(self.bad.ratio or 1)) ** 2)))
+        return min(MAX_LOOKING_PAIRS, max(1, math.ceil((8 * scatter / math.log(self.bad.ratio or 1)) ** 2)))

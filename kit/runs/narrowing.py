@@ -21,7 +21,7 @@ from kit.runs.search import Search
 
 # A mix brings the regression if it has this share of the log slowdown. Two changes that add half each are both found.
 ENOUGH = 0.7
-MOST_MIXES = 60
+MAX_MIXES = 60
 
 Prepare = Callable[[Step], dict[Which, Prepared]]
 
@@ -135,7 +135,7 @@ class PackageSearch:
         def suffice(names: list[str]) -> bool:
             return self.changes.installable(names, self.used) < kept and self._brings(names)
 
-        few = fewest([name for name in order if name in kept], suffice, lambda: len(self._mixes) < MOST_MIXES)
+        few = fewest([name for name in order if name in kept], suffice, lambda: len(self._mixes) < MAX_MIXES)
         return self.changes.installable(few, self.used)
 
     def _brings(self, names: list[str]) -> bool:
@@ -169,8 +169,8 @@ class PackageSearch:
         self.found.package = self.found.packages[0]
         self.narrowing.forced = [name for name in self.found.packages[1:] if name in forces[self.found.package]]
         self._in_step = [name for name in self.narrowing.forced if name not in needed]
-        if len(self._mixes) >= MOST_MIXES:
-            self.narrowing.note = f"The search stopped after {MOST_MIXES} mixes, so fewer changes may be enough."
+        if len(self._mixes) >= MAX_MIXES:
+            self.narrowing.note = f"The search stopped after {MAX_MIXES} mixes, so fewer changes may be enough."
         elif not all(mix.certain for mix in self._mixes.values()):
             self.narrowing.note = "The budget ended before some mixes could be placed, so their estimates decided."
 

@@ -18,7 +18,7 @@ from kit.runs.reducing import fewest
 RESERVE = 0.4
 # With experiments this short, a second change that the slowdown needs is also sought in the set-up.
 CHEAP_SECONDS = 3.0
-MOST_HUNKS, HUNK_SECONDS = 16, 45.0
+MAX_HUNKS, HUNK_SECONDS = 16, 45.0
 
 Piece = Unit | Hunk
 
@@ -64,7 +64,7 @@ class Prover:
 
     def _pieces(self, units: Sequence[Piece]) -> list[Piece]:
         whole = [unit for unit in units if isinstance(unit, Edit)]
-        hunks = hunks_of(self.editor, self.editor.undone(whole)) if len(whole) <= MOST_HUNKS else whole
+        hunks = hunks_of(self.editor, self.editor.undone(whole)) if len(whole) <= MAX_HUNKS else whole
         return [*(unit for unit in units if not isinstance(unit, Edit)), *hunks]
 
     def _files(self, units: Sequence[Piece]) -> dict[str, str]:
@@ -105,7 +105,7 @@ class Prover:
         deadline = time.monotonic() + HUNK_SECONDS
         return (
             fewest(pieces, suffice, lambda: self._has_time() and time.monotonic() < deadline)
-            if len(pieces) <= MOST_HUNKS
+            if len(pieces) <= MAX_HUNKS
             else pieces
         )
 

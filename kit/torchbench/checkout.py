@@ -23,7 +23,7 @@ from kit.base.files import read_text, write_text
 from kit.bench import placement
 from kit.envs import checkouts, host, needs
 from kit.envs.preparing import Prepared, SideError, prepare
-from kit.inputs.listings.reading import MOST_BYTES, read_listing
+from kit.inputs.listings.reading import MAX_BYTES, read_listing
 from kit.inputs.sides import name_of
 from kit.inputs.tickets.names import distribution
 from kit.model.plan import Step
@@ -187,6 +187,6 @@ def _listed(file: Path) -> dict[str, str]:
     """Return each line of a requirements file with its package. The side says which torch, whatever a model lists."""
     if not file.is_file():
         return {}
-    listing = read_listing(file, lambda path: read_text(path, MOST_BYTES))
+    listing = read_listing(file, lambda path: read_text(path, MAX_BYTES))
     wanted: list[Requirement] = [each for each in listing.requirements if name_of(each) not in host.TORCH]
     return {str(each): name_of(each) for each in wanted} | dict.fromkeys(listing.urls, "")

@@ -14,7 +14,7 @@ from kit.torchbench.claims import Claim, Signal
 Route = tuple[str, dict[str, Any]] | str
 
 _MEASURED_AS = {"latency": "time", "compile_time": "first_call"}
-FEWEST_FOR_SHIFT = 10
+MIN_FOR_SHIFT = 10
 
 
 def measured_as(metric: str | None) -> str:
@@ -92,7 +92,7 @@ def common_shifts(changes: Sequence[tuple[Claim, float]], source: str) -> list[s
             ("rises", sum(d > 0.05 for d in deltas)),
             ("falls", sum(d < -0.05 for d in deltas)),
         ):
-            if same >= max(FEWEST_FOR_SHIFT, 0.9 * len(deltas), tests / 2):
+            if same >= max(MIN_FOR_SHIFT, 0.9 * len(deltas), tests / 2):
                 notes.append(
                     f"In the {source}, {metric} {word} in {same} of its {len(deltas)} lines. A shift that is nearly "
                     "everywhere suggests the environment (a driver, a CUDA release, the machine) and not the code."

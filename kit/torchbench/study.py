@@ -12,7 +12,7 @@ from kit.model.result import Label, Result, TriagedClaim
 from kit.model.section import Columns, Plot, Section, Table
 from kit.report.answers import sentence
 from kit.report.exports import as_csv
-from kit.report.view import MOST_DETAILED, MOST_ROWS
+from kit.report.view import MAX_DETAILED, MAX_ROWS
 from kit.torchbench.keys import read_claim
 from kit.torchbench.labelling import is_elsewhere
 
@@ -25,7 +25,7 @@ COLUMNS: Columns = {
     "Measured": "figure",
     "Interval": "detail",
 }
-MOST_PLOTTED = 3000
+MAX_PLOTTED = 3000
 MOVED = ("regressed", "improved")
 SIGNAL_FILE = "claimed.txt"
 _UNMEASURED = Metric(verdict="inconclusive")
@@ -36,7 +36,7 @@ def verdict(result: Result) -> Section | None:
         return None
     # In the order of the plot's colours.
     points: dict[str, list[tuple[float, float]]] = {word: [] for word in (*MOVED, "not as claimed", "inconclusive")}
-    for claim in result.claims[:MOST_PLOTTED]:
+    for claim in result.claims[:MAX_PLOTTED]:
         if claim.measured and claim.measured.ratio:
             rest = "not as claimed" if claim.label == "not reproduced" else "inconclusive"
             word = claim.measured.verdict if claim.measured.verdict in MOVED else rest
@@ -83,7 +83,7 @@ def sweep(result: Result) -> Section | None:
         return -(regression or 0), LABELS.index(claim.label), -abs(claim.delta or 0)
 
     rows = []
-    for claim in sorted(result.claims, key=place)[:MOST_ROWS]:
+    for claim in sorted(result.claims, key=place)[:MAX_ROWS]:
         claimed, measured = None if claim.delta is None else 1 + claim.delta, claim.measured or _UNMEASURED
         name, moved = f"{claim.test:.200}\n{claim.reason:.300}", measured.verdict
         here = moved if claim.measured and moved != "inconclusive" else ""
@@ -95,7 +95,7 @@ def implementations(result: Result) -> Iterator[Section]:
     groups: dict[tuple[str | None, str], list[Comparison]] = {}
     for comparison in result.having("implementation"):
         groups.setdefault((comparison.cell, ", ".join(map(str, comparison.case.values()))), []).append(comparison)
-    for (_, name), group in list(groups.items())[:MOST_DETAILED]:
+    for (_, name), group in list(groups.items())[:MAX_DETAILED]:
         yield Section(
             title=f"Implementations within one release: {name}",
             text=f"Each is measured against {group[0].baseline}. {_fastest(group)}",
@@ -104,7 +104,7 @@ def implementations(result: Result) -> Iterator[Section]:
 
 
 def own_step(result: Result) -> Iterator[Section]:
-    for each in result.having("change")[:MOST_DETAILED]:
+    for each in result.having("change")[:MAX_DETAILED]:
         title = f"Your step: {', '.join(map(str, each.case.values()))}"
         text = sentence(result, each)
         yield Section(title=title, text=text[0].upper() + text[1:], comparisons={each.candidate: each})

@@ -9,7 +9,7 @@ from collections import defaultdict
 from types import FrameType
 from typing import Any
 
-MOST_ATTRIBUTES = 150
+MAX_ATTRIBUTES = 150
 # Any other text may be the user's data.
 _SETTING = re.compile(r"[A-Za-z_][\w.-]{0,23}")
 _ARRAYS = ("torch", "numpy", "pandas", "pyarrow", "polars", "jax", "jaxlib", "cupy")
@@ -51,7 +51,7 @@ def _settings(value: Any) -> dict[str, str]:
         attributes = object.__getattribute__(value, "__dict__")
     except AttributeError:
         return {}
-    if type(attributes) is not dict or len(attributes) > MOST_ATTRIBUTES:
+    if type(attributes) is not dict or len(attributes) > MAX_ATTRIBUTES:
         return {}
     return {key: repr(item) for key, item in attributes.items() if type(key) is str and _is_plain(item)}
 

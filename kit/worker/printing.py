@@ -20,7 +20,7 @@ from .timekeeping import Timekeeper
 
 SHOWN = "__kit_shown__"
 # Bytes past this are kept only as digests, since they would count as the script's memory.
-MOST_KEPT = 4 << 20
+MAX_KEPT = 4 << 20
 PIECE = 1 << 16
 # Less time than this after a print is only the script winding up.
 WINDING_UP = 0.05
@@ -47,9 +47,9 @@ class Transcript:
         text = texts.neutral(self.pending[:count].decode(errors="surrogateescape"), self.folders)
         del self.pending[:count]
         data = text.encode(errors="surrogateescape")
-        if len(self.start) < MOST_KEPT:
+        if len(self.start) < MAX_KEPT:
             # The cut depends on the text alone, not on how it was split into writes.
-            cut = data.find(b"\n", MOST_KEPT - len(self.start) - 1) + 1 or len(data)
+            cut = data.find(b"\n", MAX_KEPT - len(self.start) - 1) + 1 or len(data)
             self.start += data[:cut]
             data = data[cut:]
         self.is_cut |= bool(data)

@@ -16,7 +16,7 @@ from .stacks import Stack, listed, stack_of
 from .tracing import Tracer
 
 SAMPLE_EVERY = 0.001
-MOST_OPERATOR_CALLS = 2000
+MAX_OPERATOR_CALLS = 2000
 
 
 class _Sampler(threading.Thread):
@@ -141,7 +141,7 @@ class _Operators:
             self.recorder.__exit__(None, None, None)
 
     def finish(self) -> Costs:
-        costliest = sorted(self.calls.items(), key=lambda each: -each[1][1])[:MOST_OPERATOR_CALLS]
+        costliest = sorted(self.calls.items(), key=lambda each: -each[1][1])[:MAX_OPERATOR_CALLS]
         return Costs(operator_calls=[[*key, *totals] for key, totals in costliest])
 
 

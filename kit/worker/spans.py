@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 # A clock that is read this often in one place, and never subtracted, marks the laps of a loop.
-FEWEST_LAPS = 3
+MIN_LAPS = 3
 
 
 class Place(NamedTuple):
@@ -51,7 +51,7 @@ def timed_stretches(reads: list[Mark], subtracted: list[tuple[Mark, Mark]]) -> I
     counts = Counter(read.place.lines for read in reads)
     unused = defaultdict(list)
     for read in reads:
-        if read.place.lines not in used and counts[read.place.lines] >= FEWEST_LAPS:
+        if read.place.lines not in used and counts[read.place.lines] >= MIN_LAPS:
             unused[read.place.lines].append(read)
     for laps in unused.values():
         yield from zip(laps, laps[1:])

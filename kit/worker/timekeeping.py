@@ -19,9 +19,9 @@ from .messages import Outline, Span
 from .spans import Mark, Place, tagged, timed_stretches
 
 # More samples than this of one place say nothing new.
-MOST_READS = 5000
+MAX_READS = 5000
 # A loop with more values than this runs over data, not over sizes.
-MOST_PASSES = 12
+MAX_PASSES = 12
 # Lines that the user named need no more of a long loop than this.
 ENOUGH_PASSES, ENOUGH_SECONDS = 5, 3.0
 BLOCKS, BLOCK_SECONDS, LONGEST_REPEATS = 5, 0.02, 2.0
@@ -81,7 +81,7 @@ class Timekeeper:
         if self.is_cut_short or not (owner is time or is_date or is_event):
             return function
         mark = self._mark(entered, is_cpu=name.startswith(_CPU_CLOCKS))
-        if self.counts[mark.place] > MOST_READS:
+        if self.counts[mark.place] > MAX_READS:
             self._leave(mark)
             return function
         self.reads.append(mark)
@@ -148,7 +148,7 @@ class Timekeeper:
         label = {name: text for name, value in values.items() if (text := _label(value)) is not None}
         # Objects in a list that is written out stay alive, so their addresses tell them apart.
         identity = repr(label), tuple(id(values[name]) for name in values if is_listed and name not in label)
-        if len(known) <= MOST_PASSES:
+        if len(known) <= MAX_PASSES:
             known.setdefault(identity, label or ({"pass": len(known) + 1} if is_listed else {}))
         return list(known).index(identity) if identity in known else 0
 
@@ -163,14 +163,14 @@ class Timekeeper:
             yield
         finally:
             end = self._mark(self.now(), last)
-            self.closed += [(start, end, end.entered - start.left)] if self.counts[end.place] <= 2 * MOST_READS else []
+            self.closed += [(start, end, end.entered - start.left)] if self.counts[end.place] <= 2 * MAX_READS else []
         # Ranks must all make the same calls, so none may stop by its own clock.
         may_stop = self.outline.stops_early and not start.place.passes and "RANK" not in os.environ
         if may_stop and self._has_enough(end):
             raise SystemExit
 
     def _has_enough(self, end: Mark) -> bool:
-        if len(self.closed) >= MOST_READS:
+        if len(self.closed) >= MAX_READS:
             return True
         recent = self.closed[-ENOUGH_PASSES:]
         is_steady = len(recent) == ENOUGH_PASSES and all(mark.place == end.place for _, mark, _ in recent)
@@ -214,7 +214,7 @@ class Timekeeper:
         timeit.Timer.timeit = followed  # type: ignore[method-assign, assignment]
 
     def spans(self) -> list[Span]:
-        pooled = {loop for loop, known in enumerate(self.passes) if len(known) > MOST_PASSES}
+        pooled = {loop for loop, known in enumerate(self.passes) if len(known) > MAX_PASSES}
         every = [("statements", *each) for each in self.closed]
         for start, end in timed_stretches(self.reads, self.subtracted):
             if start.is_cpu == end.is_cpu and end.entered >= start.left:

@@ -15,7 +15,7 @@ from . import devices, jax_queues, seeding
 # The wait that ends a block may add this share to the block's time.
 WAIT_SHARE = 0.02
 # However short the time, a block that needs more calls than this gets this many.
-FEWEST_UNBROKEN = 8
+MIN_UNBROKEN = 8
 # Waking from a wait takes less than this. Any longer, and another stream was still at work.
 SIDE_STREAM_SECONDS = 2e-4
 
@@ -183,4 +183,4 @@ def finishing_call(output: Any) -> str | None:
 def calls_to_overlap(seconds: float, overlap: float, limit: float) -> int:
     """Return how many calls in a row it takes for the wait at their end not to matter, or those that fit `limit`."""
     needed = math.ceil(min(overlap / seconds, 1) / WAIT_SHARE)
-    return max(1, min(needed, max(FEWEST_UNBROKEN, int(limit / seconds))))
+    return max(1, min(needed, max(MIN_UNBROKEN, int(limit / seconds))))

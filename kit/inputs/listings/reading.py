@@ -15,8 +15,8 @@ from kit.inputs.listings import conda, poetry
 from kit.inputs.listings.lines import LineReader
 from kit.inputs.listings.listing import Listing, Read
 
-MOST_BYTES = 16 << 20
-MOST_PACKAGES = 5000
+MAX_BYTES = 16 << 20
+MAX_PACKAGES = 5000
 KINDS = (
     "Give requirements, the output of pip freeze, pip list or conda list, "
     "uv.lock, pylock.toml, poetry.lock or environment.yml."
@@ -30,8 +30,8 @@ def read_listing(path: Path, read: Read) -> Listing:
     with naming_damage(path):
         listing = _of_its_kind(text, path, LineReader(read))
         SpecifierSet(listing.python)
-        if listing.size > MOST_PACKAGES:
-            raise InputError(f"{path} lists more than the limit of {MOST_PACKAGES:,} packages.")
+        if listing.size > MAX_PACKAGES:
+            raise InputError(f"{path} lists more than the limit of {MAX_PACKAGES:,} packages.")
     return listing
 
 

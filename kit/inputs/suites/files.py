@@ -13,7 +13,7 @@ from kit.inputs.scripts import local_sources, read_source, withholding
 from kit.model.workload import Workload
 
 CARRIED = Path(__file__).resolve().parent.parent / "carried"
-MOST_FILES = 5000
+MAX_FILES = 5000
 
 
 def python_files(path: Path) -> list[Path]:
@@ -23,8 +23,8 @@ def python_files(path: Path) -> list[Path]:
         is_environment = "pyvenv.cfg" in names or "conda-meta" in folders
         folders[:] = [] if is_environment else sorted(name for name in folders if not name.startswith((".", "__")))
         found += [Path(top, name) for name in sorted(names) if name.lower().endswith(".py") and name[0] != "."]
-        if len(found) > MOST_FILES:
-            raise InputError(f"{path} has over {MOST_FILES:,} Python files. Give the folder that has the benchmarks.")
+        if len(found) > MAX_FILES:
+            raise InputError(f"{path} has over {MAX_FILES:,} Python files. Give the folder that has the benchmarks.")
     return found
 
 

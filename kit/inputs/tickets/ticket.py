@@ -22,7 +22,7 @@ from kit.model.front import spell
 
 __all__ = ["Found", "Ticket", "read_ticket"]
 
-MOST_LISTED = 10
+MAX_LISTED = 10
 
 
 @dataclass(frozen=True)
@@ -111,7 +111,7 @@ def _choices(page: Page, code: Code, number: int | None) -> list[Piece]:
 
 
 def _numbered(code: Code) -> str:
-    shown = enumerate(code.scripts[:MOST_LISTED], 1)
+    shown = enumerate(code.scripts[:MAX_LISTED], 1)
     return "; ".join(f"{spell('script', number)} is {piece.describe()}" for number, piece in shown)
 
 
@@ -127,17 +127,17 @@ def _script_problem(code: Code, choices: list[Piece], name: str | None, sides: S
 def _versions(sides: Sides, versions: list[Found]) -> str:
     roles = {side.value.removeprefix("=="): role for side, role in ((sides.good, "good"), (sides.bad, "bad")) if side}
     others = [version.value for version in versions if version.value not in roles]
-    return listed([f"{version} ({role})" for version, role in roles.items()] + others, MOST_LISTED) or "no version"
+    return listed([f"{version} ({role})" for version, role in roles.items()] + others, MAX_LISTED) or "no version"
 
 
 def _package_problem(evidence: Evidence, subjects: list[str]) -> str:
     said = ["The ticket does not single out the package that got slower."]
     if names := list(dict.fromkeys(filter(None, [*subjects, evidence.repository, *evidence.imported]))):
-        said.append(f"The choices are {listed(names, MOST_LISTED)}.")
+        said.append(f"The choices are {listed(names, MAX_LISTED)}.")
     if modules := [shortened(module, 40) for module in evidence.unknown_modules]:
-        said.append(f"Its script imports {listed(modules, MOST_LISTED)}, and an import name is not a package name.")
+        said.append(f"Its script imports {listed(modules, MAX_LISTED)}, and an import name is not a package name.")
     if versions := list(_first_lines([mention for mention in evidence.mentions if not mention.owner])):
-        said.append(f"It names the versions {listed(versions, MOST_LISTED)}.")
+        said.append(f"It names the versions {listed(versions, MAX_LISTED)}.")
     return " ".join([*said, f"Name the package with {spell('package', 'NAME')}."])
 
 

@@ -14,7 +14,7 @@ from typing import Any
 
 import tb_checkout
 
-MOST_SECONDS = 300
+MAX_SECONDS = 300
 
 
 def attempt(folder: str, name: str, device: str) -> dict[str, Any]:
@@ -37,7 +37,7 @@ def main(folder: str, device: str, answers: str, *names: str) -> None:
     for name in names:
         # A process for each, since models change torch's settings, and some crash.
         if os.fork() == 0:
-            signal.alarm(MOST_SECONDS)
+            signal.alarm(MAX_SECONDS)
             answer = attempt(folder, name, device)
             with open(os.path.join(answers, name), "w") as file:
                 json.dump(answer, file)
