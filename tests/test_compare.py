@@ -59,7 +59,8 @@ def test_the_contract(house):
 )
 def test_bad_input_is_named_and_leaves_nothing(house, words, message):
     done = kit_command("compare", *words, "--out", "out")
-    assert (done.returncode, message in done.stderr) == (2, True), done.stderr
+    assert done.returncode == 2, done.stderr
+    assert message in done.stderr, done.stderr
     assert not Path("out").exists()
 
 
@@ -184,7 +185,8 @@ def test_a_childs_memory_counts_where_only_root_may_read_what_it_shares(monkeypa
     start = f"subprocess.Popen([sys.executable, '-c', {child!r}], stdout=-1).stdout.readline()"
     source = f"import subprocess, sys\n{start}\nwork = list"
     found = only(kit.compare(write("w.py", source), "host", "host", metric="cmem", budget=0.01))
-    assert (found.metrics["host_memory"].baseline > 100, found.metrics["cmem"].baseline > 1) == (True, True)
+    assert found.metrics["host_memory"].baseline > 100
+    assert found.metrics["cmem"].baseline > 1
 
 
 def test_compiler_caches_are_empty_in_every_pair():

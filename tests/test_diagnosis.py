@@ -108,7 +108,8 @@ def test_a_workload_that_differs_from_itself_is_unknown(house):
     write("stamp.py", "import os\nVALUE = os.urandom(8).hex()")
     write("slow.py", "import stamp, toy\ndef work():\n    toy.run()\n    return stamp.VALUE")
     [found] = kit.compare("slow.py", "toy==1.0", "toy==2.0", explain=False).main
-    assert (found.outputs, "differs from itself" in found.outputs_detail) == ("unknown", True)
+    assert found.outputs == "unknown"
+    assert "differs from itself" in found.outputs_detail
 
 
 @pytest.mark.skipif(not os.path.isdir("/proc/self/task"), reason="counts native threads")
@@ -196,7 +197,8 @@ def test_one_ranks_part_of_a_dtensor_cannot_show_that_the_whole_is_the_same(tmp_
         assert difference(tmp_path, ones, twos).differences
         for other in (ones, columns):
             found = difference(tmp_path, ones, other)
-            assert (found.differences, "spread over the ranks" in found.unknown[0]) == ([], True)
+            assert found.differences == []
+            assert "spread over the ranks" in found.unknown[0]
     finally:
         torch.distributed.destroy_process_group()
 

@@ -16,9 +16,12 @@ def test_it_passes_and_leaves_a_file_for_a_ticket(monkeypatch):
     # The checks of small changes need the machine to themselves, so the benchmarks run those.
     done = kit_command("doctor", "memory", "cause", "killed", "--out", "out")
     text = Path("out/doctor.txt").read_text()
-    assert (done.returncode, text in done.stdout) == (0, True), done.stdout
+    assert done.returncode == 0, done.stdout
+    assert text in done.stdout, done.stdout
     assert re.findall(r"(?m)^pass  (\w+)", text) == ["memory", "cause", "killed"]
-    assert ("CPU: " in text, "Python 3." in text, str(Path.home()) in text) == (True, True, False)
+    assert "CPU: " in text
+    assert "Python 3." in text
+    assert str(Path.home()) not in text
 
 
 def test_it_fails_when_the_timer_is_broken(monkeypatch):
@@ -26,12 +29,15 @@ def test_it_fails_when_the_timer_is_broken(monkeypatch):
     write("broken/sitecustomize.py", "import time\ntime.perf_counter = lambda: time.monotonic() / 2")
     monkeypatch.setenv("PYTHONPATH", str(Path("broken").absolute()))
     done = kit_command("doctor", "clock")
-    assert (done.returncode, "FAIL  clock" in done.stdout, "Failed: clock." in done.stdout) == (1, True, True)
+    assert done.returncode == 1
+    assert "FAIL  clock" in done.stdout
+    assert "Failed: clock." in done.stdout
 
 
 def test_a_check_that_does_not_exist_or_cannot_run_is_no_pass(monkeypatch):
     done = kit_command("doctor", "clok")
-    assert (done.returncode, "Did you mean clock?" in done.stderr) == (2, True)
+    assert done.returncode == 2
+    assert "Did you mean clock?" in done.stderr
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     assert kit_command("doctor", "gpu-wait").returncode == 1
 

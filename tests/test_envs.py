@@ -122,7 +122,8 @@ def test_prune_spares_the_host_and_what_is_in_use(house, tmp_path, monkeypatch):
         used = prepared("toy==1.0", "toy==1.0", held=held)["baseline"]
         assert kit_command("envs", "list").stdout.count("in use") == 1
         assert "Removed 1 environment," in kit_command("envs", "prune").stdout
-    assert (used.python.exists(), unused.python.exists()) == (True, False)
+    assert used.python.exists()
+    assert not unused.python.exists()
     assert Path(host.distributions()["packaging"].locate_file("packaging/version.py")).exists()
 
 

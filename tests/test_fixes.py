@@ -105,7 +105,8 @@ def test_verify(house):
     assert [each["fix"]["status"] for each in tried] == ["not fixed", "partly fixed", "fixed"]
     assert {each["fix"]["bad"] for each in tried} == {"toy==2.0"}
     assert tried[1]["fix"]["share"] == pytest.approx(0.5, abs=0.1)
-    assert (done.returncode, stored()["plan"]["command"].startswith("kit verify slow.py")) == (1, True)
+    assert done.returncode == 1
+    assert stored()["plan"]["command"].startswith("kit verify slow.py")
     assert kit.verify("slow.py", "toy==1.0", "toy==2.0", "toy==1.1", check=True, explain=False, margin=0.2).complete
 
 

@@ -81,7 +81,9 @@ def test_an_added_wait_gets_the_plain_loops_ratio_and_is_the_first_suspect(cards
     sides = lab.side({}, "old"), lab.side({"READS_BACK": True}, "new")
     result = kit.compare(lab.workload("training"), *sides, out="out")
     [found] = result.main
-    assert (found.device, found.verdict, new / old > 1.6) == ("cuda", "regressed", True)
+    assert found.device == "cuda"
+    assert found.verdict == "regressed"
+    assert new / old > 1.6
     assert found.ratio == pytest.approx(new / old, rel=0.1)
     assert [suspect.name for suspect in found.suspects] == ["log_loss"]
     assert "makes the host wait" in found.explanation.notes[-1]
@@ -101,7 +103,9 @@ def test_the_doctor_passes_on_a_healthy_card(cards):
 def test_the_doctor_fails_where_torch_cannot_use_the_card(cards):
     cards(driver="550.54")
     done = kit_command("doctor", "gpu-kernel")
-    assert (done.returncode, "FAIL  gpu" in done.stdout, "too old" in done.stdout) == (1, True, True)
+    assert done.returncode == 1
+    assert "FAIL  gpu" in done.stdout
+    assert "too old" in done.stdout
 
 
 def test_tf32_is_forgiven_only_where_it_is_in_use(cards, tmp_path):
@@ -208,7 +212,8 @@ def test_a_busy_hot_card_is_warned_of(cards):
     cards(cards=2, hot=True)
     Path(os.environ["SIMULATED_GPU"], "held-0-1").write_text(str(GIB))
     text = " ".join(spinning().main[0].warnings)
-    assert ("Another process" in text, "GPU was throttled" in text) == (True, True)
+    assert "Another process" in text
+    assert "GPU was throttled" in text
 
 
 @pytest.mark.parametrize(("nvml", "baseline"), [(None, 5), ("wsl2", 5), ("wsl2", 2)])
@@ -217,7 +222,8 @@ def test_sides_that_do_not_both_fit_run_one_after_the_other(cards, nvml, baselin
     [found] = spinning(
         {"gibibytes": 6}, params={"gibibytes": baseline}, cases=[{}, {"milliseconds": 6}], budget=3
     ).main[:1]
-    assert (found.method, "do not fit on the GPU" in found.why_apart) == ("apart", True)
+    assert found.method == "apart"
+    assert "do not fit on the GPU" in found.why_apart
     assert found.ratio == pytest.approx(1, rel=0.25)
 
 
@@ -246,7 +252,8 @@ def test_a_driver_that_says_little_is_still_measured_on(cards):
 def test_a_gpu_that_torch_cannot_use(cards, machine, cause):
     cards(**machine)
     result = spinning()
-    assert (result.main[0].device, bool(result.main[0].pairs)) == ("cpu", True)
+    assert result.main[0].device == "cpu"
+    assert result.main[0].pairs
     assert re.search(f"This ran on the CPU, because .*{cause}", str(result))
     with pytest.raises(kit.InputError, match=cause):
         spinning(device="cuda")
@@ -339,11 +346,13 @@ def test_measure_on_one_of_eight_cards(cards):
         print(json.dumps([vars(each) for each in (starting, outer, inner, long, kernel)]))
     """)
     starting, outer, inner, long, kernel = (SimpleNamespace(**each) for each in found)
-    assert (starting.time >= 0.1, starting.gpu_memory_added) == (True, 100)
+    assert starting.time >= 0.1
+    assert starting.gpu_memory_added == 100
     assert (outer.gpu_memory_added, inner.gpu_memory_added) == (300, 10)
     assert (inner.gpu_memory, inner.gpu_memory_reserved) == (110, 400)
     assert (long.event_time, long.gpu_utilization) == pytest.approx((1.5, 100), rel=0.05)
-    assert (long.timeline[0][3] < 50, long.timeline[-2][3] > 90) == (True, True)
+    assert long.timeline[0][3] < 50
+    assert long.timeline[-2][3] > 90
     assert (kernel.time, kernel.event_time) == pytest.approx((0.001, 0.001), rel=0.1)
 
 
@@ -373,7 +382,8 @@ def test_the_other_queueing_libraries_overlap_with_the_host_and_are_waited_for()
             found = kit.measure(lambda: time.sleep(0.004) or {name}.launch(0.01), 0.1)
             print(json.dumps([found.time, found.first_call, devices.in_use().name]))
         """)
-        assert (seconds, first >= 0.014) == (pytest.approx(0.01, rel=0.15), True)
+        assert seconds == pytest.approx(0.01, rel=0.15)
+        assert first >= 0.014
         assert device == ("cuda" if name == "cupy" else "cpu")
 
 

@@ -33,7 +33,10 @@ def new_pages(mebibytes):
 
 def test_a_function():
     found = kit.measure(lambda: bytearray(1000), budget=0.05)
-    assert (found.time > 0, found.calls > 3, found.event_time, found.ratio) == (True, True, None, None)
+    assert found.time > 0
+    assert found.calls > 3
+    assert found.event_time is None
+    assert found.ratio is None
     assert "peak host memory" in repr(found)
     assert "<table>" in found._repr_html_()
 
@@ -43,7 +46,10 @@ def test_a_block_runs_once_and_its_freed_memory_counts():
     with kit.measure() as found:
         runs.append(len(b"x" * (200 << 20)))
         time.sleep(0.05)
-    assert (len(runs), found.calls, found.time >= 0.05, found.gpu_memory_added) == (1, 1, True, None)
+    assert len(runs) == 1
+    assert found.calls == 1
+    assert found.time >= 0.05
+    assert found.gpu_memory_added is None
     assert about(found, 200)
     assert "host memory added" in repr(found)
 
@@ -202,7 +208,8 @@ def test_several_functions_take_turns():
     assert (list(found), found["<a>"].ratio, set(order[-2:])) == (["<a>", "b"], 1, {0.01, 0.03})
     assert 1.5 < found["b"].ratio < 3.5
     assert found["b"].low < found["b"].ratio < found["b"].high
-    assert ("ratio (95% interval)" in repr(found), "&lt;a&gt;" in found._repr_html_()) == (True, True)
+    assert "ratio (95% interval)" in repr(found)
+    assert "&lt;a&gt;" in found._repr_html_()
 
 
 def test_a_decorator_may_supply_the_arguments():

@@ -68,7 +68,9 @@ def test_convnext_with_a_saved_model_and_a_local_dataset(monkeypatch):
     assert (found["case"]["weights"], found["case"]["image"][-4:], found["outputs"]) == ("./small", ".png", "different")
     assert command("jupyter", "nbconvert", "--to", "html", "out.ipynb").returncode == 0
     page = Path("out.html").read_text()
-    assert ("<h1>" in page, "data:image/svg" in page, "widget-view" in page) == (True, True, False)
+    assert "<h1>" in page
+    assert "data:image/svg" in page
+    assert "widget-view" not in page
 
 
 def test_a_hub_that_never_answers_gives_declared_stand_ins(monkeypatch):
@@ -186,7 +188,9 @@ def test_models_with_a_model_of_ones_own():
     latency, memory = executed(
         "models", baseline="host", version="host", variables="A=1", models="mine:build", tests="train", budget=2
     )
-    assert (latency["metric"], bool(latency["pairs"]), memory["method"]) == ("time", True, "solo")
+    assert latency["metric"] == "time"
+    assert bool(latency["pairs"])
+    assert memory["method"] == "solo"
     assert memory["metrics"]["cmem"]["candidate"] > 50
 
 
@@ -195,7 +199,8 @@ def test_the_tour_of_measure(monkeypatch):
     done = command("papermill", ROOT / "notebooks/measure.ipynb", "out.ipynb", "-y", "{batch_size: 2, budget: 0.1}")
     assert done.returncode == 0, done.stderr[-3000:]
     shown = {cell["id"]: str(cell.get("outputs")) for cell in json.loads(Path("out.ipynb").read_text())["cells"]}
-    assert ("data:image/svg" in shown["block"], "ratio (95% interval)" in shown["several"]) == (True, True)
+    assert "data:image/svg" in shown["block"]
+    assert "ratio (95% interval)" in shown["several"]
 
 
 def test_colab_runs_straight_through(monkeypatch):
@@ -223,7 +228,9 @@ def test_the_template_and_a_report_from_the_notebook_alone():
 )
 def test_plain_papermill_never_measures_the_wrong_thing(parameters, message):
     done = papermill("convnext", **parameters)
-    assert (done.returncode, message in done.stderr, Path("out").exists()) == (1, True, False), done.stderr
+    assert done.returncode == 1, done.stderr
+    assert message in done.stderr, done.stderr
+    assert not Path("out").exists(), done.stderr
 
 
 def test_the_wheel_ships_notebooks_and_params(tmp_path):

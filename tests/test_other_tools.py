@@ -26,13 +26,17 @@ def test_the_params_file_wins_over_sbatch_variables(cluster, folder, monkeypatch
     assert run_on_slurm({"one": ["true"]}, options, folder, ignore) == {"one": None}
     job = slurm("scontrol", "show", "job", job_id(folder, "one"))
     assert {"Account=lab", "TimeLimit=00:07:00", "MinMemoryNode=100M"} <= set(job.split())
-    assert ("NumCPUs=4" in job, "ArrayJobId" in job, str(folder) in job) == (False, False, True)
+    assert "NumCPUs=4" not in job
+    assert "ArrayJobId" not in job
+    assert str(folder) in job
 
 
 def test_a_teardown_with_no_setup_runs_between_calls():
     source = "held = []\ndef time_fill():\n    assert not held\n    held.append(1)\ndef teardown():\n    held.clear()"
     [found] = kit.compare(write("MARKS.PY", source), SIDE, SIDE, **QUICK).main
-    assert (found.case, found.failure, bool(found.pairs)) == ({"benchmark": "MARKS.time_fill"}, None, True)
+    assert found.case == {"benchmark": "MARKS.time_fill"}
+    assert found.failure is None
+    assert found.pairs
 
 
 @pytest.mark.parametrize(
@@ -57,9 +61,11 @@ def notes(**config):
 
 def test_the_notes_on_an_asv_configuration_give_the_true_reason():
     local = notes(environment_type="virtualenv", matrix={"req": {"pip+-e ../helper": []}})
-    assert ("pip install -e ../helper" in local, "conda" in local) == (True, False)
+    assert "pip install -e ../helper" in local
+    assert "conda" not in local
     conda = notes(environment_type="conda", matrix={"libblas": [], "off": [None, None]})
-    assert ("conda's libblas," in conda, "'libblas'" in conda) == (True, False)
+    assert "conda's libblas," in conda
+    assert "'libblas'" not in conda
     assert notes(matrix={"env": {"UNSET": [None]}, "env_nobuild": {"UNSET_TOO": None}}) == ""
     assert "put FAST=1 in the sides" in notes(matrix={"env": {"FAST": [None, "1"]}})
     with pytest.raises(kit.InputError, match="matrix must map"):

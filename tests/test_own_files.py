@@ -70,7 +70,8 @@ def test_a_file_of_the_users_is_named_before_anything_runs(words, name, capsys):
     store.save(simulated.result([{}]), Path("other"))
     write(f"out/{name}", "mine")
     assert Path(name).name in refusal(capsys, *words.split(), "--out", "out")
-    assert (list(contents()), Path("it-ran").exists()) == ([Path("out", name)], False)
+    assert list(contents()) == [Path("out", name)]
+    assert not Path("it-ran").exists()
 
 
 def test_a_link_is_not_replaced(capsys):
@@ -105,7 +106,8 @@ def test_a_report_is_not_rendered_over_an_edit(name, has_record, capsys):
         file.write("my words")
     assert f"out/{name}" in refusal(capsys, "report", "out")
     Path("out", name).rename("mine")
-    assert (main(["report", "out"]), Path("out", name).exists()) == (0, True)
+    assert main(["report", "out"]) == 0
+    assert Path("out", name).exists()
 
 
 def test_a_moved_folder_renders_again_from_an_edited_result():
@@ -115,7 +117,8 @@ def test_a_moved_folder_renders_again_from_an_edited_result():
     result.write_text(result.read_text().replace("toy==2.0", "redacted"))
     write("moved/fix.patch", "mine")
     assert main(["report", "moved"]) == 0
-    assert ("redacted" in Path("moved/results.csv").read_text(), Path("moved/fix.patch").read_text()) == (True, "mine")
+    assert "redacted" in Path("moved/results.csv").read_text()
+    assert Path("moved/fix.patch").read_text() == "mine"
 
 
 def test_an_edit_during_a_run_loses_neither_it_nor_the_samples():
@@ -177,7 +180,8 @@ def test_only_the_kits_own_state_is_forgotten(monkeypatch):
     for name in ("mine.json", f"{'0' * 16}.json"):
         os.utime(write(places.state_folder() / name, "{}"), (0, 0))
     published()
-    assert (Path("runs/mine.json").exists(), Path(f"runs/{'0' * 16}.json").exists()) == (True, False)
+    assert Path("runs/mine.json").exists()
+    assert not Path(f"runs/{'0' * 16}.json").exists()
 
 
 def test_the_machines_lock_keeps_its_mode(monkeypatch):

@@ -68,7 +68,8 @@ def test_a_full_queue_cannot_hide_a_slower_loader():
         work = lambda: (batches.get(), time.sleep(0.11))
     """
     found = only(source, factor=1.4, budget=12, margin="20%")
-    assert (found.method, found.verdict != "unchanged") == ("apart", True)
+    assert found.method == "apart"
+    assert found.verdict != "unchanged"
 
 
 def test_a_slow_warm_up_is_made_whole_in_every_pair():
@@ -104,7 +105,8 @@ def test_a_connection_that_only_a_pause_expires(wait):
             used[0] = time.monotonic()
     """
     found = only(source, margin="25%", budget=8)
-    assert (found.method, found.verdict != "regressed") == ("apart", True)
+    assert found.method == "apart"
+    assert found.verdict != "regressed"
     if wait == "time.sleep":
         # Computing takes as long as the other tests let it.
         assert found.ratio == pytest.approx(1, rel=0.1)
@@ -134,7 +136,8 @@ def test_each_side_reads_the_file_that_it_wrote(place):
     work = "def work():\n    with open('weights.bin') as file:\n        burn(0.002 * float(file.read()))"
     write("w.py", ("import saving\n" if place == "imports" else saving) + HEAD + BURN + work)
     [found] = kit.compare("w.py", "FACTOR=1", "FACTOR=3", explain=False).main
-    assert (found.verdict, "weights.bin" in found.why_apart) == ("regressed", True)
+    assert found.verdict == "regressed"
+    assert "weights.bin" in found.why_apart
 
 
 def test_a_file_that_only_the_first_side_makes_withholds_unchanged():
@@ -167,7 +170,8 @@ def test_each_side_talks_to_the_server_that_it_started():
                 connection.recv(1)
     """
     found = only(source)
-    assert (found.verdict, found.ratio > 2) == ("regressed", True)
+    assert found.verdict == "regressed"
+    assert found.ratio > 2
     assert wait_for(lambda: not leftovers(), 20)
 
 
@@ -245,7 +249,8 @@ def test_a_stall_on_every_twentieth_call_counts():
 
 def test_a_lazy_result_gets_no_verdict():
     result = compare("work = lambda: map(time.sleep, [0.01 * FACTOR])", budget=2)
-    assert (result.verdict, "lazy map" in headline(result)) == ("inconclusive", True)
+    assert result.verdict == "inconclusive"
+    assert "lazy map" in headline(result)
 
 
 def test_later_calls_that_return_nothing_are_not_an_improvement():

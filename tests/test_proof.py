@@ -71,7 +71,8 @@ def test_a_cosmetic_edit_is_refuted_and_the_one_line_that_matters_is_proven(hous
         said = [subprocess.check_output([sys.executable, "-Bc", timed.format(preamble)], cwd="site") for _ in "abc"]
         return b"True\n" in said
 
-    assert (is_quick(), is_quick(found.proof.workaround)) == (False, True)
+    assert not is_quick()
+    assert is_quick(found.proof.workaround)
     subprocess.run(["git", "apply", "../out/fix.patch"], cwd="site", check=True)
     assert is_quick()
     page.goto(Path("out/report.html").absolute().as_uri())
@@ -118,7 +119,8 @@ def test_old_code_brings_its_import_its_helper_and_its_caller(house):
     """
     new = "import time\ndef inner(x, y):\n    time.sleep(0.024)\ndef run():\n    inner(1, 2)"
     found, _ = proven(house, old, new)
-    assert (found.proof.status, "TypeError" in found.proof.attempts[0].void) == ("proven", True)
+    assert found.proof.status == "proven"
+    assert "TypeError" in found.proof.attempts[0].void
     assert "+from time import sleep\n" in found.proof.patch
 
 
@@ -127,7 +129,8 @@ def test_a_copy_whose_outputs_match_neither_side_proves_nothing(house):
     planted.wheel(house, "7.0", source.format(0.004, 1), files={"n": "2"})
     planted.wheel(house, "8.0", source.format(0.024, 2), files={"n": "4"})
     result = kit.compare("slow.py", "toy==7.0", "toy==8.0", margin="20%")
-    assert (result.main[0].proof.status, "The cause is" in str(result)) == ("not shown", False)
+    assert result.main[0].proof.status == "not shown"
+    assert "The cause is" not in str(result)
     assert "its outputs match neither side" in result.main[0].proof.reason
 
 
@@ -146,11 +149,9 @@ def test_a_dependency_that_has_gone_is_the_cause(house):
     planted.wheel(house, "9.0", source, requires=["speedup"])
     found, text = proven(house, source, source, needs=(["speedup"], []))
     assert "The cause is that speedup is gone. Installing speedup 1.0 removes the slowdown" in text
-    assert (found.newest.version, found.newest.status, "Yes: the newest release, toy 9.0" in text) == (
-        "9.0",
-        "fixed",
-        True,
-    )
+    assert found.newest.version == "9.0"
+    assert found.newest.status == "fixed"
+    assert "Yes: the newest release, toy 9.0" in text
 
 
 def test_a_changed_default_is_said_where_the_call_trees_part(house):
@@ -230,7 +231,8 @@ def test_an_operator_gets_a_script_that_was_measured():
     script = write("w.py", "import torch\nx = torch.ones(4, 6).t()\ndef work():\n    return x.lgamma() + 1")
     sides = [f"PYTHONPATH={os.getcwd()} DELAY={delay}" for delay in (0.004, 0.03)]
     result = kit.compare(script, *sides, threads=1, out="out")
-    assert (result.main[0].operator.name, result.main[0].operator.low > 2) == ("aten.lgamma.default", True)
+    assert result.main[0].operator.name == "aten.lgamma.default"
+    assert result.main[0].operator.low > 2
     assert "given(tensor([6, 4], torch.float32, strides=[1, 6]))" in Path("out/operator_alone.py").read_text()
 
 
@@ -277,10 +279,8 @@ def test_a_default_that_only_the_set_up_reads_is_the_cause(house):
             search(pipeline.config)
     """
     found, text = proven(house, source.format(1), source.format(6))
-    assert ([each.undone for each in found.proof.attempts], "config.beams was 1, and is 6" in text) == (
-        [["Pipeline.DEFAULTS"]],
-        True,
-    )
+    assert [each.undone for each in found.proof.attempts] == [["Pipeline.DEFAULTS"]]
+    assert "config.beams was 1, and is 6" in text
 
 
 @settings(derandomize=True, deadline=None)

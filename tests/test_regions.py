@@ -97,7 +97,8 @@ def test_what_a_script_times(source, regions):
 def test_a_loop_to_a_deadline_is_judged_by_its_laps(test):
     source = f"import time\nstart = time.time()\nwhile {test}:\n    time.sleep(0.001)\nprint(time.time() - start)"
     laps = max(run_here(source)[0], key=lambda region: region[-1])
-    assert (laps[0], laps[-1] > 1) == ("3-4", True)
+    assert laps[0] == "3-4"
+    assert laps[-1] > 1
 
 
 def test_prints_and_results_are_evidence_and_timings_are_not():
@@ -160,7 +161,9 @@ def test_the_region_that_changed_leads_and_is_explained(house):
     assert "slower than toy 1.0, on line 7 (size=1)." in done.stdout.splitlines()[0]
     steady, slow = kit.load("out").main
     assert (steady.case, slow.case) == ({"lines": "7", "size": 0}, {"lines": "7", "size": 1})
-    assert (steady.verdict != "regressed", slow.verdict, slow.outputs) == (True, "regressed", "same")
+    assert steady.verdict != "regressed"
+    assert slow.verdict == "regressed"
+    assert slow.outputs == "same"
     assert steady.alpha == slow.alpha == 0.025
     assert (steady.explanation, slow.suspects[0].name) == (None, "run")
 
@@ -197,7 +200,9 @@ def test_lines_that_cannot_be_repeated_are_timed_in_place(source, lines):
     write("slow_module.py", "import os, time\ntime.sleep(float(os.environ['DELAY']))")
     script = write("w.py", source.replace("DELAY", "float(os.environ['DELAY'])"))
     result = kit.compare(script, *SIDES, lines=lines, explain=False)
-    assert (result.verdict, result.main[-1].case["lines"], result.main[-1].ratio > 2) == ("regressed", lines, True)
+    assert result.verdict == "regressed"
+    assert result.main[-1].case["lines"] == lines
+    assert result.main[-1].ratio > 2
     write("repro.py", repro.script(result, result.main[-1], result.plan.steps[0]))
     printed = subprocess.run(["env", "DELAY=0.05", sys.executable, "repro.py"], capture_output=True, text=True).stdout
     assert max(float(line.split()[2]) for line in printed.splitlines() if line.startswith("line")) >= 50
@@ -219,7 +224,9 @@ def test_a_notebook_with_a_magic_is_a_workload(house):
         {"cell_type": "code", "source": text} for text in ("import toy\n!echo no > shell.txt", "%timeit toy.run()")
     ]
     result = kit.compare(write("n.ipynb", json.dumps({"cells": cells})), "toy==1.0", "toy==2.0", explain=False)
-    assert (result.verdict, result.main[0].outputs, Path("shell.txt").exists()) == ("regressed", "same", False)
+    assert result.verdict == "regressed"
+    assert result.main[0].outputs == "same"
+    assert not Path("shell.txt").exists()
 
 
 def test_every_missing_import_is_found_at_once(house):
@@ -253,7 +260,8 @@ def test_what_cannot_be_had_is_replaced():
     assert "--replace some-owner/data/a.txt=PATH" in command("kit", "compare", script, *SIDES).stdout
     write("it's here/a.txt", "a b")
     result = kit.compare(script, *SIDES, replace={"some-owner/data": "it's here"}, budget=0.3)
-    assert (result.main[0].failure, "'some-owner/data-2'" in result.plan.steps[0].workload.source) == (None, True)
+    assert result.main[0].failure is None
+    assert "'some-owner/data-2'" in result.plan.steps[0].workload.source
     assert "it's here stands in for some-owner/data" in str(result)
     with pytest.raises(kit.InputError, match=r"No string in the script has some-owner/dat\. Did you mean"):
         kit.plan(script, *SIDES, replace=["some-owner/dat=other"])

@@ -87,7 +87,8 @@ def test_a_further_index(house, monkeypatch):
 @pytest.mark.parametrize("verb", ["compare", "bisect"])
 def test_the_date_is_read(house, verb):
     done = kit_command(verb, "slow.py", "toy==1.0", "toy==2.0", "--as-of", "2024-13-45")
-    assert (done.returncode, "2024-13-45" in done.stderr) == (2, True)
+    assert done.returncode == 2
+    assert "2024-13-45" in done.stderr
 
 
 def test_exit_statuses(house):
@@ -134,16 +135,22 @@ def test_compare_by_command_and_in_python(house):
     result = kit.compare("sized.py", "toy==1.1", "toy==2.0", explain=True, **same_options(house))
     assert isinstance(result, kit.Result)
     assert (result.verdict, result.complete, result.folder, result.bisect) == ("regressed", True, Path("out"), None)
-    assert (result.claims, result.cells, result.format >= 1, result.machine.cores >= 1) == ([], [], True, True)
+    assert result.claims == []
+    assert result.cells == []
+    assert result.format >= 1
+    assert result.machine.cores >= 1
     [found] = result.main
     assert (found.case, found.baseline, found.candidate) == ({"size": 2}, "toy==1.1", "toy==2.0")
     assert found.notes == {"baseline": "1.1 on cpu", "candidate": "2.0 on cpu"}
     side = result.environments[found.environments["candidate"]]
-    assert ("extra" in side.packages, "packaging" in side.borrowed) == (True, True)
+    assert "extra" in side.packages
+    assert "packaging" in side.borrowed
     assert (found.role, found.outputs, found.failure, found.suspects[0].name[-3:]) == ("main", "same", None, "run")
     metric = found.metrics["time"]
     assert 1 < metric.low <= metric.ratio <= metric.high
-    assert (metric.unit, metric.baseline < metric.candidate, found.ratio) == ("s", True, metric.ratio)
+    assert metric.unit == "s"
+    assert metric.baseline < metric.candidate
+    assert found.ratio == metric.ratio
     assert result.to_dataframe().set_index("metric").loc["time", "ratio"] == metric.ratio
     assert "toy" in str(result)
     assert "toy" in result._repr_mimebundle_()["text/html"]
@@ -177,7 +184,8 @@ def test_triage():
     result = kit.triage(write("signal.txt", SIGNAL), baseline="2.0.1", version="2.1.0", budget=5, out="out", **options)
     first = result.claims[0]
     assert (first.test, first.delta, first.label) == ("yolov3, SGD, cuda, default", 0.4, "not run")
-    assert (bool(first.reason), first.measured) == (True, None)
+    assert first.reason
+    assert first.measured is None
 
 
 def test_plans_add_up_and_run(house):

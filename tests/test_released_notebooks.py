@@ -110,7 +110,8 @@ def test_convnext(planted_transformers):
     notebook = with_planted_workload("convnext", "train_step")
     result = execute(notebook, baseline="1.0", version="2.0", model="saved", device="cpu", budget=0.1)
     [found] = result.main
-    assert (found.ratio > 2, Path(found.case["weights"]).name) == (True, "saved")
+    assert found.ratio > 2
+    assert Path(found.case["weights"]).name == "saved"
     assert "One cold step" in shown("figures")
 
 
@@ -119,7 +120,8 @@ def test_qwen_processor(planted_transformers):
     notebook = with_planted_workload("qwen_processor", "prepare_batch")
     result = execute(notebook, baseline="1.0", version="2.0", model="saved", ranks=2, budget=0.1)
     assert {"main", "scaling", "share", "remedy"} <= {each.role for each in result.comparisons if each.pairs}
-    assert ("Ranks" in shown("ranks"), "transformers.run()" in shown("ranks")) == (True, True)
+    assert "Ranks" in shown("ranks")
+    assert "transformers.run()" in shown("ranks")
     assert "one batched call" in shown("remedies")
 
 
@@ -217,7 +219,9 @@ def test_sweep_cases():
 
 def test_sweep_plans():
     (old, new), options = sweeps.torch_sides("host", "host", ["resnet18"], variables=("A=1", "A=2"))
-    assert ("A=1" in old.spec, "A=2" in new.spec, "torchvision" in options["requirements"]) == (True, True, True)
+    assert "A=1" in old.spec
+    assert "A=2" in new.spec
+    assert "torchvision" in options["requirements"]
     assert sweeps.workload("model_step", []).source == (sweeps.WORKLOADS / "model_step.py").read_text()
 
     steps = [{"model": "resnet18", "optimizer": "SGD", "flags": "default"}]

@@ -182,4 +182,5 @@ def test_an_interrupted_run_resumes(house):
     assert (result.complete, result.verdict, result.started) == (True, "regressed", before["started"])
     assert found.key == before["comparisons"][0]["key"]
     # This workload sleeps, so it is now measured apart. Pairs that took turns cannot be mixed with those.
-    assert (found.method, min(pair.generation for pair in found.pairs) > kept[-1]["generation"]) == ("apart", True)
+    assert found.method == "apart"
+    assert min(pair.generation for pair in found.pairs) > kept[-1]["generation"]

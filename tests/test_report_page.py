@@ -38,7 +38,8 @@ def test_the_filter_counts_ranks_and_takes_a_pasted_line(sweep):
         "resnet18, Adam, cuda, foreach, maximize",
     ]
     sweep.emulate_media(media="print")
-    assert (rows.count(), sweep.locator("output:has-text('2 of 15 rows match')").is_visible()) == (2, True)
+    assert rows.count() == 2
+    assert sweep.locator("output:has-text('2 of 15 rows match')").is_visible()
 
 
 def test_a_phone_and_a_printer_lose_no_column(sweep):
@@ -88,13 +89,8 @@ def test_the_first_screen_ends_in_what_to_do_and_names_what_it_speaks_of(page):
     assert "steady.py: The outputs are the same: identical. They differ for other.py." in page.inner_text("dl")
     assert "other.py: The machine was busy." in page.inner_text(".aside.warning")
     assert page.get_attribute(".cells a", "href") == "./cells/01-one/report.html"
-    assert (
-        page.locator("a[download='small.py']").count(),
-        "of its own: repro.py, big.py" in page.inner_text("main"),
-    ) == (
-        1,
-        True,
-    )
+    assert page.locator("a[download='small.py']").count() == 1
+    assert "of its own: repro.py, big.py" in page.inner_text("main")
     page.click("button:text('Copy')")
     page.wait_for_selector("button:text('Copied')")
     assert page.evaluate("navigator.clipboard.readText()") == Path("out/summary.md").read_text()
@@ -117,7 +113,9 @@ def test_a_damaged_result_gets_a_message(damage):
     damage(data)
     write("out/result.json", json.dumps(data).replace('"DEEP"', "[" * 100_000 + "]" * 100_000))
     done = kit_command("report", "out")
-    assert (done.returncode, "is damaged" in done.stderr, "Traceback" in done.stderr) == (2, True, False)
+    assert done.returncode == 2
+    assert "is damaged" in done.stderr
+    assert "Traceback" not in done.stderr
 
 
 def test_a_full_disk_is_named(monkeypatch):

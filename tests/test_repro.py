@@ -55,7 +55,9 @@ def ticket(house):
 def test_nothing_is_installed_or_run_before_consent(ticket, monkeypatch):
     monkeypatch.setenv("KIT_CACHE", "cache")
     done = subprocess.run([BIN / "kit", "repro", "-"], input=TICKET, capture_output=True, text=True)
-    assert (done.returncode, "toy.run()" in done.stderr, "add --yes" in done.stderr) == (2, True, True)
+    assert done.returncode == 2
+    assert "toy.run()" in done.stderr
+    assert "add --yes" in done.stderr
     assert "\x1b" not in done.stderr
     read = json.loads(kit_command("repro", ticket, "--dry-run", "--json").stdout)
     assert (read["good"]["value"], read["bad"]["value"], read["pins"]["helper"]["line"]) == (
@@ -66,19 +68,22 @@ def test_nothing_is_installed_or_run_before_consent(ticket, monkeypatch):
     ours, theirs = pty.openpty()
     os.write(ours, b"n\n")
     declined = subprocess.run([BIN / "kit", "repro", ticket], stdin=theirs, capture_output=True, text=True)
-    assert (declined.returncode, "Go on?" in declined.stdout + declined.stderr) == (2, True)
+    assert declined.returncode == 2
+    assert "Go on?" in declined.stdout + declined.stderr
     assert sorted(os.listdir()) == ["house", "slow.py", "ticket.md"]
 
 
 def test_a_ticket_becomes_a_report_and_a_notebook_that_runs_elsewhere(ticket, page, monkeypatch):
     done = kit_command("repro", ticket, "--yes", "--out", "out", "--check")
-    assert (done.returncode, "on line 6." in done.stdout.splitlines()[0]) == (1, True)
+    assert done.returncode == 1
+    assert "on line 6." in done.stdout.splitlines()[0]
     assert [each["packages"] for each in stored()["environments"].values()] == [
         {"helper": "1.0", "toy": version} for version in ("1.0", "2.0")
     ]
     assert stored()["plan"]["reported"][0]["candidate"] == 0.02
     page.goto(Path("out/report.html").absolute().as_uri())
-    assert (page.locator("main img[src=x], main script").count(), "<script>" in page.inner_text("main")) == (0, True)
+    assert page.locator("main img[src=x], main script").count() == 0
+    assert "<script>" in page.inner_text("main")
     assert "<script>" not in nbformat.read("out/repro.ipynb", 4).cells[0].source
     Path("elsewhere").mkdir()
     for name in ("repro.ipynb", "params.yaml"):

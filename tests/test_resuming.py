@@ -29,7 +29,9 @@ def test_a_matrix_refuses_an_edited_script(house):
     before = stored()
     write("flat.py", "import toy\ntoy.run()\ntoy.run()")
     done = kit_command("run", "one.yaml", "--out", "out")
-    assert (done.returncode, "flat.py has changed" in done.stderr, stored()) == (2, True, before)
+    assert done.returncode == 2
+    assert "flat.py has changed" in done.stderr
+    assert stored() == before
 
 
 def test_samples_outlive_a_failed_install(house, monkeypatch):

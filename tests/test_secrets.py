@@ -218,7 +218,8 @@ def test_a_slow_local_file_is_named_and_only_a_sides_own_file_is_shown():
     sides = [f"PYTHONPATH={Path(name).absolute()} SITE={Path(name).absolute()}-site" for name in ("old", "new")]
     result = kit.compare(write("w.py", source), *sides, out="out", margin="50%", metric="time", proof=False)
     diffs = {suspect.name: suspect.diff for suspect in result.main[0].suspects}
-    assert (diffs["load"], "+    time.sleep(0.01" in diffs["step"]) == ("", True)
+    assert diffs["load"] == ""
+    assert "+    time.sleep(0.01" in diffs["step"]
     assert leaked(published("out")) == []
 
 
@@ -303,7 +304,8 @@ def test_a_suites_workload_is_the_files_with_its_benchmarks(name, source, others
         write(f"suite/{other}" if other != "config.py" or name == "a.py" else other, f"# {UNNAMED[3]}")
     workload = workloads.read("suite", Settings())
     assert sorted(Path(each).name for each in workload.not_attached()) == sorted(["config.py", *others])
-    assert (leaked(workload.public().model_dump_json()), source in workload.carried().values()) == ([], True)
+    assert leaked(workload.public().model_dump_json()) == []
+    assert source in workload.carried().values()
 
 
 @pytest.mark.parametrize(

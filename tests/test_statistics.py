@@ -185,7 +185,8 @@ def test_pairs_that_scatter_only_through_their_turns_keep_their_turns():
 
 def test_the_budget_ends_an_undecided_comparison():
     [series], spent = sampled(random.Random(0), [1.05], budget=10)
-    assert (series.verdict, 8.9 < spent <= 10) == ("inconclusive", True)
+    assert series.verdict == "inconclusive"
+    assert 8.9 < spent <= 10
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -222,14 +223,16 @@ def test_identical_sweeps_seldom_raise_an_alarm_and_a_real_change_is_seldom_miss
 def test_a_triage_begins_only_the_claims_that_it_can_decide():
     found, spent = sampled(random.Random(0), [1] * 100, 280, start_seconds=5, pair_seconds=2, claimed=1.25)
     begun = [each for each in found if each.pairs]
-    assert (len(begun) >= 24, spent <= 280) == (True, True)
+    assert len(begun) >= 24
+    assert spent <= 280
     assert all(each.deciding.high < 1.25 for each in begun)
 
 
 def test_one_costly_case_does_not_end_a_triage():
     costs = [2] * 5 + [60] + [2] * 94
     found, spent = sampled(random.Random(0), [1] * 100, 340, start_seconds=5, pair_seconds=costs, claimed=1.25)
-    assert (sum(bool(each.pairs) and not each.open_claims() for each in found) >= 24, spent <= 340) == (True, True)
+    assert sum(bool(each.pairs) and not each.open_claims() for each in found) >= 24
+    assert spent <= 340
 
 
 def test_slow_cases_wait_for_the_others_and_run_if_there_is_time():

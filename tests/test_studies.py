@@ -72,7 +72,8 @@ def test_a_message_spells_an_option_as_its_front_does(house):
     write_notebook("notebook.run(lambda budget: kit.plan('idle.py', 'host', 'host', budget=budget))")
     write("idle.py", "work = list")
     printed = kit_command("run", write("own.yaml", "notebook: own.ipynb\nparameters: {budget: 0.01}")).stdout
-    assert ("`budget: 10` in the params file" in printed, "--budget" in printed) == (True, False)
+    assert "`budget: 10` in the params file" in printed
+    assert "--budget" not in printed
 
 
 @pytest.mark.parametrize("function", [kit.plan, kit.compare, kit.bisect, kit.triage])

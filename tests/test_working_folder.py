@@ -38,7 +38,8 @@ def test_a_ticket_and_all_that_repeats_it_leave_the_users_files_alone(house, cap
     result = kit.repro(CLEANS_UP, yes=True, replace=["theirs.csv=mine.csv"], out="out", **QUICK)
     assert "It will run in a new, empty folder for each side. This is no sandbox" in capsys.readouterr().err
     [found] = result.main
-    assert (found.failure, any(pair.inherited_file for pair in found.pairs)) == (None, False)
+    assert found.failure is None
+    assert not any(pair.inherited_file for pair in found.pairs)
 
     step = result.step_of(found)
     write("page/ticket_script.py", step.workload.source)
@@ -58,7 +59,8 @@ def test_a_named_folder_is_used_and_belongs_to_the_run(monkeypatch):
     write("w.py", "import importlib\nimportlib.import_module('found_by_path')\nopen('input').close()\nwork = list")
     sides = ["host PYTHONPATH=lib"] * 2
     result = kit.compare("w.py", *sides, cwd="there", out="out", **QUICK)
-    assert (result.main[0].failure, "--cwd there" in result.plan.command) == (None, True)
+    assert result.main[0].failure is None
+    assert "--cwd there" in result.plan.command
     assert kit.compare("w.py", *sides, cwd=Path("there").absolute(), out="out", **QUICK).started == result.started
     for other in (None, "lib", ":new:"):
         with pytest.raises(kit.InputError, match="different run"):
