@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import shutil
 import statistics
 import subprocess
 import sys
@@ -39,6 +40,8 @@ def _convnext(options: Options, size: str) -> Path:
     source = "".join(next(cell["source"] for cell in cells if cell["id"] == "workload"))
     imports = [line.strip() for line in source.splitlines() if line.startswith(("    import", "    from"))]
     path = options.folder() / f"{size}.py"
+    # asv, pyperf and a plain run find the stand-ins only beside the workload.
+    shutil.copy(Path(kit.__file__).parent / "notebook/carried/kit_stand_ins.py", path.parent)
     path.write_text("\n".join([*imports, source, f'work = train_step("", "", "cpu", 1, *{SIZES[size]})\n']))
     return path
 
