@@ -1,6 +1,7 @@
 import dataclasses
 import math
 import random
+import statistics
 
 import pytest
 import simulated
@@ -113,6 +114,19 @@ def pace_of(seconds, earlier=(), **changes):
 def paced(seconds, earlier=(), **changes):
     chosen = pace_of(seconds, earlier, **changes)
     return chosen.turns * chosen.turn["candidate"].total
+
+
+def test_with_no_budget_a_verdict_within_reach_gets_overtime():
+    def runs(budget, ratio=1):
+        rng = random.Random(0)
+        return [sampled(rng, [ratio], budget, noise=0.07, start_seconds=3.5, pair_seconds=2) for _ in range(60)]
+
+    firm, open_ended = (sum(found.verdict == "unchanged" for [found], _ in runs(budget)) for budget in (160, None))
+    assert open_ended > firm + 5
+    assert max(spent for _, spent in runs(160)) < 165
+    on_the_margin = runs(None, ratio=1.05)
+    assert statistics.median(spent for _, spent in on_the_margin) < 180
+    assert sum(found.verdict != "inconclusive" for [found], _ in on_the_margin) <= 3
 
 
 def test_the_first_pair_can_always_see_the_cost_of_a_stop():

@@ -15,6 +15,8 @@ DEFAULT_BUDGET = 120.0
 # With no budget given, a slow workload still gets this many generations, within the longest default.
 USUAL_GENERATIONS = 16
 LONGEST_DEFAULT = 900.0
+# A case whose verdict is then within reach goes on, for up to this many times as long in all.
+OVERTIME = 2
 LONGEST_TURNS = 20.0
 # It also gets the time for this many plain loops of each side, if it needs them.
 USUAL_LOOPS = 8
@@ -101,7 +103,10 @@ class Sampler:
         if has_claims:
             self._triage(self.budget or DEFAULT_BUDGET)
             return
-        while self._round(self.pairings, self._deadline, self._allowance()):
+        while self._round(self.pairings, self._deadline, self._allowance(), latest_end=self._overtime_deadline):
+            pass
+        deadline = self._overtime_deadline()
+        while self._round(self._within_reach(deadline), lambda: deadline, self._allowance()):
             pass
 
     def _allowance(self) -> float:
@@ -119,6 +124,19 @@ class Sampler:
         usual = USUAL_GENERATIONS * sum(series.generation_seconds for series in waiting)
         looping = sum(min(USUAL_LOOPS, len(series.loops) + 1) * self._loop_seconds(series) for series in waiting)
         return min(LONGEST_DEFAULT, max(DEFAULT_BUDGET, usual) + looping)
+
+    def _overtime_deadline(self) -> float:
+        return min(LONGEST_DEFAULT, OVERTIME * self._deadline()) if self.budget is None else self.budget
+
+    def _within_reach(self, deadline: float) -> list[Pairing]:
+        """Return the open cases that should get a verdict by then. Giving up on the others adds no errors."""
+
+        def seconds_to_go(series: Series) -> float:
+            each = self._loop_seconds(series) if series.goes_by_loops else series.generation_seconds
+            return series.generations_to_go(for_claims=False) * each
+
+        waiting = self._waiting(for_claims=False)
+        return [pairing for pairing in waiting if self.spent + seconds_to_go(pairing.series) <= deadline]
 
     def _wants(self, pairing: Pairing) -> bool:
         return self._wants_pairs(pairing.series) or bool(self._loop_calls(pairing.series, math.inf))
@@ -157,8 +175,17 @@ class Sampler:
             return seconds
         return (seconds + series.loop_seconds(audit.MIN_CALLS, self.bench.start_seconds)) * SLACK
 
-    def _round(self, pairings: Sequence[Pairing], end: Callable[[], float], allowance: float) -> bool:
-        """Give one pair to each case that wants it and can afford it. Return whether any could."""
+    def _round(
+        self,
+        pairings: Sequence[Pairing],
+        end: Callable[[], float],
+        allowance: float,
+        latest_end: Callable[[], float] | None = None,
+    ) -> bool:
+        """Give one pair to each case that wants it and can afford it by `end`. Return whether any could.
+
+        The intervals allow for every look up to `latest_end`, if the run may go on that long.
+        """
         waiting = [pairing for pairing in pairings if self._wants(pairing)]
         restarts = self._needs_new_parents(waiting)
         deadline = end()
@@ -166,7 +193,7 @@ class Sampler:
         for pairing in waiting:
             series = pairing.series
             if calls := self._loop_calls(series, deadline - self.spent):
-                self._loop(pairing, calls, end)
+                self._loop(pairing, calls, latest_end or end)
                 measured = True
                 continue
             if series.goes_by_loops or not self._wants_pairs(series):
@@ -180,7 +207,7 @@ class Sampler:
                 continue
             if restarts and not measured:
                 self.bench.retire_parents()
-            self._one(pairing, min(allowance, max(0.2, deadline - self.spent)), end)
+            self._one(pairing, min(allowance, max(0.2, deadline - self.spent)), latest_end or end)
             measured = True
         return measured
 
