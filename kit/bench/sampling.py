@@ -129,11 +129,11 @@ class Sampler:
         return min(LONGEST_DEFAULT, OVERTIME * self._deadline()) if self.budget is None else self.budget
 
     def _within_reach(self, deadline: float) -> list[Pairing]:
-        """Return the open cases that should get a verdict by then. Giving up on the others adds no errors."""
+        """Return the open cases that could get a verdict by then. Giving up on the others adds no errors."""
 
         def seconds_to_go(series: Series) -> float:
             each = self._loop_seconds(series) if series.goes_by_loops else series.generation_seconds
-            return series.generations_to_go(for_claims=False) * each
+            return series.fewest_generations_to_go() * each
 
         waiting = self._waiting(for_claims=False)
         return [pairing for pairing in waiting if self.spent + seconds_to_go(pairing.series) <= deadline]

@@ -261,6 +261,16 @@ class Series:
             needed = min(needed, self._generations_for(min(rooms), self._own_looks, self.generations + 1))
         return needed - self.generations
 
+    def fewest_generations_to_go(self) -> float:
+        """Estimate how many more a verdict takes if the true ratio is a standard error farther from the margin.
+
+        A case is still open because its estimate lies near the margin, and chance has often put it there.
+        """
+        if self.generations < FEWEST or not (self.ratio and self.deciding.high) or self.by_figures in REASSURING:
+            return self.generations_to_go(for_claims=False)
+        room = self._room + self._deviation / math.sqrt(self.generations)
+        return self._generations_for(room, self._verdict_looks, self.generations + 1) - self.generations
+
     def budget_to_settle(self) -> float | None:
         """Estimate what the pairs of a new run need for a verdict, if the ratio is what it now seems to be."""
         if self.by_figures in REASSURING:
@@ -271,15 +281,23 @@ class Series:
         return needed * self.generation_seconds if needed <= MAX_GENERATIONS else None
 
     def _generations_for_a_verdict(self, least: int, slack: float = 1) -> float:
-        return self._generations_for(slack * self._room, self.looks if self.seems_changed else self._own_looks, least)
+        return self._generations_for(slack * self._room, self._verdict_looks, least)
 
-    def _generations_for(self, radius: float, looks: Looks, least: int) -> float:
-        """Return how many in all would narrow the interval to this radius."""
+    @property
+    def _verdict_looks(self) -> Looks:
+        return self.looks if self.seems_changed else self._own_looks
+
+    @property
+    def _deviation(self) -> float:
+        """The standard deviation of a generation's log ratio, as the interval implies it."""
         metric = self.deciding
         # An interval that was stretched to the margin still has its other end.
         ends = (abs(math.log(end / (metric.ratio or 1))) for end in (metric.low, metric.high) if end)
-        deviation = min(ends) / self._own_looks.radius(1, max(2, self.generations))
-        needed = max(least, looks.fewest)
+        return min(ends) / self._own_looks.radius(1, max(2, self.generations))
+
+    def _generations_for(self, radius: float, looks: Looks, least: int) -> float:
+        """Return how many in all would narrow the interval to this radius."""
+        deviation, needed = self._deviation, max(least, looks.fewest)
         while needed <= MAX_GENERATIONS:
             if looks._replace(horizon=max(needed, looks.horizon)).radius(deviation, needed) < radius:
                 return needed
