@@ -134,7 +134,9 @@ def test_a_matrix_opens_with_what_to_pin(house):
     assert "Pin toy==10.0, and avoid 2.0 and 11.0." in printed
 
 
-def test_an_inconclusive_run_says_what_it_knows(house):
+def test_an_inconclusive_run_says_what_it_knows(house, monkeypatch):
+    # At a margin that nothing can decide, the machine's noise alone can set the plain loops against the pairs.
+    monkeypatch.setattr("kit.bench.audit.contradicts", lambda *_: False)
     printed = str(kit.compare("slow.py", "toy==1.0", "toy==1.1", margin="0.0001%", budget=6))
     assert "What is known: toy 1.1 is " in printed
     assert "is ruled out." in printed
