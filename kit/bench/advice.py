@@ -8,6 +8,7 @@ from packaging.version import Version
 from kit.base.errors import KitError
 from kit.base.figures import listed
 from kit.envs import needs
+from kit.envs.indexes import Indexes
 from kit.envs.preparing import Prepared, sources_of
 from kit.envs.releases import releases
 from kit.inputs.replacing import hub_ids, texts_in
@@ -61,13 +62,17 @@ def release_day(failure: Failure, step: Step, prepared: dict[Which, Prepared]) -
     is_inside = failure.kind == "crash" or (failure.kind == "error" and failure.in_library)
     if step.settings.as_of or not is_inside or any(side.record.kind != "built" for side in prepared.values()):
         return None
-    return max((date for side in prepared.values() for date in _release_dates(side, step)), default=None)
+    try:
+        sources = sources_of(step)
+    except KitError:
+        return None
+    return max((date for side in prepared.values() for date in _release_dates(side, sources)), default=None)
 
 
-def _release_dates(side: Prepared, step: Step) -> list[str]:
+def _release_dates(side: Prepared, sources: Indexes) -> list[str]:
     dates = []
     for name in set(side.record.named) - side.record.sources.keys():
         with contextlib.suppress(KitError):
             wanted = Version(side.record.packages[name])
-            dates += [r.date for r in releases(name, sources_of(step)) if r.version == wanted and r.date]
+            dates += [r.date for r in releases(name, sources) if r.version == wanted and r.date]
     return dates

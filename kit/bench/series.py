@@ -249,7 +249,7 @@ class Series:
     def generations_to_go(self, for_claims: bool) -> float:
         """Estimate how many more a verdict takes or, if that is sooner, ruling out the open claims."""
         fewest = self._own_looks.fewest if for_claims else FEWEST
-        if self.generations < fewest or not (self.ratio and self.deciding.high):
+        if not self._has_interval(fewest):
             # Pairs of one generation give an interval too, which is wide but can rule out a large change.
             taken = sum(not pair.screening for pair in self.pairs) if for_claims else self.generations
             return max(1, fewest + 1 - taken)
@@ -266,7 +266,7 @@ class Series:
 
         A case is still open because its estimate lies near the margin, and chance has often put it there.
         """
-        if self.generations < FEWEST or not (self.ratio and self.deciding.high) or self.by_figures in REASSURING:
+        if not self._has_interval() or self.by_figures in REASSURING:
             return self.generations_to_go(for_claims=False)
         room = self._room + self._deviation / math.sqrt(self.generations)
         return self._generations_for(room, self._verdict_looks, self.generations + 1) - self.generations
@@ -275,10 +275,14 @@ class Series:
         """Estimate what the pairs of a new run need for a verdict, if the ratio is what it now seems to be."""
         if self.by_figures in REASSURING:
             return self.generations * self.generation_seconds
-        if self.generations < FEWEST or not (self.ratio and self.deciding.high):
+        if not self._has_interval():
             return 2 * FEWEST * self.generation_seconds if self.pairs else None
         needed = self._generations_for_a_verdict(math.ceil(1.5 * self.generations), slack=0.8)
         return needed * self.generation_seconds if needed <= MAX_GENERATIONS else None
+
+    def _has_interval(self, fewest: int = FEWEST) -> bool:
+        """Say whether the deciding figure has an interval, from at least this many generations."""
+        return self.generations >= fewest and bool(self.ratio and self.deciding.high)
 
     def _generations_for_a_verdict(self, least: int, slack: float = 1) -> float:
         return self._generations_for(slack * self._room, self._verdict_looks, least)

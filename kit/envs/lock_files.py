@@ -130,8 +130,8 @@ class UvLock(Lock):
         if not project or (name and canonicalize_name(name)) != self.root:
             project = {"project": {"name": self.root, "version": "0"}} if roots else {"tool": {"uv": {"workspace": {}}}}
         super().__init__(table, path, project, python)
-        self._files = {"uv.lock": self._anchored(table, "registry"), "pyproject.toml": project}
-        self._files = {name: tomli_w.dumps(content) for name, content in self._files.items()}
+        tables = {"uv.lock": self._anchored(table, "registry"), "pyproject.toml": project}
+        self._files = {name: tomli_w.dumps(content) for name, content in tables.items()}
         self.groups += manifest.get("dependency-groups", {})
         for member in roots or [each for each in packages if each["name"] in manifest.get("members", [])]:
             self.extras += member.get("metadata", {}).get("provides-extras") or member.get("optional-dependencies", {})

@@ -20,7 +20,7 @@ from kit.envs import building, cache, checkouts, copies, host, pythons, uv
 from kit.envs.carrying import Carried, carry
 from kit.envs.checking import departures
 from kit.envs.indexes import Indexes
-from kit.envs.requesting import imported, request_for, satisfies, used, with_stubs, without_pins
+from kit.envs.requesting import request_for, satisfies, used, with_stubs, without_pins
 from kit.envs.resolving import Request, Resolution, resolve
 from kit.inputs import sides
 from kit.inputs.sides import Words, name_of
@@ -97,7 +97,7 @@ def prepare(step: Step, held: contextlib.ExitStack) -> dict[Which, Prepared]:
 
 def _carried(both: dict[Which, Side], step: Step) -> dict[Which, Carried]:
     shared = shared_words(step)
-    asked = {*imported(step), *map(name_of, shared.requirements)}
+    asked = {*step.workload.third_party_modules(), *map(name_of, shared.requirements)}
     carried: dict[Which, Carried] = {}
     for which, side in both.items():
         with _blaming(which):

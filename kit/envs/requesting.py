@@ -44,7 +44,8 @@ def request_for(side: Carried, rival: Carried, shared: Words, step: Step) -> Req
     own = _lines(words, python, sources)
     named = {re.split(r"\[| @ ", line)[0] for line in own} | {name_of(r) for r in words.requirements}
     # uv has chosen the extras of its own locks, so of what is left only `--with` adds anything.
-    asked = {*map(name_of, shared.requirements), *(() if side.lock else map(canonicalize_name, imported(step)))}
+    imported = () if side.lock else step.workload.third_party_modules()
+    asked = {*map(name_of, shared.requirements), *map(canonicalize_name, imported)}
     optional = [r for r in side.optional if r.name not in named and r.name not in side.ambiguous]
     listed = [r for r in (*side.requirements, *(r for r in optional if r.name in asked)) if r.name not in named]
     extra = _lines(_without(shared, named | {r.name for r in listed}), python, sources)
@@ -71,10 +72,6 @@ def with_stubs(request: Request, side: Carried, label: str, held: contextlib.Exi
     folder, _ = building.build(request, Resolution(pins, locked=sorted(pins)), label, held)
     stubs = host.write_stubs(pins, host.distributions([str(building.site_packages(folder))]), coming=sorted(replaced))
     return dataclasses.replace(request, stubs={name: stub.as_uri() for name, stub in stubs.items()})
-
-
-def imported(step: Step) -> set[str]:
-    return step.workload.modules() - sys.stdlib_module_names - step.workload.local_modules()
 
 
 def without_pins(request: Request, names: set[str]) -> Request:

@@ -1,6 +1,7 @@
 """A workload: source that any environment can run."""
 
 import ast
+import sys
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -80,6 +81,9 @@ class Workload(BaseModel):
         """Return the top-level names that the workload and its neighbours import."""
         sources = (self.source, *self.neighbours.values())
         return {name.partition(".")[0] for source in sources for name in _imported_modules(source)}
+
+    def third_party_modules(self) -> set[str]:
+        return self.modules() - sys.stdlib_module_names - self.local_modules()
 
     def local_modules(self) -> set[str]:
         """Return the top-level names by which its neighbours are imported."""

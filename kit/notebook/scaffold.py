@@ -4,7 +4,6 @@ import ast
 import importlib.metadata
 import json
 import re
-import sys
 import textwrap
 from pathlib import Path
 
@@ -78,7 +77,7 @@ def scaffold(
 
 def _about(workload: Workload, package: str | None) -> dict[str, object]:
     owners = importlib.metadata.packages_distributions()
-    modules = sorted(workload.modules() - set(sys.stdlib_module_names) - workload.local_modules())
+    modules = sorted(workload.third_party_modules())
     used = [_DISTRIBUTIONS.get(module) or owners.get(module, [module])[0].replace(".", "-") for module in modules]
     header = _HEADER.fullmatch(workload.source.partition("\n")[0])
     if header and package in (None, header[1]):
