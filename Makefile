@@ -1,8 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PYTEST := $(BIN)/pytest -m "not slow" -rfs
 
-.PHONY: quick test test-slow lab benchmark
+.PHONY: quick test-quick test test-slow lab benchmark
 
 quick: .venv/.ml
 	$(BIN)/kit run params/convnext-quick.yaml
@@ -10,13 +9,15 @@ quick: .venv/.ml
 lab: .venv/.ml
 	$(BIN)/jupyter lab --LabApp.default_url=/lab/tree/notebooks
 
-# Four processes on few cores can upset a test that reads a real clock, so a test that fails runs once more, alone.
+test-quick: .venv/.dev
+	$(BIN)/pytest -m "not slow and not integration" -n 2
+
 test: .venv/.dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(PYTEST) -n 4 --dist worksteal || { [ $$? = 1 ] && $(PYTEST) --last-failed; }
+	$(BIN)/pytest -m "not slow" -rfs -n 4 --dist worksteal
 
 test-slow: .venv/.dev
 	$(BIN)/pytest -m slow

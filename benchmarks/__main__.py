@@ -8,7 +8,7 @@ from pathlib import Path
 from benchmarks import helper, scale, speed, sweep, verdicts
 from benchmarks.rows import Options
 from kit.base import progress
-from kit.bench.machine import describe
+from kit.engine.machine import describe
 
 GROUPS = {
     "start": speed.start,

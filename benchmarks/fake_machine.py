@@ -3,9 +3,9 @@
 import math
 import random
 
-from kit.bench.pairing import TooSlow
-from kit.bench.sampling import CALLS_PER_PAIR, Sampler
-from kit.bench.series import Series
+from kit.engine.case import CaseSamples
+from kit.engine.pairs.runner import TooSlow
+from kit.engine.scheduler import CALLS_PER_PAIR, Scheduler
 from kit.model.samples import Pair, Sample
 
 # The standard deviations of a log figure: the machine's speed from moment to moment, a first call, and a peak.
@@ -14,7 +14,7 @@ DRIFT, FIRST_CALL_NOISE, MEMORY_NOISE = 0.1, 0.1, 0.02
 SWELLING_HEAPS = 0.05
 
 
-class Bench:
+class WorkerPool:
     """Stands in for the processes, on a clock of its own. Each generation of parents has luck of its own."""
 
     def __init__(self, rng: random.Random, start_seconds: float, luck: float) -> None:
@@ -27,7 +27,7 @@ class Bench:
     def age(self) -> float:
         return 0 if self.started_at is None else (self.now - self.started_at) / self.start_seconds
 
-    def retire_parents(self) -> None:
+    def stop_fork_servers(self) -> None:
         self.started_at = None
 
     def loop_method(self, pairs_method: str) -> str:
@@ -45,40 +45,40 @@ class Bench:
         return self.start_seconds
 
 
-class Pairing:
+class PairRunner:
     outputs_differ = False
     longest_call = math.inf
     call_seconds = 0.1
     has_every_figure = False
 
-    def __init__(self, bench: Bench, ratio: float, noise: float, pair_seconds: float, series: Series) -> None:
-        self.bench, self.ratio, self.noise, self.pair_seconds, self.series = bench, ratio, noise, pair_seconds, series
+    def __init__(self, pool: WorkerPool, ratio: float, noise: float, pair_seconds: float, samples: CaseSamples) -> None:
+        self.pool, self.ratio, self.noise, self.pair_seconds, self.samples = pool, ratio, noise, pair_seconds, samples
 
     def measure(self, allowance: float, screening: bool) -> tuple[Pair, str]:
-        bench = self.bench
-        started = bench.start()
+        pool = self.pool
+        started = pool.start()
         if (call := self.pair_seconds / CALLS_PER_PAIR) > self.longest_call:
             # A first call, and one to time.
-            bench.now += 2 * call
+            pool.now += 2 * call
             raise TooSlow(call)
-        bench.now += self.pair_seconds
-        old, new = self._samples(bench.parents_luck)
+        pool.now += self.pair_seconds
+        old, new = self._samples(pool.parents_luck)
         costs = {"seconds": self.pair_seconds, "timed_seconds": self.pair_seconds / 2, "start_seconds": started}
-        return Pair(baseline=old, candidate=new, generation=bench.generation, screening=screening, **costs), "forked"
+        return Pair(baseline=old, candidate=new, generation=pool.generation, screening=screening, **costs), "forked"
 
     def measure_loops(self, calls: int) -> Pair:
         """The sides run one after the other, so each meets a drift of its own."""
-        bench = self.bench
+        pool = self.pool
         seconds = self.pair_seconds / 2 + calls * self.call_seconds * (1 + self.ratio)
-        if bench.loop_method("forked") == "solo":
-            bench.retire_parents()
-            bench.generation, seconds = bench.generation + 1, seconds + 2 * bench.start_seconds
-        bench.now, bench.has_audited_forks = bench.now + seconds, True
-        old, new = self._samples(bench.rng.gauss(0, bench.luck) + bench.rng.gauss(0, math.sqrt(2) * DRIFT), calls)
-        return Pair(baseline=old, candidate=new, generation=bench.generation, loop_calls=calls, seconds=seconds)
+        if pool.loop_method("forked") == "solo":
+            pool.stop_fork_servers()
+            pool.generation, seconds = pool.generation + 1, seconds + 2 * pool.start_seconds
+        pool.now, pool.has_audited_forks = pool.now + seconds, True
+        old, new = self._samples(pool.rng.gauss(0, pool.luck) + pool.rng.gauss(0, math.sqrt(2) * DRIFT), calls)
+        return Pair(baseline=old, candidate=new, generation=pool.generation, loop_calls=calls, seconds=seconds)
 
     def _samples(self, luck: float, calls: int = 0) -> tuple[Sample, Sample]:
-        rng = self.bench.rng
+        rng = self.pool.rng
         level = self.call_seconds * math.exp(rng.gauss(0, DRIFT))
         times = level, level * self.ratio * math.exp(luck + rng.gauss(0, self.noise))
         old, new = (Sample(first_call=each, cold=False, turns=[[each]], calls=calls) for each in times)
@@ -100,16 +100,17 @@ def sampled(
     claimed: float | None = None,
     call_seconds: float | None = None,
     every_figure: bool = False,
-) -> tuple[list[Series], float]:
+) -> tuple[list[CaseSamples], float]:
     """Run the real sampler on a fake clock. Return each case's series, and the time spent."""
-    bench = Bench(rng, start_seconds, luck)
+    pool = WorkerPool(rng, start_seconds, luck)
     claims = (("time", claimed),) if claimed else ()
     costs = pair_seconds if isinstance(pair_seconds, list) else [pair_seconds] * len(ratios)
     cases = zip(ratios, costs, strict=True)
-    pairings = [Pairing(bench, ratio, noise, cost, Series(claimed=claims)) for ratio, cost in cases]
-    for pairing in pairings:
-        pairing.call_seconds = call_seconds or pairing.pair_seconds / CALLS_PER_PAIR
-        pairing.has_every_figure = every_figure
-    bench.is_sweep = len(pairings) > 1
-    Sampler(pairings, budget, lambda _, measure: measure(), clock=lambda: bench.now).run()
-    return [each.series for each in pairings], bench.now
+    runners = [PairRunner(pool, ratio, noise, cost, CaseSamples(claimed=claims)) for ratio, cost in cases]
+    for runner in runners:
+        runner.call_seconds = call_seconds or runner.pair_seconds / CALLS_PER_PAIR
+        runner.has_every_figure = every_figure
+    pool.is_sweep = len(runners) > 1
+    for _ in Scheduler(runners, budget, clock=lambda: pool.now).run():
+        pass
+    return [each.samples for each in runners], pool.now

@@ -10,11 +10,11 @@ from pathlib import Path
 import kit
 from benchmarks.rows import Options, Row
 from kit.base.files import write_text
-from kit.inputs.params_file import read_params
-from kit.matrix.cell_files import OUTCOME, Cell, Outcome
-from kit.matrix.matrix import cell_name, run_matrix
 from kit.model.result import Result
-from kit.runs import store
+from kit.notebook.matrix.cell_files import OUTCOME, Cell, Outcome
+from kit.notebook.matrix.matrix import cell_name, run_matrix
+from kit.notebook.matrix.params_file import read_params
+from kit.pipeline import store
 
 ALLOWED = 11
 

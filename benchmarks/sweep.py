@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import kit
 from benchmarks.peers import TORCHBENCH_THRESHOLD
 from benchmarks.rows import Options, Row
-from kit.bench.verdicts import rules_out
+from kit.engine.judge.metrics import rules_out
 from kit.model.comparison import Metric
 from kit.torchbench import sweeps
 

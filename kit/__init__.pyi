@@ -1,14 +1,12 @@
-from .api import bisect, compare, plan, run, verify
+from .api import Result, bisect, compare, load, plan, run, verify
 from .base.errors import InputError, KitError, RegressionError, RunError
-from .bench.in_process import measure
 from .cli.magic import load_ipython_extension as load_ipython_extension
+from .cli.repro import repro
 from .envs.releases import release
-from .model.result import Result
 from .model.section import Section, Table
 from .model.side import Side
-from .notebook.session import Notebook
-from .runs.loading import load
-from .ticket.reproducing import repro
+from .notebook.notebook import Notebook
+from .timing.measure import measure
 from .torchbench.triaging import triage
 
 __all__ = [

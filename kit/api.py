@@ -1,35 +1,77 @@
-"""The functions that users call."""
+"""The Python frontend: the functions that users call, and the features that they come with."""
 
+import contextlib
 import inspect
 import os
-from collections.abc import Callable, Sequence
-from typing import Any, TypeVar, Unpack
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack
 
 from kit.base import places
 from kit.base.errors import InputError, RegressionError, RunError, suggest
 from kit.base.files import naming_a_full_disk
-from kit.bench import placement
-from kit.bench.folders import chosen_folder
+from kit.engine import device_selection
+from kit.engine.workers.folders import chosen_folder
 from kit.envs.indexes import Indexes
+from kit.envs.prepared import SideError
+from kit.features.causes.follow_up import CauseFollowUp, added_by_module
+from kit.features.causes.section import CauseSection
+from kit.features.fixes.follow_up import FixFollowUp
+from kit.features.fixes.section import FixSection
+from kit.features.lockfiles.reader import LockFileReader
+from kit.features.roles.section import RoleSections
+from kit.features.scripts.reader import ScriptReader
+from kit.features.search.follow_up import EndsReader, SearchFollowUp
+from kit.features.search.section import SearchSection
+from kit.features.signals.section import SignalSections
+from kit.features.suites.reader import SuiteReader
 from kit.inputs import attachments, workloads
-from kit.inputs.scripts import WorkloadSource
-from kit.model import front, gate
+from kit.model import frontend, gate
+from kit.model import result as stored
+from kit.model.frontend import format_option
 from kit.model.gate import FailOn
 from kit.model.options import OPTIONS, Options
-from kit.model.plan import Depth, Plan, Reported
-from kit.model.result import Result
+from kit.model.plan import Plan, Reported, Step
+from kit.model.section import Section
 from kit.model.settings import Settings
 from kit.model.workload import Workload
-from kit.report import job_summary, studies
+from kit.pipeline import loading, stages
+from kit.pipeline.features import Features, FollowUp
+from kit.pipeline.planning import ROLES, Params, SideSource, repeat_command, steps_for
+from kit.pipeline.run import Finding
+from kit.pipeline.store import CELL_VARIABLE, PLAN_ONLY_VARIABLE, Out
+from kit.report import exports, job_summary, pages
+from kit.report.text import plain_text
+from kit.report.view import View
 from kit.report.watchers import watched
-from kit.runs import runner, suites
-from kit.runs.steps import Params, SideSource, repeat_command, steps_for
-from kit.runs.store import CELL_VARIABLE, PLAN_ONLY_VARIABLE, Out
 
-# A notebook's own role is measured as far as its outputs.
-ROLES: dict[str, Depth] = {"main": "cause", "remedy": "outputs", "share": "profile"}
-ROLES |= dict.fromkeys(("scaling", "implementation", "change", "probe"), "verdict")
+if TYPE_CHECKING:
+    import pandas
 
+# Each of these imports the rest of its feature only when a run needs it.
+FEATURES = Features(
+    readers=[
+        SuiteReader(),
+        ScriptReader(),
+        LockFileReader(),
+        EndsReader(),
+    ],
+    follow_ups=[
+        SearchFollowUp(profile=added_by_module),
+        CauseFollowUp(),
+        FixFollowUp(),
+    ],
+    sections=[
+        SearchSection(),
+        CauseSection(),
+        FixSection(),
+        RoleSections(),
+        SignalSections(),
+    ],
+)
+
+# A file, a folder or a function, or whatever else a reader knows.
+WorkloadSource = Any
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
@@ -39,6 +81,77 @@ class Inputs(Options, total=False):
     params: Params | None
     cases: Sequence[Params] | None
     arguments: Sequence[str]
+
+
+class Result(stored.Result):
+    """A stored result that can show itself: as text when it is printed, and as a report in a notebook."""
+
+    @classmethod
+    def of(cls, data: stored.Result) -> Self:
+        result = cls.model_construct(**dict(data))
+        result._folder = data.folder
+        return result
+
+    def to_dataframe(self) -> "pandas.DataFrame":
+        """Return one row for each metric of each comparison."""
+        import pandas
+
+        return pandas.DataFrame(exports.rows(self))
+
+    def __repr__(self) -> str:
+        return plain_text(view_of(self))
+
+    __str__ = __repr__
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
+        return notebook_output(self, (*pages.OPENING, "since", "cause"))
+
+
+class Interrupted(KeyboardInterrupt):
+    """The run was stopped. `result` has what was measured, and is stored."""
+
+    def __init__(self, result: Result) -> None:
+        super().__init__(f"Stopped. What was measured is in {result.folder}.")
+        self.result = result
+
+
+# The function's name is that of its sections.
+Author = Callable[[Result], Section | Iterable[Section] | None]
+
+
+class _OwnSections(FollowUp):
+    def __init__(self, authors: Sequence[Author]) -> None:
+        self.authors = authors
+
+    def conclude(self, result: stored.Result) -> Iterator[Finding]:
+        for author in self.authors:
+            try:
+                written = author(Result.of(result)) or []
+                own = [Section.model_validate(one) for one in ([written] if isinstance(written, Section) else written)]
+                yield Finding(result, "sections", result.sections | {author.__name__: own})
+            except Exception as error:
+                # The measurements outlive a mistake in a section.
+                note = f"The section {author.__name__} could not be made. {type(error).__name__}: {error}"
+                yield Finding(result, "notes", [*result.notes, note])
+
+
+def view_of(result: stored.Result) -> View:
+    return View(result, FEATURES.sections)
+
+
+def notebook_output(result: stored.Result, sections: Sequence[str]) -> dict[str, Any]:
+    """The data rides along, so that `kit report` can make a page from the notebook alone."""
+    data = result.public()
+    view = view_of(stored.Result.model_validate(data))
+    return {"text/html": pages.fragment(view, sections), "text/plain": plain_text(view), stored.MIME_TYPE: data}
+
+
+def read_workload(source: WorkloadSource, settings: Settings, arguments: Sequence[str] = ()) -> Workload:
+    if settings.metric == "growth" and settings.once:
+        once = format_option("once", True)
+        raise InputError(f"Growth shows only over many calls. Leave out {once}, or change the metric.")
+    readings = (reader.workload(source, settings, arguments) for reader in FEATURES.readers)
+    return next(filter(None, readings), None) or workloads.read(source, settings)
 
 
 def lists_options(function: Function) -> Function:
@@ -53,7 +166,7 @@ def lists_options(function: Function) -> Function:
 
 @lists_options
 def plan(
-    workload: WorkloadSource | Workload,
+    workload: WorkloadSource,
     baseline: SideSource,
     *candidates: SideSource,
     bisect: bool = False,
@@ -63,21 +176,18 @@ def plan(
     reported: Sequence[Params] = (),
     **options: Unpack[Inputs],
 ) -> Plan:
-    """Describe a comparison without running it. Plans add up with `+`, and `kit.run` carries one out.
-
-    For a suite, this builds the sides and imports its files, since only they can say which benchmarks there are.
-    """
+    """Describe a comparison without running it. Plans add up with `+`, and `kit.run` carries one out."""
     params, cases, arguments = options.pop("params", None), options.pop("cases", None), options.pop("arguments", ())
     if role in ROLES and role != "main" and not options.get("metric"):
         # The sections that show these roles are about time.
         options["metric"] = "time"
     settings = Settings.of(options)
     if not os.environ.get(PLAN_ONLY_VARIABLE):
-        placement.offered(settings.device)
+        device_selection.offered(settings.device)
         chosen_folder(settings)
     Indexes.of(settings)
     if not isinstance(workload, Workload):
-        workload = workloads.read(workload, settings, arguments)
+        workload = read_workload(workload, settings, arguments)
     workload = attachments.attach(workload, settings.attach)
     full_cases = [{**(params or {}), **case} for case in ([{}] if cases is None else cases)]
     shared = {"settings": settings, "bisect": bisect, "role": role, "depth": ROLES.get(role, "outputs")}
@@ -88,16 +198,10 @@ def plan(
         f"In the script, {new} stands in for {old}." for old, _, new in (s.partition("=") for s in settings.replace)
     ]
     notes = [*notes, *swaps, *workload.notes]
-    if workload.form == "suite":
-        with watched():
-            steps, chosen = suites.with_cases(steps)
-        notes += chosen
-        if bisect:
-            suites.check_single(steps, "A bisection")
-    return Plan(steps=steps, title=title, notes=notes, reported=figures, command=command, front=front.current())
+    return Plan(steps=steps, title=title, notes=notes, reported=figures, command=command, front=frontend.current())
 
 
-def run(plan: Plan, out: Out = None, sections: Sequence[studies.Author] = ()) -> Result:
+def run(plan: Plan, out: Out = None, sections: Sequence[Author] = ()) -> Result:
     """Carry out a plan, and store its result and report in `out`: by default, a new folder under `outputs/`.
 
     Each of `sections` is a function from the result to a `kit.Section`, which the report then has.
@@ -105,12 +209,33 @@ def run(plan: Plan, out: Out = None, sections: Sequence[studies.Author] = ()) ->
     for step in plan.steps:
         if step.role not in ROLES and not sections:
             raise InputError(f"No section would show the role {step.role}. {suggest(step.role, ROLES)}")
+    return run_with(plan, out, _OwnSections(sections))
+
+
+def run_with(plan: Plan, out: Out, follow_up: FollowUp) -> Result:
+    """Carry out a plan with one more follow-up than usual."""
+    features = replace(FEATURES, follow_ups=[*FEATURES.follow_ups, follow_up])
     with watched(), naming_a_full_disk(*places.in_use()):
         if os.environ.get(PLAN_ONLY_VARIABLE):
-            runner.build_environments(plan)
+            stages.only_install(plan, features)
             # papermill takes this as the notebook's end.
             raise SystemExit(0)
-        return runner.run(plan, out, lambda result: studies.add_sections(result, sections))
+        result = Result.of(stages.carry_out(plan, out, features))
+    if not result.complete:
+        raise Interrupted(result)
+    return result
+
+
+def load(source: str | os.PathLike[str]) -> Result:
+    """Open a run's folder, its `result.json` or `report.html`, or a notebook that showed a result."""
+    return Result.of(loading.load(source))
+
+
+def device_for(step: Step) -> str:
+    """Build a step's environments, and return the device that it would run on."""
+    with watched(), FEATURES.environments() as environments, contextlib.suppress(SideError):
+        return environments.choose_device(step).device
+    return device_selection.offered(step.settings.device)
 
 
 @lists_options
@@ -164,8 +289,6 @@ def verify(
     outcomes = gate.outcomes(check, fail_on)
     whole = plan(workload, good, bad, *fixes, **options)
     first, *rest = whole.steps
-    if first.workload.form == "suite":
-        suites.check_single(whole.steps, "A check of a fix")
     whole.steps = [first, *(step.model_copy(update={"fixes": first.candidate.label}) for step in rest)]
     whole.command = repeat_command("verify", whole.steps)
     return checked(run(whole, out), outcomes)
@@ -192,5 +315,5 @@ def announce(result: Result, fail_on: Sequence[str]) -> tuple[int, str]:
     remark = remarks[status] if fail_on else ""
     # A matrix has one summary, of all its cells.
     if not os.environ.get(CELL_VARIABLE):
-        job_summary.append(result, remark)
+        job_summary.append(view_of(result), remark)
     return status, remark

@@ -12,6 +12,9 @@ from pathlib import Path
 
 import psutil
 
+from kit import api
+from kit.pipeline import publishing
+
 BIN = Path(sys.executable).parent
 ROOT = Path(__file__).parent.parent
 
@@ -63,3 +66,17 @@ def leftovers():
             if process.pid != os.getpid() and process.environ().get("TEST_MARK") == os.environ["TEST_MARK"]:
                 found.append(process)
     return found
+
+
+def prepare(baseline, candidate, **options):
+    """Build two sides for slow.py, and return them."""
+    with api.FEATURES.environments() as environments:
+        return environments.prepare(api.plan("slow.py", baseline, candidate, **options).steps[0])
+
+
+def publish(result, folder):
+    return api.Result.of(publishing.publish(result, Path(folder), api.FEATURES.sections))
+
+
+def answer(result, question):
+    return dict(api.view_of(result).questions).get(question, "")

@@ -8,18 +8,30 @@ import textwrap
 import threading
 import zipfile
 
-FAST = """
+# A package that computes, on a clock of its own: `pause` moves the clock that the kit reads in the worker, and takes
+# no time. It is measured by the default method, and no load on the machine can change its ratio.
+CLOCK = """
     import time
 
-    def pause(seconds):
-        time.sleep(seconds)
+    if not hasattr(time, "skipped"):
+        time.skipped = 0.0
+        time.perf_counter = lambda clock=time.perf_counter: clock() + time.skipped
 
+    def pause(seconds):
+        time.skipped += seconds
+"""
+FAST = f"""{CLOCK}
     def run():
         pause(0.004)
         return [1, 2, 3]
 """
 SLOW = FAST.replace("pause(0.004)", "pause(0.004 * 5)")
 WORKLOAD = "import toy\n\ndef work():\n    return toy.run()\n"
+
+
+def sleeping(source):
+    """Return a package's source with real pauses, for a test of what happens while a call takes its time."""
+    return source.replace("time.skipped += seconds", "time.sleep(seconds)")
 
 
 def wheel(folder, version, source, name="toy", requires=(), files=None):

@@ -3,14 +3,15 @@
 import math
 import random
 
-from kit.bench.series import Series
+from kit import Result
+from kit.engine.case import CaseSamples
 from kit.model.comparison import Comparison
 from kit.model.plan import Plan, Step
 from kit.model.result import Environment
 from kit.model.samples import Pair, Sample
 from kit.model.side import Side
 from kit.model.workload import Workload
-from kit.runs import store
+from kit.pipeline import store
 
 
 def pair(rng, ratio, noise=0.01, generation=0, stall=0.0, memory=(100, 100)):
@@ -28,11 +29,10 @@ def pair(rng, ratio, noise=0.01, generation=0, stall=0.0, memory=(100, 100)):
 
 def decided(rng, ratio, most=40, **options):
     """Look after every pair and stop at the first verdict, as the kit does."""
-    series = Series(horizon=most, audit="none")
+    series = CaseSamples(horizon=most, audit="none")
     while series.verdict == "inconclusive" and len(series.pairs) < most:
         series.add(pair(rng, ratio, generation=len(series.pairs), **options), "forked")
-    found = {"pairs": series.pairs, **series.as_stored()}
-    return Comparison(baseline="old", candidate="new", **found)
+    return Comparison(baseline="old", candidate="new", **series.as_stored())
 
 
 def result(cases, label="toy==2.0", source="def setup(**params):\n    return print\n"):
@@ -48,4 +48,4 @@ def result(cases, label="toy==2.0", source="def setup(**params):\n    return pri
         own["environments"] = {"baseline": "1.0", "candidate": "2.0"}
         made.comparisons.append(models[number % 10 > 0].model_copy(update=own))
     made.complete = True
-    return made
+    return Result.of(made)

@@ -1,4 +1,4 @@
-"""Wait for other programs in a way that the front's Stop can interrupt."""
+"""Wait for other programs in a way that the frontend's Stop can interrupt."""
 
 import contextlib
 import math

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 HIDDEN = "[hidden]"
-SHORTEST_SOUGHT = 6
+MIN_SOUGHT_LENGTH = 6
 _DUMMIES = {"secret", "password", "postgres", "example", "default", "changeme", "testing", "mysecret", "localhost"}
 
 _ALWAYS = {"secret", "password", "passwd", "passphrase", "credential", "credentials", "apikey", "authorization"}
@@ -64,7 +64,7 @@ _OPEN_HOSTS = {"github.com", "raw.githubusercontent.com", "gitlab.com", "hugging
 PUBLIC_FILES = re.compile(r"/packages/[0-9a-f]{2}/[0-9a-f]{2}/[0-9a-f]{60}(?=/|$)")
 _WORD = re.compile(r"(?:[A-Za-z][a-z]{0,14}(?:[A-Z][a-z]{2,14}){0,3}|[A-Z]{2,8})\d{0,8}|\d{1,14}")
 _PACKAGE_FILE = re.compile(r"[\w.-]+-v?\d[\w.+!%-]*\.(?:whl|conda|zip|tar\.\w+)\b")
-SHORTEST_TOKEN = 8
+MIN_TOKEN_LENGTH = 8
 
 
 class Finding(NamedTuple):
@@ -77,13 +77,13 @@ class Finding(NamedTuple):
 
 def is_rare(secret: str) -> bool:
     """Say whether it can be looked for in any text. A short secret, or a usual dummy, would match ordinary words."""
-    return len(secret) >= SHORTEST_SOUGHT and secret.lower() not in _DUMMIES
+    return len(secret) >= MIN_SOUGHT_LENGTH and secret.lower() not in _DUMMIES
 
 
 def _is_readable(part: str) -> bool:
     """Say whether a part of a URL is made of words and numbers, with too little else to hold a token."""
     runs = re.findall("[A-Za-z0-9]+", urllib.parse.unquote(part))
-    return sum(len(run) for run in runs if not _WORD.fullmatch(run)) < SHORTEST_TOKEN
+    return sum(len(run) for run in runs if not _WORD.fullmatch(run)) < MIN_TOKEN_LENGTH
 
 
 def in_urls(text: str) -> Iterator[Finding]:
@@ -154,7 +154,7 @@ def find(text: str, thoroughly: bool) -> Iterator[Finding]:
         yield from (Finding(what, *match.span()) for match in pattern.finditer(text))
     for what, pattern in _library_shapes() if thoroughly and len(text) >= 20 else ():
         for match in pattern.finditer(text):
-            token = max(re.finditer(r"[\w./:+=-]+", match[0]), key=lambda each: len(each[0]))
+            token = max(re.finditer(r"[\w./:+=-]+", match[0]), key=lambda match: len(match[0]))
             start, stop = (match.start() + end for end in token.span())
             if re.search(r"\d", token[0]) and not text[start - 1 : start].isalnum():
                 yield Finding(what, start, stop)

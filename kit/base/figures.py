@@ -66,7 +66,7 @@ def span(metric: Bounded) -> str:
 def interval(low: float, high: float) -> str:
     start, end = times(low), times(high)
     if start == end:
-        start, end = (f"{digits(each, 4 if each >= 1 else 3)}×" for each in (low, high))
+        start, end = (f"{digits(end, 4 if end >= 1 else 3)}×" for end in (low, high))
     return f"{start.removesuffix('×')}–{end}"
 
 
@@ -88,3 +88,8 @@ def columns(rows: list[list[str]]) -> list[str]:
 def printable(text: str) -> str:
     """A label or a log must not be able to move the cursor or recolour the terminal."""
     return "".join(character if character.isprintable() or character == "\n" else " " for character in text)
+
+
+def short_version(version: str) -> str:
+    """Return a release as it is, and the start of a commit's hash."""
+    return version[:10] if len(version) == 40 else version

@@ -54,21 +54,23 @@ def adopt(folder: Path, names: Iterable[str]) -> None:
 
 def adopt_keeping_copies(folder: Path, names: Iterable[str]) -> None:
     """Record files that the kit wrote, but that may have been edited since."""
-    found = present(folder, names)
-    for path in (folder / name for name in found):
+    existing = present(folder, names)
+    for path in (folder / name for name in existing):
         copies = (path.with_stem(f"{path.stem}.earlier-{number}") for number in itertools.count(1))
         shutil.copy2(path, next(copy for copy in copies if not os.path.lexists(copy)))
-    adopt(folder, found)
+    adopt(folder, existing)
 
 
 def _check(folder: Path, names: Collection[str], wanted: Mapping[str, str]) -> None:
     """A file that already has the `wanted` digest passes, whoever wrote it."""
-    found = {name: "" for name in names if os.path.lexists(folder / name)}
-    found |= {name: file_digest(folder / name) for name in present(folder, found) if os.access(folder / name, os.R_OK)}
+    existing = {name: "" for name in names if os.path.lexists(folder / name)}
+    existing |= {
+        name: file_digest(folder / name) for name in present(folder, existing) if os.access(folder / name, os.R_OK)
+    }
     # The record is read last, since another process may be writing.
     entries, problems = _entries(folder), []
     known = {name for name, _ in entries}
-    for name, digest in found.items():
+    for name, digest in existing.items():
         if not digest or ((name, digest) not in entries and digest != wanted.get(name)):
             why = "has changed since the kit wrote it" if name in known else "is your own, or has been edited"
             problems.append(f"{folder / name} {why}.")

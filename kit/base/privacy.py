@@ -90,9 +90,9 @@ class Scrubber:
     def _learn(self, value: Any, key: str = "") -> None:
         if isinstance(value, str) and value not in self._read:
             self._read.add(value)
-            for found in credentials.find(value, thoroughly=True):
-                if found.is_sought:
-                    self._add(value[found.start : found.stop], found.what)
+            for credential in credentials.find(value, thoroughly=True):
+                if credential.is_sought:
+                    self._add(value[credential.start : credential.stop], credential.what)
         elif isinstance(value, list | tuple):
             for item in value:
                 self._learn(item, "case" if key == "cases" else "")
@@ -109,16 +109,16 @@ class Scrubber:
             elif isinstance(value, str) and credentials.is_secret(str(name), value):
                 self._add(value, name)
             elif isinstance(value, str):
-                for found in credentials.in_urls(value):
-                    if found.is_sought:
-                        self._add(value[found.start : found.stop], found.what)
+                for credential in credentials.in_urls(value):
+                    if credential.is_sought:
+                        self._add(value[credential.start : credential.stop], credential.what)
 
     def _add(self, secret: str, what: str) -> None:
         # `user:password` and `Bearer token` may each turn up by their last part alone.
         is_joined = what.lower() in ("a credential", "authorization")
-        for each in {secret, re.split(r"[: ]", secret)[-1] if is_joined else secret, repr(secret)[1:-1]}:
-            if credentials.is_rare(each) and each not in self.secrets:
-                self.secrets[each], self._sought = what, None
+        for form in {secret, re.split(r"[: ]", secret)[-1] if is_joined else secret, repr(secret)[1:-1]}:
+            if credentials.is_rare(form) and form not in self.secrets:
+                self.secrets[form], self._sought = what, None
                 self._seen.clear()
 
     def _pattern(self) -> re.Pattern[str]:
@@ -131,7 +131,7 @@ class Scrubber:
                 for at in range(len(word) - FRAGMENT + 1)
             }
             self._sought = re.compile(
-                "|".join(rf"(?<![A-Za-z0-9]){re.escape(each)}(?![A-Za-z0-9])" for each in ordered) or "(?!)"
+                "|".join(rf"(?<![A-Za-z0-9]){re.escape(word)}(?![A-Za-z0-9])" for word in ordered) or "(?!)"
             )
         return self._sought
 
@@ -141,9 +141,9 @@ class Scrubber:
 
     def _without(self, text: str, findings: Iterable[credentials.Finding]) -> str:
         pieces, end = [], 0
-        for found in sorted(findings, key=lambda each: each.start):
-            pieces += [text[end : found.start], self._hide(found.what, "")] if found.start >= end else []
-            end = max(end, found.stop)
+        for credential in sorted(findings, key=lambda credential: credential.start):
+            pieces += [text[end : credential.start], self._hide(credential.what, "")] if credential.start >= end else []
+            end = max(end, credential.stop)
         return "".join([*pieces, text[end:]])
 
     def _hide_fragment(self, word: re.Match[str]) -> str:

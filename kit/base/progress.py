@@ -1,4 +1,4 @@
-"""How a run tells its front what it is doing, and how the front asks it to stop."""
+"""How a run tells its frontend what it is doing, and how the frontend asks it to stop."""
 
 import contextlib
 import threading
@@ -9,7 +9,7 @@ from kit.base.figures import Estimate
 
 
 class Observer:
-    """The default shows nothing. Fronts override `status` and `measured`."""
+    """The default shows nothing. Frontends override `status` and `measured`."""
 
     def __init__(self) -> None:
         self.stop = threading.Event()

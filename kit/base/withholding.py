@@ -16,7 +16,7 @@ from kit.base.errors import InputError
 from kit.base.files import read_text
 
 # Anything shorter also occurs in text that has nothing to do with the file.
-SHORTEST = 8
+MIN_LENGTH = 8
 MAX_SOURCE = 4 << 20
 # The fields of a result, and of a notebook's outputs, that can quote what a workload printed, returned or raised.
 _QUOTING = {
@@ -30,7 +30,7 @@ _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _STRING = re.compile(r"""(?<!\w)(['"])((?:(?!\1).){1,400})\1""")
 # Where a string has been cut or scrubbed before it comes here.
 _GAP = re.compile(rf"…|{re.escape(HIDDEN)}|://|\\n")
-_WORDS = [re.compile(rf"[{letters}]{{{SHORTEST},}}") for letters in (r"\w+/=-", "A-Za-z0-9")]
+_WORDS = [re.compile(rf"[{letters}]{{{MIN_LENGTH},}}") for letters in (r"\w+/=-", "A-Za-z0-9")]
 
 
 class _Contents(NamedTuple):
@@ -84,7 +84,7 @@ class Withheld:
         return HIDDEN if is_theirs and line[0] not in self.public else line[0]
 
     def _string(self, string: re.Match[str]) -> str:
-        parts = [part for part in _GAP.split(string[2]) if len(part) >= SHORTEST and part not in self.public]
+        parts = [part for part in _GAP.split(string[2]) if len(part) >= MIN_LENGTH and part not in self.public]
         is_theirs = any(part in file.values for part in parts for file in self.files)
         return f"{string[1]}{HIDDEN}{string[1]}" if is_theirs else string[0]
 
@@ -107,8 +107,8 @@ def _contents(source: str) -> _Contents:
     values = {text.strip() for text, is_value in strings if is_value}
     values |= {repr(text)[1:-1] for text in values}
     # A single word, such as "baseline", is also part of the kit's own sentences, so it is hidden only in quotes.
-    sought = {each for each in lines | values if len(each) >= SHORTEST and not each.isalpha()}
-    named = {source[found.start : found.stop] for found in credentials.find(source, thoroughly=False)}
+    sought = {text for text in lines | values if len(text) >= MIN_LENGTH and not text.isalpha()}
+    named = {source[credential.start : credential.stop] for credential in credentials.find(source, thoroughly=False)}
     quotes = defaultdict(set)
     for quote in sought | set(filter(credentials.is_rare, named)):
         quotes[max(re.findall(r"\w+", quote), key=len, default="")].add(quote)

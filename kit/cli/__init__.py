@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from kit.base.errors import KitError
 from kit.base.figures import printable
 from kit.cli.arguments import parse
-from kit.model import front
+from kit.model import frontend
 
 
 def main(words: Sequence[str] | None = None) -> int:
@@ -28,7 +28,7 @@ def main(words: Sequence[str] | None = None) -> int:
         for number in (signal.SIGTERM, signal.SIGHUP):
             if signal.getsignal(number) != signal.SIG_IGN:
                 signal.signal(number, signal.default_int_handler)
-        with front.using(front.Front("command", tuple(options))), naming_a_full_disk(*places.in_use()):
+        with frontend.using(frontend.Frontend("command", tuple(options))), naming_a_full_disk(*places.in_use()):
             return int(getattr(commands, command)(**options))
     except KitError as error:
         print(f"kit: {printable(str(error))}", file=sys.stderr)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, NoReturn
 
 from kit.base.errors import InputError, suggest
-from kit.model import front, gate
+from kit.model import frontend, gate
 from kit.model.options import OPTIONS, as_typed, flag_of
 
 
@@ -173,6 +173,6 @@ def parse(words: list[str]) -> tuple[str, dict[str, Any]]:
         parser.error(f"{unknown[0]} is one argument too many")
     given: dict[str, Any] = vars(options) | extra
     if "check" in given:
-        with front.using(front.Front("command")):
+        with frontend.using(frontend.Frontend("command")):
             given["fail_on"] = gate.outcomes(given.pop("check"), given["fail_on"])
     return command, given

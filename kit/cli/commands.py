@@ -11,24 +11,23 @@ from typing import Any
 from jinja2 import TemplateError
 
 from kit import api
+from kit.api import Result
 from kit.base import owned, places, progress
 from kit.base.errors import InputError
 from kit.base.figures import columns, count, printable
 from kit.base.files import write_text
 from kit.base.privacy import Scrubber
-from kit.model.front import spell
+from kit.model.frontend import format_option
 from kit.model.options import OPTIONS
-from kit.model.result import Result
+from kit.pipeline import publishing, store
 from kit.report.pages import REPORT, page
-from kit.report.view import View
 from kit.report.watchers import watched
-from kit.runs import store
 
 DOCTOR = "doctor.txt"
 
 
 def _show(result: Result) -> None:
-    print(f"{result}\n\n{printable(View(result).privacy())}\nReport: {Path(result.folder or '', REPORT)}")
+    print(f"{result}\n\n{printable(api.view_of(result).privacy())}\nReport: {Path(result.folder or '', REPORT)}")
 
 
 def _finish(result: Result, fail_on: Sequence[str]) -> int:
@@ -52,19 +51,20 @@ def verify(file: str, good: str, bad: str, fixes: list[str], fail_on: Sequence[s
 
 
 def repro(ticket: str, sides: list[str], dry_run: bool, as_json: bool, fail_on: Sequence[str], **options: Any) -> int:
-    from kit.ticket import handover, reproducing
+    from kit.cli import repro as tickets
+    from kit.features.tickets import handover
 
     if as_json and not dry_run:
         raise InputError("--json goes with --dry-run. A run writes result.json.")
     if len(sides) not in (0, 2):
         raise InputError("Give both a good and a bad side after the ticket, or neither.")
     if not dry_run:
-        result = reproducing.repro(ticket, *sides, **options)
+        result = tickets.repro(ticket, *sides, **options)
         status = _finish(result, fail_on)
         print(f"To run it again, here or elsewhere: kit run {Path(result.folder or '', handover.PARAMS)}")
         return status
     given = {name: options.get(name) for name in OPTIONS}
-    reading = reproducing.read(ticket, sides, options["package"], options["script"], given)
+    reading = tickets.read(ticket, sides, options["package"], options["script"], given)
     print(json.dumps(reading.data(), indent=1) if as_json else reading)
     if reading.problems:
         raise InputError("\n".join(reading.problems))
@@ -79,8 +79,8 @@ def _with_params(params: list[tuple[str, str]] | None, **options: Any) -> dict[s
 
 
 def run(params: str, dry_run: bool, executor: str, out: str | None, fail_on: Sequence[str]) -> int:
-    from kit.inputs.params_file import read_params
-    from kit.matrix.matrix import run_matrix
+    from kit.notebook.matrix.matrix import run_matrix
+    from kit.notebook.matrix.params_file import read_params
 
     checked = read_params(params)
     if dry_run:
@@ -94,16 +94,17 @@ def run(params: str, dry_run: bool, executor: str, out: str | None, fail_on: Seq
 
 
 def triage(signal: list[str], only_list: bool, as_json: bool, fail_on: Sequence[str], **options: Any) -> int:
+    from kit.features.signals.labelling import about_signal
+    from kit.features.signals.reading import read_signal
     from kit.torchbench import triaging
-    from kit.torchbench.signals import read_signal
 
     if as_json and not only_list:
         raise InputError("--json goes with --list. A measured triage writes result.json.")
     if not only_list:
         return _finish(triaging.triage(*signal, **options), fail_on)
-    found = read_signal([Path(path) for path in signal])
+    parsed = read_signal([Path(path) for path in signal])
     wanted = triaging.Filter.of(options["only"], options["skip"], options["min_delta"])
-    claims = [claim for claim in found.claims if wanted.keeps(claim)]
+    claims = [claim for claim in parsed.claims if wanted.keeps(claim)]
     releases = options["baseline"] or "host", options["version"] or "host"
     settings = {name: options[name] for name in OPTIONS if options.get(name) is not None}
     models = triaging.examined(claims, options["torchbench"], *releases, options["python"], **settings)
@@ -118,29 +119,28 @@ def triage(signal: list[str], only_list: bool, as_json: bool, fail_on: Sequence[
         print(printable("\n".join(columns(rows))))
         builders = "the kit or the checkout builds" if models else "the kit builds"
         print(f"{len(claims)} claims, of which {lacking.count('')} name a model that {builders}.")
-    for note in triaging.about_signal(found):
+    for note in about_signal(parsed):
         print(printable(f"Note: {note}"), file=sys.stderr)
     return 0
 
 
 def report(source: str, out: str | None) -> int:
-    from kit.runs.loading import load
-
-    result = load(source)
+    result = api.load(source)
     try:
-        page(result), str(result)
+        page(api.view_of(result)), str(result)
     except (ArithmeticError, AttributeError, LookupError, StopIteration, TypeError, ValueError, TemplateError) as error:
         raise InputError(f"{source} is damaged: its parts do not fit together ({error!r}).") from None
     if result.folder is not None and out is None:
         # A run may still be going, so its result is left as it is.
-        store.write_report(result, result.folder)
+        publishing.write_report(result, result.folder, api.FEATURES.sections)
         _show(result)
         return 0
     with store.claim(out, Path(source).stem) as folder:
         stored = store.earlier(folder, result, same_machine=False)
         if stored and stored.started != result.started:
-            raise InputError(f"{folder} holds another run of the same plan. Change {spell('out')}.")
-        result = store.publish(stored or result, folder)
+            raise InputError(f"{folder} holds another run of the same plan. Change {format_option('out')}.")
+        publishing.protect(folder, api.FEATURES.sections)
+        result = Result.of(publishing.publish(stored or result, folder, api.FEATURES.sections))
     _show(result)
     return 0
 
@@ -157,9 +157,9 @@ def new(**options: Any) -> int:
 
 
 def doctor(checks: list[str], out: str | None) -> int:
-    from kit.doctor import visit
+    from kit.cli.doctor import checklist
 
-    visit.check_names(checks)
+    checklist.check_names(checks)
     lines: list[str] = []
     with store.claim(out, "doctor") as folder, progress.observed_by(progress.Observer()):
         owned.check(folder, [DOCTOR])
@@ -169,7 +169,7 @@ def doctor(checks: list[str], out: str | None) -> int:
             print(lines[-1], flush=True)
             owned.write(folder, {DOCTOR: "\n".join(lines) + "\n"})
 
-        passed = visit.examine(checks, say)
+        passed = checklist.examine(checks, say)
     print(f"For a ticket: {folder / DOCTOR}")
     return int(not passed)
 

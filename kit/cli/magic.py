@@ -4,10 +4,10 @@ import shlex
 from typing import Any
 
 from kit import api
+from kit.api import Result
 from kit.base.errors import InputError
 from kit.cli.arguments import parse
-from kit.model import front
-from kit.model.result import Result
+from kit.model import frontend
 from kit.notebook.magic import measure_cell
 
 
@@ -25,7 +25,7 @@ def load_ipython_extension(shell: Any) -> None:
         if options.pop("params") or options.pop("arguments", None):
             raise InputError("A cell takes no parameters. It reads the kernel's variables by their names.")
         del options["file"]
-        with front.using(front.Front("command")):
+        with frontend.using(frontend.Frontend("command")):
             return api.checked(measure_cell(cell, shell.user_ns, sides, **options), fail_on)
 
     shell.register_magic_function(kit, "cell")

@@ -28,8 +28,7 @@ def build(request: Request, resolution: Resolution, label: str, held: contextlib
     own = {name: pin for name, pin in resolution.pins.items() if name not in lent}
     sources, lock = request.sources, request.lock if resolution.locked else None
     local = [file for file in sources.local_files() if _is_file_of(file[0], own)]
-    ties = [sources.exclusive, sources.homes, lock]
-    origin = sources.default, sources.indexes, local, *filter(None, ties)
+    origin = sources.default, sources.indexes, local, sources.exclusive, sources.homes, lock
     base = os.path.realpath(request.python.path)
     key = digest(own, [host.fingerprint(dist) for dist in lent.values()], base, origin)
     folder = places.cache_folder("envs") / key

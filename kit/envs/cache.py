@@ -28,14 +28,14 @@ class Entry:
 
 
 def entries() -> list[Entry]:
-    found = []
+    cached = []
     for path in places.cache_folder("envs").iterdir():
         marker = path / MARKER
         with contextlib.suppress(FileNotFoundError), locked(use_lock(path.name), None) as free:
             description = marker.read_text() if marker.exists() else '"(half built)"'
             used = (marker if marker.exists() else path).stat().st_mtime
-            found.append(Entry(path.name, json.loads(description), _size(path), used, not free))
-    return sorted(found, key=lambda entry: -entry.last_used)
+            cached.append(Entry(path.name, json.loads(description), _size(path), used, not free))
+    return sorted(cached, key=lambda entry: -entry.last_used)
 
 
 def _size(path: Path) -> int:

@@ -14,8 +14,8 @@ from kit.inputs.sides import exact_version, name_of
 
 def check_install(pins: Mapping[str, str], site: Path) -> None:
     """Raise unless the environment has these pins and nothing else."""
-    found = (host.Distribution.at(folder).metadata for folder in site.glob("*.dist-info"))
-    installed: dict[str, str] = {canonicalize_name(each["Name"]): each["Version"] for each in found}
+    described = (host.Distribution.at(folder).metadata for folder in site.glob("*.dist-info"))
+    installed: dict[str, str] = {canonicalize_name(metadata["Name"]): metadata["Version"] for metadata in described}
     faults = [f"{name} {installed[name]} was not asked for" for name in installed.keys() - pins.keys()]
     for name, pin in pins.items():
         if name not in installed:
@@ -34,11 +34,11 @@ def _is_release(installed: str, pinned: str) -> bool:
 
 def departures(asked: Iterable[Requirement], packages: Mapping[str, str]) -> list[str]:
     """Describe each package that is installed as another release or build than was asked for."""
-    found = []
+    departed = []
     for wanted in asked:
         version, pinned = packages.get(name_of(wanted)), exact_version(wanted)
         if version and not wanted.marker:
             is_other_build = pinned and "+" in version and "+" not in pinned
             if is_other_build or not wanted.specifier.contains(version, prereleases=True):
-                found.append(f"{wanted.name} {version} in place of {wanted.name}{wanted.specifier}")
-    return list(dict.fromkeys(found))
+                departed.append(f"{wanted.name} {version} in place of {wanted.name}{wanted.specifier}")
+    return list(dict.fromkeys(departed))

@@ -9,7 +9,7 @@ from kit.envs import building, host, uv
 from kit.model.side import Side
 
 if TYPE_CHECKING:
-    from kit.envs.preparing import Prepared
+    from kit.envs.prepared import Prepared
 
 
 def sites(side: "Prepared") -> list[Path]:

@@ -23,10 +23,10 @@ Distribution = importlib.metadata.Distribution
 
 def distributions(paths: list[str] | None = None) -> dict[str, Distribution]:
     """Find what is installed now, since a kernel can outlive a `pip install`."""
-    found: dict[str, Distribution] = {}
+    by_name: dict[str, Distribution] = {}
     for dist in importlib.metadata.distributions(path=sys.path if paths is None else paths):
-        found.setdefault(canonicalize_name(_folder(dist).stem.partition("-")[0]), dist)
-    return found
+        by_name.setdefault(canonicalize_name(_folder(dist).stem.partition("-")[0]), dist)
+    return by_name
 
 
 def _folder(dist: Distribution) -> Path:
@@ -51,13 +51,13 @@ def fingerprint(dist: Distribution) -> str:
 
 @functools.cache
 def _declared(_: str, folder: Path) -> list[Requirement]:
-    found = []
+    declared = []
     for line in Distribution.at(folder).requires or []:
         try:
-            found.append(Requirement(line))
+            declared.append(Requirement(line))
         except InvalidRequirement:
             continue
-    return found
+    return declared
 
 
 def requires(dist: Distribution, extras: Iterable[str] = ()) -> list[Requirement]:

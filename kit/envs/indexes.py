@@ -17,9 +17,9 @@ from packaging.requirements import Requirement
 from kit.base.credentials import PUBLIC_FILES
 from kit.base.errors import InputError
 from kit.envs import uv_settings
-from kit.inputs.listings.listing import Listing, Table
+from kit.envs.uv_settings import Table
 from kit.inputs.sides import name_of
-from kit.model.front import spell
+from kit.model.frontend import format_option
 from kit.model.settings import Settings
 
 # A run whose environments are ready asks no index, and need not wait for this import.
@@ -52,7 +52,9 @@ class Indexes:
             if not folder.is_dir():
                 raise InputError(f"The wheelhouse {settings.wheelhouse} is not a folder.")
             if settings.index or settings.as_of:
-                raise InputError(f"A wheelhouse is the only source. Leave out {spell('index')} and {spell('as_of')}.")
+                raise InputError(
+                    f"A wheelhouse is the only source. Leave out {format_option('index')} and {format_option('as_of')}."
+                )
             return cls(links=(str(folder),), offline=True)
         pip, uv = pip_options(), uv_settings.Sources(project)
         indexes = [*(uv.further if uv.merges_indexes else []), *pip.get("extra-index-url", "").split()]
@@ -72,18 +74,20 @@ class Indexes:
             as_of=f"{settings.as_of}T23:59:59Z" if settings.as_of else None,
         )
 
-    def with_listing(self, listing: Listing) -> "Indexes":
+    def adding(
+        self, default: str | None, further: list[str], links: list[str], homes: dict[str, str], offline: bool
+    ) -> "Indexes":
         """Add an environment file's sources. Its public index stands for the user's mirror."""
-        homes = {name: self._own_form(home) for name, home in listing.homes.items()}
+        homes = {name: self._own_form(home) for name, home in homes.items()}
         flat = [home for name, home in homes.items() if os.path.isdir(home) and not os.path.isdir(f"{home}/{name}")]
-        links = [link for link in (*listing.links, *flat) if "://" in link or os.path.isdir(link)]
+        links = [link for link in (*links, *flat) if "://" in link or os.path.isdir(link)]
         return dataclasses.replace(
             self,
-            default=listing.index if listing.index and not is_public(listing.index) else self.default,
-            indexes=(*self.indexes, *(url for url in dict.fromkeys(listing.indexes) if not is_public(url))),
+            default=default if default and not is_public(default) else self.default,
+            indexes=(*self.indexes, *(url for url in dict.fromkeys(further) if not is_public(url))),
             homes={name: home for name, home in (self.homes | homes).items() if home},
             links=tuple(dict.fromkeys((*self.links, *(() if self.as_of else links)))),
-            offline=self.offline or listing.no_index,
+            offline=self.offline or offline,
         )
 
     def _own_form(self, home: str) -> str:

@@ -8,7 +8,8 @@ from collections.abc import Iterable
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from kit.envs.preparing import Prepared, shared_words
+from kit.envs.prepared import Prepared
+from kit.envs.preparing import shared_words
 from kit.inputs import sides
 from kit.inputs.imports import needed_modules
 from kit.inputs.sides import name_of
@@ -40,10 +41,16 @@ def packages_of(modules: Iterable[str]) -> dict[str, str]:
 def declared(step: Step) -> list[str]:
     """Return what the workload's header asks for, as far as the user has not said otherwise."""
     given = {name_of(requirement) for requirement in shared_words(step).requirements}
-    own = [each for side in (step.baseline, step.candidate) for each in sides.parse(side.spec).requirements]
+    own = [
+        requirement for side in (step.baseline, step.candidate) for requirement in sides.parse(side.spec).requirements
+    ]
 
     def is_given(wanted: Requirement) -> bool:
-        same = [each for each in own if name_of(each) == name_of(wanted) and wanted.extras <= each.extras]
+        same = [
+            requirement
+            for requirement in own
+            if name_of(requirement) == name_of(wanted) and wanted.extras <= requirement.extras
+        ]
         return name_of(wanted) in given or len(same) > 1
 
     return [line for line in step.workload.requirements if not is_given(Requirement(line))]

@@ -6,7 +6,6 @@ import re
 import sys
 import tempfile
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.requirements import Requirement
@@ -15,11 +14,10 @@ from kit.base import places
 from kit.base.digests import digest
 from kit.base.errors import InputError
 from kit.base.figures import listed
-from kit.base.locks import locked
-from kit.envs import building, cache, checkouts, copies, host, pythons, uv
-from kit.envs.carrying import Carried, carry
+from kit.envs import building, checkouts, copies, host, pythons, uv
 from kit.envs.checking import departures
-from kit.envs.indexes import Indexes
+from kit.envs.contents import SideContents
+from kit.envs.prepared import Prepared, SideError, Sides
 from kit.envs.requesting import request_for, satisfies, used, with_stubs, without_pins
 from kit.envs.resolving import Request, Resolution, resolve
 from kit.inputs import sides
@@ -32,61 +30,40 @@ from kit.model.side import Side
 _RIVAL: dict[Which, Which] = {"baseline": "candidate", "candidate": "baseline"}
 
 
-@dataclass(frozen=True)
-class Prepared:
-    side: Side
-    key: str
-    python: Path
-    record: Environment
-    variables: dict[str, str]
-    # Each top-level module of a package that matters, with that package's name and folder.
-    modules: dict[str, tuple[str, Path]]
-    search_path: list[str]
-    is_new: bool = False
-
-
-class SideError(Exception):
-    """One side could not be installed or run. The comparison records it, and the run goes on."""
-
-    def __init__(self, failure: Failure) -> None:
-        super().__init__(failure.cause)
-        self.failure = failure
-
-
 @contextlib.contextmanager
-def _blaming(which: Which) -> Iterator[None]:
+def blaming(which: Which) -> Iterator[None]:
     try:
         yield
     except uv.InstallError as error:
         raise SideError(Failure(side=which, kind="install", cause=str(error), log=error.log)) from None
 
 
-def prepare(step: Step, held: contextlib.ExitStack) -> dict[Which, Prepared]:
+def prepare(step: Step, contents: dict[Which, SideContents], held: contextlib.ExitStack) -> Sides:
     """Build what is missing. `held` keeps the environments from being pruned until it closes."""
     both: dict[Which, Side] = {"baseline": step.baseline, "candidate": step.candidate}
-    held.enter_context(locked(cache.use_lock("sources"), "Waiting for the cache to be pruned", shared=True))
-    carried = _carried(both, step)
+    for which in SIDES:
+        contents[which].check_against(contents[_RIVAL[which]])
     requests: dict[Which, Request] = {}
     resolved: dict[Which, Resolution] = {}
     for which in SIDES:
-        with _blaming(which):
-            if request := request_for(carried[which], carried[_RIVAL[which]], shared_words(step), step):
-                request = with_stubs(request, carried[which], both[which].label, held)
-                requests[which], resolved[which] = _resolved(request, carried[which], resolved.get("baseline"))
+        with blaming(which):
+            if request := request_for(contents[which], contents[_RIVAL[which]], shared_words(step), step):
+                request = with_stubs(request, contents[which], both[which].label, held)
+                requests[which], resolved[which] = _resolved(request, contents[which], resolved.get("baseline"))
     if len(resolved) == 2 and _differ(requests, resolved):
         # The candidate may be the stricter of the two.
-        with _blaming("baseline"):
-            _, resolved["baseline"] = _resolved(requests["baseline"], carried["baseline"], resolved["candidate"])
+        with blaming("baseline"):
+            _, resolved["baseline"] = _resolved(requests["baseline"], contents["baseline"], resolved["candidate"])
     prepared = {}
     for which, side in both.items():
-        words = carried[which].words
-        with _blaming(which):
+        words = contents[which].words
+        with blaming(which):
             if which not in requests:
                 prepared[which] = _existing(side, words, step)
             elif words.interpreter:
-                prepared[which] = _laid_over(side, carried[which], requests[which], resolved[which], step, held)
+                prepared[which] = _laid_over(side, contents[which], requests[which], resolved[which], step, held)
             else:
-                prepared[which] = _built(side, carried[which], requests[which], resolved[which], step, held)
+                prepared[which] = _built(side, contents[which], requests[which], resolved[which], step, held)
     for which in prepared.keys() - requests.keys():
         _watch_differences(prepared[which], prepared[_RIVAL[which]].record)
     _check_something_differs(*prepared.values())
@@ -95,24 +72,7 @@ def prepare(step: Step, held: contextlib.ExitStack) -> dict[Which, Prepared]:
     return prepared
 
 
-def _carried(both: dict[Which, Side], step: Step) -> dict[Which, Carried]:
-    shared = shared_words(step)
-    asked = {*step.workload.third_party_modules(), *map(name_of, shared.requirements)}
-    carried: dict[Which, Carried] = {}
-    for which, side in both.items():
-        with _blaming(which):
-            carried[which] = carry(sides.parse(side.spec), step.settings, shared.python, asked)
-    for which in SIDES:
-        carried[which].check_against(carried[_RIVAL[which]])
-    return carried
-
-
-def sources_of(step: Step) -> Indexes:
-    """Return where the candidate's packages come from. An environment file may name indexes of its own."""
-    return carry(sides.parse(step.candidate.spec), step.settings, shared_words(step).python).sources
-
-
-def _resolved(request: Request, side: Carried, like: Resolution | None) -> tuple[Request, Resolution]:
+def _resolved(request: Request, side: SideContents, like: Resolution | None) -> tuple[Request, Resolution]:
     """A file's pins give way where a word beside the file needs another release."""
     if side.words.interpreter:
         installed = host.distributions(request.python.search_path)
@@ -145,7 +105,7 @@ def _mixed(base: Prepared, packages: Collection[str], other: Prepared, held: con
     folder = held.enter_context(tempfile.TemporaryDirectory(dir=places.cache_folder("copies")))
     copy = copies.altered(base, {}, packages, other, Path(folder))
     taken = {module: name for module, (name, _) in other.modules.items() if name in packages}
-    modules = {module: found for module, found in copy.modules.items() if found[0] not in packages}
+    modules = {module: owner for module, owner in copy.modules.items() if owner[0] not in packages}
     modules |= {module: (name, Path(copy.search_path[0])) for module, name in taken.items()}
     sources = {name: url for name, url in base.record.sources.items() if name not in packages}
     sources |= {name: url for name, url in other.record.sources.items() if name in packages}
@@ -156,13 +116,13 @@ def _mixed(base: Prepared, packages: Collection[str], other: Prepared, held: con
 
 
 def _laid_over(
-    side: Side, carried: Carried, request: Request, resolution: Resolution, step: Step, held: contextlib.ExitStack
+    side: Side, contents: SideContents, request: Request, resolution: Resolution, step: Step, held: contextlib.ExitStack
 ) -> Prepared:
     """An existing environment is never changed. A copy of it gets the releases that the side's other words need."""
-    base = _existing(side, carried.words, step)
+    base = _existing(side, contents.words, step)
     present = {f"{name}=={version}" for name, version in base.record.packages.items()}
     pins = {name: pin for name, pin in resolution.pins.items() if name in request.named or pin not in present}
-    top = _built(side, carried, request, dataclasses.replace(resolution, pins=pins), step, held)
+    top = _built(side, contents, request, dataclasses.replace(resolution, pins=pins), step, held)
     return _mixed(base, pins, top, held)
 
 
@@ -192,21 +152,21 @@ def shared_words(step: Step) -> Words:
 
 
 def _built(
-    side: Side, carried: Carried, request: Request, resolution: Resolution, step: Step, held: contextlib.ExitStack
+    side: Side, contents: SideContents, request: Request, resolution: Resolution, step: Step, held: contextlib.ExitStack
 ) -> Prepared:
-    words = carried.words
-    if unsure := sorted(carried.ambiguous & resolution.pins.keys()):
-        raise InputError(f"{carried.file} locks several releases of {unsure[0]}. Choose one, as in 'uv.lock[EXTRA]'.")
+    words = contents.words
+    if unsure := sorted(contents.ambiguous & resolution.pins.keys()):
+        raise InputError(f"{contents.file} locks several releases of {unsure[0]}. Choose one, as in 'uv.lock[EXTRA]'.")
     folder, is_new = building.build(request, resolution, side.label, held)
     site = building.site_packages(folder)
     installed = host.distributions([str(site)])
     direct = {name: pin.partition(" @ ")[2] for name, pin in resolution.pins.items() if " @ " in pin}
     named = sorted((request.named | (direct.keys() if words.urls else set())) & installed.keys())
     # Of a file's many packages, those that the workload imports are the ones to show and to watch.
-    listed_only = {r.name for r in carried.requirements} - used(step, installed) if carried.file else set()
+    listed_only = {r.name for r in contents.requirements} - used(step, installed) if contents.file else set()
     shared = sorted(set(map(name_of, request.requirements)) - request.named - listed_only)
     packages = {name: host.version(dist) for name, dist in sorted(installed.items())}
-    asked = [*words.requirements, *carried.requirements, *carried.optional, *shared_words(step).requirements]
+    asked = [*words.requirements, *contents.requirements, *contents.optional, *shared_words(step).requirements]
     others = departures(asked, packages)
     record = Environment(
         kind="built",
@@ -219,23 +179,23 @@ def _built(
         borrowed=resolution.borrowed,
         overridden=resolution.overridden,
         yanked=resolution.yanked,
-        file=carried.file,
-        left_out=carried.left_out,
-        choices=carried.choices + ([f"it has {listed(others, 6)}"] if others else []),
+        file=contents.file,
+        left_out=contents.left_out,
+        choices=contents.choices + ([f"it has {listed(others, 6)}"] if others else []),
     )
     watched = [name for name in (*named, *shared) if name in installed]
     modules = {module: (name, site) for name in watched for module in host.top_modules(installed[name])}
-    key = digest(folder.name, named, *([carried.file, carried.left_out] if carried.file else []), *record.choices)
+    key = digest(folder.name, named, contents.file, contents.left_out, record.choices)
     return Prepared(side, key, folder / "bin/python", record, words.variables, modules, [str(site)], is_new)
 
 
 def _commits(words: Words, request: Request, urls: dict[str, str]) -> dict[str, str]:
     """uv has resolved a URL's branch to its commit. The side's own lines end with its checkouts, and then its URLs."""
-    found = {name: match[1] for name, url in urls.items() if (match := re.match(r"git\+.*@([0-9a-f]{40})", url))}
+    commits = {name: match[1] for name, url in urls.items() if (match := re.match(r"git\+.*@([0-9a-f]{40})", url))}
     lines = request.own[len(words.requirements) + len(words.archives) :]
     for checkout, line in zip(words.checkouts, lines, strict=False):
-        found[name_of(Requirement(line))] = checkouts.state_of(checkout)
-    return {name: commit for name, commit in found.items() if commit}
+        commits[name_of(Requirement(line))] = checkouts.state_of(checkout)
+    return {name: commit for name, commit in commits.items() if commit}
 
 
 def _origin(url: str) -> str:

@@ -58,13 +58,13 @@ def find(version: str | None) -> Interpreter:
         return inspect(max(paths))
     search = ["python", "find", "--no-project", "--system", version]
     try:
-        found = uv.run(search)
+        answer = uv.run(search)
     except uv.InstallError:
         progress.status(f"Installing Python {version}")
         try:
             uv.run(["python", "install", "--no-bin", version])
-            found = uv.run([*search, "--managed-python"])
+            answer = uv.run([*search, "--managed-python"])
         except uv.InstallError as error:
             message = f"Python {version} is not installed and could not be fetched. Put it on PATH"
             raise uv.InstallError(message, error.log) from None
-    return inspect(Path(found.stdout.strip()))
+    return inspect(Path(answer.stdout.strip()))

@@ -65,7 +65,7 @@ def releases(package: str, sources: Indexes) -> list[Release]:
     for file in every:
         if version := _version_of(file.name, name):
             files.setdefault(version, []).append(file)
-    found = [
+    releases = [
         Release(
             version,
             yanked=all(file.is_yanked for file in own),
@@ -74,7 +74,7 @@ def releases(package: str, sources: Indexes) -> list[Release]:
         )
         for version, own in sorted(files.items())
     ]
-    return [release for release in found if not (sources.as_of and (release.date or "") > sources.as_of)]
+    return [release for release in releases if not (sources.as_of and (release.date or "") > sources.as_of)]
 
 
 def _every_file(name: str, sources: Indexes) -> list[_File]:
@@ -154,24 +154,26 @@ def _version_of(filename: str, package: str) -> Version | None:
     return None
 
 
-def ordinary(found: list[Release]) -> list[Version]:
+def ordinary(releases: list[Release]) -> list[Version]:
     """Keep what an installer would pick unasked, with a release's several builds as one."""
-    return sorted({Version(r.version.public) for r in found if not r.yanked and not r.version.is_prerelease})
+    return sorted({Version(r.version.public) for r in releases if not r.yanked and not r.version.is_prerelease})
 
 
-def installable(found: list[Release]) -> list[Version]:
+def installable(releases: list[Release]) -> list[Version]:
     """Keep the ordinary releases that run on the kit's own Python, or all of them if none does."""
-    return ordinary([release for release in found if release.runs_on(platform.python_version())]) or ordinary(found)
+    return ordinary([release for release in releases if release.runs_on(platform.python_version())]) or ordinary(
+        releases
+    )
 
 
-def check_exists(package: str, wanted: str, found: list[Release]) -> None:
+def check_exists(package: str, wanted: str, releases: list[Release]) -> None:
     """Refuse a version that no index has, with the nearest that one does."""
-    if not found:
+    if not releases:
         raise InputError(f"No index has a package named {package}. Check its spelling.")
-    if any(SpecifierSet(f"=={wanted}").contains(release.version, prereleases=True) for release in found):
+    if any(SpecifierSet(f"=={wanted}").contains(release.version, prereleases=True) for release in releases):
         return
     version = Version(wanted.removesuffix(".*"))
-    offered = ordinary(found) if not version.is_prerelease else [r.version for r in found]
+    offered = ordinary(releases) if not version.is_prerelease else [r.version for r in releases]
     nearest = [*[v for v in offered if v < version][-1:], *[v for v in offered if v > version][:1]]
     words = " and ".join(map(str, nearest))
     offer = f" The nearest {'are' if len(nearest) > 1 else 'is'} {words}." if nearest else ""
@@ -187,22 +189,22 @@ def release(package: str, version: str | float, sources: Indexes | None = None) 
         except InvalidVersion:
             raise InputError(f"{text!r} is not a version of {package}. Write one like 1.2.3, or latest.") from None
         return text.removeprefix("v")
-    found = releases(package, sources or Indexes.of(Settings()))
+    offered = releases(package, sources or Indexes.of(Settings()))
     if isinstance(version, str):
-        check_exists(package, str(max(ordinary(found), default=0)), found)
-        return str(installable(found)[-1])
+        check_exists(package, str(max(ordinary(offered), default=0)), offered)
+        return str(installable(offered)[-1])
     if not re.fullmatch(r"\d+(\.\d+)?", text):
         raise InputError(f"{text} is not a version of {package}. Pass it as text, with papermill's -r.")
     # As a number, 4.50 has lost its last zero.
     readings = [text, f"{text}0", f"{text}00"] if "." in text else [text]
-    meant = sorted({Version(r.version.public) for r in found} & set(map(Version, readings)))
+    meant = sorted({Version(r.version.public) for r in offered} & set(map(Version, readings)))
     if len(meant) > 1:
         raise InputError(
             f"The version arrived as the number {text}, which could be {package} "
             f"{' or '.join(map(_in_full, meant))}. Write all three parts, as in {_in_full(meant[-1])}, "
             "or pass it as text with papermill's -r."
         )
-    check_exists(package, str(meant[0]) if meant else text, found)
+    check_exists(package, str(meant[0]) if meant else text, offered)
     return _in_full(meant[0])
 
 

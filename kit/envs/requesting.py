@@ -10,15 +10,15 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name, parse_wheel_filename
 
 from kit.base.errors import InputError, suggest
-from kit.envs import building, carrying, checkouts, host, pythons, uv
-from kit.envs.carrying import Carried
+from kit.envs import building, checkouts, host, pythons, uv
+from kit.envs.contents import SideContents
 from kit.envs.indexes import Indexes
 from kit.envs.resolving import Request, Resolution
 from kit.inputs.sides import Checkout, Words, exact_version, name_of
 from kit.model.plan import Step
 
 
-def request_for(side: Carried, rival: Carried, shared: Words, step: Step) -> Request | None:
+def request_for(side: SideContents, rival: SideContents, shared: Words, step: Step) -> Request | None:
     """Return None for a side that runs on an interpreter as it is."""
     words, settings = side.words, step.settings
     installed = host.distributions()
@@ -62,7 +62,7 @@ def request_for(side: Carried, rival: Carried, shared: Words, step: Step) -> Req
     return Request(own, extra, python, sources, offered, demanded, words.host, tuple(map(str, optional)), side.lock)
 
 
-def with_stubs(request: Request, side: Carried, label: str, held: contextlib.ExitStack) -> Request:
+def with_stubs(request: Request, side: SideContents, label: str, held: contextlib.ExitStack) -> Request:
     """Install the lock by itself, and describe its packages to the resolver."""
     if not side.lock:
         return request
@@ -86,7 +86,7 @@ def without_pins(request: Request, names: set[str]) -> Request:
     )
 
 
-def _sources(side: Carried, shared: Words) -> Indexes:
+def _sources(side: SideContents, shared: Words) -> Indexes:
     # A build such as 2.0.1+cu118 comes from an index that may give no dates, where any date would rule it out.
     wanted = (*side.words.requirements, *side.requirements, *shared.requirements)
     labelled = [name_of(r) for r in wanted if "+" in (exact_version(r) or "")]
@@ -103,9 +103,9 @@ def _without(shared: Words, named: set[str]) -> Words:
     return dataclasses.replace(shared, requirements=[*others, *map(Requirement, extras)])
 
 
-def _drop_unbuildable(side: Carried, python: pythons.Interpreter, sources: Indexes) -> None:
+def _drop_unbuildable(side: SideContents, python: pythons.Interpreter, sources: Indexes) -> None:
     """An application often has only dependencies to install. If it can be built too, its modules can be imported."""
-    for project in list(filter(carrying.is_application, side.words.checkouts)):
+    for project in side.applications:
         try:
             checkouts.wheel_from(project, python, sources)
         except uv.InstallError:
@@ -116,10 +116,10 @@ def _drop_unbuildable(side: Carried, python: pythons.Interpreter, sources: Index
 def used(step: Step, installed: dict[str, host.Distribution]) -> set[str]:
     """Return the installed packages that the workload imports."""
     modules = step.workload.modules() - sys.stdlib_module_names
-    found = installed.keys() & map(canonicalize_name, modules)
-    if others := {module for module in modules if canonicalize_name(module) not in found}:
-        found |= {name for name, dist in installed.items() if others & host.top_modules(dist)}
-    return found
+    packages = installed.keys() & map(canonicalize_name, modules)
+    if others := {module for module in modules if canonicalize_name(module) not in packages}:
+        packages |= {name for name, dist in installed.items() if others & host.top_modules(dist)}
+    return packages
 
 
 def satisfies(installed: dict[str, host.Distribution], wanted: Words) -> bool:
@@ -131,7 +131,10 @@ def satisfies(installed: dict[str, host.Distribution], wanted: Words) -> bool:
 def _lines(words: Words, python: pythons.Interpreter, sources: Indexes) -> tuple[str, ...]:
     local: list[Checkout | Path] = [*words.archives, *words.checkouts]
     wheels = [checkouts.wheel_from(source, python, sources) for source in local]
-    extras = [f"[{','.join(each.extras)}]" if isinstance(each, Checkout) and each.extras else "" for each in local]
+    extras = [
+        f"[{','.join(checkout.extras)}]" if isinstance(checkout, Checkout) and checkout.extras else ""
+        for checkout in local
+    ]
     try:
         direct = [
             f"{parse_wheel_filename(wheel.name)[0]}{extra} @ {wheel.as_uri()}"

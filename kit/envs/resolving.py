@@ -21,8 +21,8 @@ from kit.base.errors import InputError, RunError
 from kit.base.figures import listed
 from kit.base.files import write_text
 from kit.envs import host, uv
+from kit.envs.contents import Lock
 from kit.envs.indexes import Indexes
-from kit.envs.lock_files import Lock
 from kit.envs.pythons import Interpreter
 from kit.envs.releases import check_exists, releases
 from kit.inputs.sides import exact_version, name_of
@@ -125,11 +125,11 @@ def _name_missing_release(request: Request, installed: dict[str, host.Distributi
         if requirement.url or name_of(requirement) in request.stubs or (present and host.fits(requirement, present)):
             continue
         with contextlib.suppress(RunError):
-            found = releases(requirement.name, request.sources)
-            if not found and request.sources.offline:
+            offered = releases(requirement.name, request.sources)
+            if not offered and request.sources.offline:
                 raise InputError(f"The wheelhouse has no {requirement.name}, and the host's does not fit.")
-            if exact_version(requirement) or not found:
-                check_exists(requirement.name, exact_version(requirement) or "", found)
+            if exact_version(requirement) or not offered:
+                check_exists(requirement.name, exact_version(requirement) or "", offered)
 
 
 class _Resolver:

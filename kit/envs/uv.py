@@ -36,11 +36,11 @@ def run(arguments: Sequence[str | Path], **more_variables: str) -> subprocess.Co
 
 def refusal(log: str) -> str:
     """uv takes an index that refuses it for one without the package, and mentions the refusal only in a hint."""
-    found = re.search(r"index URL \((\S+)\)[^.]*\b(40[13])\b", " ".join(log.split()))
-    if not found:
+    match = re.search(r"index URL \((\S+)\)[^.]*\b(40[13])\b", " ".join(log.split()))
+    if not match:
         return ""
-    address = urllib.parse.urlsplit(found[1].strip("`")).hostname
-    return f"{address} refused the request with status {found[2]}. Check your credentials for that index"
+    address = urllib.parse.urlsplit(match[1].strip("`")).hostname
+    return f"{address} refused the request with status {match[2]}. Check your credentials for that index"
 
 
 def _reason(log: str) -> str:

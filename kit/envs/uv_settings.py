@@ -8,12 +8,14 @@ import os
 import tomllib
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from packaging.markers import Marker
 from packaging.utils import canonicalize_name
 
 from kit.base.errors import InputError
-from kit.inputs.listings.listing import Table
+
+Table = dict[str, Any]
 
 # Settings for reaching an index and keeping its files, each of which has a variable.
 _ACCESS = (
@@ -118,10 +120,10 @@ class Sources:
 
 def variables() -> dict[str, str]:
     """Return the environment for uv to run in."""
-    found = {name: value for name, value in os.environ.items() if name not in _CHANGE_A_RESOLUTION}
+    chosen = {name: value for name, value in os.environ.items() if name not in _CHANGE_A_RESOLUTION}
     for table in tables():
         for name in table.keys() & {*_ACCESS, *_PROXIES}:
             variable = ("UV_" if name in _ACCESS else "") + name.upper().replace("-", "_")
             value = ",".join(table[name]) if isinstance(table[name], list) else str(table[name])
-            found.setdefault(variable, value.lower() if isinstance(table[name], bool) else value)
-    return found | {"UV_NO_CONFIG": "1"}
+            chosen.setdefault(variable, value.lower() if isinstance(table[name], bool) else value)
+    return chosen | {"UV_NO_CONFIG": "1"}

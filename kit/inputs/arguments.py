@@ -8,7 +8,7 @@ from pydantic_core import PydanticSerializationError, to_jsonable_python
 from kit.base.errors import InputError, suggest
 from kit.inputs.conversion import convert
 from kit.inputs.declarations import Parameter, parameter_of
-from kit.model.front import spell
+from kit.model.frontend import format_option
 from kit.model.workload import Workload
 
 
@@ -56,4 +56,6 @@ class Arguments:
     def check_complete(self, params: dict[str, Any]) -> None:
         if missing := self.required - params.keys():
             name = min(missing)
-            raise InputError(f"{self.name} needs a value for {name}. Give one with {spell('params', {name: 'VALUE'})}.")
+            raise InputError(
+                f"{self.name} needs a value for {name}. Give one with {format_option('params', {name: 'VALUE'})}."
+            )

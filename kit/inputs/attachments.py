@@ -14,14 +14,14 @@ MAX_BYTES = 1 << 20
 def attach(workload: Workload, typed: Sequence[str]) -> Workload:
     """A folder stands for the files in it that the workload imports."""
     imported = {real_path(path): name for name, path in workload.local_files.items()}
-    found = {each.name: each for each in workload.attached}
+    by_name = {attachment.name: attachment for attachment in workload.attached}
     for word in typed:
         for path in _files(word, imported):
             name = imported.get(path) or _name(path, word, workload)
             attachment = Attachment(name=name, text=_text(path, word), path=as_typed(path))
-            if found.setdefault(name, attachment) != attachment:
-                raise InputError(f"Cannot attach {word}: {found[name].path} is attached as {name} too. Rename one.")
-    return workload.model_copy(update={"attached": tuple(found.values())})
+            if by_name.setdefault(name, attachment) != attachment:
+                raise InputError(f"Cannot attach {word}: {by_name[name].path} is attached as {name} too. Rename one.")
+    return workload.model_copy(update={"attached": tuple(by_name.values())})
 
 
 def real_path(typed: str) -> Path:

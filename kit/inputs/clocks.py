@@ -34,17 +34,17 @@ def _identifier(node: ast.AST) -> str:
 
 def _aliases(tree: ast.Module, names: set[str]) -> set[str]:
     """Add the names that stand for these, as after `from time import time as now` or `tick = time.time`."""
-    found = set(names)
+    aliases = set(names)
     for node in ast.walk(tree):
         match node:
-            case ast.alias(name=name, asname=str(alias)) if name in found:
-                found.add(alias)
-            case ast.Assign(targets=targets, value=ast.Name(id=name) | ast.Attribute(attr=name)) if name in found:
-                found |= identifiers(targets) - {"self"}
+            case ast.alias(name=name, asname=str(alias)) if name in aliases:
+                aliases.add(alias)
+            case ast.Assign(targets=targets, value=ast.Name(id=name) | ast.Attribute(attr=name)) if name in aliases:
+                aliases |= identifiers(targets) - {"self"}
             case ast.arguments(args=arguments, defaults=defaults):
                 given = zip(reversed(arguments), reversed(defaults), strict=False)
-                found |= {argument.arg for argument, default in given if identifiers([default]) & names}
-    return found
+                aliases |= {argument.arg for argument, default in given if identifiers([default]) & names}
+    return aliases
 
 
 def clock_names(tree: ast.Module) -> set[str]:
@@ -85,8 +85,8 @@ def times_itself(tree: ast.Module) -> bool:
 def incidental_names(tree: ast.Module) -> set[str]:
     """Return the names whose values may be timings, versions or the like, by following assignments and calls."""
     words = {name: re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower() for name in identifiers([tree])}
-    found = clock_names(tree) | timer_names(tree) | {name for name in words if _INCIDENTAL.search(words[name])}
-    return _spread(found, [(flow.sources, flow.targets) for flow in _flows(tree, by_position=True)])
+    incidental = clock_names(tree) | timer_names(tree) | {name for name in words if _INCIDENTAL.search(words[name])}
+    return _spread(incidental, [(flow.sources, flow.targets) for flow in _flows(tree, by_position=True)])
 
 
 def _spread(names: set[str], steps: list[tuple[set[str], set[str]]]) -> set[str]:
@@ -104,7 +104,7 @@ class _Flow(NamedTuple):
 def _returned_items(call: ast.expr, count: int, functions: dict[str, Function]) -> list[list[ast.expr]]:
     """Return what may stand in each position of a tuple, as in `result, seconds = timed(f)`, if that is plain."""
     function = functions.get(called_name(call)) if isinstance(call, ast.Call) else None
-    values = [each.value for each in ast.walk(function) if isinstance(each, ast.Return)] if function else [call]
+    values = [node.value for node in ast.walk(function) if isinstance(node, ast.Return)] if function else [call]
     tuples = [value.elts for value in values if isinstance(value, ast.Tuple) and len(value.elts) == count]
     return [list(items) for items in zip(*tuples, strict=True)] if len(tuples) == len(values) else []
 
@@ -128,12 +128,12 @@ def _flows(tree: ast.Module, by_position: bool = False) -> list[_Flow]:
             case ast.withitem(context_expr=value, optional_vars=ast.expr() as target):
                 flows.append((identifiers([value]), identifiers([target])))
             case ast.FunctionDef(name=name) | ast.AsyncFunctionDef(name=name):
-                returns = (each for each in ast.walk(node) if isinstance(each, ast.Return | ast.Yield))
+                returns = (inner for inner in ast.walk(node) if isinstance(inner, ast.Return | ast.Yield))
                 flows.append((identifiers(returns), {name}))
             case ast.Call(func=ast.Attribute(value=owner, attr="append" | "extend" | "add" | "update"), args=given):
                 flows.append((identifiers(given), identifiers([owner]) - {"self"}))
             case ast.Call() if function := functions.get(called_name(node)):
-                parameters = {each.arg for each in ast.walk(function.args) if isinstance(each, ast.arg)}
+                parameters = {argument.arg for argument in ast.walk(function.args) if isinstance(argument, ast.arg)}
                 flows.append((identifiers([*node.args, *node.keywords]), parameters - {"self"}))
         found += [_Flow(*flow, node) for flow in flows]
     return found

@@ -71,10 +71,10 @@ def split_at_guard(tree: ast.Module) -> tuple[list[ast.stmt], list[ast.stmt]]:
 
 
 def _calls(nodes: Iterable[ast.AST], name: str) -> list[ast.Call]:
-    found = (node for top in nodes for node in ast.walk(top) if isinstance(node, ast.Call))
-    return [node for node in found if ast.unparse(node.func) == name]
+    calls = (node for top in nodes for node in ast.walk(top) if isinstance(node, ast.Call))
+    return [node for node in calls if ast.unparse(node.func) == name]
 
 
 def names(nodes: Iterable[ast.AST], use: type[ast.expr_context]) -> set[str]:
-    found = (node for top in nodes for node in ast.walk(top) if isinstance(node, ast.Name))
-    return {node.id for node in found if isinstance(node.ctx, use)}
+    every = (node for top in nodes for node in ast.walk(top) if isinstance(node, ast.Name))
+    return {node.id for node in every if isinstance(node.ctx, use)}

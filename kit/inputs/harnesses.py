@@ -75,7 +75,7 @@ def unused_functions(tree: ast.Module) -> list[Function]:
     used = {node.id for node in nodes if isinstance(node, ast.Name) and node not in described}
     used |= {node.attr for node in attributes if node not in described}
     classes = [node for node in nodes if isinstance(node, ast.ClassDef)]
-    defined = [*tree.body, *(node for each in classes for node in each.body)]
+    defined = [*tree.body, *(node for owner in classes for node in owner.body)]
     return [node for node in defined if isinstance(node, Function) and node.name not in used]
 
 

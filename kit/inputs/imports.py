@@ -1,4 +1,4 @@
-"""What a workload imports, and which of those imports a parent can run once for all its forks."""
+"""What a workload imports, and which of those imports a fork server can run once for all its forks."""
 
 import ast
 import builtins
@@ -21,27 +21,27 @@ def candidate_modules(source: str, package: str) -> set[str]:
         nodes = list(ast.walk(ast.parse(source)))
     except SyntaxError:
         return set()
-    found = {name for node in nodes if isinstance(node, ast.Import) for name in modules_of(node)}
+    modules = {name for node in nodes if isinstance(node, ast.Import) for name in modules_of(node)}
     for node in (node for node in nodes if isinstance(node, ast.ImportFrom)):
         above = package.split(".")[: package.count(".") + 2 - node.level] if node.level else []
-        found |= {".".join(filter(None, [*above, node.module, alias.name])) for alias in node.names}
-    return {name.rsplit(".", depth)[0] for name in found for depth in range(name.count(".") + 1)}
+        modules |= {".".join(filter(None, [*above, node.module, alias.name])) for alias in node.names}
+    return {name.rsplit(".", depth)[0] for name in modules for depth in range(name.count(".") + 1)}
 
 
 def needed_modules(workload: Workload) -> set[str]:
     """Return the top-level names that it cannot do without. An import under `try` or `if` may be optional."""
-    found = set()
+    needed = set()
     for source in (workload.source, *workload.neighbours.values()):
         waiting = list(ast.parse(source).body) if _parses(source) else []
         while waiting:
             node = waiting.pop()
-            found |= {name.partition(".")[0] for name in modules_of(node)}
+            needed |= {name.partition(".")[0] for name in modules_of(node)}
             is_guard = isinstance(node, ast.If) and "__main__" in ast.unparse(node.test)
             # A neighbour's functions are a library's, and may never be called.
             is_entered = is_guard or isinstance(node, ast.With | ast.For | ast.FunctionDef | ast.AsyncFunctionDef)
             if is_entered and source is workload.source:
                 waiting += node.body  # type: ignore[attr-defined]
-    return found
+    return needed
 
 
 def _parses(source: str) -> bool:
@@ -54,21 +54,21 @@ def _parses(source: str) -> bool:
 
 def leading_imports(source: str, function: str | None, avoid: Collection[str]) -> list[tuple[int, str]]:
     """Return the line and text of each statement up to the first real work, or the first module in `avoid`."""
-    found = []
+    leading = []
     for node in _opening_statements(ast.parse(source), function):
         text = ast.unparse(node)
         if isinstance(node, ast.Import | ast.ImportFrom):
             if any(name.partition(".")[0] in avoid for name in modules_of(node)):
                 break
-            found.append((node.lineno, text))
+            leading.append((node.lineno, text))
         elif _PREPARES.match(text) and _is_self_contained(node):
-            found.append((node.lineno, text))
+            leading.append((node.lineno, text))
         elif not _is_inert(node):
             break
     # The fork runs these itself, and only an import needs them sooner.
-    while found and not found[-1][1].startswith(("import", "from")):
-        found.pop()
-    return found
+    while leading and not leading[-1][1].startswith(("import", "from")):
+        leading.pop()
+    return leading
 
 
 def _opening_statements(tree: ast.Module, function: str | None) -> Iterator[ast.stmt]:

@@ -8,7 +8,7 @@ import tokenize
 from collections.abc import Sequence
 
 from kit.base.errors import InputError, suggest
-from kit.model.front import spell
+from kit.model.frontend import format_option
 
 _MIDDLE_OF_F_STRING = getattr(tokenize, "FSTRING_MIDDLE", None)
 _HUB_ID = re.compile(r"[\w][\w.-]*/[\w][\w.-]*")
@@ -16,16 +16,18 @@ _HUB_ID = re.compile(r"[\w][\w.-]*/[\w][\w.-]*")
 
 def swaps_in(typed: Sequence[str]) -> dict[str, str]:
     """A path is made absolute, since the script may run in its own folder."""
-    found = {}
+    swaps = {}
     for swap in typed:
         old, _, new = swap.partition("=")
         if not (old and new):
-            raise InputError(f"{spell('replace')} cannot be {swap!r}. Write OLD=NEW, as in owner/model=./my-model.")
+            raise InputError(
+                f"{format_option('replace')} cannot be {swap!r}. Write OLD=NEW, as in owner/model=./my-model."
+            )
         path = os.path.expanduser(new)
         if new.startswith(("./", "../", "/", "~")) and not os.path.exists(path):
             raise InputError(f"There is no file or folder {new} to put in place of {old}.")
-        found[old] = os.path.abspath(path) if os.path.exists(path) else new
-    return found
+        swaps[old] = os.path.abspath(path) if os.path.exists(path) else new
+    return swaps
 
 
 def replaced(source: str, typed: Sequence[str]) -> str:

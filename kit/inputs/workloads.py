@@ -1,87 +1,139 @@
-"""Read whatever is given as the workload: a function, a script, or a suite."""
+"""Read a function, or a file with `work` or `setup`, as a workload, with the source of its neighbours."""
 
+import ast
+import builtins
+import inspect
+import json
 import os
-from collections.abc import Sequence
+import symtable
+import textwrap
+import tokenize
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import Any
 
+from kit.base import places
+from kit.base.digests import slow_digest
 from kit.base.errors import InputError
-from kit.base.figures import listed
-from kit.inputs import scripts
-from kit.inputs.forms import is_written_for_us
-from kit.inputs.harnesses import harness_of, may_have_asv_benchmarks
-from kit.inputs.scripts import WorkloadSource
-from kit.inputs.suites import asv, files, folders, pytests
-from kit.model.front import spell
+from kit.base.files import read_text
+from kit.inputs.attachments import as_typed
+from kit.inputs.forms import form_of
+from kit.inputs.imports import candidate_modules
+from kit.inputs.replacing import replaced
+from kit.model.frontend import format_option
 from kit.model.settings import Settings
 from kit.model.workload import Workload
 
-
-def read(source: WorkloadSource, settings: Settings, arguments: Sequence[str] = ()) -> Workload:
-    suite = _suite(Path(source), settings) if isinstance(source, str | os.PathLike) else None
-    if suite is None:
-        return scripts.read(source, settings, arguments)
-    for name in ("lines", "replace"):
-        if getattr(settings, name):
-            raise InputError(f"{spell(name)} applies to a script, and {source} is a suite.")
-    if settings.cwd and asv.RUNNER in suite.runners:
-        raise InputError(f"As under asv, {source} runs in a new folder on each side. Leave out {spell('cwd')}.")
-    if arguments:
-        raise InputError(f"{source} is a suite, which takes no arguments. Choose benchmarks with {spell('select')}.")
-    return suite
+MAX_SOURCE = 4 << 20
+MAX_NEIGHBOURS = 200
 
 
-def _suite(typed: Path, settings: Settings) -> Workload | None:
-    path = typed.resolve()
-    if path.is_dir():
-        return _folder(typed, path, settings.select)
-    if path.suffix.lower() in (".json", ".jsonc"):
-        return _configured(typed, path, settings.select)
-    if path.suffix.lower() != ".py" or not path.is_file() or settings.lines not in (None, scripts.AUTO):
-        return None
-    tree = files.tree_of(path)
-    harness, is_ours = harness_of(tree), is_written_for_us(tree)
-    if is_ours and harness not in ("asv", "pytest-benchmark"):
-        return None
-    if pytests.benchmark_files(path, [path]):
-        return pytests.read(typed, path, [path], settings.select)
-    config = asv.config_around(path) if may_have_asv_benchmarks(tree) else None
-    is_asv = config or (harness == "asv" and not is_ours)
-    return asv.read(typed, [path], config, settings.select) if is_asv else None
+def read(source: Callable[..., Any] | str | os.PathLike[str], settings: Settings | None = None) -> Workload:
+    settings = settings or Settings()
+    if callable(source):
+        if settings.lines:
+            raise InputError(f"{format_option('lines')} applies to a script, and this workload is a function.")
+        workload = _from_function(source)
+        return workload.model_copy(update={"source": replaced(workload.source, settings.replace)})
+    path = Path(source)
+    text = replaced(read_source(path), settings.replace)
+    if (form := form_of(ast.parse(text, path))) == "script":
+        raise InputError(f"{path} has no work() or setup(). Put the call to time in `def work():`.")
+    return with_imports(Workload(form=form, name=path.name, source=text, path=str(path)), path.resolve().parent, text)
 
 
-def _configured(typed: Path, file: Path, select: str | None) -> Workload:
-    config = asv.read_config(file)
-    if not config.folder.is_dir():
-        raise InputError(f"{file.name} says that the benchmarks are in {config.folder}, and there is no such folder.")
-    return asv.read(typed, asv.modules_in(config.folder), config, select)
+def read_source(path: Path) -> str:
+    try:
+        return read_text(path, MAX_SOURCE)
+    except InputError:
+        # Python source may declare another encoding.
+        try:
+            if path.stat().st_size <= MAX_SOURCE:
+                with tokenize.open(path) as file:
+                    return file.read()
+        except (OSError, SyntaxError, UnicodeError):
+            pass
+        raise
 
 
-def _folder(typed: Path, folder: Path, select: str | None) -> Workload:
-    for pattern in ("", "*/"):
-        found = sorted(file for name in asv.CONFIGS for file in folder.glob(pattern + name))
-        if len(found) > 1:
-            raise InputError(f"{typed} has {listed([files.name_in(folder, each) for each in found])}. Give one.")
-        if found:
-            return _configured(typed, found[0], select)
-    if config := asv.config_around(folder):
-        return asv.read(typed, asv.modules_in(folder), config, select)
-    every = files.python_files(folder)
-    trees = {file: files.tree_of(file) for file in every}
-    ours = [file for file in every if file.parent == folder and is_written_for_us(trees[file])]
-    kinds = {
-        "workloads": ours,
-        "asv benchmarks": [file for file in every if file not in ours and harness_of(trees[file]) == "asv"],
-        "pytest-benchmark tests": pytests.benchmark_files(folder, every),
-    }
-    present = [f"{kind} ({files.name_in(folder, found[0])})" for kind, found in kinds.items() if found]
-    if len(present) > 1:
-        raise InputError(f"{typed} has {listed(present)}. Give a folder or a file of one kind.")
-    if modules := kinds["pytest-benchmark tests"]:
-        return pytests.read(typed, folder, modules, select)
-    if modules := kinds["asv benchmarks"]:
-        # Every module of a package is imported, as under asv. Loose files may be scripts, which must not be run.
-        common = Path(os.path.commonpath([file.parent for file in modules]))
-        unreadable = [file for file in every if file.parent == common and file.stat().st_size and not trees[file].body]
-        modules = asv.modules_in(common) if (common / "__init__.py").is_file() else modules + unreadable
-        return asv.read(typed, modules, None, select)
-    return folders.read(typed, folder)
+def local_sources(
+    folder: Path, source: str, package: str = "", keeps: Callable[[str], bool] = lambda name: True
+) -> dict[str, str]:
+    """Return the files in `folder` that `source`, a file of `package`, imports, directly or not."""
+    sources: dict[str, str] = {}
+    waiting = sorted(candidate_modules(source, package))
+    while waiting and len(sources) < MAX_NEIGHBOURS:
+        path = waiting.pop().replace(".", "/")
+        for name in (f"{path}/__init__.py", f"{path}.py"):
+            if name not in sources and keeps(name) and (folder / name).is_file():
+                sources[name] = read_source(folder / name)
+                waiting += sorted(candidate_modules(sources[name], name.rpartition("/")[0].replace("/", ".")))
+    return sources
+
+
+def with_imports(workload: Workload, folder: Path, source: str) -> Workload:
+    """Add the files in `folder` that `source` imports to the workload's neighbours."""
+    sources = local_sources(folder, source)
+    whole = workload.model_copy(update={"neighbours": workload.neighbours | sources})
+    is_shipped = folder.resolve().is_relative_to(places.PACKAGE)
+    return whole if is_shipped else withholding(whole, folder, sources)
+
+
+def withholding(workload: Workload, folder: Path, names: Iterable[str]) -> Workload:
+    """Mark these neighbours, which lie in `folder`, as files that are published only if they are attached."""
+    texts, itself = workload.neighbours, workload.path and Path(workload.path).resolve()
+    paths = {name: (folder / name).resolve() for name in names if texts[name].strip()}
+    local = workload.local_files | {name: as_typed(path) for name, path in paths.items() if path != itself}
+    fingerprint = slow_digest(json.dumps({name: texts[name] for name in sorted(local)})) if local else ""
+    return workload.model_copy(update={"local_files": dict(sorted(local.items())), "fingerprint": fingerprint})
+
+
+def _from_function(function: Callable[..., Any]) -> Workload:
+    name = getattr(function, "__name__", repr(function))
+    try:
+        source = inspect.getsource(function)
+        # Dedenting would also change the text inside multi-line strings.
+        node = ast.parse(f"if 1:\n{source}" if source[0].isspace() else source).body[0]
+    except (OSError, TypeError, SyntaxError):
+        node = None
+    node = node.body[0] if isinstance(node, ast.If) else node
+    if not isinstance(node, ast.FunctionDef):
+        raise InputError(f"Cannot read the source of {name}. Define the workload with def, in a file or a cell.")
+    source = textwrap.dedent(source)
+    if not _parses_as(source, node):
+        source = ast.unparse(node) + "\n"
+    if outside := _outside_names(source, function):
+        raise InputError(
+            f"The workload {name} uses {', '.join(outside)} from outside itself. Only its own source is sent "
+            "to each environment: import or define that inside it, or make it an argument."
+        )
+    # A notebook's cell has no file, and its kernel imports from the working directory.
+    file = Path(inspect.getfile(function))
+    in_cell = function.__module__ == "__main__" and "__file__" not in function.__globals__
+    workload = Workload(form="setup", name=f"{node.name}.py", source=source, function=node.name)
+    return with_imports(with_imports(workload, places.CARRIED, source), Path.cwd() if in_cell else file.parent, source)
+
+
+def _parses_as(source: str, node: ast.FunctionDef) -> bool:
+    try:
+        return ast.dump(ast.parse(source).body[0]) == ast.dump(node)
+    except SyntaxError:
+        return False
+
+
+def _outside_names(source: str, function: Callable[..., Any]) -> list[str]:
+    used: set[str] = set()
+    defined = {function.__name__, "__file__"}
+    tables = [symtable.symtable(source, "workload", "exec")]
+    while tables:
+        table = tables.pop()
+        tables += table.get_children()
+        for symbol in table.get_symbols():
+            if symbol.is_global():
+                if symbol.is_referenced():
+                    used.add(symbol.get_name())
+                if symbol.is_assigned() or symbol.is_imported():
+                    defined.add(symbol.get_name())
+    shadowed = {name for name in getattr(function, "__globals__", {}) if not name.startswith("__")}
+    standard = set(vars(builtins)) - {"display", "get_ipython"} - (shadowed - {"open", "exit", "quit"})
+    return sorted(used - defined - standard)

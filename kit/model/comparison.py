@@ -1,15 +1,16 @@
 """One candidate against one baseline on one case: the samples, the verdict and the findings, as stored."""
 
-from typing import Literal
+import math
+from typing import Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
 from kit.model.findings import Explanation, Newest, OperatorScript, Oversubscription, Proof, Suspect
 from kit.model.plan import Case
 from kit.model.samples import Pair
 from kit.model.settings import ALPHA
-from kit.model.timeline import Moment
 from kit.model.workload import Region
+from kit.timing.timeline import TimelinePoint
 
 Verdict = Literal["regressed", "improved", "unchanged", "inconclusive", "failed"]
 Which = Literal["baseline", "candidate"]
@@ -96,16 +97,16 @@ class Comparison(BaseModel):
     explanation: Explanation | None = None
     oversubscription: Oversubscription | None = None
     failure: Failure | None = None
-    fix: Fix | None = Field(default=None, exclude_if=lambda fix: fix is None)
-    proof: Proof | None = Field(default=None, exclude_if=lambda proof: proof is None)
-    operator: OperatorScript | None = Field(default=None, exclude_if=lambda operator: operator is None)
-    newest: Newest | None = Field(default=None, exclude_if=lambda newest: newest is None)
+    fix: Fix | None = None
+    proof: Proof | None = None
+    operator: OperatorScript | None = None
+    newest: Newest | None = None
     # The part of a script that this is about or, for a whole script, what each of its parts showed.
-    regions: list[RegionFigures] = Field(default=[], exclude_if=lambda regions: not regions)
-    region: Region | None = Field(default=None, exclude_if=lambda region: region is None)
+    regions: list[RegionFigures] = []
+    region: Region | None = None
     # Among a script's regions, whether this is the one that the script's verdict is about.
     leads: bool = False
-    amendment: Amendment | None = Field(default=None, exclude_if=lambda amendment: amendment is None)
+    amendment: Amendment | None = None
     # Doubts so grave that they stand in the headline, and lesser ones.
     alerts: list[str] = []
     warnings: list[str] = []
@@ -140,7 +141,7 @@ class Comparison(BaseModel):
     environments: dict[Which, str] = {}
     imported: dict[Which, dict[str, Imported]] = {}
     # Each side's memory and GPU utilization over time, in the first pair.
-    timelines: dict[Which, list[Moment]] = {}
+    timelines: dict[Which, list[TimelinePoint]] = {}
     done: bool = False
     pairs: list[Pair] = []
     loops: list[Pair] = []
@@ -164,7 +165,14 @@ class Comparison(BaseModel):
         aside = {self.metric, "import_memory", "event_time"}
         if self.metric == "time" and self.verdict == "regressed":
             aside |= {"first_call", "region_time", "script_time"}
-        return {name: each for name, each in self.metrics.items() if each.verdict == "regressed" and name not in aside}
+        return {
+            name: metric for name, metric in self.metrics.items() if metric.verdict == "regressed" and name not in aside
+        }
+
+    @property
+    def estimate(self) -> dict[str, Any]:
+        """The deciding ratio and its interval, as the fields of a finding."""
+        return self.deciding.model_dump(include={"ratio", "low", "high"})
 
     def label(self, side: Which) -> str:
         return self.baseline if side == "baseline" else self.candidate
@@ -176,3 +184,13 @@ class Comparison(BaseModel):
         units = {"time": "s", "first_call": "s", "host_memory": "MiB"}
         self.metrics = {name: Metric(verdict="failed", unit=units.get(name, "MiB")) for name in (*units, self.metric)}
         self.metrics[self.metric].verdict = self.verdict
+
+
+def share_left(ratio: float, slowdown: float) -> float:
+    """Return the share of a slowdown that a side with this ratio still has. Ratios multiply, so it is of their logs."""
+    return math.log(ratio) / math.log(slowdown)
+
+
+def is_mostly_gone(ratio: float | None, slowdown: float | None) -> bool:
+    """Say whether a side with this ratio has less than half of a slowdown left. Both must be known."""
+    return ratio is not None and slowdown is not None and slowdown > 1 and share_left(ratio, slowdown) < 1 / 2

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
 Kind = Literal["function", "built-in", "operator", "kernel", "native"]
 
@@ -201,8 +201,8 @@ class Bisection(BaseModel):
 
     package: str
     # Where the sides differ in many packages: the fewest that bring the regression, with `package` first.
-    packages: list[str] = Field(default=[], exclude_if=lambda names: not names)
-    narrowing: Narrowing | None = Field(default=None, exclude_if=lambda narrowing: narrowing is None)
+    packages: list[str] = []
+    narrowing: Narrowing | None = None
     last_good: str | None = None
     first_bad: str | None = None
     skipped: list[str] = []

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from kit.base.errors import InputError, suggest
-from kit.model.front import spell
+from kit.model.frontend import format_option
 
 OUTCOMES = ("regressed", "inconclusive", "outputs")
 FailOn = str | Sequence[str] | None
@@ -15,9 +15,11 @@ def outcomes(check: bool, fail_on: FailOn) -> tuple[str, ...]:
     for text in [fail_on] if isinstance(fail_on, str) else fail_on or ():
         words = str(text).lower().replace(",", " ").split()
         if not words:
-            raise InputError(f"{spell('fail_on')} is empty. Give any of {', '.join(OUTCOMES)}, with commas between.")
+            raise InputError(
+                f"{format_option('fail_on')} is empty. Give any of {', '.join(OUTCOMES)}, with commas between."
+            )
         named += words
     for word in named:
         if word not in OUTCOMES:
-            raise InputError(f"{spell('fail_on')} cannot have {word!r}. {suggest(word, OUTCOMES)}")
+            raise InputError(f"{format_option('fail_on')} cannot have {word!r}. {suggest(word, OUTCOMES)}")
     return tuple(outcome for outcome in OUTCOMES if outcome in named)

@@ -6,8 +6,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from kit.model.front import Front
-from kit.model.settings import NEW_FOLDER, Settings
+from kit.model.frontend import Frontend
+from kit.model.settings import Settings
 from kit.model.side import Side
 from kit.model.workload import Region, Workload
 
@@ -18,12 +18,6 @@ Audit = Literal["none", "brief", "full", "loops"]
 Case = dict[str, Any]
 # A metric, and the ratio that someone says it has.
 Claimed = tuple[str, float]
-
-
-class LocalCopy(str):
-    """A parameter that is a path on this machine. A standalone script is given `elsewhere` in its place."""
-
-    elsewhere = ""
 
 
 class Step(BaseModel):
@@ -52,11 +46,18 @@ class Step(BaseModel):
     # For each case, the claims that it is to decide. The budget goes to those first.
     claimed: tuple[tuple[Claimed, ...], ...] = Field(default=(), exclude=True)
     # In a step that follows up what another found: the one region of the script to judge.
-    region: Region | None = Field(default=None, exclude_if=lambda region: region is None)
+    region: Region | None = Field(default=None, exclude=True)
+    # Its place in the plan. A step that is derived from it keeps that.
+    index: int = Field(default=0, exclude=True)
 
     @property
     def deciding_figures(self) -> tuple[str, ...]:
         return self.figures or self.settings.figures
+
+    @property
+    def audited(self) -> "Step":
+        """A follow-up's step with the audit that `fixed` needs."""
+        return self.model_copy(update={"audit": "brief"}) if self.audit == "none" else self
 
     def public(self) -> "Step":
         return self.model_copy(update={"workload": self.workload.public()})
@@ -79,9 +80,9 @@ class Plan(BaseModel):
     notes: list[str] = []
     reported: list[Reported] = []
     # Whether the baseline and the candidate are a ticket's good and bad side.
-    from_ticket: bool = Field(default=False, exclude_if=lambda from_ticket: not from_ticket)
+    from_ticket: bool = False
     command: str = ""
-    front: Front = Front()
+    front: Frontend = Frontend()
 
     def __add__(self, other: "Plan") -> "Plan":
         return Plan(
@@ -96,13 +97,11 @@ class Plan(BaseModel):
 
     def digest(self) -> str:
         """Identify what is measured. More time, or another spelling of the path, is still the same run."""
-        aside: Any = {
+        ignored: Any = {
             "settings": {"budget", "timeout", "explain", "proof", "replace", "select", "cwd", "attach"},
             "workload": {"path", "root", "requirements", "notes", "local_files", "attached"},
         }
-        aside |= {"depth": True, "fixes": True, "elsewhere": True}
-        steps = "".join(step.public().model_dump_json(exclude=aside) for step in self.steps)
-        usual = NEW_FOLDER if self.from_ticket else None
-        folders = [step.settings.cwd for step in self.steps if step.settings.cwd != usual]
-        steps += "".join(os.path.relpath(os.path.expanduser(folder or ".")) for folder in folders)
+        ignored |= {"depth": True, "fixes": True, "elsewhere": True}
+        steps = "".join(step.public().model_dump_json(exclude=ignored) for step in self.steps)
+        steps += "".join(os.path.relpath(os.path.expanduser(step.settings.cwd or ".")) for step in self.steps)
         return hashlib.sha256(steps.encode(errors="replace")).hexdigest()[:16]

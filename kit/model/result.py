@@ -1,9 +1,10 @@
 """The result: all that a report needs, stored as `result.json`."""
 
 from collections.abc import Collection
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
 
-from pydantic import BaseModel, Field, PrivateAttr
+from pydantic import BaseModel, PrivateAttr
 
 from kit.base.privacy import Scrubber
 from kit.base.withholding import Withheld, sources_in
@@ -12,11 +13,6 @@ from kit.model.findings import Bisection
 from kit.model.plan import Plan, Step
 from kit.model.section import Section
 from kit.model.workload import BENCHMARK
-
-if TYPE_CHECKING:
-    from pathlib import Path
-
-    import pandas
 
 FORMAT = 1
 MIME_TYPE = "application/vnd.perf-repro-kit.result+json"
@@ -40,10 +36,10 @@ class Environment(BaseModel):
     overridden: list[str] = []
     yanked: list[str] = []
     # The environment file that it was built from, and each entry there that was not carried over, with the reason.
-    file: str = Field(default="", exclude_if=lambda file: not file)
-    left_out: dict[str, str] = Field(default={}, exclude_if=lambda entries: not entries)
+    file: str = ""
+    left_out: dict[str, str] = {}
     # What the kit chose where the side left it open, and where the install is not just what was asked for.
-    choices: list[str] = Field(default=[], exclude_if=lambda choices: not choices)
+    choices: list[str] = []
 
 
 class Upgrade(NamedTuple):
@@ -90,7 +86,7 @@ class Result(BaseModel):
     bisect: Bisection | None = None
     claims: list[TriagedClaim] = []
     # For a triage, what the signal says of itself: its `issue`, and the commits and versions of its two builds.
-    signal: dict[str, str] = Field(default={}, exclude_if=lambda facts: not facts)
+    signal: dict[str, str] = {}
     cells: list[CellRecord] = []
     # A notebook's own sections, by name.
     sections: dict[str, list[Section]] = {}
@@ -104,21 +100,21 @@ class Result(BaseModel):
     started: str = ""
     kit_version: str = ""
 
-    _folder: "Path | None" = PrivateAttr(None)
+    _folder: Path | None = PrivateAttr(None)
 
     def damage(self) -> str:
         """Say what is wrong that no single field shows, or nothing."""
-        for number, each in enumerate(self.comparisons):
-            if each.step >= len(self.plan.steps):
+        for number, comparison in enumerate(self.comparisons):
+            if comparison.step >= len(self.plan.steps):
                 return f"comparison {number} belongs to a step that the plan lacks"
-            if not set(each.environments.values()) <= self.environments.keys():
+            if not set(comparison.environments.values()) <= self.environments.keys():
                 return f"comparison {number} has an environment that is not there"
-            if any(end is not None and end <= 0 for m in each.metrics.values() for end in (m.ratio, m.high)):
+            if any(end is not None and end <= 0 for m in comparison.metrics.values() for end in (m.ratio, m.high)):
                 return f"comparison {number} has a ratio that is not above 0"
         return ""
 
     @property
-    def folder(self) -> "Path | None":
+    def folder(self) -> Path | None:
         """Where the result and its report are stored."""
         return self._folder
 
@@ -132,9 +128,9 @@ class Result(BaseModel):
     @property
     def verdict(self) -> Verdict:
         """The gravest verdict among the main comparisons."""
-        found = {comparison.verdict for comparison in self.main if not self._is_excused(comparison)}
+        verdicts = {comparison.verdict for comparison in self.main if not self._is_excused(comparison)}
         order: tuple[Verdict, ...] = ("regressed", "failed", "inconclusive", "improved", "unchanged")
-        return next((verdict for verdict in order if verdict in found), "inconclusive")
+        return next((verdict for verdict in order if verdict in verdicts), "inconclusive")
 
     @property
     def is_sweep(self) -> bool:
@@ -149,34 +145,37 @@ class Result(BaseModel):
             return False
         if step.workload.form == "suite":
             # A gate must not pass a suite of which nothing ran.
-            own = (each for each in self.comparisons if each.candidate == comparison.candidate)
-            return any(not each.failure or each.failure.kind != "unsupported" for each in own)
+            own = (other for other in self.comparisons if other.candidate == comparison.candidate)
+            return any(not comparison.failure or comparison.failure.kind != "unsupported" for comparison in own)
         return len(step.cases) > 1 or bool(self.claims)
 
-    def exit_status(self, check: bool = False, fail_on: Collection[str] = ()) -> int:
+    def exit_status(self, fail_on: Collection[str] = ()) -> int:
         """A search that ends on a timeout has not failed."""
         searched = self.bisect is not None and self.bisect.first_bad is not None
-        failed = any(each.verdict == "failed" and not self._is_excused(each) for each in self.main)
+        failed = any(comparison.verdict == "failed" and not self._is_excused(comparison) for comparison in self.main)
         if (failed and not searched) or any(cell.status == "failed" for cell in self.cells):
             return 3
-        return int(any(outcome in fail_on or (check and outcome == "regressed") for outcome in self.outcomes()))
+        return int(any(outcome in fail_on for outcome in self.outcomes()))
 
     def outcomes(self) -> list[str]:
         """Return what a gate can fail on, as far as it happened. A `verify` is judged by its fixes alone."""
-        if judged := [each for each in self.main if (step := self.step_of(each)) and step.fixes]:
-            statuses = {each.fix.status if each.fix else "unknown" for each in judged}
-            found = {"regressed": statuses != {"fixed"}, "inconclusive": "unknown" in statuses}
+        if judged := [comparison for comparison in self.main if (step := self.step_of(comparison)) and step.fixes]:
+            statuses = {comparison.fix.status if comparison.fix else "unknown" for comparison in judged}
+            by_outcome = {"regressed": statuses != {"fixed"}, "inconclusive": "unknown" in statuses}
         else:
-            judged = [each for each in self.main if not self._is_excused(each)]
-            verdicts = {self.verdict, *(each.verdict for each in judged)}
+            judged = [comparison for comparison in self.main if not self._is_excused(comparison)]
+            verdicts = {self.verdict, *(comparison.verdict for comparison in judged)}
             # Nothing is known of a case that the baseline ran and the candidate declined.
-            is_lost = any(each.failure and each.failure.baseline_ran and self._is_excused(each) for each in self.main)
-            found = {
+            is_lost = any(
+                comparison.failure and comparison.failure.baseline_ran and self._is_excused(comparison)
+                for comparison in self.main
+            )
+            by_outcome = {
                 "regressed": bool(verdicts & {"regressed", "failed"}),
                 "inconclusive": "inconclusive" in verdicts or is_lost,
             }
-        found["outputs"] = any(each.outputs == "different" for each in judged)
-        return [outcome for outcome, happened in found.items() if happened]
+        by_outcome["outputs"] = any(comparison.outputs == "different" for comparison in judged)
+        return [outcome for outcome, happened in by_outcome.items() if happened]
 
     def release_of(self, comparison: Comparison) -> Upgrade | None:
         """Return the one package whose release the sides set against each other, with its old and new version."""
@@ -200,7 +199,11 @@ class Result(BaseModel):
 
     def withheld(self) -> Withheld:
         """Return the local files whose contents must not be published. What fails to install is a side's own."""
-        logs = {each.failure.log for each in self.comparisons if each.failure and each.failure.kind != "install"}
+        logs = {
+            comparison.failure.log
+            for comparison in self.comparisons
+            if comparison.failure and comparison.failure.kind != "install"
+        }
         local, published = set(sources_in(logs)), set()
         for step in self.plan.steps:
             local |= {step.workload.neighbours.get(name, "") for name in step.workload.not_attached()}
@@ -211,23 +214,3 @@ class Result(BaseModel):
     def step_of(self, comparison: Comparison) -> Step | None:
         """Return None for a matrix cell that failed before it had a plan."""
         return self.plan.steps[comparison.step] if comparison.step >= 0 else None
-
-    def to_dataframe(self) -> "pandas.DataFrame":
-        """Return one row for each metric of each comparison."""
-        import pandas
-
-        from kit.report.exports import rows
-
-        return pandas.DataFrame(rows(self))
-
-    def __repr__(self) -> str:
-        from kit.report.text import plain_text
-
-        return plain_text(self)
-
-    __str__ = __repr__
-
-    def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
-        from kit.report.display import bundle
-
-        return bundle(self)

@@ -2,7 +2,9 @@
 
 import statistics
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
+
+from kit.model.workload import Region
 
 
 class Sample(BaseModel):
@@ -57,7 +59,7 @@ class Sample(BaseModel):
 class Pair(BaseModel):
     baseline: Sample
     candidate: Sample
-    # Pairs of one generation were forked from the same parents, and share their luck.
+    # Pairs of one generation were forked from the same fork servers, so together they are one process replicate.
     generation: int = 0
     # A sweep picks its suspects with these pairs, so they cannot also convict them.
     screening: bool = False
@@ -70,7 +72,7 @@ class Pair(BaseModel):
     once: bool = False
     sliced: bool = False
     apart: bool = False
-    # The whole pair, its turns alone, and the start of the parents if it was their first.
+    # The whole pair, its turns alone, and the start of the fork servers if it was their first.
     seconds: float = 0
     timed_seconds: float = 0
     start_seconds: float = 0
@@ -80,8 +82,19 @@ class Pair(BaseModel):
     inherited_file: str = ""
     unseen: str = ""
     # For each region of a script, by its key: the baseline's times and the candidate's.
-    regions: dict[str, tuple[list[float], list[float]]] = Field(default={}, exclude_if=lambda regions: not regions)
+    regions: dict[str, tuple[list[float], list[float]]] = {}
 
     @property
     def calls(self) -> int:
         return min(self.baseline.calls, self.candidate.calls)
+
+
+def narrowed(pair: Pair, region: Region) -> Pair:
+    """Return the pair as if only this region had been timed."""
+    samples: dict[str, Sample] = {
+        which: getattr(pair, which).model_copy(
+            update={"first_call": seconds[0], "turns": [[one] for one in seconds], "calls": len(seconds)}
+        )
+        for which, seconds in zip(("baseline", "candidate"), pair.regions[region.key], strict=True)
+    }
+    return pair.model_copy(update={**samples, "regions": {}})

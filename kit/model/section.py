@@ -41,7 +41,7 @@ class Section(BaseModel):
     table: Table | None = None
     remarks: list[str] = []
     # An https address, shown as a link.
-    link: str = Field(default="", pattern=r"^(https://\S+)?$", exclude_if=lambda link: not link)
+    link: str = Field(default="", pattern=r"^(https://\S+)?$")
     # For the first screen: the answer to "What to do", and a headline in place of the verdict's.
     advice: str = ""
     headline: str = ""

@@ -6,7 +6,7 @@ from typing import Any, Self
 from pydantic import ConfigDict, ValidationError, create_model
 
 from kit.base.errors import InputError, suggest
-from kit.model.front import spell
+from kit.model.frontend import format_option
 from kit.model.options import OPTIONS, AmbiguousError
 
 MEMORY_METRICS = ("host_memory", "gpu_memory", "growth", "cmem", "gmem")
@@ -15,6 +15,8 @@ EVERY_FIGURE = ("time", "growth", "host_memory", "gpu_memory", "first_call", "re
 ALPHA = 0.05
 # As `cwd`, this gives each side a new, empty folder.
 NEW_FOLDER = ":new:"
+# As `lines`, these time a script by its regions, and whole.
+AUTO_LINES, WHOLE_SCRIPT = "auto", "all"
 
 _FIELDS: Any = {name: (option.stored or hint, option.default) for name, (hint, option) in OPTIONS.items()}
 _Fields: Any = create_model("Fields", **_FIELDS)
@@ -39,10 +41,10 @@ class Settings(_Fields):
                 values[name] = read(typed) if read else typed
                 cls(**values)
             except AmbiguousError as error:
-                raise InputError(f"{spell(name)} cannot be {typed!r}. {error}.") from None
+                raise InputError(f"{format_option(name)} cannot be {typed!r}. {error}.") from None
             except ValueError as error:
                 reason = error.errors()[0]["msg"] if isinstance(error, ValidationError) else "It must be a number"
-                raise InputError(f"{spell(name)} cannot be {typed!r}. {reason}.") from None
+                raise InputError(f"{format_option(name)} cannot be {typed!r}. {reason}.") from None
         return cls(**values)
 
     @property

@@ -18,7 +18,7 @@ class Side(BaseModel):
     label: str = ""
     params: dict[str, Any] = {}
     # For a mix: only these packages are taken from this side, and all else from the baseline.
-    only: tuple[str, ...] = Field(default=(), exclude_if=lambda names: not names)
+    only: tuple[str, ...] = Field(default=(), exclude=True)
 
     def __init__(self, spec: str | os.PathLike[str], label: str = "", params: dict[str, Any] | None = None) -> None:
         if not isinstance(spec, str | os.PathLike):

@@ -7,6 +7,7 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field
 
 from kit.worker.messages import BENCHMARK as BENCHMARK
+from kit.worker.messages import Outline
 
 # Both `script` and `regions` run whole. In the second the regions decide, and `lines` may name the only one.
 # A `suite` is a module whose `suite` runs many benchmarks, and a case names one of them as `BENCHMARK`.
@@ -55,15 +56,17 @@ class Workload(BaseModel):
     neighbours: dict[str, str] = {}
     # The neighbours that are the user's and not the workload itself, each with its path. Only their names and one
     # fingerprint of them all are published.
-    local_files: dict[str, str] = Field(default={}, exclude_if=lambda files: not files)
-    fingerprint: str = Field(default="", exclude_if=lambda fingerprint: not fingerprint)
-    attached: tuple[Attachment, ...] = Field(default=(), exclude_if=lambda files: not files)
+    local_files: dict[str, str] = {}
+    fingerprint: str = ""
+    attached: tuple[Attachment, ...] = ()
     # For a suite: the folder that its neighbours lie in, and those of them that are the kit's own and do not.
-    root: str | None = Field(default=None, exclude_if=lambda root: root is None)
-    runners: tuple[str, ...] = Field(default=(), exclude_if=lambda runners: not runners)
+    root: str | None = None
+    runners: tuple[str, ...] = ()
     # What its PEP 723 header and its `pip install` lines ask for.
     requirements: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    # For a script that runs whole: what its workers record. It follows from the source, so it is not stored.
+    outline: Outline | None = Field(default=None, exclude=True)
 
     @property
     def runs_whole(self) -> bool:
@@ -96,17 +99,19 @@ class Workload(BaseModel):
 
     def carried(self) -> dict[str, str]:
         """Return the files that a report carries beside the source, by name."""
-        return self.public().neighbours | {each.name: each.text for each in self.attached if each.name != self.name}
+        return self.public().neighbours | {
+            attachment.name: attachment.text for attachment in self.attached if attachment.name != self.name
+        }
 
     def not_attached(self) -> dict[str, str]:
         """Return the path of each local file that a report only names."""
-        attached = {each.name for each in self.attached}
+        attached = {attachment.name for attachment in self.attached}
         return {name: path for name, path in self.local_files.items() if name not in attached}
 
 
 def top_level_function(tree: ast.Module, name: str) -> ast.FunctionDef | None:
-    found = [node for node in tree.body if isinstance(node, ast.FunctionDef) and node.name == name]
-    return found[-1] if found else None
+    functions = [node for node in tree.body if isinstance(node, ast.FunctionDef) and node.name == name]
+    return functions[-1] if functions else None
 
 
 def _imported_modules(source: str) -> set[str]:

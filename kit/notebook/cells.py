@@ -3,10 +3,10 @@
 import ast
 from typing import Any
 
+from kit.api import WorkloadSource
 from kit.base.errors import InputError
-from kit.inputs import pasted
+from kit.features.scripts import pasted
 from kit.inputs.forms import names
-from kit.inputs.scripts import WorkloadSource
 from kit.model.workload import top_level_function
 
 

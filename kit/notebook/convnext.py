@@ -21,10 +21,7 @@ SIZES = {
 
 def inputs(model: str, dataset: str) -> tuple[dict[str, Any], list[str]]:
     """Return the workload's arguments, and the notes that the report must carry about them."""
-    needs = ["*.safetensors", "pytorch_model.bin"]
-    weights = hub.model_files(model, ["*.json", "*.safetensors"], needs)
-    if not weights.path and weights.reason == hub.lacking(needs):
-        weights = hub.model_files(model, ["*.json", "pytorch_model.bin"], needs=["pytorch_model.bin"])
+    weights = hub.first_of(model, ["*.safetensors", "pytorch_model.bin"], beside=["*.json"])
     params: dict[str, Any] = {"weights": weights.path}
     notes = [f"The model is {model}, with its own weights."]
     if not weights.path:

@@ -13,7 +13,6 @@ from typing import NamedTuple
 from kit.base import commands, places, progress
 from kit.base.digests import digest
 from kit.base.errors import InputError
-from kit.model.plan import LocalCopy
 
 ANSWER_SECONDS = 20.0
 DATASET_SECONDS = 90.0
@@ -70,35 +69,35 @@ def _local_folder(name: str) -> Path | None:
     return None
 
 
-def _copy(path: str, elsewhere: str) -> Fetched:
-    local = LocalCopy(path)
-    local.elsewhere = elsewhere
-    return Fetched(local)
-
-
-def lacking(needs: Sequence[str]) -> str:
-    return f"it has no {' or '.join(needs)}"
-
-
 def model_files(model: str, patterns: Sequence[str], needs: Sequence[str]) -> Fetched:
     """Return a folder with the files that match `patterns`, among which one must match any of `needs`."""
+    return _fetch(str(model), [patterns], needs)
 
+
+def first_of(model: str, choices: Sequence[str], beside: Sequence[str]) -> Fetched:
+    """Return a folder with the files that match `beside`, and those of the first of `choices` that the model has."""
+    return _fetch(str(model), [[*beside, choice] for choice in choices], choices)
+
+
+def _fetch(name: str, attempts: Sequence[Sequence[str]], needs: Sequence[str]) -> Fetched:
     def is_whole(folder: str | Path) -> bool:
         return bool(folder) and any(any(Path(folder).glob(pattern)) for pattern in needs)
 
-    name = str(model)
     if folder := _local_folder(name):
         if not is_whole(folder):
             raise InputError(f"{name} has no {' or '.join(needs)}. Give a folder written by save_pretrained.")
         return Fetched(str(folder))
     progress.status(f"Looking for {name}")
-    if is_whole((found := _python(_SNAPSHOT, [name, "cached", *patterns], ANSWER_SECONDS)).path):
-        return _copy(found.path, name)
-    if not (found := _python(_SNAPSHOT, [name, "fetch", "config.json"], ANSWER_SECONDS)).path:
-        return found
+    if is_whole((cached := _python(_SNAPSHOT, [name, "cached", *attempts[0]], ANSWER_SECONDS)).path):
+        return cached
+    if not (config := _python(_SNAPSHOT, [name, "fetch", "config.json"], ANSWER_SECONDS)).path:
+        return config
     progress.status(f"Downloading {name}")
-    found = _python(_SNAPSHOT, [name, "fetch", *patterns], DOWNLOAD_SECONDS)
-    return _copy(found.path, name) if is_whole(found.path) else Fetched("", found.reason or lacking(needs))
+    for patterns in attempts:
+        download = _python(_SNAPSHOT, [name, "fetch", *patterns], DOWNLOAD_SECONDS)
+        if download.reason or is_whole(download.path):
+            return download
+    return Fetched("", f"it has no {' or '.join(needs)}")
 
 
 def first_image(dataset: str) -> Fetched:
@@ -109,10 +108,10 @@ def first_image(dataset: str) -> Fetched:
     if not target.exists():
         progress.status(f"Loading {dataset}")
         draft = target.with_suffix(f".{os.getpid()}")
-        found = _python(_IMAGE, [str(folder or dataset), str(draft)], DATASET_SECONDS)
-        if not found.path and folder:
+        fetched = _python(_IMAGE, [str(folder or dataset), str(draft)], DATASET_SECONDS)
+        if not fetched.path and folder:
             raise InputError(f"datasets cannot load an image from {dataset}. Give a folder of images.")
-        if not found.path:
-            return found
+        if not fetched.path:
+            return fetched
         draft.replace(target)
-    return _copy(str(target), "")
+    return Fetched(str(target))

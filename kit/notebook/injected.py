@@ -18,13 +18,13 @@ def read_history(cells: Sequence[str], names: dict[str, Any]) -> dict[str, Param
     declared: dict[str, Parameter] = {}
     for cell in cells:
         try:
-            found = declared_parameters(cell)
+            parameters = declared_parameters(cell)
         except InputError:
             continue
         if not (declared and cell.startswith(_INJECTED)):
-            declared |= found
+            declared |= parameters
             continue
-        for name in found:
+        for name in parameters:
             if name not in declared:
                 raise InputError(f"This notebook has no parameter {name}. {suggest(name, declared)}")
             names[name] = convert(name, names[name], declared[name])

@@ -21,7 +21,7 @@ MAX_CHARACTERS = 4 << 20
 
 def inputs_of(source: str) -> list[str]:
     """Return the names that the source may read before it has set them."""
-    found: list[str] = []
+    inputs: list[str] = []
     known: set[str] = set()
     for statement in ast.parse(source).body:
         nodes = list(ast.walk(statement))
@@ -32,9 +32,9 @@ def inputs_of(source: str) -> list[str]:
         if not isinstance(statement, ast.Assign | ast.AugAssign | ast.AnnAssign):
             inner |= names([statement], ast.Store)
         updated = names([node.target for node in nodes if isinstance(node, ast.AugAssign)], ast.Store)
-        found += sorted((names([statement], ast.Load) | updated) - inner - known - set(found))
+        inputs += sorted((names([statement], ast.Load) | updated) - inner - known - set(inputs))
         known |= inner | names([statement], ast.Store)
-    return found
+    return inputs
 
 
 class Carrier:

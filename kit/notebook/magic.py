@@ -6,10 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from kit import api
+from kit.api import Result
 from kit.base.errors import InputError
-from kit.inputs import pasted, scripts
-from kit.model import front
-from kit.model.result import Result
+from kit.features.scripts import pasted
+from kit.features.scripts import reader as scripts
+from kit.inputs import workloads
+from kit.model import frontend
 from kit.model.settings import Settings
 from kit.notebook.kernel_data import Carrier
 
@@ -28,9 +30,9 @@ def measure_cell(cell: str, kernel: dict[str, Any], sides: list[str], out: str |
     options["lines"] = options.get("lines") or f"{body[-1].lineno + 1}-{(body[-1].end_lineno or 0) + 1}"
     whole = pasted.Script(f"{opening}\n{script.source}", script.requirements, notes=script.notes)
     workload = scripts.from_script(whole, "cell.py", Settings.of(options))
-    workload = scripts.with_imports(workload, Path.cwd(), f"{whole.source}\n{carrier.source}")
+    workload = workloads.with_imports(workload, Path.cwd(), f"{whole.source}\n{carrier.source}")
     workload = workload.model_copy(update={"neighbours": workload.neighbours | {f"{DATA}.py": carrier.source}})
     plan = api.plan(workload, *sides, **options)
-    words = [*sides, *front.flags(plan.steps[0].settings.model_dump(exclude_defaults=True))]
+    words = [*sides, *frontend.flags(plan.steps[0].settings.model_dump(exclude_defaults=True))]
     plan.command = f"%%kit {shlex.join(words)}\n{cell}"
     return api.run(plan, out)

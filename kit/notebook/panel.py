@@ -11,11 +11,11 @@ from typing import Any
 import ipywidgets as widgets
 from IPython import get_ipython
 
+from kit.api import Result, view_of
 from kit.base import progress
 from kit.base.errors import KitError
 from kit.base.figures import Estimate
 from kit.base.privacy import Scrubber
-from kit.model.result import Result
 from kit.notebook import controls, live
 from kit.report.downloads import Download
 from kit.report.pages import REPORT, fragment
@@ -178,4 +178,4 @@ class Panel:
         is_sweep = self.result is not None and self.result.is_sweep
         self.filter.layout.display = None if is_sweep else "none"
         shown = matching(self.result, self.filter.value) if self.result and is_sweep else None
-        self.table.value = fragment(shown, ["sweep"]) if shown else ""
+        self.table.value = fragment(view_of(shown), ["sweep"]) if shown else ""

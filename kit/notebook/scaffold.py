@@ -14,7 +14,7 @@ from kit.base import places
 from kit.base.errors import InputError
 from kit.envs.indexes import Indexes
 from kit.envs.releases import check_exists, installable, release, releases
-from kit.inputs import scripts
+from kit.features.scripts import reader as scripts
 from kit.inputs.declarations import declared_parameters
 from kit.model.settings import Settings
 from kit.model.workload import Workload
@@ -49,7 +49,7 @@ def scaffold(
             raise InputError(f"{path} already exists. Choose another name.")
     notebook = nbformat.read(places.shipped_folder("notebooks") / "template.ipynb", as_version=4)
     cells = {cell.id: cell for cell in notebook.cells}
-    values = {key: each.default for key, each in declared_parameters(cells["parameters"].source).items()}
+    values = {key: parameter.default for key, parameter in declared_parameters(cells["parameters"].source).items()}
     if script:
         workload = scripts.read(script, Settings.of({"lines": lines}))
         values |= _about(workload, package)
@@ -96,9 +96,9 @@ def _versions(package: str, baseline: str | None, version: str | None) -> tuple[
     version = release(package, version or "latest")
     if baseline:
         return release(package, baseline), version
-    found = releases(package, Indexes.of(Settings()))
-    check_exists(package, version, found)
-    earlier = [each for each in installable(found) if each < Version(version.removesuffix(".*"))]
+    offered = releases(package, Indexes.of(Settings()))
+    check_exists(package, version, offered)
+    earlier = [older for older in installable(offered) if older < Version(version.removesuffix(".*"))]
     if not earlier:
         raise InputError(f"{package} has no release before {version}. Give --baseline and --version.")
     return str(earlier[-1]), version

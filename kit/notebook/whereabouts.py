@@ -8,17 +8,17 @@ from typing import Any
 
 import psutil
 
-from kit.runs.store import NOTEBOOK_VARIABLE
+from kit.pipeline.store import NOTEBOOK_VARIABLE
 
 
 def own_path(claimed: str) -> str:
     """A copy of a notebook still claims to be the original, so its real name counts where it can be found."""
-    found = os.environ.get(NOTEBOOK_VARIABLE) or _given_to_papermill() or os.environ.get("JPY_SESSION_NAME", "")
-    if not found.endswith(".ipynb") or Path(found).name == Path(claimed).name:
+    actual = os.environ.get(NOTEBOOK_VARIABLE) or _given_to_papermill() or os.environ.get("JPY_SESSION_NAME", "")
+    if not actual.endswith(".ipynb") or Path(actual).name == Path(claimed).name:
         return claimed
     server = _server()
     root = Path(server["root_dir"] if server else ".").resolve()
-    path = Path(found) if Path(found).is_absolute() else root / found
+    path = Path(actual) if Path(actual).is_absolute() else root / actual
     return str(path.relative_to(root)) if path.is_relative_to(root) else path.name
 
 

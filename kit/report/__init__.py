@@ -1,1 +1,1 @@
-"""A stored result becomes plots, tables, HTML and Markdown."""
+"""A stored result becomes answers, then words, and then text, Markdown and HTML. `view.py` is the way in."""

@@ -1,22 +1,31 @@
 """The files that a report carries inside itself."""
 
 import base64
+import contextlib
 import gzip
+import html
 import json
 import re
+import zlib
 from dataclasses import dataclass
 from typing import Any
 
+from kit.base.files import encoded
 from kit.model.comparison import SIDES
 from kit.model.result import Result
-from kit.report import answers, exports, repro, studies
+from kit.report import exports, standalone
+from kit.report.comment import COMMENT_FILE
+from kit.report.view import View
 
+TABLE = "results.csv"
 # Above this the result is compressed, and above the second its raw samples are left to `result.json`.
 PLAIN_BYTES = 400 << 10
 MAX_BYTES = 9 << 20
 MAX_FILE_BYTES = 1 << 20
 MAX_PINS = 24
 _EMBEDDED = re.compile(r'<a id="result-data" download="[^"]*" href="data:[\w/-]+;base64,([\w+/=]+)"')
+_DOWNLOAD = re.compile(r'download="([^"]+)" href="data:[\w/-]+;base64,([\w+/=]*)"')
+_COMMENT = re.compile(r'<pre id="comment">([^<]*)</pre>')
 
 
 @dataclass(frozen=True)
@@ -53,46 +62,55 @@ def embedded_result(html: str) -> Any:
     return json.loads(gzip.decompress(data) if data[:2] == b"\x1f\x8b" else data)
 
 
-def tables(result: Result) -> dict[str, str]:
-    """Return a sweep's exports by file name."""
-    return {"results.csv": exports.as_csv(exports.rows(result)), **studies.files(result)} if result.is_sweep else {}
+def derived_files(view: View) -> dict[str, str]:
+    """Return the files that `kit report` can make again from the result: a sweep's table, and those of features."""
+    table = {TABLE: exports.as_csv(exports.rows(view.result))} if view.is_sweep else {}
+    return table | {name: text for writer in view.writers for name, text in writer.files(view.answers).items()}
 
 
-def remedies(result: Result) -> dict[str, str]:
-    found = answers.focus(result)
-    patch = {"fix.patch": found.proof.patch} if found and found.proof and found.proof.patch else {}
-    return patch | ({"operator_alone.py": found.operator.source} if found and found.operator else {})
-
-
-def other_files(result: Result) -> tuple[list[Download], list[str]]:
+def other_files(view: View) -> tuple[list[Download], list[str]]:
     """Return what the page carries, and the names of what is too large for it."""
-    files = remedies(result)
-    comparison = answers.focus(result)
+    result, comparison = view.result, view.focus
+    files: dict[str, str] = {}
     if comparison and (step := result.step_of(comparison)):
         if comparison.environments:
-            files["repro.py"] = repro.script(result, comparison, step)
+            files["repro.py"] = standalone.script(result, comparison, step)
         files |= {step.workload.name: step.workload.source, **step.workload.public().neighbours}
     for other in result.plan.steps:
         files.setdefault(other.workload.name, other.workload.source)
     named: set[str] = set()
-    for each in result.main:
-        for which, key in each.environments.items():
+    for row in result.main:
+        for which, key in row.environments.items():
             if key not in named and len(named) < MAX_PINS:
-                stem = "pins-" + re.sub(r"[^\w.]+", "-", each.label(which)).strip("-.")[-60:]
-                files[f"{stem}-{key[:4]}.txt" if f"{stem}.txt" in files else f"{stem}.txt"] = repro.pins(
+                stem = "pins-" + re.sub(r"[^\w.]+", "-", row.label(which)).strip("-.")[-60:]
+                files[f"{stem}-{key[:4]}.txt" if f"{stem}.txt" in files else f"{stem}.txt"] = standalone.pins(
                     result.environments[key]
                 )
                 named.add(key)
-    exported = tables(result)
-    for name, text in sorted({(each.name, each.text) for step in result.plan.steps for each in step.workload.attached}):
+    exported = derived_files(view)
+    for name, text in sorted(
+        {(attachment.name, attachment.text) for step in result.plan.steps for attachment in step.workload.attached}
+    ):
         while name in exported or name.startswith("result.json") or files.get(name, text) != text:
             name = f"attached-{name}"
         files[name] = text
-    found = [Download(name, text.encode(errors="replace")) for name, text in (files | exported).items()]
-    # `kit report` makes the tables again from the result, so a large one need not be carried.
+    downloads = [Download(name, text.encode(errors="replace")) for name, text in (exported | files).items()]
+    # `kit report` makes a derived file again, so a large one need not be carried.
     room, kept = MAX_FILE_BYTES * 4, []
-    for file in found:
+    for file in downloads:
         if len(file.data) < min(room, MAX_FILE_BYTES if file.name in files else PLAIN_BYTES / 2):
             kept.append(file)
             room -= len(file.data)
-    return kept, [file.name for file in found if file not in kept]
+    return kept, [file.name for file in downloads if file not in kept]
+
+
+def files_in(report: bytes, result: Result) -> dict[str, bytes] | None:
+    """Return the files inside a report, or None if it is not a report of this result."""
+    page = report.decode(errors="replace")
+    with contextlib.suppress(ValueError, KeyError, TypeError, OSError, EOFError, zlib.error):
+        if embedded_result(page)["digest"] == result.digest:
+            files = {name: base64.b64decode(data) for name, data in _DOWNLOAD.findall(page)}
+            if comment := _COMMENT.search(page):
+                files[COMMENT_FILE] = encoded(html.unescape(comment[1]))
+            return files
+    return None

@@ -5,14 +5,14 @@ import io
 from typing import Any
 
 from kit.model.result import Result
-from kit.report.naming import value_text
+from kit.report.wording.naming import value_text
 
 _ABOUT = {"baseline", "candidate", "role", "cell", "device", "ranks", "threads", "outputs"}
 _FIGURES = ("verdict", "ratio", "low", "high", "pairs", "unit")
 
 
 def rows(result: Result) -> list[dict[str, Any]]:
-    found = []
+    table = []
     for comparison in result.comparisons:
         for name, metric in (comparison.metrics or {comparison.metric: comparison.deciding}).items():
             row = {
@@ -24,8 +24,8 @@ def rows(result: Result) -> list[dict[str, Any]]:
                 "failure": comparison.failure.cause if comparison.failure else None,
             }
             case = {f"case_{key}" if key in row else key: value for key, value in comparison.case.items()}
-            found.append(case | row)
-    return found
+            table.append(case | row)
+    return table
 
 
 def as_csv(table: list[dict[str, Any]]) -> str:

@@ -4,9 +4,9 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from kit.base import drawing
 from kit.base.figures import times
 from kit.model.comparison import Metric
-from kit.report import drawing
 from kit.report.rendering import templates
 
 # Lengths are points.

@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from kit.base.figures import MARKS, METRIC_NAMES, times
 from kit.model.comparison import Comparison
 from kit.model.workload import BENCHMARK
-from kit.report.answers import state
-from kit.report.naming import value_text
+from kit.report.wording.naming import state, value_text
 
 MAX_CELLS = 12000
 
@@ -44,7 +43,7 @@ def heat_maps(comparisons: Sequence[Comparison]) -> list[HeatMap]:
         _heat_map(f"{METRIC_NAMES[metric]} on {candidate}" if several else METRIC_NAMES[metric], group)
         for (metric, candidate, _), group in list(groups.items())[:8]
     ]
-    return [each for each in maps if len(each.rows) * len(each.columns) <= MAX_CELLS]
+    return [heat_map for heat_map in maps if len(heat_map.rows) * len(heat_map.columns) <= MAX_CELLS]
 
 
 def _heat_map(title: str, comparisons: list[Comparison]) -> HeatMap:

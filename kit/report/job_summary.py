@@ -3,20 +3,20 @@
 import os
 import sys
 
-from kit.model.result import Result
-from kit.report.summary import markdown
+from kit.report.comment import markdown
+from kit.report.view import View
 
 VARIABLE = "GITHUB_STEP_SUMMARY"
 # GitHub shows nothing of a step's summary that is larger.
 MAX_BYTES = 1 << 20
 
 
-def append(result: Result, remark: str) -> None:
-    """`result` must be a stored one, which has been scrubbed. The verdict stands whether or not this works."""
+def append(view: View, remark: str) -> None:
+    """The result must be a stored one, which has been scrubbed. The verdict stands whether or not this works."""
     path = os.environ.get(VARIABLE)
     if not path:
         return
-    whole = markdown(result)
+    whole = markdown(view)
     headline = whole.partition("\n")[0]
     try:
         with open(path, "ab") as file:

@@ -1,16 +1,15 @@
 """A result as plain text, for terminals and logs."""
 
 from kit.base.figures import columns, printable
-from kit.model.result import Result
-from kit.report.answers import what_failed
-from kit.report.summary import MAX_ROWS, cut, distinct_failures, not_compared, table
+from kit.report.comment import MAX_ROWS, cut, distinct_failures, not_compared, table
 from kit.report.view import View
+from kit.report.wording.questions import what_failed
 
 
-def plain_text(result: Result) -> str:
-    view = View(result)
+def plain_text(view: View) -> str:
+    result = view.result
     lead = ("" if result.complete else "Partial run. ") + ("" if view.lead else f"{result.verdict}: ")
-    lines = [lead + view.headline, *(f"  {question}: {answer}" for question, answer in view.answers)]
+    lines = [lead + view.headline, *(f"  {question}: {answer}" for question, answer in view.questions)]
     head, rows = table(view)
     if len(rows) > 1:
         lines += ["", *columns([head, *([cut(cell, 100) for cell in row] for row in rows[:MAX_ROWS])])]

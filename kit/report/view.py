@@ -1,65 +1,75 @@
-"""A result, arranged for the templates."""
+"""A result with its answers in words, arranged for the terminal, the comment and the page."""
 
 import functools
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
 
-from kit.base.figures import METRIC_NAMES, count, listed
-from kit.model.comparison import SIDES, Comparison, Metric, Which
-from kit.model.findings import Explanation
-from kit.model.result import Environment, Machine, Result
-from kit.model.section import Plot, Table
+from kit.base.drawing import Picture
+from kit.base.figures import METRIC_NAMES, listed
+from kit.model.comparison import SIDES, Comparison, Which
+from kit.model.result import Result
+from kit.model.section import Plot, Section, Table
 from kit.model.workload import Workload
-from kit.report import answers, forest, heat, outlook, packages, plots, regions, repro, studies
-from kit.report.drawing import Picture
-from kit.report.measurements import has_a_story
-from kit.report.naming import row_names, side_name, value_text
-from kit.report.next_steps import what_to_do
+from kit.report import forest, heat, plots, standalone
+from kit.report.answers.deciding import Answers, decide
+from kit.report.rows import Row
+from kit.report.wording import advice, environment, questions, regions
+from kit.report.wording.headline import busy, headline
+from kit.report.wording.naming import row_names, side_name, state, value_text
+from kit.report.wording.warnings import warnings
+from kit.timing.timeline import is_worth_plotting, plot_timelines
 
 MAX_PLOTTED = 24
 MAX_DETAILED = 12
 MAX_NOTES = 12
-MAX_NAMED = 20
 MAX_FILES = 12
 MAX_ROWS = 10_000
-METHODS = {
-    "forked": "forked workers taking short turns in random order",
-    "fresh": "fresh processes taking turns in random order",
-    "apart": "forked workers, one side after the other",
-    "solo": "fresh processes, one side after the other",
-}
 
 
-@dataclass(frozen=True)
-class Row:
-    name: str
-    comparison: Comparison
-    fix: str = ""
+class SectionWriter:
+    """What a feature adds to a report. It reads only the stored result, so any report can be rendered again."""
 
-    @property
-    def state(self) -> str:
-        return answers.state(self.comparison)
+    # Its sections, in their order, as `notebook.show` names them, and the files that it may write beside the report.
+    names: tuple[str, ...] = ()
+    file_names: tuple[str, ...] = ()
 
-    @property
-    def metric(self) -> Metric:
-        return self.comparison.deciding
+    def answers(self, answers: Answers) -> dict[str, str]:
+        """Return its sentences for the first screen, by question. A sweep has none."""
+        return {}
+
+    def sections(self, answers: Answers) -> dict[str, list[Section]]:
+        """Return sections as plain data. One that has the name of a standard section stands before that."""
+        return {}
+
+    def html(self, view: "View", name: str) -> str:
+        """Return one of its sections that needs a template of its own."""
+        return ""
+
+    def comment(self, view: "View", room: int) -> str:
+        """Return Markdown for the ticket's comment, in at most `room` characters."""
+        return ""
+
+    def files(self, answers: Answers) -> dict[str, str]:
+        return {}
 
 
 class View:
-    def __init__(self, result: Result) -> None:
+    def __init__(self, result: Result, writers: Sequence[SectionWriter]) -> None:
         self.result = result
+        self.writers = writers
         self.is_sweep = result.is_sweep
-        self.focus = answers.focus(result)
-        self.sections = studies.sections(result)
+        self.answers = decide(result)
+        self.focus = self.answers.focus
+        written = {name: own for writer in writers for name, own in writer.sections(self.answers).items()}
+        self.sections = written | result.sections
         every = [section for sections in self.sections.values() for section in sections]
-        # A study's own headline stands in for the verdict.
+        # A section's own headline stands in for the verdict.
         self.lead = next((section for section in every if section.headline), None)
-        self.headline = (
-            f"{self.lead.headline} {answers.busy(result)}".strip() if self.lead else answers.headline(result)
-        )
-        advice = " ".join(each.advice for each in every if each.advice) or what_to_do(result, self.focus)
-        self.answers = answers.answers(result) + ([("What to do", advice)] if advice else [])
-        self.warnings = answers.warnings(result)
+        self.headline = f"{self.lead.headline} {busy(result)}".strip() if self.lead else headline(self.answers)
+        what_to_do = [section.advice for section in every if section.advice]
+        what_to_do = what_to_do or [advice.sentence(result, step) for step in self.answers.advice]
+        self.questions = self._questions() + ([("What to do", " ".join(what_to_do))] if what_to_do else [])
+        self.warnings = warnings(self.answers)
         notes = list(dict.fromkeys(result.notes + result.plan.notes))
         self.notes, self.more_notes = notes[:MAX_NOTES], notes[MAX_NOTES:MAX_ROWS]
         if self.more_notes:
@@ -68,10 +78,18 @@ class View:
         self.comment = ""
         self.margin = self.focus.margin if self.focus else 0.05
 
+    def _questions(self) -> list[tuple[str, str]]:
+        if self.focus is None or self.is_sweep:
+            return []
+        sentences = dict.fromkeys(questions.QUESTIONS, "") | questions.about_focus(self.answers, self.focus)
+        for writer in self.writers:
+            sentences |= writer.answers(self.answers)
+        return [(question, sentence) for question, sentence in sentences.items() if sentence]
+
     def rows(self, role: str = "main") -> list[Row]:
         comparisons = self.result.having(role)
         named = zip(row_names(self.result, comparisons), comparisons, strict=True)
-        return [Row(name, each, outlook.fix_status(self.result, each)) for name, each in named]
+        return [Row(name, comparison, self.answers.fix_statuses.get(id(comparison), "")) for name, comparison in named]
 
     @functools.cached_property
     def main(self) -> list[Row]:
@@ -97,27 +115,20 @@ class View:
         what = metrics.pop() if len(metrics) == 1 else "each metric"
         return forest.ratios([row.name for row in rows], [row.metric for row in rows], self.margin, what)
 
-    def search_plot(self) -> Picture | None:
-        found = self.result.bisect
-        return plots.search(found, self.margin) if found and found.points else None
-
     def timeline_plot(self) -> Picture | None:
         if self.focus is None:
             return None
         named = {self.side(self.focus, which): self.focus.timelines.get(which, []) for which in SIDES}
-        return plots.timelines(named) if all(named.values()) and has_a_story(named) else None
+        return plot_timelines(named) if all(named.values()) and is_worth_plotting(named) else None
 
-    def study_plot(self, plot: Plot | None) -> Picture | None:
-        return plots.of_study(plot, self.margin) if plot else None
+    def section_plot(self, plot: Plot | None) -> Picture | None:
+        return plots.of_section(plot, self.margin) if plot else None
 
     def heat_maps(self) -> list[heat.HeatMap]:
         return heat.heat_maps(self.result.main) if self.is_sweep else []
 
     def side(self, comparison: Comparison, which: Which) -> str:
         return side_name(self.result, comparison, which)
-
-    def explained(self) -> list[Row]:
-        return [row for row in self.main if row.comparison.explanation][:MAX_DETAILED]
 
     def failed(self) -> list[Row]:
         roles = dict.fromkeys(["main", *(c.role for c in self.result.comparisons if c.role != "probe")])
@@ -134,7 +145,7 @@ class View:
 
     @property
     def row_heading(self) -> str:
-        has_regions = len({repr(each.case) for each in self.result.main if each.region}) > 1
+        has_regions = len({repr(comparison.case) for comparison in self.result.main if comparison.region}) > 1
         return "Case" if self.is_sweep else "Region" if has_regions else "Candidate"
 
     def regions_beside(self) -> Table | None:
@@ -150,50 +161,23 @@ class View:
         return ", ".join(f"{key}={value_text(value)!s:.200}" for key, value in shared.items() if value != "")
 
     def differences(self) -> tuple[list[str], list[tuple[str, list[str]]]]:
-        """Return the sides, and each package's version on each, for the packages that are not the same on all."""
-        sides: dict[str, Environment] = {}
-        for comparison in self.result.main:
-            for which, key in comparison.environments.items():
-                if len(sides) < 8:
-                    sides.setdefault(self.side(comparison, which), self.result.environments[key])
-        tables = [{"Python": side.python, **side.packages} for side in sides.values()]
-        names = dict.fromkeys(name for table in tables for name in table)
-        rows = [(name, [table.get(name, "–") for table in tables]) for name in names]
-        return list(sides), [(name, versions) for name, versions in rows if len(set(versions)) > 1]
+        return environment.differences(self.result)
 
     def left_out(self) -> Table | None:
-        return packages.left_out(self.result)
-
-    def mixes(self) -> Table | None:
-        narrowing = self.result.bisect.narrowing if self.result.bisect else None
-        return packages.mixes(narrowing) if narrowing and narrowing.mixes else None
+        return environment.left_out(self.result)
 
     def facts(self) -> list[tuple[str, str]]:
-        """Return the environment block that maintainers ask for."""
-        result = self.result
-        machines = {cell.machine.identity: cell.machine for cell in result.cells if cell.machine}
-        found = [fact for each in list(machines.values())[:5] or [result.machine] for fact in machine_facts(each)]
-        if (comparison := self.focus) and comparison.pairs:
-            for which in SIDES:
-                side = result.environments[comparison.environments[which]]
-                names = [name for name in side.packages if name in (*side.named, *side.shared, "torch", "numpy")]
-                lent = set(side.borrowed) & set(side.shared + side.named)
-                words = [f"{n} {side.packages[n]}" + (" (the host’s build)" if n in lent else "") for n in names]
-                words += [f"{name} at commit {commit}" for name, commit in side.commits.items()]
-                words[MAX_NAMED:] = [f"and {len(words) - MAX_NAMED} more"] if words[MAX_NAMED:] else []
-                words += [f"the rest as in {side.file}"] if side.file else []
-                found.append((which.capitalize(), ", ".join([f"Python {side.python}", *words])))
-            how = f"{comparison.device.upper()}, {count(comparison.ranks, 'rank')}"
-            threads = comparison.pairs[-1].candidate.threads
-            found.append(("Ran on", f"{how}, {count(threads, 'thread')}" if threads else how))
-            methods = dict.fromkeys(_method(each) for each in result.main if each.method)
-            found.append(("Method", f"{'; '.join(methods)}; margin {100 * comparison.margin:g}%"))
-        return [*found, ("Kit", f"perf-repro-kit {result.kit_version}, {result.started[:10]}")]
+        return environment.facts(self.result, self.focus)
 
     def local_files(self) -> list[str]:
         """Return the user's files whose text is in the report."""
         workloads = [step.workload for step in self.result.plan.steps]
-        names = (name for each in workloads for name in (each.name, *each.carried()) if name not in each.runners)
+        names = (
+            name
+            for workload in workloads
+            for name in (workload.name, *workload.carried())
+            if name not in workload.runners
+        )
         return list(dict.fromkeys(names))
 
     def privacy(self) -> str:
@@ -204,7 +188,7 @@ class View:
         sentences += [f"The report carries the text of {listed(carried, MAX_FILES)}."] if carried else []
         if left:
             attached = [path for step in self.result.plan.steps for path in step.settings.attach]
-            how = self.result.plan.front.spell("attach", [*dict.fromkeys(attached), *left[:3]])
+            how = self.result.plan.front.format_option("attach", [*dict.fromkeys(attached), *left[:3]])
             sentences.append(
                 f"It leaves out {listed(left, MAX_FILES)}, which the workload imports. "
                 f"To publish {'them' if left[1:] else 'it'}, check for secrets and run again with {how}"
@@ -214,50 +198,20 @@ class View:
 
     def uv_lines(self) -> list[str]:
         step = self.result.step_of(self.focus) if self.focus and self.focus.environments else None
-        return [repro.uv_line(self.result, self.focus, step, w) for w in SIDES] if step and self.focus else []
-
-
-def machine_facts(machine: Machine) -> list[tuple[str, str]]:
-    quota = f", quota {machine.quota:g}" if machine.quota else ""
-    return [
-        ("System", machine.system),
-        ("CPU", f"{machine.cpu}, {count(machine.cores, 'core')}{quota}, {machine.memory_gib:g} GiB"),
-        ("GPU", f"{', '.join(machine.gpus)}, driver {machine.driver or 'unknown'}" if machine.gpus else "none"),
-        *(("Variable", f"{name}={value}") for name, value in machine.variables.items()),
-    ]
-
-
-def _method(comparison: Comparison) -> str:
-    how = _pairs_method(comparison)
-    return f"{how}; checked by plain loops of each side alone" if comparison.loops else how
-
-
-def _pairs_method(comparison: Comparison) -> str:
-    if comparison.region or comparison.regions:
-        kind = "forked" if comparison.method in ("forked", "apart") else "fresh"
-        return f"the script runs as written in {kind} processes, the sides in random order"
-    text = METHODS[comparison.method or "forked"]
-    if any(pair.sliced for pair in comparison.pairs):
-        return f"{text}, each call in slices, which add up to a tenth to both sides' times"
-    return f"{text}, because {comparison.why_apart}" if comparison.why_apart else text
-
-
-def named_rows(comparisons: dict[str, Comparison]) -> list[Row]:
-    return [Row(name, comparison) for name, comparison in comparisons.items()]
-
-
-def line_table(explanation: Explanation) -> Table:
-    rows = [[f"{s.line}: {s.code}", f"{s.baseline:.0%}", f"{s.candidate:.0%}"] for s in explanation.lines]
-    return Table(columns={"Line of the workload": "text", "Baseline": "figure", "Candidate": "figure"}, rows=rows)
+        return [standalone.uv_line(self.result, self.focus, step, w) for w in SIDES] if step and self.focus else []
 
 
 def matching(result: Result, words: str) -> Result:
     """Keep the main comparisons whose case, sides or verdict have all these words."""
 
     def text(comparison: Comparison) -> str:
-        parts = [*comparison.case.values(), comparison.candidate, comparison.metric, answers.state(comparison)]
+        parts = [*comparison.case.values(), comparison.candidate, comparison.metric, state(comparison)]
         return " ".join(map(value_text, parts)).lower()
 
     wanted = words.lower().split()
-    kept = [each for each in result.comparisons if each.role != "main" or all(word in text(each) for word in wanted)]
+    kept = [
+        comparison
+        for comparison in result.comparisons
+        if comparison.role != "main" or all(word in text(comparison) for word in wanted)
+    ]
     return result.model_copy(update={"comparisons": kept})

@@ -40,7 +40,7 @@ def in_kernel() -> bool:
 
 @contextlib.contextmanager
 def watched() -> Iterator[None]:
-    """Show progress, unless a front has already arranged to."""
+    """Show progress, unless a frontend has already arranged to."""
     if progress.is_observed():
         yield
         return

@@ -1,1 +1,1 @@
-"""Signal formats, the optimizer grid and the models of TorchBench."""
+"""Plans that sweep TorchBench's optimizers and models, and `kit.triage`."""

@@ -1,6 +1,5 @@
 """Find which models of a TorchBench checkout can be built on a step's sides, and what must be installed for them."""
 
-import contextlib
 import datetime
 import itertools
 import json
@@ -15,19 +14,21 @@ from typing import Any
 
 from packaging.requirements import Requirement
 
+from kit.api import FEATURES
 from kit.base import commands, places, progress
 from kit.base.digests import digest
 from kit.base.errors import InputError, RunError
 from kit.base.figures import count, listed
 from kit.base.files import read_text, write_text
-from kit.bench import placement
+from kit.engine import device_selection
 from kit.envs import checkouts, host, needs
-from kit.envs.preparing import Prepared, SideError, prepare
-from kit.inputs.listings.reading import MAX_BYTES, read_listing
+from kit.envs.prepared import Prepared, SideError
+from kit.features.lockfiles.formats import MAX_BYTES, read_listing
+from kit.features.tickets.names import distribution
 from kit.inputs.sides import name_of
-from kit.inputs.tickets.names import distribution
 from kit.model.plan import Step
-from kit.runs.completing import adding
+from kit.pipeline.environments import Environments
+from kit.pipeline.requirements import adding
 from kit.torchbench.workloads.tb_catalog import MODELS
 
 _TRY_MODELS = Path(__file__).with_name("workloads") / "try_models.py"
@@ -89,7 +90,7 @@ def examine(folder: Path, names: Sequence[str], step: Step) -> Found:
 class _Search:
     def __init__(self, folder: Path, step: Step) -> None:
         self.step, self.found, self.homes = step, Found(folder), models(folder)
-        self.device = placement.offered(step.settings.device)
+        self.device = device_selection.offered(step.settings.device)
         self.key = str(folder), step.baseline.spec, step.candidate.spec, step.settings.as_of, self.device
         # Finding what can be installed takes minutes, so the answer serves for the rest of the day.
         self.tried = places.cache_folder("torchbench") / f"{digest(self.key, datetime.date.today())}.json"
@@ -130,9 +131,9 @@ class _Search:
         return [name for name, lines in wishes.items() if set(lines) & set(self.installed)]
 
     def _answers(self, names: list[str]) -> dict[str, Answer]:
-        with contextlib.ExitStack() as held, tempfile.TemporaryDirectory() as scratch:
+        with FEATURES.environments() as environments, tempfile.TemporaryDirectory() as scratch:
             try:
-                side = self._prepared([], held)
+                side = self._prepared([], environments)
             except SideError as error:
                 raise RunError(
                     f"The checkout's models cannot be tried, as a side cannot be installed: {error}"
@@ -147,15 +148,15 @@ class _Search:
             ended = {"reason": "Building it crashed, or took over five minutes."}
             return {name: json.loads(file.read_text()) if file.exists() else ended for name, file in files.items()}
 
-    def _prepared(self, more: list[str], held: contextlib.ExitStack) -> Prepared:
-        return prepare(adding(self.step, sorted({*self.installed, *more})), held)["baseline"]
+    def _prepared(self, more: list[str], environments: Environments) -> Prepared:
+        return environments.prepare(adding(self.step, sorted({*self.installed, *more})))["baseline"]
 
     def _install(self, lines: list[str]) -> None:
         if not lines:
             return
         try:
-            with contextlib.ExitStack() as held:
-                self._prepared(lines, held)
+            with FEATURES.environments() as environments:
+                self._prepared(lines, environments)
             self.installed += lines
         except (SideError, InputError) as error:
             if len(lines) == 1:
@@ -188,5 +189,7 @@ def _listed(file: Path) -> dict[str, str]:
     if not file.is_file():
         return {}
     listing = read_listing(file, lambda path: read_text(path, MAX_BYTES))
-    wanted: list[Requirement] = [each for each in listing.requirements if name_of(each) not in host.TORCH]
-    return {str(each): name_of(each) for each in wanted} | dict.fromkeys(listing.urls, "")
+    wanted: list[Requirement] = [
+        requirement for requirement in listing.requirements if name_of(requirement) not in host.TORCH
+    ]
+    return {str(requirement): name_of(requirement) for requirement in wanted} | dict.fromkeys(listing.urls, "")

@@ -15,7 +15,7 @@ from kit.base.figures import listed
 from kit.envs import host
 from kit.envs.indexes import Indexes
 from kit.envs.releases import release, releases
-from kit.inputs import scripts
+from kit.inputs import workloads
 from kit.model.plan import Plan
 from kit.model.settings import Settings
 from kit.model.side import Side
@@ -47,11 +47,11 @@ Step = Callable[..., Any]
 
 def workload(name: str, models: Sequence[str], step: Step | None = None) -> Workload:
     """Return a shipped workload, or a notebook's `step` in its place, with all its files and a user's own model."""
-    shipped = scripts.read(step or WORKLOADS / f"{name}.py")
+    shipped = workloads.read(step or WORKLOADS / f"{name}.py")
     files = {path.name: path.read_text() for path in sorted(WORKLOADS.glob("tb_*.py"))}
-    files |= {**scripts.local_sources(WORKLOADS, shipped.source), **shipped.neighbours}
+    files |= {**workloads.local_sources(WORKLOADS, shipped.source), **shipped.neighbours}
     own = "\n".join(f"import {model.partition(':')[0]}" for model in models if ":" in model)
-    return scripts.with_imports(shipped.model_copy(update={"path": None, "neighbours": files}), Path.cwd(), own)
+    return workloads.with_imports(shipped.model_copy(update={"path": None, "neighbours": files}), Path.cwd(), own)
 
 
 def model_names(torchbench: str = "") -> list[str]:
@@ -85,29 +85,34 @@ def _plan(
     releases: tuple[str | float, str | float],
     models: Sequence[str],
     python: str,
-    options: dict[str, Any],
     sides: Callable[[list[Side]], list[Side]] = list,
     variables: Sequence[str] = ("", ""),
+    step: Step | None = None,
+    torchbench: str | checkout.Found | None = None,
+    keep_memory: bool = False,
+    noted: Sequence[str] | None = None,
+    notes: Sequence[str] = (),
+    **options: Any,
 ) -> Plan:
-    """`options` may have a notebook's `step`, and `torchbench`: a checkout's folder, or what was found in it.
+    """`step` is a notebook's own workload, and `torchbench` a checkout's folder, or what was found in it.
 
-    `keep_memory` among them steadies a time on the CPU. Sides with variables go without it: those may tune malloc.
+    `keep_memory` steadies a time on the CPU. Sides with variables go without it: those may tune malloc.
     Plans that will be joined give the same `noted`, the models that the notes describe, so that each note stands once.
     """
     own, fitting = torch_sides(*releases, models, python, variables)
-    timed, found = workload(name, models, options.pop("step", None)), options.pop("torchbench", None)
-    if found and not isinstance(found, checkout.Found):
-        found = examined(found, *releases, models, python, **options)
-    noted = options.pop("noted", models)
-    built = [model for model in noted if not (found and model in found.shapes)]
-    notes = [*(simplifications(built) if name == "model_step" else []), *options.pop("notes", [])]
-    if found:
-        timed = timed.model_copy(update={"neighbours": timed.neighbours | {"tb_found.py": found.source(models)}})
+    timed = workload(name, models, step)
+    if not isinstance(torchbench, checkout.Found):
+        torchbench = examined(str(torchbench), *releases, models, python, **options) if torchbench else None
+    tried, noted = torchbench, models if noted is None else noted
+    built = [model for model in noted if not (tried and model in tried.shapes)]
+    notes = [*(simplifications(built) if name == "model_step" else []), *notes]
+    if tried:
+        timed = timed.model_copy(update={"neighbours": timed.neighbours | {"tb_found.py": tried.source(models)}})
         # An optimizer steps tensors of the model's shapes, and never imports it.
-        lines = found.requirements if name == "model_step" else []
+        lines = tried.requirements if name == "model_step" else []
         fitting["requirements"] += [shlex.quote(line) if " " in line else line for line in lines]
-        notes = [*found.notes(noted), *notes]
-    if options.pop("keep_memory", False) and not any(variables):
+        notes = [*tried.notes(noted), *notes]
+    if keep_memory and not any(variables):
         own = [Side(f"{side.spec} {KEEP_MEMORY}", side.label) for side in own]
         notes.append(
             "Latency is measured with glibc keeping freed memory, so a change that lies only in page faults does not "
@@ -131,14 +136,14 @@ def torch_sides(
     variables: Sequence[str] = ("", ""),
 ) -> tuple[list[Side], dict[str, Any]]:
     """Return the two sides, and the options that give each the libraries that fit its torch."""
-    versions = [_torch(each) for each in (baseline, version)]
+    versions = [_torch(typed) for typed in (baseline, version)]
     interpreter = [f"python=={python}"] if python else []
     sides = [
         Side(
-            shlex.join([f"torch=={each}", *interpreter, *shlex.split(words)]),
-            f"torch=={each} {words}".strip(),
+            shlex.join([f"torch=={number}", *interpreter, *shlex.split(words)]),
+            f"torch=={number} {words}".strip(),
         )
-        for each, words in zip(versions, variables, strict=True)
+        for number, words in zip(versions, variables, strict=True)
     ]
     needs = {name for model in models if model in MODELS for name in MODELS[model].requirements}
     return sides, {"requirements": ["torchvision", "setuptools", *sorted(needs)], "as_of": _period(versions)}
@@ -155,7 +160,7 @@ def _torch(version: str | float) -> str:
 def _period(versions: list[str]) -> datetime.date | None:
     """Return a day just after the newer release, if that is long ago and the host does not lend it."""
     installed = host.distributions().get("torch")
-    wanted = {Version(each.removesuffix(".*")).public for each in versions}
+    wanted = {Version(version.removesuffix(".*")).public for version in versions}
     if installed and Version(host.version(installed)).public in wanted:
         return None
     with contextlib.suppress(RunError):
@@ -206,7 +211,7 @@ def optimizer_sweep(
     baseline: str | float, version: str | float, cases: Sequence[Case], python: str = "", **options: Any
 ) -> Plan:
     models = [case["model"] for case in cases]
-    return _plan("optimizer_step", (baseline, version), models, python, options | {"cases": cases})
+    return _plan("optimizer_step", (baseline, version), models, python, cases=cases, **options)
 
 
 def implementations(
@@ -218,7 +223,7 @@ def implementations(
         return [Side(both[1].spec, label, {"flags": flags}) for label, flags in IMPLEMENTATIONS.items()]
 
     options |= {"params": {"model": model, "optimizer": optimizer}, "role": "implementation"}
-    return _plan("optimizer_step", (baseline, version), [model], python, options, sides)
+    return _plan("optimizer_step", (baseline, version), [model], python, sides, **options)
 
 
 def own_step(
@@ -238,8 +243,8 @@ def own_step(
             Side(both[1].spec, "your step", {"plain": False}),
         ]
 
-    options |= {"params": {"model": model, "optimizer": optimizer, "flags": "default"}, "role": "change", "step": step}
-    return _plan("optimizer_step", (baseline, version), [model], python, options, sides)
+    options |= {"params": {"model": model, "optimizer": optimizer, "flags": "default"}, "role": "change"}
+    return _plan("optimizer_step", (baseline, version), [model], python, sides, step=step, **options)
 
 
 def model_cases(models: Sequence[str], tests: Sequence[str], batch_size: int, torchbench: str = "") -> list[Case]:
@@ -262,8 +267,10 @@ def model_sweep(
     models = [case["model"] for case in cases]
     if "notes" not in options:
         options["notes"] = [about_batch(size) for size in {case["batch_size"] for case in cases} if size]
-    options |= {"cases": cases, "keep_memory": keep_memory}
-    return _plan("model_step", (baseline, version), models, python, options, variables=variables)
+    releases = baseline, version
+    return _plan(
+        "model_step", releases, models, python, list, variables, cases=cases, keep_memory=keep_memory, **options
+    )
 
 
 def about_batch(size: int) -> str:

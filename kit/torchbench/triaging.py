@@ -9,20 +9,20 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from kit import api
+from kit.api import Result
 from kit.base.errors import InputError
-from kit.bench import placement
-from kit.model import front
-from kit.model.front import spell
+from kit.engine import device_selection
+from kit.features.signals import labelling
+from kit.features.signals.claims import Claim, Signal
+from kit.features.signals.reading import read_signal
+from kit.features.signals.section import SIGNAL_FILE
+from kit.model import frontend, gate
+from kit.model.frontend import format_option
 from kit.model.options import Options, fraction
 from kit.model.plan import Claimed, Plan
-from kit.model.result import Result
 from kit.model.settings import Settings
-from kit.report.watchers import watched
-from kit.runs import runner, store
-from kit.torchbench import checkout, grid, labelling, sweeps
-from kit.torchbench.claims import Claim, Signal
-from kit.torchbench.signals import read_signal
-from kit.torchbench.study import SIGNAL_FILE
+from kit.pipeline import store
+from kit.torchbench import checkout, grid, sweeps
 from kit.torchbench.workloads.tb_catalog import MODELS
 
 DEFAULT_BUDGET = 600.0
@@ -49,8 +49,8 @@ class Filter:
         try:
             least = fraction(min_delta or 0)
         except ValueError:
-            raise InputError(f"{spell('min_delta')} cannot be {min_delta!r}. Write it like 30%.") from None
-        only, skip = ([each] if isinstance(each, str) else each or () for each in (only, skip))
+            raise InputError(f"{format_option('min_delta')} cannot be {min_delta!r}. Write it like 30%.") from None
+        only, skip = ([words] if isinstance(words, str) else words or () for words in (only, skip))
         return cls(only, skip, least)
 
     def objection(self, claim: Claim) -> str:
@@ -60,21 +60,21 @@ class Filter:
             return all(word in claim.test.lower() for word in words.lower().split())
 
         if skipping := next(filter(has, self.skip), None):
-            return spell("skip", [skipping])
+            return format_option("skip", [skipping])
         if self.only and not any(map(has, self.only)):
-            return spell("only", list(self.only))
-        return spell("min_delta", f"{100 * self.least:g}%") if abs(claim.delta or 0) < self.least else ""
+            return format_option("only", list(self.only))
+        return format_option("min_delta", f"{100 * self.least:g}%") if abs(claim.delta or 0) < self.least else ""
 
     def keeps(self, claim: Claim) -> bool:
         return not self.objection(claim)
 
 
-def why_not_built(claim: Claim, found: checkout.Found | None) -> str:
-    if claim.model in MODELS or (found and claim.model in found.shapes):
+def why_not_built(claim: Claim, tried: checkout.Found | None) -> str:
+    if claim.model in MODELS or (tried and claim.model in tried.shapes):
         return ""
-    if found:
-        return found.reasons.get(claim.model or "", "neither the kit nor the checkout has this model")
-    return f"the kit does not build this model; {spell('torchbench')} takes it from a checkout"
+    if tried:
+        return tried.reasons.get(claim.model or "", "neither the kit nor the checkout has this model")
+    return f"the kit does not build this model; {format_option('torchbench')} takes it from a checkout"
 
 
 def examined(
@@ -82,11 +82,6 @@ def examined(
 ) -> checkout.Found | None:
     models = [claim.model for claim in claims if claim.model]
     return sweeps.examined(str(torchbench), baseline, version, models, python or "", **options) if torchbench else None
-
-
-def about_signal(signal: Signal) -> list[str]:
-    shifts = labelling.common_shifts([(c, c.delta) for c in signal.claims if c.delta is not None], "signal")
-    return [*shifts, *signal.notes, *(f"Not read: {line}" for line in signal.unread)]
 
 
 @api.lists_options
@@ -101,36 +96,37 @@ def triage(
     batch_size: int | None = None,
     torchbench: Folder = None,
     out: store.Out = None,
+    check: bool = False,
+    fail_on: gate.FailOn = None,
     **options: Unpack[Options],
 ) -> Result:
     """Label every claim of a TorchBench signal by measuring it on two torch releases. Options as for `compare`."""
-    found = read_signal([Path(path) for path in signal])
+    outcomes = gate.outcomes(check, fail_on)
+    parsed = read_signal([Path(path) for path in signal])
     if not (baseline and version):
-        own = f" The signal's own are {found.baseline_version} and {found.version}." if found.version else ""
+        own = f" The signal's own are {parsed.baseline_version} and {parsed.version}." if parsed.version else ""
         raise InputError(
-            f"Give the torch releases to measure on, with {spell('baseline')} and {spell('version')}.{own}"
+            f"Give the torch releases to measure on, "
+            f"with {format_option('baseline')} and {format_option('version')}.{own}"
         )
     settings = Settings.of(options)
-    device = placement.offered(settings.device)
+    device = device_selection.offered(settings.device)
     if device != "cpu":
         # Which claims can be measured depends on whether these builds of torch can use the GPU.
         sample = sweeps.model_cases(["resnet18"], ["eval"], 0)
-        with watched():
-            device = runner.place(
-                sweeps.model_sweep(baseline, version, sample, python or "", **options).steps[0]
-            ).device
+        device = api.device_for(sweeps.model_sweep(baseline, version, sample, python or "", **options).steps[0])
     wanted = Filter.of(only, skip, min_delta)
     batch = batch_size if batch_size is not None else CPU_BATCH if device == "cpu" else 0
     # Only a model that will be measured is worth trying.
-    live = [claim for claim in found.claims if not _obstacle(claim, wanted, device, settings.margin)]
+    live = [claim for claim in parsed.claims if not _obstacle(claim, wanted, device, settings.margin)]
     models = examined(live, torchbench, baseline, version, python, **options)
     routes = [
         _obstacle(c, wanted, device, settings.margin) or why_not_built(c, models) or _route(c, batch)
-        for c in found.claims
+        for c in parsed.claims
     ]
-    plan = Plan(title="Triage of " + " and ".join(Path(path).name for path in signal), front=front.current())
+    plan = Plan(title="Triage of " + " and ".join(Path(path).name for path in signal), front=frontend.current())
     budget = settings.budget or DEFAULT_BUDGET
-    groups = _grouped(found.claims, routes, models)
+    groups = _grouped(parsed.claims, routes, models)
     weights = {key: len(cases) * (MEMORY_COST if key[1] == "cmem" else 1) for key, cases in groups.items()}
     for (kind, metric), cases in sorted(groups.items(), reverse=True):
         share: dict[str, Any] = {"metric": metric, "explain": False, "torchbench": models}
@@ -151,16 +147,9 @@ def triage(
         "torchbench": torchbench and str(torchbench),
         **settings.model_dump(exclude_defaults=True),
     }
-    plan.command = shlex.join(["kit", "triage", SIGNAL_FILE, *front.flags(given)])
-
-    def finish(result: Result) -> None:
-        labelling.label_claims(result, found, routes, device)
-        facts = ("issue", "baseline_commit", "commit", "baseline_version", "version")
-        result.signal = {name: getattr(found, name) for name in facts if getattr(found, name)}
-        result.notes = _caveats(found, device, baseline, version) + result.notes + about_signal(found)
-
-    with watched():
-        return runner.run(plan, out, finish)
+    plan.command = shlex.join(["kit", "triage", SIGNAL_FILE, *frontend.flags(given)])
+    labeller = labelling.ClaimLabeller(parsed, routes, device, _caveats(parsed, device, baseline, version))
+    return api.checked(api.run_with(plan, out, labeller), outcomes)
 
 
 def _grouped(
@@ -178,7 +167,7 @@ def _grouped(
 
     groups: dict[tuple[str, str], dict[str, tuple[sweeps.Case, list[Claimed]]]] = {}
     routed = [(claim, route) for claim, route in zip(claims, routes, strict=True) if not isinstance(route, str)]
-    for claim, (metric, case) in sorted(routed, key=lambda each: cost(each[0])):
+    for claim, (metric, case) in sorted(routed, key=lambda entry: cost(entry[0])):
         _, claimed = groups.setdefault((claim.kind, metric), {}).setdefault(repr(case), (case, []))
         claimed.append((labelling.measured_as(claim.metric), 1 + (claim.delta or 0)))
     return {key: list(cases.values()) for key, cases in groups.items()}
@@ -220,8 +209,10 @@ def _caveats(signal: Signal, device: str, baseline: str, version: str) -> list[s
             f"{device.upper()}. It cannot confirm or refute those claims: their labels say only what happens here."
         )
     own = [signal.baseline_version or signal.baseline_commit, signal.version or signal.commit]
-    if [re.sub(r"\+.*", "", each or "") for each in own] != [re.sub(r"\+.*", "", str(v)) for v in (baseline, version)]:
-        theirs = " and ".join(each[:12] if len(each) == 40 else each for each in own if each) or "not named in it"
+    if [re.sub(r"\+.*", "", build or "") for build in own] != [
+        re.sub(r"\+.*", "", str(v)) for v in (baseline, version)
+    ]:
+        theirs = " and ".join(build[:12] if len(build) == 40 else build for build in own if build) or "not named in it"
         notes.append(
             f"torch {baseline} and {version} are not the signal's own builds ({theirs}). "
             "A change seen here may come from other commits, and one that was later undone is not seen."

@@ -58,12 +58,12 @@ def _scheduled(task: str) -> tuple[float, int]:
 
 
 def descendants(pid: str = "self") -> list[str]:
-    found = []
+    family = []
     for path in glob.glob(f"/proc/{pid}/task/*/children"):
         with contextlib.suppress(OSError), open(path) as file:
             for child in file.read().split():
-                found += [child, *descendants(child)]
-    return found
+                family += [child, *descendants(child)]
+    return family
 
 
 def adopt_orphans() -> None:

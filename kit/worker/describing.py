@@ -17,12 +17,12 @@ _ARRAYS = ("torch", "numpy", "pandas", "pyarrow", "polars", "jax", "jaxlib", "cu
 
 def arguments_of(frame: FrameType) -> dict[str, str]:
     """An argument that only holds settings, as a configuration does, is described one attribute at a time."""
-    code, values, found = frame.f_code, frame.f_locals, {}
+    code, values, described = frame.f_code, frame.f_locals, {}
     for name in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]:
         if name in values:
-            found[name] = _described(values[name])
-            found.update((f"{name}.{key}", text) for key, text in _settings(values[name]).items())
-    return found
+            described[name] = _described(values[name])
+            described.update((f"{name}.{key}", text) for key, text in _settings(values[name]).items())
+    return described
 
 
 def _is_plain(value: Any) -> bool:

@@ -22,8 +22,8 @@ def parts(value: Any) -> tuple[str, dict[str, Any]] | None:
     """Return the name of the value's type and all that it holds, or None for a type that is not known here."""
     readers = (("pandas", _pandas), ("polars", _polars), ("pyarrow", _arrow), ("xarray", _xarray), ("PIL", _image))
     for library, reader in readers:
-        if library in sys.modules and (found := reader(value)):
-            return f"{library} {found[0]}", found[1]
+        if library in sys.modules and (taken_apart := reader(value)):
+            return f"{library} {taken_apart[0]}", taken_apart[1]
     return None
 
 

@@ -71,9 +71,9 @@ def rebound_names(timed: list[ast.stmt]) -> list[str]:
 
 def _run_to_lines(tree: ast.Module, program: Program, module: types.ModuleType, serve: Serve) -> NoReturn:
     assert program.lines is not None
-    found = find_lines(tree, *program.lines)
-    assert found is not None
-    block, start, stop = found
+    place = find_lines(tree, *program.lines)
+    assert place is not None
+    block, start, stop = place
     timed = block[start:stop]
     hook = statement_at("__kit_serve__(globals(), locals())", timed[0])
     # The timed lines stay behind the hook, unreached, so that a closure still captures what they name.

@@ -42,8 +42,8 @@ def mark(tree: ast.Module, outline: Outline) -> ast.Module:
         if called_name(call) in outline.clocks:
             call.func = ast.copy_location(ast.Call(ast.Name(KEEPER, ast.Load()), [call.func], []), call.func)
     for first, last, repeats in outline.timed:
-        if found := find_lines(tree, first, last):
-            block, start, stop = found
+        if place := find_lines(tree, first, last):
+            block, start, stop = place
             block[start:stop] = [_timed(block[start:stop], first, last, repeats, outline.keeps_values)]
     return ast.fix_missing_locations(tree)
 

@@ -145,12 +145,12 @@ class _Encoder:
         if dataclasses.is_dataclass(value):
             fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
             return _typed(name, self._mapping(fields, depth))
-        if found := labelled.parts(value):
-            return _typed(found[0], self._mapping(found[1], depth))
+        if parts := labelled.parts(value):
+            return _typed(parts[0], self._mapping(parts[1], depth))
         if type(value).__module__.partition(".")[0] in _PRINTED or labelled.is_pandas_scalar(value):
             # The text of a time has its offset but not its zone, and that of a period may not have its length.
             details = [getattr(value, detail, None) for detail in ("tzinfo", "freqstr")]
-            return _typed(name, self._text(" ".join([str(value), *(str(each) for each in details if each)])))
+            return _typed(name, self._text(" ".join([str(value), *(str(detail) for detail in details if detail)])))
         if hasattr(value, "__array__") or hasattr(value, "__array_interface__"):
             array = self._array(sys.modules["numpy"].asarray(value), depth)
             # DLPack is for objects that are an array and no more, such as JAX's. Others may have labels or units.
@@ -183,8 +183,8 @@ class _Encoder:
             # A repr with an address or an ellipsis does not say what the object holds.
             is_whole &= isinstance(key, str) or not (" at 0x" in shown or "..." in shown)
             items[f"{name} (key {len(items)})" if name in items else name] = item
-        found = {"kind": "mapping", "items": items, "is_ordered": isinstance(value, OrderedDict)}
-        return found if is_whole else _partial("dict with objects as keys", found)
+        mapping = {"kind": "mapping", "items": items, "is_ordered": isinstance(value, OrderedDict)}
+        return mapping if is_whole else _partial("dict with objects as keys", mapping)
 
     def _array(self, value: Any, depth: int) -> Any:
         numpy = sys.modules["numpy"]
@@ -229,7 +229,7 @@ class _Encoder:
     def _distributed(self, value: Any) -> dict[str, Any]:
         """Gathering a DTensor needs every rank, and only the first saves its output."""
         local = self._tensor(value.to_local())
-        if value.device_mesh.size() == 1 or all(each.is_replicate() for each in value.placements):
+        if value.device_mesh.size() == 1 or all(placement.is_replicate() for placement in value.placements):
             return local
         return {"kind": "shard", "placement": repr((value.device_mesh.shape, value.placements)), "local": local}
 

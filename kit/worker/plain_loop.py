@@ -9,7 +9,8 @@ import sys
 import time
 from typing import Any, Callable
 
-from . import activity, devices, heap, memory, timing
+from ..timing import clock, devices, memory
+from . import activity, heap
 from .messages import Repeat, Repeated
 
 MAX_READINGS = 25
@@ -35,11 +36,11 @@ def repeat(work: Callable[[], Any], order: Repeat) -> Repeated:
     max_size = (memory.resident() or 0) + (order.max_growth or math.inf)
     blocks = calls = 0
     while blocks < order.blocks and time.monotonic() < deadline and (memory.resident() or 0) < max_size:
-        block = timing.time_block(work, order.calls, order.limit and max(1e-3, deadline - time.monotonic()))
+        block = clock.time_block(work, order.calls, order.limit and max(1e-3, deadline - time.monotonic()))
         seconds[blocks] = block.seconds
         if blocks % stride == 0:
             for name, gauge in gauges.items():
                 sizes[name][blocks // stride] = gauge() or 0
         blocks, calls = blocks + 1, calls + block.calls
-    readings = {name: list(each[: math.ceil(blocks / stride)]) for name, each in sizes.items()}
+    readings = {name: list(readings[: math.ceil(blocks / stride)]) for name, readings in sizes.items()}
     return Repeated(list(seconds[:blocks]), calls, readings, stride * order.calls)

@@ -201,7 +201,7 @@ def printed_parts(node: ast.expr, is_call: bool = True) -> Iterator[ast.expr]:
     if isinstance(node, ast.Call) and (is_call or getattr(node.func, "attr", "") == "format"):
         inner = [*node.args, *(keyword.value for keyword in node.keywords if not is_call)]
     elif isinstance(node, ast.JoinedStr):
-        inner = [each.value for each in node.values if isinstance(each, ast.FormattedValue)]
+        inner = [part.value for part in node.values if isinstance(part, ast.FormattedValue)]
     elif isinstance(node, ast.BinOp) and isinstance(node.op, (ast.Mod, ast.Add)) and _has_text(node):
         inner = [node.left, node.right]
     elif isinstance(node, (ast.Tuple, ast.List, ast.Dict)):

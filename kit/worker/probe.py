@@ -16,7 +16,7 @@ def problem(device: str) -> str:
         try:
             (torch.ones(8, device=device) + 1).sum().item()
         except Exception as error:
-            reasons = [str(each.message) for each in warned if "CUDA" in str(each.message)] or [str(error)]
+            reasons = [str(warning.message) for warning in warned if "CUDA" in str(warning.message)] or [str(error)]
             reason = " ".join(reasons[0].split())[:300].rstrip(".")
             built = f", built for CUDA {build}," if device == "cuda" and torch.version.cuda else ""
             return f"torch {torch.__version__}{built} says: {reason}"

@@ -9,7 +9,8 @@ import time
 from collections import defaultdict
 from typing import Any, Callable
 
-from . import describing, devices, operators, timing
+from ..timing import clock, devices
+from . import describing, operators
 from .messages import Costs, Profile
 from .script import Script
 from .stacks import Stack, listed, stack_of
@@ -141,7 +142,7 @@ class _Operators:
             self.recorder.__exit__(None, None, None)
 
     def finish(self) -> Costs:
-        costliest = sorted(self.calls.items(), key=lambda each: -each[1][1])[:MAX_OPERATOR_CALLS]
+        costliest = sorted(self.calls.items(), key=lambda entry: -entry[1][1])[:MAX_OPERATOR_CALLS]
         return Costs(operator_calls=[[*key, *totals] for key, totals in costliest])
 
 
@@ -149,20 +150,20 @@ _TOOLS: dict[str, Any] = {"sampler": _Sampling, "tracer": _Tracing, "kernels": _
 
 
 def profile(work: Callable[[], Any], order: Profile) -> Costs:
-    is_resetting = isinstance(work, timing.Resetting)
+    is_resetting = isinstance(work, clock.Resetting)
     if order.tool == "plain":
         # It is watched from outside.
-        return Costs(timing.time_block(work, order.calls, order.limit if is_resetting else None).seconds)
+        return Costs(clock.time_block(work, order.calls, order.limit if is_resetting else None).seconds)
     tool = _TOOLS[order.tool](order)
     if order.span and isinstance(work, Script):
         work.keeper.watched = (*order.span, tool)
         work()
-    elif isinstance(work, timing.Resetting):
+    elif isinstance(work, clock.Resetting):
         deadline = time.perf_counter() + order.limit / 2
         for _ in range(order.calls if order.tool == "sampler" else 1):
             work.reset()
             tool.begin()
-            timing.time_once(work.work)
+            clock.time_once(work.work)
             tool.end(1)
             if time.perf_counter() > deadline:
                 break
@@ -172,7 +173,7 @@ def profile(work: Callable[[], Any], order: Profile) -> Costs:
         used = devices.in_use()
         used.wait()
         tool.begin()
-        output, _ = timing.repeat(work, calls, used.jax)
+        output, _ = clock.repeat(work, calls, used.jax)
         (used if used.is_asynchronous else devices.in_use()).wait(output)
         tool.end(calls)
     return tool.finish()  # type: ignore[no-any-return]

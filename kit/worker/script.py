@@ -40,18 +40,18 @@ class Script:
     def evidence(self, spans: list[Span]) -> Evidence:
         """Return its prints, the values of its timed lines, and the variables that its regions set."""
         ranges = [(int(span.start.split()[0]), int(span.end.split()[0])) for span in spans]
-        found: dict[str, Any] = {}
+        shown: dict[str, Any] = {}
         for name, line in self.outline.assignments:
             if name in self.names and any(first <= line <= last for first, last in ranges):
-                found[name] = self.names[name]
+                shown[name] = self.names[name]
         return Evidence(
             first_values=self.keeper.values,
             calls=self.keeper.calls,
             printed=self.prints.own.saved(),
-            variables={name: value for name, value in found.items() if not _is_code(value)},
+            variables={name: value for name, value in shown.items() if not _is_code(value)},
             printed_by_libraries=self.prints.of_libraries.saved(),
             prints_results=self.prints.show_results,
-            result_names=[name for name in self.outline.result_names if name in found],
+            result_names=[name for name in self.outline.result_names if name in shown],
         )
 
 

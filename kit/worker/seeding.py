@@ -9,7 +9,7 @@ import random
 import sys
 from typing import Any, Callable
 
-from . import gpu_peaks
+from ..timing import gpu_peaks
 
 
 def _value() -> int:

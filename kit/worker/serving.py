@@ -13,7 +13,8 @@ import traceback
 import types
 from typing import Any, NoReturn
 
-from . import activity, devices, heap, loading, memory, outputs, plain_loop, profiling, seeding, suites, timing, tracing
+from ..timing import clock, devices, memory
+from . import activity, heap, loading, outputs, plain_loop, profiling, seeding, suites, tracing
 from .channel import Channel
 from .messages import (
     Call,
@@ -66,11 +67,11 @@ def _try_out(channel: Channel, program: Program, order: SetUp) -> NoReturn:
 def list_benchmarks(channel: Channel, program: Program) -> None:
     listed = Listed({}, {})
     try:
-        for label, found in suites.contents(program).items():
-            if isinstance(found, BaseException):
-                listed.errors[label] = _described(found)
+        for label, contents in suites.contents(program).items():
+            if isinstance(contents, BaseException):
+                listed.errors[label] = _described(contents)
             else:
-                listed.benchmarks[label] = {name: each.measures_memory for name, each in found.items()}
+                listed.benchmarks[label] = {name: benchmark.measures_memory for name, benchmark in contents.items()}
     except BaseException as error:
         fail(channel, error)
     channel.send(listed)
@@ -159,18 +160,18 @@ class _Server:
     def call(self, order: Call) -> State:
         seeding.seed()
         late = _wait_until(order.start_at)
-        block, output = timing.time_once(self.work)
+        block, output = clock.time_once(self.work)
         if self.program.form != "lines" and isinstance(output, (types.GeneratorType, types.CoroutineType)):
             kind = type(output).__name__
             raise TypeError(f"the timed function returned a {kind}, which has done no work yet. Run it to its end")
         self.first_call = block.seconds + late
-        self.iterator = type(output).__name__ if timing.is_lazy(output) else None
+        self.iterator = type(output).__name__ if clock.is_lazy(output) else None
         if isinstance(self.work, Script):
             self.spans = self.work.keeper.spans()
             output = self.work.evidence(self.spans)
             # Lines that the user has named say nothing of how the script ends.
             if self.program.lines is None:
-                self.first_call += timing.time_once(_shut_down)[0].seconds
+                self.first_call += clock.time_once(_shut_down)[0].seconds
         state = self.state()
         if order.save_output_to:
             outputs.save(output, order.save_output_to)
@@ -184,7 +185,7 @@ class _Server:
         late = _wait_until(order.start_at)
         earlier = activity.now() if order.probe else None
         before, began = resource.getrusage(resource.RUSAGE_SELF), time.clock_gettime(time.CLOCK_MONOTONIC)
-        blocks = [timing.time_block(self.work, order.calls, order.limit) for _ in range(order.blocks)]
+        blocks = [clock.time_block(self.work, order.calls, order.limit) for _ in range(order.blocks)]
         ended, after = time.clock_gettime(time.CLOCK_MONOTONIC), resource.getrusage(resource.RUSAGE_SELF)
         return Timings(
             activity=activity.now().since(earlier) if earlier else None,
@@ -209,17 +210,17 @@ class _Server:
         return Looped(turns)
 
     def state(self) -> State:
-        found = devices.in_use()
+        in_use = devices.in_use()
         return State(
             first_call=self.first_call,
             iterator=self.iterator,
             peak=self.inherited.total_peak(),
             unmapped=self.inherited.unmapped,
-            gpu_peak=found.memory("allocated", "peak"),
-            device=found.name,
-            gpu=found.identity(),
-            gpu_room=found.room(),
-            tf32=found.rounds_to_tf32(),
+            gpu_peak=in_use.memory("allocated", "peak"),
+            device=in_use.name,
+            gpu=in_use.identity(),
+            gpu_room=in_use.room(),
+            tf32=in_use.rounds_to_tf32(),
             threads=getattr(sys.modules.get("torch"), "get_num_threads", _native_threads)(),
             imported={name: _origin(sys.modules[name]) for name in self.program.watch if sys.modules.get(name)},
             spans=self.spans,
@@ -232,7 +233,7 @@ class _Server:
     def profile(self, order: Profile) -> Costs:
         seeding.seed()
         if self.allocations is not None:
-            timing.time_block(self.work, order.calls, order.limit)
+            clock.time_block(self.work, order.calls, order.limit)
             costs = self.allocations.finish(Costs())
         else:
             costs = profiling.profile(self.work, order)

@@ -12,11 +12,12 @@ Frame = tuple[str, str, int, int]
 Stack = tuple[Frame, ...]
 
 MAX_STACKS = 5000
-_HERE = os.path.dirname(__file__)
+_PACKAGE = os.path.dirname(os.path.dirname(__file__))
+_OWN_FOLDERS = tuple(os.path.join(_PACKAGE, name, "") for name in ("worker", "timing"))
 
 
 def is_ours(file: str) -> bool:
-    return file.startswith(_HERE)
+    return file.startswith(_OWN_FOLDERS)
 
 
 def stack_of(frame: FrameType | None) -> Stack:

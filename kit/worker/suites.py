@@ -6,9 +6,9 @@ import sys
 import types
 from typing import Any, Callable, NoReturn
 
+from ..timing.clock import Resetting
 from . import seeding
 from .messages import BENCHMARK, Program
-from .timing import Resetting
 
 
 def prepare(program: Program) -> None:
@@ -27,7 +27,15 @@ def contents(program: Program) -> dict[str, Any]:
 
 def run(program: Program, params: dict[str, Any], serve: Callable[[Callable[[], Any]], NoReturn]) -> NoReturn:
     def hand_over(work: Callable[[], Any], reset: Callable[[], None] | None = None, once: bool = False) -> NoReturn:
-        serve(Resetting(work, reset) if reset else work)
+        if reset is None:
+            serve(work)
+
+        def seed_and_reset() -> None:
+            # The sides may make different numbers of calls, and each call must get the same random input.
+            seeding.seed()
+            reset()
+
+        serve(Resetting(work, seed_and_reset))
 
     _run(program, params, hand_over)
     raise RuntimeError("the benchmark ended before the call that its trial run made")

@@ -16,12 +16,12 @@ import time
 
 def marked(mark: bytes) -> list[int]:
     """Find the processes that carry this run's mark, which includes those that left their group."""
-    found = []
+    pids = []
     for path in glob.glob("/proc/[0-9]*/environ"):
         with contextlib.suppress(OSError), open(path, "rb") as file:
             if mark in file.read():
-                found.append(int(path.split("/")[2]))
-    return found
+                pids.append(int(path.split("/")[2]))
+    return pids
 
 
 def main(mark: str, scratch: str) -> None:

@@ -14,8 +14,8 @@ _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]{6,}(?=>|[,;: ][^<>\n]{0,300}>)")
 
 @functools.lru_cache(maxsize=1)
 def _spellings(folder: str) -> list[str]:
-    found = {os.path.normpath(folder), os.path.realpath(folder)} if folder else set()
-    return sorted(found, key=len, reverse=True)
+    spellings = {os.path.normpath(folder), os.path.realpath(folder)} if folder else set()
+    return sorted(spellings, key=len, reverse=True)
 
 
 def side_folders() -> list[str]:

@@ -14,7 +14,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any, Callable, Protocol
 
-from . import devices
+from ..timing import devices
 from .messages import Outline, Span
 from .spans import Mark, Place, tagged, timed_stretches
 
@@ -24,7 +24,7 @@ MAX_READS = 5000
 MAX_PASSES = 12
 # Lines that the user named need no more of a long loop than this.
 ENOUGH_PASSES, ENOUGH_SECONDS = 5, 3.0
-BLOCKS, BLOCK_SECONDS, LONGEST_REPEATS = 5, 0.02, 2.0
+BLOCKS, BLOCK_SECONDS, MAX_REPEAT_SECONDS = 5, 0.02, 2.0
 _CPU_CLOCKS = ("process_time", "thread_time")
 
 
@@ -106,8 +106,8 @@ class Timekeeper:
         """The device's queued work belongs to the stretch that ends here."""
         if is_cpu:
             entered = time.process_time()
-        elif (found := devices.in_use()).is_asynchronous:
-            found.wait()
+        elif (in_use := devices.in_use()).is_asynchronous:
+            in_use.wait()
             entered = self.now()
         mark = Mark(self._place(line), entered, is_cpu)
         self.counts[mark.place] += 1
@@ -135,11 +135,11 @@ class Timekeeper:
                 frames.append(frame)
             frame = frame.f_back
         passes = {}
-        for each in reversed(frames):
+        for outer in reversed(frames):
             for number, (first, last, names, is_listed) in enumerate(self.outline.loops):
-                if first <= each.f_lineno <= last and all(name in each.f_locals for name in names):
-                    passes[number] = self._pass(number, {name: each.f_locals[name] for name in names}, is_listed)
-        lines = [each.f_lineno for each in reversed(frames)]
+                if first <= outer.f_lineno <= last and all(name in outer.f_locals for name in names):
+                    passes[number] = self._pass(number, {name: outer.f_locals[name] for name in names}, is_listed)
+        lines = [outer.f_lineno for outer in reversed(frames)]
         return Place((*lines[:-1], line) if line else tuple(lines), tuple(sorted(passes.items())))
 
     def _pass(self, loop: int, values: dict[str, Any], is_listed: bool) -> int:
@@ -188,7 +188,7 @@ class Timekeeper:
             # The first call warms up.
             if block:
                 self.closed.append((start, end, seconds))
-            if block and end.entered - began > LONGEST_REPEATS:
+            if block and end.entered - began > MAX_REPEAT_SECONDS:
                 return
             calls = max(1, min(1000 * calls, int(BLOCK_SECONDS / seconds)))
 
@@ -215,18 +215,18 @@ class Timekeeper:
 
     def spans(self) -> list[Span]:
         pooled = {loop for loop, known in enumerate(self.passes) if len(known) > MAX_PASSES}
-        every = [("statements", *each) for each in self.closed]
+        every = [("statements", *stretch) for stretch in self.closed]
         for start, end in timed_stretches(self.reads, self.subtracted):
             if start.is_cpu == end.is_cpu and end.entered >= start.left:
                 every.append(("cpu clock" if end.is_cpu else "clock", start, end, end.entered - start.left))
-        found: dict[tuple[str, str], Span] = {}
+        by_ends: dict[tuple[str, str], Span] = {}
         for kind, start, end, seconds in every:
             ends = start.place.text(pooled), end.place.text(pooled)
-            if ends not in found:
+            if ends not in by_ends:
                 labels = [list(self.passes[loop].values())[n] for loop, n in end.place.passes if loop not in pooled]
-                found[ends] = Span(*ends, kind, {name: text for each in labels for name, text in each.items()}, [])
-            found[ends].seconds.append(seconds)
-        return list(found.values())
+                by_ends[ends] = Span(*ends, kind, {name: text for own in labels for name, text in own.items()}, [])
+            by_ends[ends].seconds.append(seconds)
+        return list(by_ends.values())
 
 
 def _label(value: Any) -> Any:

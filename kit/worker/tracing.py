@@ -10,7 +10,8 @@ from collections import defaultdict
 from types import CodeType, FrameType
 from typing import Any, Callable
 
-from . import describing, devices, memory
+from ..timing import devices, memory
+from . import describing
 from .messages import Costs
 from .stacks import Stack, is_ours, listed, stack_of
 
@@ -86,7 +87,9 @@ class Tracer:
             for (code, name), totals in self.builtins.items()
             if not is_ours(code.co_filename)
         ]
-        arguments = [[*_where(code), each] for code, each in self.arguments.items() if not is_ours(code.co_filename)]
+        arguments = [
+            [*_where(code), described] for code, described in self.arguments.items() if not is_ours(code.co_filename)
+        ]
         costs = costs._replace(
             arguments=arguments, standard_builtins=[n for n, home in self.homes.items() if _is_standard(n, home)]
         )

@@ -45,5 +45,5 @@ def _first_tensor(output: Any) -> torch.Tensor | None:
     if isinstance(output, Mapping):
         output = [output.get("loss"), *output.values()]
     if isinstance(output, (tuple, list)):
-        return next((found for found in map(_first_tensor, output) if found is not None), None)
+        return next((tensor for tensor in map(_first_tensor, output) if tensor is not None), None)
     return output if torch.is_tensor(output) else None

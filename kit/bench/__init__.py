@@ -1,1 +1,0 @@
-"""Pairs of workers become samples, and samples become verdicts."""

@@ -1,1 +1,0 @@
-"""Why a side is slower, and whether its outputs changed."""

@@ -1,0 +1,1 @@
+"""Measure one step in its environments, and judge the samples. `experiment.py` is the way in."""

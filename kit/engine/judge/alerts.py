@@ -1,0 +1,160 @@
+"""What speaks against a verdict, besides the figures. The judge withholds a verdict that an alert voids."""
+
+import math
+import statistics
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from kit.base.figures import METRIC_NAMES, amount, count, times
+from kit.base.student import Interval
+from kit.engine.judge import audit, load, metrics
+from kit.model.comparison import SIDES, Doubt, Metric, Verdict, Which
+from kit.model.frontend import format_option
+from kit.model.samples import Pair
+
+NO_WORK_SECONDS = 1e-4
+CACHED_FACTOR, CACHED_SECONDS = 10, 0.1
+# Generations whose ratios differ by this factor, beyond their own scatter, did not do the same thing.
+START_FACTOR = 1.25
+
+Labels = Mapping[Which, str]
+
+
+class Alert(NamedTuple):
+    doubt: Doubt
+    text: str
+    voids: tuple[Verdict, ...] = ("unchanged", "improved")
+
+
+def about(
+    pairs: Sequence[Pair], loops: Sequence[Pair], lead: Metric, labels: Labels, is_of_regions: bool
+) -> list[Alert]:
+    """Return the alerts that the samples themselves raise. `lead` is the metric that the verdict is about."""
+    every = [*pairs, *loops]
+    alerts = [*_tracebacks(every, labels), *_iterators(pairs[0], lead, labels), *_lapses(every, labels)]
+    if unseen := next((pair.unseen for pair in every if pair.unseen), None):
+        alerts.append(Alert("unseen", unseen))
+    if lead.verdict != "regressed":
+        alerts += [*_shared_file(pairs[0], labels), *_cache_on_disk(pairs)]
+    if lead.unit == "s" and not is_of_regions:
+        alerts += _hash_seeds(pairs)
+    return alerts
+
+
+def unaudited() -> Alert:
+    return Alert("unaudited", "The budget ended before a plain loop of each side could check the figures.")
+
+
+def too_few_calls(calls: int) -> Alert:
+    text = f"The budget allowed a plain loop only {count(calls, 'call')}, and a rare stall or a slow leak needs"
+    return Alert("few calls", f"{text} at least {audit.MIN_CALLS} to show.", ("unchanged",))
+
+
+def contradicted(metric: str, loops: int) -> Alert:
+    text = f"In {count(loops, 'plain loop')} a side, the candidate's {METRIC_NAMES[metric]} was plainly worse"
+    text += f" than in the pairs. The budget ended before that was certain, so raise {format_option('budget')}."
+    return Alert("contradicted", text, ("unchanged", "improved", "inconclusive"))
+
+
+def about_load(pairs: Sequence[Pair], cores: int) -> Alert:
+    threads = max(load.working_threads(pairs, which) for which in SIDES)
+    fewer = f", or use {format_option('threads', max(1, int(cores - load.mean_load(pairs))))}" if threads > 1 else ""
+    text = f"A side runs {count(threads, 'thread')} and fewer cores were free, which can turn the ratio round."
+    return Alert("load", f"{text} Stop the other programs{fewer}.", ("unchanged", "improved", "inconclusive"))
+
+
+def _skipping_work(which: Which, text: str) -> Alert:
+    """A side that may have left work undone can still be shown to be the slower, but nothing else."""
+    faster: Verdict = "improved" if which == "candidate" else "regressed"
+    return Alert("skipped work", text, ("unchanged", "inconclusive", faster))
+
+
+def _tracebacks(pairs: Sequence[Pair], labels: Labels) -> Iterator[Alert]:
+    # The wording of one error may differ between releases, so they are matched by type.
+    printed = {
+        which: {line.partition(":")[0]: line for pair in pairs for line in getattr(pair, which).tracebacks}
+        for which in SIDES
+    }
+    for which, other in (SIDES, SIDES[::-1]):
+        if own := [line for kind, line in printed[which].items() if kind not in printed[other]]:
+            text = f"Only {labels[which]} printed this traceback, so it may not have done the work: {own[0]}"
+            yield _skipping_work(which, text.rstrip(".") + ".")
+
+
+def _iterators(pair: Pair, lead: Metric, labels: Labels) -> Iterator[Alert]:
+    lazy = {which: kind for which in SIDES if (kind := getattr(pair, which).iterator)}
+    if lazy:
+        which, kind = lazy.popitem()
+        where = "" if lazy else f" on {labels[which]}"
+        text = f"The call returns a lazy {kind}{where}, whose work is never done. Return list(...) of it."
+        if not lazy:
+            yield _skipping_work(which, text)
+        elif lead.unit == "s" and (lead.baseline or 0) < NO_WORK_SECONDS:
+            yield Alert("skipped work", text, ("unchanged", "inconclusive", "regressed", "improved"))
+        else:
+            yield Alert("skipped work", text, ("unchanged", "inconclusive", "improved"))
+
+
+def _lapses(pairs: Sequence[Pair], labels: Labels) -> Iterator[Alert]:
+    for which in SIDES:
+        if any(getattr(pair, which).lapsed for pair in pairs):
+            yield _skipping_work(which, f"Later calls on {labels[which]} do not return what its first call did.")
+
+
+def _shared_file(pair: Pair, labels: Labels) -> Iterator[Alert]:
+    if pair.inherited_file:
+        yield Alert(
+            "shared file",
+            f"{labels['baseline']} wrote {pair.inherited_file} and {labels['candidate']} wrote nothing, so both may "
+            "have used the baseline's. Have the set-up write it every time, or in a temporary folder.",
+        )
+
+
+def _cache_on_disk(pairs: Sequence[Pair]) -> Iterator[Alert]:
+    """A cache outside the sides' own folders is filled by the very first call, and never again."""
+    cold = metrics.having("first_call", pairs)
+    if len(cold) < 3 or cold[0] is not pairs[0]:
+        return
+    old, new = pairs[0].baseline.first_call, pairs[0].candidate.first_call
+    later = max(getattr(pair, which).first_call for pair in cold[1:] for which in SIDES)
+    if max(old, new) > max(CACHED_SECONDS, CACHED_FACTOR * later) and abs(new - old) > min(old, new) / 2:
+        yield Alert(
+            "shared file",
+            f"The very first calls took {amount(old, 's')} and {amount(new, 's')}, and later processes far less, "
+            "so a cache on disk may hide a change. Turn it off, or keep it in a temporary folder.",
+        )
+
+
+def _hash_seeds(pairs: Sequence[Pair]) -> Iterator[Alert]:
+    """Find a workload that takes another path under another hash seed."""
+    pairs = [pair for pair in pairs if len(pair.baseline.turns) >= 5 and not pair.screening]
+    if len({pair.generation for pair in pairs}) < 3 or _feels_drift(pairs[0]):
+        return
+    reach = [(_reach(pair), pair) for pair in pairs]
+    (lowest, best), (highest, worst) = (
+        min(reach, key=lambda entry: entry[0].high),
+        max(reach, key=lambda entry: entry[0].low),
+    )
+    low, high = lowest.centre, highest.centre
+    # A large change that is merely larger under some seeds needs no alert.
+    comes_and_goes = low * high < 0 or min(abs(low), abs(high)) < max(abs(low), abs(high)) / 4
+    if comes_and_goes and highest.low - lowest.high > math.log(START_FACTOR) and best.generation != worst.generation:
+        yield Alert(
+            "hash seed",
+            f"The ratio depends on how the interpreter starts, through its hash seed or memory layout: it is "
+            f"{times(math.exp(low))} with PYTHONHASHSEED={best.hash_seed} and {times(math.exp(high))} with "
+            f"{worst.hash_seed}. Look for code that depends on the order of a set.",
+            ("unchanged", "improved") if high > math.log(START_FACTOR) else ("unchanged",),
+        )
+
+
+def _feels_drift(pair: Pair) -> bool:
+    """The machine's speed changes between one side's loop and the other's, which matters to a side that computes."""
+    return pair.apart and any((side.cpu_time or 0) > side.mean / 2 for side in (pair.baseline, pair.candidate))
+
+
+def _reach(pair: Pair) -> Interval:
+    """Return the ratios that the scatter of a pair's own turns could explain."""
+    ratios = metrics.turn_log_ratios(pair)
+    typical = statistics.median(ratios)
+    return Interval(typical, 4 * statistics.median(abs(ratio - typical) for ratio in ratios))

@@ -1,0 +1,1 @@
+"""Compare the outputs that workers have saved. `saved.py` is the way in."""

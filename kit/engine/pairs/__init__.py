@@ -1,0 +1,1 @@
+"""Measure one pair: a new worker of each side, interleaved. `runner.py` is the way in."""

@@ -1,0 +1,67 @@
+"""When a case gets a plain loop of each side, and how many calls those make."""
+
+import math
+from typing import NamedTuple
+
+from kit.engine.case import CaseSamples
+from kit.engine.judge.audit import MIN_CALLS
+from kit.engine.judge.stats import MIN_SAMPLES
+
+# Each side's loop runs for this share of its case's budget, so a larger budget meets rarer stalls and slower leaks.
+BUDGET_SHARE = 1 / 30
+# Where the budget cannot pay for `MIN_CALLS`, or they are not needed, a brief loop still checks the shortcut.
+BRIEF_CALLS, BRIEF_SECONDS = 5, 0.25
+# A loop is begun only if it may take this much longer than expected.
+HEADROOM = 1.2
+
+
+class Funds(NamedTuple):
+    """In seconds: a case's whole budget, the most that it can spend now, and what a new process takes to start."""
+
+    budget: float
+    left: float
+    start_seconds: float
+
+
+def wanted_calls(samples: CaseSamples, budget: float) -> int:
+    if samples.loop_calls:
+        return samples.loop_calls
+    if samples.audit == "brief":
+        return _brief_calls(samples)
+    return max(MIN_CALLS, _brief_calls(samples), int(BUDGET_SHARE * budget / max(samples.call_seconds)))
+
+
+def _brief_calls(samples: CaseSamples) -> int:
+    return max(BRIEF_CALLS, int(BRIEF_SECONDS / max(samples.call_seconds)))
+
+
+def due_calls(samples: CaseSamples, is_settled: bool, funds: Funds) -> int:
+    """Return the calls of the plain loops that the case should get next, or 0 if it needs none or cannot pay.
+
+    The loops come as soon as the pairs seem no worse, since a stall or a leak would make further pairs useless.
+    """
+    if not samples.pairs or samples.closed or not samples.is_measurable:
+        return 0
+
+    def affordable(*choices: int) -> int:
+        return next((n for n in choices if HEADROOM * samples.loop_seconds(n, funds.start_seconds) <= funds.left), 0)
+
+    wanted = wanted_calls(samples, funds.budget)
+    if samples.goes_by_loops:
+        is_open = not is_settled or ("contradicted" in samples.doubts and samples.verdict != "regressed")
+        # Loops that are judged together are equally long.
+        return affordable(samples.loops[0].loop_calls if samples.loops else wanted) if is_open else 0
+    if samples.verdict == "regressed" or len(samples.pairs) < MIN_SAMPLES:
+        return 0
+    if "few calls" in samples.doubts:
+        return affordable(wanted, MIN_CALLS) if samples.audit == "full" and samples.by_figures == "unchanged" else 0
+    if "unaudited" not in samples.doubts:
+        return 0
+    # A fix can be `fixed` with no verdict, so an undecided case is audited too, while there is still time.
+    brief_seconds = HEADROOM * samples.loop_seconds(_brief_calls(samples), funds.start_seconds)
+    is_last_chance = funds.left < brief_seconds + samples.generation_seconds and math.isfinite(
+        samples.deciding.high or math.inf
+    )
+    if is_settled or (samples.audit == "full" and samples.seems_no_worse and affordable(wanted)):
+        return affordable(wanted, min(wanted, MIN_CALLS), min(wanted, _brief_calls(samples)))
+    return affordable(_brief_calls(samples)) if is_last_chance else 0

@@ -1,0 +1,68 @@
+"""A pair of whole scripts holds a pair for each of their regions."""
+
+import itertools
+import math
+import statistics
+from collections.abc import Sequence
+
+from kit.engine.judge.metrics import FLOORS
+from kit.model.comparison import SIDES, Which
+from kit.worker.messages import Span, State
+
+MAX_TURNS = 100
+MAX_REGIONS = 40
+# A statement under this share of its script, or any stretch under this time, is small beside the others.
+MIN_SHARE, MIN_SECONDS = 0.02, 2e-5
+
+
+def spans_of(ranks: Sequence[State]) -> dict[str, Span]:
+    """The slowest rank is the time."""
+    spans: dict[str, Span] = {}
+    for span in (Span(*fields) for rank in ranks for fields in rank.spans):
+        key = f"{span.start} > {span.end}"
+        spans[key] = max(spans.get(key, span), span, key=lambda span: statistics.fmean(span.seconds))
+    return spans
+
+
+def paired(spans: dict[Which, dict[str, Span]]) -> dict[str, tuple[list[float], list[float]]]:
+    """Set each pass against the same pass of the other side, since passes need not be alike."""
+    passes = {}
+    for key, old in spans["baseline"].items():
+        if (new := spans["candidate"].get(key)) and _is_same_pass(old, new):
+            count = min(len(old.seconds), len(new.seconds))
+            passes[key] = _merged(old.seconds[:count]), _merged(new.seconds[:count])
+    return passes
+
+
+def why_missing(spans: dict[Which, dict[str, Span]], states: Sequence[State]) -> str:
+    """Say why some of a script's regions cannot be judged, or nothing."""
+    if any(state.spans_cut_short for state in states):
+        return "The script reads its clock too often to be followed to its end, so regions may be missing."
+    if paired(spans).keys() != spans["baseline"].keys() | spans["candidate"].keys():
+        return "The sides took different paths through the script, and what only one of them timed is left out."
+    return ""
+
+
+def _is_same_pass(old: Span, new: Span) -> bool:
+    """A loop may run over what a library offers, which differs by release. A temporary path differs by run."""
+    return all(value == new.labels.get(name) or "/" in str(value) for name, value in old.labels.items())
+
+
+def _merged(seconds: list[float]) -> list[float]:
+    size = math.ceil(len(seconds) / MAX_TURNS)
+    return [float(f"{statistics.fmean(seconds[at : at + size]):.5g}") for at in range(0, len(seconds), size)]
+
+
+def by_size(spans: dict[Which, dict[str, Span]], are_chosen: bool) -> tuple[list[Span], list[Span]]:
+    """Return the spans that each get a verdict, and the smaller ones that could still regress by enough to count.
+
+    `are_chosen` says that the script itself times them.
+    """
+    old, new = (spans[which] for which in SIDES)
+    sizes = {key: max(sum(old[key].seconds), sum(new[key].seconds)) for key in paired(spans)}
+    least = 0 if are_chosen else MIN_SHARE * sum(sizes.values())
+    ranked = sorted(sizes, key=lambda key: -sizes[key])
+    matter = (key for key in ranked if sizes[key] >= max(least, MIN_SECONDS * (old[key].kind != "statements")))
+    large = set(itertools.islice(matter, MAX_REGIONS)) or set(ranked[:1])
+    small = {key for key in ranked if sizes[key] >= FLOORS["s"]} - large
+    return [span for key, span in old.items() if key in large], [span for key, span in old.items() if key in small]

@@ -1,0 +1,1 @@
+"""Start, stop and watch the processes of two sides. `pool.py` is the way in."""

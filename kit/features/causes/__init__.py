@@ -1,0 +1,1 @@
+"""Say why a side is slower: profile it, and prove the cause by reverting it."""

@@ -1,0 +1,1 @@
+"""Profile both sides, and compare the profiles. `profiles.py` takes them."""

@@ -1,0 +1,139 @@
+"""What to try reverting, best first."""
+
+import ast
+from dataclasses import dataclass
+from pathlib import Path
+
+from kit.envs import copies, host
+from kit.envs.prepared import Prepared
+from kit.features.causes.profiling.matching import Matching
+from kit.features.causes.profiling.profiles import Profile
+from kit.features.causes.profiling.sources import Function
+from kit.features.causes.reverts.edits import Edit, Editor, is_constant
+
+MAX_SUSPECTS = 3
+# A package with no more files than this is searched whole, since the cause may have run only in the set-up.
+SMALL_PACKAGE = 30
+
+# A package's name, or an edit.
+Unit = str | Edit
+
+
+@dataclass(frozen=True)
+class RevertCandidate:
+    # If one of these cannot run, the next brings more along.
+    alternatives: list[list[Unit]]
+    # The suspect that it tests, as its file and name.
+    suspect: tuple[str, str] | None = None
+
+
+class RevertCandidates:
+    def __init__(self, good: Prepared, bad: Prepared, old: Profile, new: Profile, matching: Matching) -> None:
+        self.good, self.bad, self.old, self.new, self.matching = good, bad, old, new, matching
+        self.editor = Editor(copies.sites(good), copies.sites(bad))
+
+    def in_order(self, suspects: list[Function], is_convincing: bool, settings: list[str]) -> list[RevertCandidate]:
+        own = [
+            RevertCandidate(self._with_callers(function), function.key if self._is_tested(function) else None)
+            for function in suspects[:MAX_SUSPECTS]
+        ]
+        packages = self.packages()
+        # One package at a time is for when they cannot all be swapped at once.
+        singly: list[list[Unit]] = [[name] for name in packages[:3] if packages[1:]]
+        swaps = [RevertCandidate([list(packages), *singly])]
+        first = (
+            1
+            if is_convincing and own and own[0].alternatives and self.package_of(suspects[0].file) not in packages
+            else 0
+        )
+        groups = [RevertCandidate([group]) for group in (self.on_path(), self.that_ran(), self.nearby())]
+        return [
+            candidate
+            for candidate in (RevertCandidate([self._defaults(settings)]), *own[:first], *swaps, *own[first:], *groups)
+            if candidate.alternatives and candidate.alternatives[0]
+        ]
+
+    def _defaults(self, settings: list[str]) -> list[Unit]:
+        """Return the changed constants that name a setting which differs where the call trees part."""
+        defaults: list[Unit] = []
+        for edit in self.nearby() if settings else ():
+            module = self.editor.new(edit.file) if isinstance(edit, Edit) else None
+            node = module.definitions.get(edit.name) if module and isinstance(edit, Edit) else None
+            if node and is_constant(node) and any(setting in ast.unparse(node) for setting in settings):
+                defaults.append(edit)
+        return defaults
+
+    def _is_tested(self, suspect: Function) -> bool:
+        """Undoing only its caller says nothing of a function that the old caller also calls."""
+        return self.matching.before.get(suspect) is None or bool(self._edits([suspect]))
+
+    def can_undo(self, suspect: Function) -> bool:
+        """One of torch's own wrappers may have changed, but what it spends is spent in an operator."""
+        return bool(self._with_callers(suspect)) and not suspect.file.startswith("torch/")
+
+    def _edits(self, functions: list[Function]) -> list[Unit]:
+        units: list[Unit] = []
+        for function in functions:
+            was = self.matching.before.get(function)
+            if was or function.node is None:
+                units += self.editor.of_function(*function.key, *(was or function).key)
+        return list(dict.fromkeys(units))
+
+    def _with_callers(self, suspect: Function) -> list[list[Unit]]:
+        """A new function is undone through its caller, and an old one may need its callers as they were."""
+        path, _ = max((entry for entry in self.new.paths if suspect in dict(entry[0])), key=lambda entry: entry[1])
+        functions = [function for function, _ in path]
+        place = len(functions) - functions[::-1].index(suspect)
+        upward = [edits for function in reversed(functions[:place]) if (edits := self._edits([function]))]
+        sizes = dict.fromkeys(size for size in (1, 2, len(upward)) if 0 < size <= len(upward))
+        return [list(dict.fromkeys(unit for edits in upward[:size] for unit in edits)) for size in sizes]
+
+    def on_path(self) -> list[Unit]:
+        costs = self.new.inclusive
+        return self._edits(sorted((f for f in costs if costs[f] > self.new.total / 20), key=lambda f: costs[f]))
+
+    def that_ran(self) -> list[Unit]:
+        return list(dict.fromkeys([*self.on_path(), *self._edits([f for f in self.new.functions if f.node])]))
+
+    def nearby(self) -> list[Unit]:
+        """Return every change in the files on the path, such as a default that only the set-up reads."""
+        costly = [function for function, cost in self.new.inclusive.items() if cost > self.new.total / 20]
+        files = {f.file: was.file for f in costly if (was := self.matching.before.get(f))}
+        for top in {file.partition("/")[0] for file in files if "/" in file}:
+            every = self._files_of(top)
+            files = dict(zip(every, every, strict=True)) | files if len(every) <= SMALL_PACKAGE else files
+        return list(
+            dict.fromkeys([*self.on_path(), *(e for item in files.items() for e in self.editor.of_file(*item))])
+        )
+
+    def _files_of(self, top: str) -> list[str]:
+        paths = ((site, path) for site in copies.sites(self.bad) for path in (site / top).rglob("*.py"))
+        return [
+            path.relative_to(site).as_posix() for (site, path), _ in zip(paths, range(SMALL_PACKAGE + 1), strict=False)
+        ]
+
+    def packages(self) -> list[str]:
+        """Return the others that differ and that either side imported, those on the path of the cost first."""
+        was, now = self.good.record, self.bad.record
+        if was.python.split(".")[:2] != now.python.split(".")[:2]:
+            return []
+        differing = {
+            name for name in {*was.packages, *now.packages} if was.packages.get(name) != now.packages.get(name)
+        }
+        # Swapping the one package that the sides name would only measure the good side again.
+        named = differing & {*was.named, *now.named}
+        differing -= named if len(named) == 1 or len(differing) == 1 else set()
+        modules: dict[str, set[str]] = {name: set() for name in differing}
+        for side in (self.good, self.bad):
+            installed = host.distributions(side.search_path)
+            for name in differing & installed.keys():
+                modules[name] |= host.top_modules(installed[name])
+        costs = {
+            f.file.partition("/")[0].removesuffix(".py"): c
+            for f, c in sorted(self.new.inclusive.items(), key=lambda entry: entry[1])
+        }
+        used = [name for name in sorted(differing) if modules[name] & (self.old.modules | self.new.modules)]
+        return sorted(used, key=lambda name: -max(costs.get(module, 0) for module in modules[name]))
+
+    def package_of(self, file: str) -> str:
+        return host.owner(Path(file).parts[0], self.bad.search_path)

@@ -1,0 +1,1 @@
+"""Say whether a later release or a proposed fix removes a slowdown."""

@@ -1,0 +1,1 @@
+"""Read a side from an environment file: a lock file, a freeze, a requirements file or conda's listing."""

@@ -1,0 +1,1 @@
+"""The sections for comparisons in a supporting role, such as `scaling` or `remedy`."""

@@ -1,0 +1,1 @@
+"""Read flat scripts, notebooks and pasted code as workloads."""

@@ -1,0 +1,1 @@
+"""Bisect releases, commits and packages, for `kit bisect`."""

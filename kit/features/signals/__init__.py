@@ -1,0 +1,1 @@
+"""Read TorchBench's signals, and label their claims by what was measured, for `kit triage`."""

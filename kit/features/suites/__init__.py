@@ -1,0 +1,1 @@
+"""Read asv suites, pytest-benchmark tests and folders of workloads, with one case for each benchmark."""

@@ -1,0 +1,1 @@
+"""Read a ticket as it was posted into a workload and two sides, for `kit repro`."""

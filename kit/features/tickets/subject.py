@@ -1,0 +1,177 @@
+"""Which package a ticket is about: the one whose versions it sets against each other."""
+
+import difflib
+import re
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import replace
+
+from packaging.requirements import Requirement
+from packaging.version import Version
+
+from kit.features.tickets.dumps import Entry
+from kit.features.tickets.figures import Timings
+from kit.features.tickets.mentions import Mention, read_mentions
+from kit.features.tickets.names import distribution, installed_as, is_system
+from kit.features.tickets.page import Found, Page
+from kit.features.tickets.versions import Sides, prior_lines, read_sides
+
+MAX_CANDIDATES = 20
+
+
+class Evidence:
+    """All that a ticket says about packages and their versions."""
+
+    def __init__(
+        self,
+        page: Page,
+        prose: list[tuple[int, str]],
+        entries: list[Entry],
+        installs: list[Found],
+        modules: dict[str, int],
+        given: str | None,
+    ) -> None:
+        """`modules` has the line of the script that imports each."""
+        self.page = page
+        self.entries = [entry for entry in entries if entry.name != "python" and page.by_reporter(entry.line)]
+        self.timings = Timings(page, prose)
+        self.opening = [(line, text) for line, text in prose if page.in_opening(line) and line - 1 not in page.fenced]
+        self._prior = prior_lines(page)
+        words = {word: line for line, text in reversed(prose) for word in re.findall(r"[A-Za-z][\w-]{1,50}", text)}
+        self._in_prose = {distribution(word): line for word, line in words.items()}
+        self._declared = {entry.name: entry.line for entry in reversed(self.entries)}
+        self._declared |= {distribution(Requirement(install.value).name) or "": install.line for install in installs}
+        self.repository = distribution(page.repository.value) if page.repository else None
+
+        self.imported: dict[str, int] = {}
+        self.unknown_modules: list[str] = []
+        for module, line in modules.items():
+            if name := self._provider(module):
+                self.imported[name] = line
+            else:
+                self.unknown_modules.append(module)
+        self._known = {*self.imported, *self._declared, *filter(None, [self.repository, given])}
+        self.mentions = read_mentions(page, prose, self._known)
+        self._mend_spelling()
+        self.bare_owner = self._bare_owner()
+
+    def _mend_spelling(self) -> None:
+        """A misspelt name must not be installed, since it may be someone else's package."""
+        names = [*filter(None, [self.repository]), *self.imported][:MAX_CANDIDATES]
+        for mention in self.mentions:
+            if mention.owner and mention.owner not in self._known:
+                mention.owner = next(iter(difflib.get_close_matches(mention.owner, names, 1, 0.9)), mention.owner)
+
+    def _provider(self, module: str) -> str | None:
+        name = distribution(module)
+        if name and (name in self._declared or name == self.repository):
+            return name
+        return installed_as(module) or (name if name and name in self._in_prose else None)
+
+    def candidates(self) -> list[str]:
+        """Return the packages that the prose gives versions of. A word before just one may be no name."""
+        owned = [(mention.owner, mention.version) for mention in self.mentions if mention.owner and mention.is_named]
+        named = [(name, version) for name, version in owned if not is_system(name)]
+        counts = Counter(name for name, _ in named)
+        required = {mention.owner for mention in self.mentions if mention.operator}
+        # Beside a script, whose imports are the likelier subject, the word must stand before two different versions.
+        if self.imported or self.unknown_modules:
+            counts = Counter(name for name, _ in dict.fromkeys(named))
+        names = [
+            name
+            for name, count in counts.most_common(10 * MAX_CANDIDATES)
+            if name in self._known or name in required or count > 1 or installed_as(name)
+        ]
+        versions = Counter(name for name, _ in {(entry.name, entry.version) for entry in self.entries})
+        twice = [name for name, count in versions.items() if count > 1]
+        return list(dict.fromkeys([*filter(None, [self.bare_owner]), *names, *sorted(twice)]))[:MAX_CANDIDATES]
+
+    def _bare_owner(self) -> str | None:
+        """Return the package of the versions that stand alone, by the strongest evidence that singles one out."""
+        bare = [mention for mention in self.mentions if not mention.owner and self.page.by_reporter(mention.line)]
+        named = [mention for mention in self.mentions if mention.owner and not is_system(mention.owner)]
+        known = [mention for mention in named if mention.owner in self._known or installed_as(mention.owner or "")]
+        dumped = {
+            entry.name for entry in self.entries[:2000] if any(mention.covers(entry.version) for mention in bare[:50])
+        }
+        head = {entry.name for entry in self.entries[:1] if entry.labelled}
+        rules: list[Collection[str | None]] = [
+            {
+                one.owner
+                for one in known
+                if any(mention.covers(one.version) or one.covers(mention.version) for mention in bare)
+            },
+            self._from_repository(named),
+            dumped & {*self.imported, *head},
+            head & set(self.imported),
+        ]
+        # On another project's tracker, a version that stands alone is as likely to be that project's.
+        if not self.repository:
+            rules += [
+                set() if self.unknown_modules else set(self.imported),
+                {name for name in self.imported if self._in_prose.get(name) == self.page.title_line},
+                dumped,
+                set() if self.imported or self.unknown_modules else {one.owner for one in known} | head,
+            ]
+        return next((next(iter(names)) for names in rules if len(names) == 1), None)
+
+    def _from_repository(self, named: list[Mention]) -> set[str | None]:
+        """A repository's name may be another project's on the index, so the ticket has to use it too."""
+        if not self.repository or is_system(self.repository):
+            return set()
+        used = {*self.imported, *self._declared, *(mention.owner for mention in named)}
+        if self.repository in used or (self.repository in self._in_prose and not self.imported):
+            return {self.repository}
+        return {name for name in self.imported if self.repository in name or name in self.repository}
+
+    def versions_of(self, name: str, takes_bare: bool) -> list[Mention]:
+        """Return a package's versions in the prose, and then those in the reporter's dumps."""
+        dumped = [
+            Mention(Version(entry.version.public), False, name, "", entry.line)
+            for entry in self.entries
+            if entry.name == name
+        ][:50]
+        own = dumped + [mention for mention in self.mentions if mention.owner == name]
+        foreign = {m.version for m in self.mentions if m.owner and (m.owner in self._known or is_system(m.owner))}
+        foreign -= {mention.version for mention in own}
+        sure = own or [mention for mention in self.mentions if not mention.owner and not mention.is_series]
+        majors = {mention.version.major for mention in sure}
+
+        def fits(mention: Mention) -> bool:
+            is_near = not majors or any(abs(mention.version.major - major) <= 2 for major in majors)
+            return takes_bare and not mention.owner and is_near and mention.version not in foreign
+
+        prose = [replace(mention, owner=name) for mention in self.mentions if mention.owner == name or fits(mention)]
+        return prose + dumped
+
+    def sides_of(self, mentions: list[Mention]) -> Sides:
+        """What the opening post says wins over the comments. No index has a development build."""
+        released = [mention for mention in mentions if not mention.version.is_devrelease]
+        opening = [mention for mention in released if self.page.in_opening(mention.line)]
+        sides = read_sides(self.page, opening[:200], self.timings.of(opening), self._prior, self.opening)
+        if not (sides.good and sides.bad):
+            later = read_sides(self.page, released[:200], self.timings.of(released), self._prior, self.opening)
+            if later.good and later.bad and later.is_stated:
+                return later
+        return sides
+
+    def subjects(self) -> list[str]:
+        """Return the packages that the ticket may be about. One alone is the answer."""
+        sides = {name: self.sides_of(self.versions_of(name, name == self.bare_owner)) for name in self.candidates()}
+        complete = [name for name, ends in sides.items() if ends.good and ends.bad]
+        stated = [name for name in complete if sides[name].is_stated]
+        in_title = {m.owner or self.bare_owner for m in self.mentions if m.line == self.page.title_line}
+        for names in ([name for name in complete if name in in_title], stated):
+            if names:
+                return names
+        if self.bare_owner and (self.bare_owner in complete or any(not m.owner for m in self.mentions)):
+            return [self.bare_owner]
+        return complete or list(sides)
+
+    def source_of(self, name: str) -> Found:
+        """Return the line that best shows that the ticket is about a package."""
+        lines = [mention.line for mention in self.mentions if mention.owner == name]
+        if self.page.repository and name == self.repository:
+            lines.append(self.page.repository.line)
+        lines += [table[name] for table in (self._declared, self.imported) if name in table]
+        return self.page.found(name, lines[0] if lines else self.page.title_line)

@@ -1,1 +1,0 @@
-"""Environment files: freezes, requirements, lock files and conda's listings."""

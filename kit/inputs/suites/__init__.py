@@ -1,1 +1,0 @@
-"""Read a suite of benchmarks as one workload."""

@@ -1,0 +1,1 @@
+"""Carry out a plan: environments, measuring, follow-ups, storing and rendering. `stages.py` is the way in."""

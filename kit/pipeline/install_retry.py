@@ -1,0 +1,97 @@
+"""When a side fails for want of an optional dependency, or on today's packages, mend that and try again."""
+
+import contextlib
+import re
+from pathlib import Path
+
+from packaging.utils import canonicalize_name
+
+from kit.base import places
+from kit.base.digests import digest
+from kit.base.figures import listed
+from kit.base.files import write_text
+from kit.envs import host, needs
+from kit.envs.prepared import SideError
+from kit.model.comparison import Amendment, Comparison, Failure
+from kit.model.plan import Step
+from kit.pipeline.advice import release_day
+from kit.pipeline.environments import Environments
+from kit.pipeline.requirements import adding, is_built
+
+MAX_ADDED = 4
+# How libraries ask for an optional dependency.
+_ASKS_FOR = re.compile(r"(?:install|optional dependency) [`'\"]?([A-Za-z][\w.-]*\w)", re.IGNORECASE)
+
+
+class InstallRetry:
+    """Says how to amend a step's packages after a failure, and remembers what has worked."""
+
+    def __init__(self, environments: Environments) -> None:
+        self.environments = environments
+        # What each workload has turned out to need, for the steps that follow.
+        self.learned: dict[str, Amendment] = {}
+
+    def first_amendment(self, step: Step, earlier: Comparison) -> Amendment | None:
+        if earlier.amendment or earlier.pairs:
+            return earlier.amendment
+        with contextlib.suppress(SideError, FileNotFoundError):
+            return Amendment.model_validate_json(self._memo(step).read_text())
+        return self.learned.get(step.workload.source) if is_built(step) else None
+
+    def next_amendment(self, failure: Failure, step: Step, so_far: Amendment | None) -> Amendment | None:
+        """Return what may mend this failure of the amended step, if anything may."""
+        so_far = so_far or Amendment()
+        is_at_start = failure.phase not in (None, "later call", "profile")
+        if failure.side is None or not is_at_start or failure.lacks or not is_built(step):
+            return None
+        sides = self.environments.prepare(step)
+        wanted = _asked_for(failure) - sides[failure.side].record.packages.keys()
+        if wanted and len(so_far.requirements) < MAX_ADDED:
+            return so_far.model_copy(update={"requirements": [*so_far.requirements, *sorted(wanted)]})
+        if failure.missing_module in step.workload.modules() or step.settings.index:
+            return None
+        # The host's torch stays, since an old one may be gigabytes to fetch.
+        kept = sorted({name for side in sides.values() for name in side.record.borrowed if name in host.TORCH})
+        day = release_day(failure, step, self.environments)
+        return so_far.model_copy(update={"as_of": day, "borrow": kept}) if day else None
+
+    def remember(self, step: Step, amendment: Amendment) -> list[str]:
+        """Keep an amendment that has worked, and return notes on it for the report."""
+        write_text(self._memo(step), amendment.model_dump_json())
+        notes = []
+        if added := amendment.requirements:
+            self.learned[step.workload.source] = Amendment(requirements=added)
+            notes.append(f"The sides were also given {listed(added)}, which a library asked for.")
+        if day := amendment.as_of:
+            notes.append(
+                f"Today's dependencies break a side, so all packages are those of {day}, the newer side's day."
+            )
+        return notes
+
+    def given_up(self, failure: Failure, amendment: Amendment) -> Failure:
+        """Return the failure without the advice to try what has been tried."""
+        if not amendment.as_of or failure.lacks:
+            return failure
+        advice = f"The packages of {amendment.as_of}, the newer side's day, did not help."
+        return failure.model_copy(update={"advice": advice})
+
+    def _memo(self, step: Step) -> Path:
+        """The same code would fail on the same packages again, so a later run starts with what worked."""
+        sides = [(side.key, side.variables) for side in self.environments.prepare(step).values()]
+        key = digest(step.workload.source, step.workload.neighbours, sides)
+        return places.cache_folder("amendments") / f"{key}.json"
+
+
+def amended(step: Step, amendment: Amendment | None) -> Step:
+    if amendment is None:
+        return step
+    dated = {"as_of": amendment.as_of, "borrow": (*step.settings.borrow, *amendment.borrow)} if amendment.as_of else {}
+    return adding(step, amendment.requirements, **dated)
+
+
+def _asked_for(failure: Failure) -> set[str]:
+    """An error's text is a stranger's, so only a package that the host has too is taken from it."""
+    if not re.search("ImportError|ModuleNotFoundError", failure.cause):
+        return set()
+    said = {str(canonicalize_name(name)) for name in _ASKS_FOR.findall(failure.cause)} & host.distributions().keys()
+    return said or set(needs.packages_of(filter(None, [failure.missing_module])).values())

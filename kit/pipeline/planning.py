@@ -1,0 +1,117 @@
+"""The checked steps that a user's workload, sides and cases describe, and the command that repeats them."""
+
+import os
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from kit.base import places
+from kit.base.errors import InputError
+from kit.envs.preparing import shared_words
+from kit.inputs import sides
+from kit.inputs.arguments import Arguments
+from kit.model import frontend
+from kit.model.comparison import Comparison
+from kit.model.options import as_typed
+from kit.model.plan import Depth, Step
+from kit.model.side import Side
+from kit.model.workload import Workload
+
+SideSource = Side | str | os.PathLike[str]
+Params = Mapping[str, Any]
+
+# How far a step with each role goes. A notebook's own role is measured as far as its outputs.
+ROLES: dict[str, Depth] = {"main": "cause", "remedy": "outputs", "share": "profile"}
+ROLES |= dict.fromkeys(("scaling", "implementation", "change", "probe"), "verdict")
+
+_HUB_SNAPSHOT = re.compile(r"/models--([^/]+)/snapshots/\w+$")
+
+
+def steps_for(workload: Workload, given: Sequence[SideSource], cases: Sequence[Params], **shared: Any) -> list[Step]:
+    """Return a step for each side after the first. `shared` has the other fields of a step."""
+    if len(given) < 2:
+        raise InputError("There is no candidate. Give at least one side to compare with the baseline.")
+    if not cases:
+        raise InputError("There are no cases to measure.")
+    if shared["bisect"] and (len(given) > 2 or len(cases) > 1):
+        raise InputError("A bisection has one good side, one bad side and one case.")
+    if shared["settings"].select and workload.form != "suite":
+        raise InputError(
+            f"{frontend.format_option('select')} chooses among a suite's benchmarks. {workload.name} is no suite."
+        )
+    accepted = Arguments(workload)
+    converted = [accepted.convert(dict(case)) for case in cases]
+    distinct = tuple({repr(sorted(case.items())): case for case in converted}.values())
+    old, *new = _told_apart(_shortened([_side(side, accepted) for side in given]))
+    for side in (old, *new):
+        for case in distinct:
+            accepted.check_complete(case | side.params)
+    shared["elsewhere"] = {name: there for name, value in cases[0].items() if (there := _elsewhere(value)) is not None}
+    steps = [Step(workload=workload, baseline=old, candidate=side, cases=distinct, **shared) for side in new]
+    shared_words(steps[0])
+    return steps
+
+
+def _elsewhere(value: Any) -> str | None:
+    """Return what stands for a downloaded file on another machine: its hub id, or nothing if the kit made it."""
+    if not isinstance(value, str):
+        return None
+    if snapshot := _HUB_SNAPSHOT.search(value):
+        return snapshot[1].replace("--", "/")
+    return "" if value.startswith(f"{places.cache_root()}{os.sep}") else None
+
+
+def _side(given: SideSource, accepted: Arguments) -> Side:
+    side = given if isinstance(given, Side) else Side(given)
+    sides.parse(side.spec)
+    return Side(side.spec, side.label, accepted.convert(side.params))
+
+
+def _shortened(given: list[Side]) -> list[Side]:
+    labels = sides.short_labels([side.spec for side in given])
+    return [
+        Side(side.spec, side.label.replace(side.spec, label, 1), side.params)
+        for side, label in zip(given, labels, strict=True)
+    ]
+
+
+def _told_apart(given: list[Side]) -> list[Side]:
+    labels = [side.label for side in given]
+    candidates = ["candidate"] if len(given) == 2 else [f"candidate {n}" for n in range(1, len(given))]
+    return [
+        Side(side.spec, f"{side.label} ({name})", side.params) if labels.count(side.label) > 1 else side
+        for side, name in zip(given, ["baseline", *candidates], strict=True)
+    ]
+
+
+def repeat_command(verb: str, steps: list[Step]) -> str:
+    """Return what repeats these steps: a command where one can say it all, and otherwise Python."""
+    workload = steps[0].workload
+    cases = ({},) if workload.form == "suite" else steps[0].cases
+    every = [steps[0].baseline, *(step.candidate for step in steps)]
+    options = steps[0].settings.model_dump(exclude_defaults=True)
+    if cases != ({},):
+        options |= {"cases": list(cases)} if len(cases) > 1 else {"params": cases[0]}
+    is_plain = len(cases) == 1 and all(isinstance(value, str | int | float) for value in cases[0].values())
+    if workload.path and is_plain and not any(side.params for side in every):
+        words = ["kit", verb, workload.path, *(side.spec for side in every), *frontend.flags(options)]
+        return shlex.join([*words, "--", *workload.arguments] if workload.arguments else words)
+    typed = [f"kit.Side({s.spec!r}, {s.label!r}, {s.params!r})" if s.params else repr(s.spec) for s in every]
+    keywords = [f"{name}={as_typed(name, value)!r}" for name, value in options.items()]
+    return f"kit.{verb}({', '.join([repr(workload.path) if workload.path else workload.function, *typed, *keywords])})"
+
+
+def focused(step: Step, bad: Comparison) -> Step:
+    """Return a step that keeps to the figure and the region that regressed, by plain loops if only they showed it."""
+    return step.model_copy(update={"region": bad.region, "figures": (bad.metric,), "audit": "none", **_by_loops(bad)})
+
+
+def verifying(step: Step, bad: Comparison) -> Step:
+    """Return a proposed fix's step, which is judged first on what regressed, and then on all the other figures."""
+    figures = tuple(dict.fromkeys([bad.metric, *step.settings.figures]))
+    return step.model_copy(update={"region": bad.region, "figures": figures, **_by_loops(bad)})
+
+
+def _by_loops(bad: Comparison) -> dict[str, Any]:
+    return {"audit": "loops", "loop_calls": bad.loops[0].loop_calls} if bad.deciding.plain else {}

@@ -1,0 +1,128 @@
+"""What the reader should do next."""
+
+import enum
+import math
+from typing import NamedTuple
+
+from kit.model.comparison import Comparison, Metric
+from kit.model.result import Result
+from kit.model.settings import MEMORY_METRICS
+
+# A proof that has not told more changes than this apart gives no patch worth offering.
+MAX_NAMED_CHANGES = 4
+
+
+class Action(enum.Enum):
+    RESUME = enum.auto()
+    SWAP_SIDES = enum.auto()
+    REMOVE_DOUBT_FIRST = enum.auto()
+    REPORT_OUTPUTS = enum.auto()
+    REPORT_OUTPUTS_FIRST = enum.auto()
+    REPORT_CASES = enum.auto()
+    SETTLE_CASES = enum.auto()
+    MEND_FAILURE = enum.auto()
+    REMOVE_DOUBT = enum.auto()
+    SETTLE = enum.auto()
+    REPORT_OUTPUTS_ALONE = enum.auto()
+    REPORT_OTHER_METRICS = enum.auto()
+    SAY_NO_WORSE = enum.auto()
+    TRY_MORE_CALLS = enum.auto()
+    UPGRADE = enum.auto()
+    INSTALL = enum.auto()
+    PIN = enum.auto()
+    OFFER_PATCH = enum.auto()
+    BISECT_RELEASES = enum.auto()
+    BISECT_PACKAGES = enum.auto()
+    POST = enum.auto()
+
+
+class Advice(NamedTuple):
+    """An action, with the release, the comparisons or the metric that it is about."""
+
+    action: Action
+    package: str = ""
+    version: str = ""
+    comparisons: tuple[Comparison, ...] = ()
+    metric: Metric | None = None
+
+
+def what_to_do(result: Result, scope: Result, focus: Comparison | None, has_pin: bool) -> list[Advice]:
+    """`scope` is the result without a script's other regions."""
+    swap = _other_way_round(result)
+    changed = any(comparison.outputs == "different" for comparison in result.main)
+    if not result.complete:
+        return [Advice(Action.RESUME), *swap]
+    if swap:
+        doubted = any(comparison.withheld for comparison in result.main)
+        return [*swap, *_when(doubted, Action.REMOVE_DOUBT_FIRST), *_when(changed, Action.REPORT_OUTPUTS)]
+    if focus is None:
+        return []
+    if result.is_sweep:
+        regressions = tuple(comparison for comparison in result.main if comparison.verdict == "regressed")
+        # A triage is done with a case once its claim has a label.
+        labels, verdicts = [claim.label for claim in result.claims], [case.verdict for case in result.main]
+        is_open = "inconclusive" in (labels or verdicts)
+        return [
+            Advice(Action.REPORT_CASES, comparisons=regressions),
+            *_when(is_open, Action.SETTLE_CASES),
+        ]
+    if focus.verdict == "regressed":
+        return _after_a_regression(scope, focus, has_pin)
+    if focus.verdict == "failed":
+        return [Advice(Action.MEND_FAILURE)]
+    if focus.verdict == "inconclusive":
+        return [Advice(Action.REMOVE_DOUBT if focus.withheld else Action.SETTLE)]
+    if changed:
+        return [Advice(Action.REPORT_OUTPUTS_ALONE)]
+    if worse := tuple(comparison for comparison in result.main if comparison.also_regressed):
+        return [Advice(Action.REPORT_OTHER_METRICS, comparisons=worse)]
+    return [Advice(Action.SAY_NO_WORSE), *_when(any(not loop.once for loop in focus.loops), Action.TRY_MORE_CALLS)]
+
+
+def _when(condition: bool, action: Action) -> list[Advice]:
+    return [Advice(action)] if condition else []
+
+
+def _other_way_round(result: Result) -> list[Advice]:
+    """Find that a ticket's good side is the worse one. A regression that was found stands."""
+    if result.plan.from_ticket and result.verdict != "regressed":
+        for comparison in result.main:
+            if (metric := _better_in(comparison)) and result.step_of(comparison):
+                return [Advice(Action.SWAP_SIDES, comparisons=(comparison,), metric=metric)]
+    return []
+
+
+def _after_a_regression(result: Result, focus: Comparison, has_pin: bool) -> list[Advice]:
+    release, proof, newest, search = result.release_of(focus), focus.proof, focus.newest, result.bisect
+    is_proven = proof is not None and proof.status == "proven"
+    is_fixed = any(comparison.fix and comparison.fix.status == "fixed" for comparison in result.main)
+    has_pin |= bool(search and search.narrowing and search.narrowing.pin)
+    advice = _when(focus.outputs == "different", Action.REPORT_OUTPUTS_FIRST)
+    if newest and newest.status == "fixed":
+        is_fixed = True
+        advice.append(Advice(Action.UPGRADE, newest.package, newest.version))
+    elif proof and is_proven and not proof.patch and (change := proof.changes[0]).was:
+        advice.append(Advice(Action.INSTALL, change.name, change.was))
+    elif release and not has_pin:
+        advice.append(Advice(Action.PIN, release.package, (search and search.last_good) or release.old))
+    if proof and proof.patch and len(proof.changes) <= MAX_NAMED_CHANGES and not is_fixed:
+        advice.append(Advice(Action.OFFER_PATCH))
+    elif not (search or is_proven):
+        advice += _when(release is not None and not is_fixed, Action.BISECT_RELEASES)
+        advice += _when(release is None and _has_many_changes(result, focus), Action.BISECT_PACKAGES)
+    return [*advice, Advice(Action.POST)]
+
+
+def _better_in(comparison: Comparison) -> Metric | None:
+    """Return a figure in which the candidate is better, by its verdict or by its whole interval."""
+    deciding = comparison.deciding
+    is_below = comparison.verdict == "inconclusive" and (deciding.high or math.inf) <= 1
+    if is_below or "improved" in (comparison.verdict, comparison.withheld):
+        return deciding
+    judged = (metric for name, metric in comparison.metrics.items() if name in ("time", *MEMORY_METRICS))
+    return next((metric for metric in judged if metric.verdict == "improved"), None)
+
+
+def _has_many_changes(result: Result, focus: Comparison) -> bool:
+    old, new = (result.environments[key].packages for key in focus.environments.values())
+    return sum(old.get(name) != new.get(name) for name in {*old, *new}) > 1

@@ -1,0 +1,101 @@
+"""`summary.md`: the answer, sized for a comment on GitHub or Jira."""
+
+import re
+
+from kit.base.figures import MARKS, amount, listed, span, times
+from kit.model.workload import BENCHMARK
+from kit.report.rows import Row
+from kit.report.view import View
+from kit.report.wording.questions import what_failed
+
+COMMENT_FILE = "summary.md"
+# Jira's limit is 32,767 characters, and GitHub's twice that.
+MAX_CHARACTERS = 30_000
+ROOM_FOR_FEATURES = 5000
+MAX_ROWS = 25
+MAX_REASONS = 8
+
+
+def as_text(text: str) -> str:
+    """Keep a user's text from becoming markup, a link, a mention or a Jira macro."""
+    flat = " ".join(text.split())[:1200]
+    escaped = re.sub(r"([\\`*_\[\]|~{}$])", r"\\\1", flat.replace("&", "&amp;").replace("<", "&lt;"))
+    return re.sub(r"(@|#|://|www\.)(?=\w)", "\\1\u200b", escaped.replace(">", "&gt;"))
+
+
+def cut(text: str, most: int) -> str:
+    """A benchmark's name ends with what sets it apart, so the middle goes."""
+    return text if len(text) <= most else f"{text[: most // 4]}…{text[most // 4 + 1 - most :]}"
+
+
+def code_block(text: str, language: str = "text", most: int | None = 4000) -> str:
+    text = text[:most]
+    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence}{language}\n{text}\n{fence}"
+
+
+def _table(head: list[str], rows: list[list[str]]) -> str:
+    shown = [[as_text(cut(cell, 160)) for cell in row] for row in rows[:MAX_ROWS]]
+    lines = [f"| {' | '.join(row)} |" for row in (head, ["---"] * len(head), *shown)]
+    return "\n".join(lines) + (f"\n\nThe report has {len(rows) - MAX_ROWS:,} more." if rows[MAX_ROWS:] else "")
+
+
+def table(view: View) -> tuple[list[str], list[list[str]]]:
+    if view.lead and (own := next((section.table for section in view.sections["sweep"] if section.table), None)):
+        return list(own.columns), [[cell.partition("\n")[0] for cell in row] for row in own.rows]
+    head = [view.row_heading, "Verdict", "Ratio", "Interval", "Before", "After", "Outputs"]
+    return head, [
+        [
+            row.name,
+            ", ".join(filter(None, [f"{MARKS.get(row.state, '')} {row.state}".strip(), row.fix])),
+            times(row.metric.ratio),
+            span(row.metric),
+            amount(row.metric.baseline, row.metric.unit),
+            amount(row.metric.candidate, row.metric.unit),
+            row.comparison.outputs,
+        ]
+        for row in view.main
+    ]
+
+
+def distinct_failures(view: View) -> list[Row]:
+    """One broken fixture fails many cases of a sweep in the same words."""
+    rows = view.failed()
+    causes = [row.comparison.failure and row.comparison.failure.cause for row in rows]
+    return [row for place, row in enumerate(rows) if not view.is_sweep or causes[place] not in causes[:place]]
+
+
+def not_compared(view: View) -> list[str]:
+    """Name the benchmarks that were skipped or that a side lacks. A long table would cut them off."""
+    rows = [row for row in view.main if view.is_sweep and BENCHMARK in row.comparison.case]
+    skipped = [
+        (row.name, failure) for row in rows if row.state == "unsupported" and (failure := row.comparison.failure)
+    ]
+    groups: dict[str, list[str]] = {}
+    # Those that the baseline does run come first.
+    for name, failure in sorted(skipped, key=lambda entry: not entry[1].baseline_ran):
+        groups.setdefault(failure.cause.rstrip("."), []).append(name)
+    return [f"Not compared: {listed(names, 3)}. {cause}." for cause, names in list(groups.items())[:MAX_REASONS]]
+
+
+def _size(*parts: str) -> int:
+    return sum(len(part) + 2 for part in parts)
+
+
+def markdown(view: View) -> str:
+    result = view.result
+    lead = ("" if result.complete else "Partial run. ") + ("" if view.lead else f"{result.verdict.capitalize()}: ")
+    parts = [f"**{lead}{as_text(view.headline)}**"]
+    parts.append("\n".join(f"- **{question}:** {as_text(answer)}" for question, answer in view.questions))
+    parts.append(_table(*table(view)))
+    place = len(parts)
+    failed = distinct_failures(view)
+    remarks = [what_failed(f"{row.name}: ", row.comparison.failure) for row in failed if row.comparison.failure]
+    parts += [f"> {as_text(remark)}" for remark in (*remarks[:5], *not_compared(view), *view.warnings, *view.notes)]
+    ending = ["To repeat it:", code_block(result.plan.command, "sh"), "Environment:"]
+    ending.append(code_block("\n".join(f"{name}: {value}" for name, value in view.facts())))
+    while _size(*parts, *ending) > MAX_CHARACTERS - ROOM_FOR_FEATURES:
+        parts.pop()
+    for writer in reversed(view.writers):
+        parts.insert(place, writer.comment(view, MAX_CHARACTERS - _size(*parts, *ending, "")))
+    return "\n\n".join(filter(None, (*parts, *ending))) + "\n"

@@ -1,0 +1,1 @@
+"""Put the answers into words, which the terminal, the comment and the page share."""

@@ -1,0 +1,118 @@
+"""What a report says of the machine, the method, and the sides' packages."""
+
+from kit.base.figures import count, listed
+from kit.model.comparison import SIDES, Comparison
+from kit.model.result import Environment, Machine, Result
+from kit.model.section import Table
+from kit.report.wording.naming import side_name
+
+MAX_NAMED = 20
+METHODS = {
+    "forked": "forked workers taking short turns in random order",
+    "fresh": "fresh processes taking turns in random order",
+    "apart": "forked workers, one side after the other",
+    "solo": "fresh processes, one side after the other",
+}
+
+
+def facts(result: Result, comparison: Comparison | None) -> list[tuple[str, str]]:
+    """Return the environment block that maintainers ask for."""
+    machines = {cell.machine.identity: cell.machine for cell in result.cells if cell.machine}
+    stated = [fact for machine in list(machines.values())[:5] or [result.machine] for fact in machine_facts(machine)]
+    if comparison and comparison.pairs:
+        for which in SIDES:
+            side = result.environments[comparison.environments[which]]
+            names = [name for name in side.packages if name in (*side.named, *side.shared, "torch", "numpy")]
+            lent = set(side.borrowed) & set(side.shared + side.named)
+            words = [f"{n} {side.packages[n]}" + (" (the host’s build)" if n in lent else "") for n in names]
+            words += [f"{name} at commit {commit}" for name, commit in side.commits.items()]
+            words[MAX_NAMED:] = [f"and {len(words) - MAX_NAMED} more"] if words[MAX_NAMED:] else []
+            words += [f"the rest as in {side.file}"] if side.file else []
+            stated.append((which.capitalize(), ", ".join([f"Python {side.python}", *words])))
+        how = f"{comparison.device.upper()}, {count(comparison.ranks, 'rank')}"
+        threads = comparison.pairs[-1].candidate.threads
+        stated.append(("Ran on", f"{how}, {count(threads, 'thread')}" if threads else how))
+        methods = dict.fromkeys(_method(comparison) for comparison in result.main if comparison.method)
+        stated.append(("Method", f"{'; '.join(methods)}; margin {100 * comparison.margin:g}%"))
+    return [*stated, ("Kit", f"perf-repro-kit {result.kit_version}, {result.started[:10]}")]
+
+
+def machine_facts(machine: Machine) -> list[tuple[str, str]]:
+    quota = f", quota {machine.quota:g}" if machine.quota else ""
+    return [
+        ("System", machine.system),
+        ("CPU", f"{machine.cpu}, {count(machine.cores, 'core')}{quota}, {machine.memory_gib:g} GiB"),
+        ("GPU", f"{', '.join(machine.gpus)}, driver {machine.driver or 'unknown'}" if machine.gpus else "none"),
+        *(("Variable", f"{name}={value}") for name, value in machine.variables.items()),
+    ]
+
+
+def _method(comparison: Comparison) -> str:
+    how = _pairs_method(comparison)
+    return f"{how}; checked by plain loops of each side alone" if comparison.loops else how
+
+
+def _pairs_method(comparison: Comparison) -> str:
+    if comparison.region or comparison.regions:
+        kind = "forked" if comparison.method in ("forked", "apart") else "fresh"
+        return f"the script runs as written in {kind} processes, the sides in random order"
+    text = METHODS[comparison.method or "forked"]
+    if any(pair.sliced for pair in comparison.pairs):
+        return f"{text}, each call in slices, which add up to a tenth to both sides' times"
+    return f"{text}, because {comparison.why_apart}" if comparison.why_apart else text
+
+
+def differences(result: Result) -> tuple[list[str], list[tuple[str, list[str]]]]:
+    """Return the sides, and each package's version on each, for the packages that are not the same on all."""
+    sides: dict[str, Environment] = {}
+    for comparison in result.main:
+        for which, key in comparison.environments.items():
+            if len(sides) < 8:
+                sides.setdefault(side_name(result, comparison, which), result.environments[key])
+    tables = [{"Python": side.python, **side.packages} for side in sides.values()]
+    names = dict.fromkeys(name for table in tables for name in table)
+    rows = [(name, [table.get(name, "–") for table in tables]) for name in names]
+    return list(sides), [(name, versions) for name, versions in rows if len(set(versions)) > 1]
+
+
+def _files(result: Result) -> list[Environment]:
+    """Return an environment for each file that a main comparison's side was built from."""
+    keys = (key for comparison in reversed(result.main) for key in comparison.environments.values())
+    by_file = {side.file: side for side in map(result.environments.__getitem__, keys) if side.file}
+    return list(by_file.values())
+
+
+def left_out(result: Result) -> Table | None:
+    files: dict[tuple[str, str], list[str]] = {}
+    for side in _files(result):
+        for entry in side.left_out.items():
+            files.setdefault(entry, []).append(side.file)
+    rows = [[entry, listed(names), reason] for (entry, reason), names in sorted(files.items())]
+    return Table(columns={"Entry": "text", "In": "text", "Why": "text"}, rows=rows) if rows else None
+
+
+def warnings(result: Result) -> list[str]:
+    return _choices(result) + _not_carried(result)
+
+
+def _choices(result: Result) -> list[str]:
+    labels: dict[str, list[str]] = {}
+    for comparison in result.main:
+        for which, key in comparison.environments.items():
+            for choice in result.environments[key].choices:
+                labels.setdefault(choice, []).append(getattr(comparison, which))
+    return [f"On {listed(list(dict.fromkeys(sides)), 4)}, {choice}." for choice, sides in labels.items()]
+
+
+def _not_carried(result: Result) -> list[str]:
+    entries = [set(side.left_out) for side in _files(result)]
+    every = set().union(*entries)
+    if not every:
+        return []
+    sentences = [f"{count(len(every), 'item')} could not be carried over: {listed(sorted(every), 6)}."]
+    if differing := sorted(every - set.intersection(*entries)):
+        sentences.append(
+            f"The files also differ in {listed(differing, 8)}, which the sides lack. "
+            "To measure that too, create both environments and give their folders as the sides."
+        )
+    return [" ".join(sentences)]

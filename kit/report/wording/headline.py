@@ -1,0 +1,147 @@
+"""The first sentences of a report: the verdict, any other regression, and whatever puts it in doubt."""
+
+from collections import Counter
+
+from kit.base.figures import METRIC_NAMES, amount, count, digits, listed, times
+from kit.model.comparison import Comparison, Doubt, Metric, Verdict
+from kit.model.result import Result
+from kit.report.answers.deciding import Answers
+from kit.report.wording import regions
+from kit.report.wording.naming import row_names, shortened, side_name, state
+
+ORDER: tuple[Verdict, ...] = ("regressed", "improved", "unchanged", "inconclusive", "failed")
+# Each doubt in a few words, the gravest first. The warnings below a headline have the details.
+_DOUBTS: dict[Doubt, str] = {
+    "skipped work": "A side may not have done the work",
+    "load": "Other programs took cores that a side needed",
+    "contradicted": "A plain loop was worse than the pairs",
+    "shared file": "One side may have used a file that the other wrote",
+    "hash seed": "The ratio depends on how the interpreter starts",
+    "unseen": "Part of the script could not be judged",
+    "unaudited": "The budget ended before a plain loop could check the figures",
+    "few calls": "The budget allowed too few calls to meet a rare stall or a slow leak",
+}
+
+
+def _change(comparison: Comparison) -> str:
+    ratio, metric = comparison.ratio or 1, comparison.deciding
+    if comparison.metric == "growth":
+        gap = abs((metric.candidate or 0) - (metric.baseline or 0))
+        return f"keeps {amount(gap, metric.unit)} {'more' if ratio > 1 else 'less'} memory with every call than"
+    if metric.unit == "MiB":
+        size = f"{times(ratio)} as much" if ratio >= 2 else f"{abs(ratio - 1):.0%} {'more' if ratio > 1 else 'less'}"
+        return f"uses {size} {METRIC_NAMES[comparison.metric]} {'as' if ratio >= 2 else 'than'}"
+    factor = max(ratio, 1 / ratio)
+    size = f"{digits(factor, 2)}×" if factor >= 1.5 else f"{factor - 1:.0%}"
+    where = {
+        "first_call": " on its first call",
+        "region_time": " in one region",
+        "script_time": " over the whole script",
+    }.get(comparison.metric, "")
+    return f"is {size} {'slower' if ratio > 1 else 'faster'}{where} than"
+
+
+def sentence(result: Result, comparison: Comparison) -> str:
+    old, new = side_name(result, comparison, "baseline"), side_name(result, comparison, "candidate")
+    ranks = f" at {comparison.ranks} ranks" if comparison.ranks > 1 else ""
+    if failure := comparison.failure:
+        if comparison.verdict == "regressed":
+            return f"{new} runs out of memory, and {old} does not."
+        name = old if failure.side == "baseline" else new
+        return f"{name} could not be {'installed' if failure.kind == 'install' else 'run'}."
+    if comparison.withheld:
+        return f"No verdict on {new} against {old}{ranks}."
+    if comparison.verdict in ("regressed", "improved"):
+        return f"{new} {_change(comparison)} {old}{ranks}."
+    is_small_change = comparison.deciding.unit == "MiB" and abs((comparison.ratio or 1) - 1) > comparison.margin
+    margin, metric = f"{100 * comparison.margin:g}%", METRIC_NAMES[comparison.metric]
+    if comparison.verdict == "unchanged" and comparison.metric == "growth":
+        return f"{new} keeps no more memory from call to call than {old}{ranks}."
+    if comparison.verdict == "unchanged" and is_small_change:
+        return f"{new} is within a few MiB of {old} in {metric}{ranks}, which is too little to count."
+    if comparison.verdict == "unchanged":
+        return f"{new} is within {margin} of {old} in {metric}{ranks}."
+    return f"The run could not tell whether {new} is within {margin} of {old} in {metric}{ranks}."
+
+
+def headline(answers: Answers) -> str:
+    leading, result, verdicts = answers.focus, answers.scope, _verdicts(answers)
+    if leading and leading.region and leading.metric == "time" and not leading.failure:
+        verdicts = f"{verdicts.removesuffix('.')}, on {regions.name(leading.region)}."
+    return " ".join(filter(None, [verdicts, _other_regressions(answers), busy(result), _alerts(result)]))
+
+
+def _other_regressions(answers: Answers) -> str:
+    leading, result = answers.focus, answers.scope
+    if leading and answers.is_about_one:
+        also = [f"{METRIC_NAMES[name]} ({_size_of(metric)})" for name, metric in leading.also_regressed.items()]
+        return f"It is {'also ' * (leading.verdict == 'regressed')}worse in {listed(also)}." if also else ""
+    worse: dict[str, list[str]] = {}
+    for name, comparison in zip(row_names(result, result.main, names_leads=False), result.main, strict=True):
+        leads = comparison.verdict == "regressed" and comparison.metric != comparison.main_metric and result.is_sweep
+        for metric in [comparison.metric] * leads + list(comparison.also_regressed):
+            worse.setdefault(metric, []).append(name)
+    parts = [f"{METRIC_NAMES[metric]}, for {listed(shortened(names), 3)}" for metric, names in worse.items()]
+    return f"Worse in {'; in '.join(parts)}." if parts else ""
+
+
+def _size_of(metric: Metric) -> str:
+    return before_and_after(metric) if metric.unit == "MiB/call" else times(metric.ratio)
+
+
+def before_and_after(metric: Metric) -> str:
+    return f"{amount(metric.baseline, metric.unit)} → {amount(metric.candidate, metric.unit)}"
+
+
+def busy(result: Result) -> str:
+    load = max((comparison.load or 0 for comparison in result.main), default=0)
+    return f"The machine was busy: other programs used {load:.1f} of its cores." if load else ""
+
+
+def _alerts(result: Result) -> str:
+    flagged = [comparison for comparison in result.main if comparison.alerts]
+    if len(result.main) == 1 or not flagged:
+        return " ".join(alert for comparison in flagged for alert in comparison.alerts)
+    named = zip(row_names(result, result.main), result.main, strict=True)
+    names = listed(shortened([name for name, comparison in named if comparison.alerts]), 3)
+    doubts = [f"{text}." for doubt, text in _DOUBTS.items() if doubt in flagged[0].doubts]
+    return " ".join([f"There is doubt about {names}.", *doubts[:1]])
+
+
+def _verdicts(answers: Answers) -> str:
+    result, main = answers.scope, answers.scope.main
+    if not main:
+        return "Nothing has been measured yet."
+    if answers.is_about_one:
+        return sentence(result, answers.focus or main[0])
+    blamed = {side_name(result, c, "baseline") if c.failure and c.failure.side == "baseline" else "" for c in main}
+    if len(blamed) == 1 and "" not in blamed and result.verdict == "failed":
+        return f"Nothing could be compared: the baseline, {blamed.pop()}, could not be run."
+    names = dict(zip(map(id, main), row_names(result, main, names_leads=False), strict=True))
+    baselines = {side_name(result, c, "baseline") for c in main if c.step >= 0}
+    against = f"Against {baselines.pop()}, " if len(baselines) == 1 else ""
+    if result.is_sweep or len(main) > 12:
+        candidates = {side_name(result, c, "candidate") for c in main}
+        states = Counter(state(comparison) for comparison in main)
+        parts = [f"{n:,} {word}" for word in (*ORDER, "unsupported", "not measured") if (n := states[word])]
+        where = f"on {candidates.pop()} " if len(candidates) == 1 else ""
+        return f"Of {count(len(main), 'comparison')} {where}{against.lower()[:1]}{against[1:-2]}: {listed(parts, 7)}."
+    order = ("regressed", "partly fixed", "fixed", *ORDER[1:])
+    groups = {word: [comparison for comparison in main if answers.state(comparison) == word] for word in order}
+    return (
+        against
+        + "; ".join(_clause(word, group, [names[id(c)] for c in group]) for word, group in groups.items() if group)
+        + "."
+    )
+
+
+def _clause(verdict: str, group: list[Comparison], names: list[str]) -> str:
+    subject = listed(shortened(names))
+    if verdict in ("unchanged", "inconclusive", "fixed", "partly fixed"):
+        return f"{subject} {'are' if len(group) > 1 else 'is'} {verdict}"
+    if len({comparison.metric for comparison in group}) > 1 or group[0].metric == "growth":
+        metrics = dict.fromkeys(METRIC_NAMES[comparison.metric] for comparison in group)
+        return f"{subject} {verdict} (in {listed(list(metrics))})"
+    ratios = sorted(comparison.ratio for comparison in group if comparison.ratio)
+    size = " to ".join(dict.fromkeys(times(ratio) for ratio in (*ratios[:1], *ratios[-1:])))
+    return f"{subject} {verdict} ({size} the {METRIC_NAMES[group[0].metric]})" if size else f"{subject} {verdict}"

@@ -1,0 +1,22 @@
+"""What a run says of itself while it measures."""
+
+from kit.base.figures import METRIC_NAMES, count, span, times
+from kit.model.comparison import Comparison
+from kit.model.plan import Step
+from kit.report.wording import regions
+
+
+def about_step(step: Step) -> str:
+    what = f"{len(step.cases)} cases of " if len(step.cases) > 1 else ""
+    ranks = f" at {step.settings.ranks} ranks" if step.settings.ranks > 1 else ""
+    return f"Measuring {what}{step.candidate.label} against {step.baseline.label}{ranks}"
+
+
+def about_comparison(comparison: Comparison) -> str:
+    metric = comparison.deciding
+    case = ", ".join(value[-40:] for value in comparison.case.values() if value and isinstance(value, str))
+    case = regions.name(comparison.region) if comparison.region else case
+    what = "" if comparison.metric == "time" else f"{METRIC_NAMES[comparison.metric]} "
+    state = f"{count(metric.pairs, 'pair')}, {what}{times(metric.ratio)} ({span(metric)})"
+    state += f", {count(len(comparison.loops), 'plain loop')}" if comparison.loops and not metric.plain else ""
+    return f"{comparison.candidate}{f' [{case}]' if case else ''}: {'failed' if comparison.failure else state}"

@@ -1,0 +1,54 @@
+"""`kit doctor` on the CPU. `test_gpu.py` has it on a GPU."""
+
+import random
+import re
+from pathlib import Path
+
+import pytest
+import simulated
+from helpers import kit_command, write
+
+from kit.cli.doctor import cpu_checks, gpu_checks
+from kit.cli.doctor.harness import Harness
+
+
+def test_it_passes_and_leaves_a_file_for_a_ticket(monkeypatch):
+    # The checks of small changes need the machine to themselves, so the benchmarks run those.
+    done = kit_command("doctor", "memory", "cause", "killed", "--out", "out")
+    text = Path("out/doctor.txt").read_text()
+    assert done.returncode == 0, done.stdout
+    assert text in done.stdout, done.stdout
+    assert re.findall(r"(?m)^pass  (\w+)", text) == ["memory", "cause", "killed"]
+    assert "CPU: " in text
+    assert "Python 3." in text
+    assert str(Path.home()) not in text
+
+
+def test_it_fails_when_the_timer_is_broken(monkeypatch):
+    assert kit_command("doctor", "clock").returncode == 0
+    write("broken/sitecustomize.py", "import time\ntime.perf_counter = lambda: time.monotonic() / 2")
+    monkeypatch.setenv("PYTHONPATH", str(Path("broken").absolute()))
+    done = kit_command("doctor", "clock")
+    assert done.returncode == 1
+    assert "FAIL  clock" in done.stdout
+    assert "Failed: clock." in done.stdout
+
+
+def test_a_check_that_does_not_exist_or_cannot_run_is_no_pass(monkeypatch):
+    done = kit_command("doctor", "clok")
+    assert done.returncode == 2
+    assert "Did you mean clock?" in done.stderr
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    assert kit_command("doctor", "gpu-wait").returncode == 1
+
+
+def test_a_noisier_machine_resolves_less():
+    texts = [cpu_checks.resolution(simulated.decided(random.Random(0), 1, noise=noise)) for noise in (0.005, 0.05)]
+    quiet, noisy = (float(re.search(r"([\d.]+)%", text)[1]) for text in texts)
+    assert 0 < 3 * quiet < noisy
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("check", [gpu_checks.compiled, gpu_checks.ranks])
+def test_the_plants_that_the_simulated_gpu_lacks_run_on_real_torch(check, tmp_path):
+    assert check(Harness(tmp_path, "cpu", "on_gpu.py")).passed

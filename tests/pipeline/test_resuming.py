@@ -1,0 +1,47 @@
+"""An output folder never passes off old samples as new, and never loses sound ones."""
+
+from pathlib import Path
+
+import planted
+import pytest
+from helpers import kit_command, stored, write
+
+import kit
+from kit.envs.prepared import SideError
+from kit.model.comparison import Failure
+
+
+def test_a_finished_run_is_not_repeated_for_other_code(house):
+    wheel = planted.wheel(Path("dist"), "3.0", planted.SLOW)
+    assert kit.compare("slow.py", "toy==1.0", wheel, out="out", explain=False).verdict == "regressed"
+    planted.wheel(Path("dist"), "3.0", planted.FAST)
+    with pytest.raises(kit.InputError, match="have changed since"):
+        kit.compare("slow.py", "toy==1.0", wheel, out="out", explain=False)
+
+
+def test_a_matrix_refuses_an_edited_script(house):
+    write("flat.py", "import toy\ntoy.run()")
+    made = kit_command("new", "toy", "--from", "flat.py", "--baseline", "1.0", "--version", "2.0")
+    assert made.returncode == 0, made.stderr
+    write("one.yaml", "notebook: notebooks/toy.ipynb\nparameters: {budget: 1}")
+    assert kit_command("run", "one.yaml", "--out", "out").returncode == 0
+    before = stored()
+    write("flat.py", "import toy\ntoy.run()\ntoy.run()")
+    done = kit_command("run", "one.yaml", "--out", "out")
+    assert done.returncode == 2
+    assert "flat.py has changed" in done.stderr
+    assert stored() == before
+
+
+def test_samples_outlive_a_failed_install(house, monkeypatch):
+    def compare(budget):
+        return kit.compare("slow.py", "toy==1.0", "toy==1.1", out="out", budget=budget).main[0]
+
+    def unreachable(*_):
+        raise SideError(Failure(side="baseline", kind="install", cause="no index"))
+
+    first = compare(0.1).pairs
+    with monkeypatch.context() as patch:
+        patch.setattr("kit.pipeline.environments.prepare", unreachable)
+        assert compare(0.2).verdict == "failed"
+    assert compare(0.3).pairs[: len(first)] == first
