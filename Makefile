@@ -10,7 +10,7 @@ lab: .venv/.ml
 	$(BIN)/jupyter lab --LabApp.default_url=/lab/tree/notebooks
 
 test-quick: .venv/.dev
-	$(BIN)/pytest -m "not slow and not integration" -n 2
+	$(BIN)/pytest -m "not slow and not heavy" -n 2
 
 test: .venv/.dev
 	$(BIN)/ruff check

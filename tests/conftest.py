@@ -8,6 +8,12 @@ import pytest
 from helpers import BIN, write
 
 
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"house", "page"} & set(item.fixturenames):
+            item.add_marker(pytest.mark.heavy)
+
+
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     folder = tmp_path_factory.mktemp("kit")
@@ -38,6 +44,14 @@ def house(tmp_path, monkeypatch):
     monkeypatch.setenv("PIP_FIND_LINKS", str(folder))
     monkeypatch.setenv("PIP_NO_INDEX", "1")
     return folder
+
+
+@pytest.fixture
+def sleeping_house(house):
+    """The same releases in real time, for a script that reads the clock itself."""
+    for version, source in {"1.0": planted.FAST, "1.1": planted.FAST, "2.0": planted.SLOW}.items():
+        planted.wheel(house, version, planted.sleeping(source))
+    return house
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import http.server
+import pathlib
 import subprocess
 import textwrap
 import threading
@@ -31,7 +32,13 @@ WORKLOAD = "import toy\n\ndef work():\n    return toy.run()\n"
 
 def sleeping(source):
     """Return a package's source with real pauses, for a test of what happens while a call takes its time."""
-    return source.replace("time.skipped += seconds", "time.sleep(seconds)")
+    return source.replace(CLOCK, "\n    import time\n\n    def pause(seconds):\n        time.sleep(seconds)\n")
+
+
+def beside(workload):
+    """Return a workload that can call `pause`, to be written to the current folder."""
+    pathlib.Path("fake_clock.py").write_text(textwrap.dedent(CLOCK))
+    return f"from fake_clock import pause\n{textwrap.dedent(workload)}"
 
 
 def wheel(folder, version, source, name="toy", requires=(), files=None):

@@ -98,7 +98,7 @@ class Plan(BaseModel):
     def digest(self) -> str:
         """Identify what is measured. More time, or another spelling of the path, is still the same run."""
         ignored: Any = {
-            "settings": {"budget", "timeout", "explain", "proof", "replace", "select", "cwd", "attach"},
+            "settings": {"budget", "timeout", "explain", "proof", "replace", "cwd", "attach"},
             "workload": {"path", "root", "requirements", "notes", "local_files", "attached"},
         }
         ignored |= {"depth": True, "fixes": True, "elsewhere": True}

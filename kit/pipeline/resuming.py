@@ -2,8 +2,10 @@
 
 from collections import defaultdict
 
+from kit.base.errors import InputError
 from kit.engine.experiment import Judged, samples_of
 from kit.model.comparison import Comparison
+from kit.model.frontend import format_option
 from kit.model.plan import Plan, Step
 from kit.model.result import Result
 from kit.model.settings import Settings
@@ -11,6 +13,9 @@ from kit.model.settings import Settings
 
 def reopened(stored: Result, plan: Plan) -> dict[str, Judged]:
     """Return the stored cases by their keys. Those that `plan` can take further are no longer `done`."""
+    # The sides list a suite's cases, so the plan's digest does not cover them.
+    if [len(step.cases) for step in stored.plan.steps] != [len(step.cases) for step in plan.steps]:
+        raise InputError(f"The suite's benchmarks have changed since this run began. Change {format_option('out')}.")
     regions: dict[str, list[Comparison]] = defaultdict(list)
     cases = {}
     # A script's regions come before it, and their keys continue its own.

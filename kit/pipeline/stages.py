@@ -18,10 +18,10 @@ def carry_out(plan: Plan, out: store.Out, features: Features) -> Result:
     """Return the result, as it is stored in `out`. After an interrupt it is not `complete`."""
     name = Path(plan.steps[0].workload.name).stem if plan.steps else "run"
     with store.claim(out, name) as folder, features.environments() as environments:
-        plan = _completed(plan, environments, features)
         result = store.new_result(plan, plan.digest())
         earlier = store.earlier(folder, result)
         publishing.protect(folder, features.sections)
+        result.plan = _completed(plan, environments, features)
         with contextlib.closing(Run(result, folder, environments, earlier)) as run:
             try:
                 _build_environments(run)

@@ -23,6 +23,7 @@ def read(tmp_path_factory):
     return read
 
 
+@pytest.mark.heavy
 @seeded
 @given(any_text, line_ends)
 def test_utf_8_and_files_with_a_mark_read_as_written(read, text, line_end):
@@ -56,4 +57,4 @@ def test_another_encoding_is_refused_with_its_line(read, before, after):
 def test_python_source_may_declare_its_encoding(tmp_path):
     source = "# coding: latin-1\nprint('é')\n"
     (tmp_path / "slow.py").write_text(source, "latin-1")
-    assert workloads.read(tmp_path / "slow.py").source == source
+    assert workloads.read_source(tmp_path / "slow.py") == source

@@ -12,6 +12,7 @@ from kit.cli.doctor import cpu_checks, gpu_checks
 from kit.cli.doctor.harness import Harness
 
 
+@pytest.mark.heavy
 def test_it_passes_and_leaves_a_file_for_a_ticket(monkeypatch):
     # The checks of small changes need the machine to themselves, so the benchmarks run those.
     done = kit_command("doctor", "memory", "cause", "killed", "--out", "out")
@@ -24,6 +25,7 @@ def test_it_passes_and_leaves_a_file_for_a_ticket(monkeypatch):
     assert str(Path.home()) not in text
 
 
+@pytest.mark.heavy
 def test_it_fails_when_the_timer_is_broken(monkeypatch):
     assert kit_command("doctor", "clock").returncode == 0
     write("broken/sitecustomize.py", "import time\ntime.perf_counter = lambda: time.monotonic() / 2")
@@ -34,6 +36,7 @@ def test_it_fails_when_the_timer_is_broken(monkeypatch):
     assert "Failed: clock." in done.stdout
 
 
+@pytest.mark.heavy
 def test_a_check_that_does_not_exist_or_cannot_run_is_no_pass(monkeypatch):
     done = kit_command("doctor", "clok")
     assert done.returncode == 2

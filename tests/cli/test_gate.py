@@ -76,6 +76,7 @@ def test_a_wrong_list_is_refused_before_anything_runs(typed, said, capsys):
         kit.compare("absent.py", "host", "host", fail_on=typed)
 
 
+@pytest.mark.heavy
 def test_the_gate_and_its_summary(monkeypatch, capsys):
     secret = "hf_" + "k3Jd8sLq0ZxVb7Nm2WcRt5YhUe9PaGf4Oi"
     monkeypatch.setenv("HF_TOKEN", secret)

@@ -6,6 +6,7 @@ import sys
 import tomllib
 from pathlib import Path
 
+import pytest
 from helpers import ROOT, command
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
@@ -23,6 +24,7 @@ def test_jupyterlab_comes_with_the_extras_and_conda_but_not_the_base():
     assert "- jupyterlab\n" in (ROOT / "environment.yml").read_text()
 
 
+@pytest.mark.heavy
 def test_the_wheel_has_the_command_that_uvx_looks_for():
     assert command("uv", "build", "--wheel", "--out-dir", "dist", ROOT).returncode == 0
     # The dependencies are this interpreter's, which spares installing them again.

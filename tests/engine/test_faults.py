@@ -13,6 +13,8 @@ from helpers import kit_command, leftovers, start_kit, stored, wait_for, write
 
 import kit
 
+pytestmark = pytest.mark.heavy
+
 STRAY = "import subprocess; subprocess.Popen(['sleep', '999'], start_new_session=True)"
 FAULTS = {
     "import": ("import no_such_module", "No module named"),

@@ -76,6 +76,7 @@ def in_python(source):
     return json.loads(done.stdout)
 
 
+@pytest.mark.heavy
 def test_an_added_wait_gets_the_plain_loops_ratio_and_is_the_first_suspect(cards, tmp_path):
     lab = Harness(tmp_path, "cuda")
     # Sleeping leaves the cores to the other tests, which then cannot stretch the host's part.
@@ -92,17 +93,19 @@ def test_an_added_wait_gets_the_plain_loops_ratio_and_is_the_first_suspect(cards
     assert "makes the host wait" in found.explanation.notes[-1]
 
     Path("repro.py").write_bytes(next(file.data for file in other_files(view_of(result))[0] if file.name == "repro.py"))
-    variables = os.environ | {"PYTHONPATH": f"{lab.plant({}).parent}:{SIMULATED}"}
+    variables = os.environ | {"PYTHONPATH": f"{lab.fixture({}).parent}:{SIMULATED}"}
     printed = subprocess.check_output([sys.executable, "repro.py"], env=variables, text=True)
     assert float(re.match(r"median ([\d.]+) ms", printed)[1]) / 1000 < (old + new) / 2
 
 
+@pytest.mark.heavy
 def test_the_doctor_passes_on_a_healthy_card(cards):
     done = kit_command("doctor", "gpu-cause", "gpu-memory", "gpu-rounding", "gpu-killed")
     assert (done.returncode, done.stdout.count("\npass  ")) == (0, 4), done.stdout
     assert "GPU: Simulated GPU, driver 580.1" in done.stdout
 
 
+@pytest.mark.heavy
 def test_the_doctor_fails_where_torch_cannot_use_the_card(cards):
     cards(driver="550.54")
     done = kit_command("doctor", "gpu-kernel")
@@ -111,12 +114,14 @@ def test_the_doctor_fails_where_torch_cannot_use_the_card(cards):
     assert "too old" in done.stdout
 
 
+@pytest.mark.heavy
 def test_tf32_is_forgiven_only_where_it_is_in_use(cards, tmp_path):
     lab = Harness(tmp_path, "cuda")
     cards(capability=[7, 5])
     assert lab.compare("convolving", {"SCALE": 1.002}, budget=0.01).outputs == "different"
 
 
+@pytest.mark.heavy
 def test_tf32_is_not_forgiven_where_no_convolution_ran(cards):
     source = """
         import torch
@@ -133,7 +138,7 @@ def test_a_sweep_does_not_take_tf32_on_trust(tmp_path):
     for name, value in {"old": 1, "new": 1.002}.items():
         outputs.save(numpy.full(9, value, "float32"), str(tmp_path / name))
     matched = [(tmp_path / "old", tmp_path / "new")]
-    assert tf32.earns_tolerance(SimpleNamespace(tf32=True), matched, may_restart=False) is None
+    assert tf32.earns_tolerance(SimpleNamespace(outputs=SimpleNamespace(tf32=True)), matched, may_restart=False) is None
 
 
 def test_tf32_is_read_from_torchs_own_settings(monkeypatch):
@@ -156,6 +161,7 @@ def test_torch_has_the_functions_that_peaks_are_followed_through():
     assert called == {*gpu_peaks._READERS, *gpu_peaks._RESETTERS}
 
 
+@pytest.mark.heavy
 def test_a_peak_outlives_the_workloads_own_reset(cards):
     source = """
         import torch
@@ -211,6 +217,7 @@ def test_work_on_the_second_card_is_read_from_it(cards, page):
     assert page.get_by_alt_text("Memory and GPU utilization over time").evaluate("image => image.naturalWidth") > 0
 
 
+@pytest.mark.heavy
 def test_a_busy_hot_card_is_warned_of(cards):
     cards(cards=2, hot=True)
     Path(os.environ["SIMULATED_GPU"], "held-0-1").write_text(str(GIB))
@@ -219,6 +226,7 @@ def test_a_busy_hot_card_is_warned_of(cards):
     assert "GPU was throttled" in text
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(("nvml", "baseline"), [(None, 5), ("wsl2", 5), ("wsl2", 2)])
 def test_sides_that_do_not_both_fit_run_one_after_the_other(cards, nvml, baseline):
     cards(nvml=nvml)
@@ -230,11 +238,13 @@ def test_sides_that_do_not_both_fit_run_one_after_the_other(cards, nvml, baselin
     assert found.ratio == pytest.approx(1, rel=0.25)
 
 
+@pytest.mark.heavy
 def test_a_candidate_that_alone_runs_out_of_gpu_memory_has_regressed(cards):
     [found] = spinning({"gibibytes": 9}).main
     assert (found.verdict, found.failure.kind) == ("regressed", "memory")
 
 
+@pytest.mark.heavy
 def test_a_driver_that_says_little_is_still_measured_on(cards):
     cards(nvml="wsl2")
     result = spinning()
@@ -244,6 +254,7 @@ def test_a_driver_that_says_little_is_still_measured_on(cards):
     assert spinning().main[0].device == "cuda"
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     ("machine", "cause"),
     [
@@ -262,6 +273,7 @@ def test_a_gpu_that_torch_cannot_use(cards, machine, cause):
         spinning(device="cuda")
 
 
+@pytest.mark.heavy
 def test_a_fix_that_cannot_use_the_gpu_takes_the_whole_run_off_it(cards, tmp_path):
     (tmp_path / "machine.json").write_text(json.dumps(HEALTHY | {"build": None}))
     slow = kit.Side("host", "slow", {"milliseconds": 20})
@@ -270,6 +282,7 @@ def test_a_fix_that_cannot_use_the_gpu_takes_the_whole_run_off_it(cards, tmp_pat
     assert result.main[1].fix.status != "fixed"
 
 
+@pytest.mark.heavy
 def test_saving_an_output_takes_none_of_the_gpus_memory(cards):
     source = """
         import torch
@@ -318,17 +331,20 @@ def test_old_torch_finds_its_card_by_its_own_variables_and_only_among_equals(car
     assert nvml.find(identity) is None
 
 
+@pytest.mark.heavy
 def test_ranks_that_stay_on_the_cpu_are_not_called_cuda(cards):
     [found] = kit.compare(write("w.py", "import torch\nwork = list"), "host", "host", ranks=2, budget=0.01).main
     assert (found.failure, found.device) == (None, "cpu")
 
 
+@pytest.mark.heavy
 def test_an_import_that_starts_the_driver_gets_fresh_processes(cards, tmp_path):
     found = Harness(tmp_path, "cuda").compare("streaming", {}, {"ASKS_ON_IMPORT": True}, budget=0.01)
     assert found.method == "fresh"
     assert (found.deciding.baseline, found.metrics["event_time"].baseline) == pytest.approx((0.015, 0.015), rel=0.1)
 
 
+@pytest.mark.heavy
 def test_measure_on_one_of_eight_cards(cards):
     cards(cards=8)
     found = in_python("""
@@ -380,7 +396,7 @@ def test_the_other_queueing_libraries_overlap_with_the_host_and_are_waited_for()
         seconds, first, device = in_python(f"""
             import json, time
             import kit, {name}
-            from kit.worker import devices
+            from kit.timing import devices
 
             found = kit.measure(lambda: time.sleep(0.004) or {name}.launch(0.01), 0.1)
             print(json.dumps([found.time, found.first_call, devices.in_use().name]))
@@ -482,8 +498,8 @@ def test_a_gpu_profile_is_not_shrunk_to_the_time_of_overlapped_calls(monkeypatch
     costs = Costs(0.03, stacks, operators=[("aten::mm", [1, 0.015])])
     monkeypatch.setattr(profiles, "run_tools", lambda *_: {"sampler": costs, "tracer": costs})
     pairing = Mock()
-    pairing.bench.prepared = {"baseline": SimpleNamespace(search_path=[])}
-    pairing.series.is_about_memory, pairing.series.deciding.baseline = False, 0.015
+    pairing.pool.prepared = {"baseline": SimpleNamespace(search_path=[])}
+    pairing.samples.is_about_memory, pairing.samples.deciding.baseline = False, 0.015
     found = profiles._profile(pairing, "baseline", on_gpu=True, blocking=True)
     assert (found.total, found.operators["aten::mm"][1]) == pytest.approx((0.03, 0.015))
 

@@ -13,6 +13,7 @@ from kit.engine.case import CaseSamples
 from kit.engine.judge import load
 from kit.engine.pairs import growth
 from kit.engine.plain_loops import wanted_calls
+from kit.engine.workers import load_meter
 from kit.model.samples import Pair, Sample
 from kit.model.workload import Region
 
@@ -209,6 +210,7 @@ def test_a_small_region_is_left_out_unless_it_is_much_slower():
     assert [each.region for each in series.judgement.regions] == LINES[:2]
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("luck", [0, 0.03])
 def test_all_figures_together_seldom_raise_a_false_alarm(luck):
     rng = random.Random(11)
@@ -235,9 +237,9 @@ def test_a_workers_cpu_time_is_counted_below_a_tick():
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as worker:
         team = types.SimpleNamespace(processes=[worker])
         worker.stdout.readline()
-        before = load._cpu_seconds(team).exact_total
+        before = load_meter._cpu_seconds(team).exact_total
         worker.stdin.write(b"\n")
         worker.stdout.readline()
-        used = load._cpu_seconds(team).exact_total - before
+        used = load_meter._cpu_seconds(team).exact_total - before
         worker.kill()
     assert 0.003 <= used < 0.009

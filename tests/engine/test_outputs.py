@@ -316,6 +316,7 @@ def test_a_function_that_prints_a_result_can_be_pickled_whole():
     assert pickle.loads(pickle.dumps(script.prints))(3) == 3
 
 
+@pytest.mark.heavy
 def test_a_checksum_fails_the_gate():
     write("beside.py", "import os\ndef report():\n    print(hex(sum([1 << 30, 'BAD' in os.environ])))")
     script = write("w.py", "import beside\nbeside.report()")

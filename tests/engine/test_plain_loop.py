@@ -35,6 +35,7 @@ def headline(result):
     return str(result).partition("\n")[0]
 
 
+@pytest.mark.heavy
 def test_a_prefetching_loader_gains_nothing_from_the_rivals_turn():
     source = """
         import queue, threading
@@ -55,6 +56,7 @@ def test_a_prefetching_loader_gains_nothing_from_the_rivals_turn():
     assert (found.verdict, found.method, found.ratio) == ("regressed", "apart", pytest.approx(2, rel=0.1))
 
 
+@pytest.mark.heavy
 def test_a_full_queue_cannot_hide_a_slower_loader():
     source = """
         import queue, threading
@@ -72,6 +74,7 @@ def test_a_full_queue_cannot_hide_a_slower_loader():
     assert found.verdict != "unchanged"
 
 
+@pytest.mark.heavy
 def test_a_slow_warm_up_is_made_whole_in_every_pair():
     source = "delays = [0.3, 0.5, 1, 2]\nwork = lambda: time.sleep(delays.pop() / 2 if delays else 0.005)"
     found = only(source, factor=1, budget=16)
@@ -93,6 +96,7 @@ def test_a_helper_thread_is_noticed_though_the_main_one_never_waits():
     assert "threads or processes" in only(source, budget=0.5).why_apart
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("wait", ["time.sleep", "burn"])
 def test_a_connection_that_only_a_pause_expires(wait):
     source = f"""
@@ -112,6 +116,7 @@ def test_a_connection_that_only_a_pause_expires(wait):
         assert found.ratio == pytest.approx(1, rel=0.1)
 
 
+@pytest.mark.heavy
 def test_a_rate_limit_is_felt_and_the_run_ends():
     source = """
         allowed = [0]
@@ -124,11 +129,13 @@ def test_a_rate_limit_is_felt_and_the_run_ends():
     assert (found.verdict, found.ratio) == ("regressed", pytest.approx(2, rel=0.1))
 
 
+@pytest.mark.heavy
 def test_a_turn_ends_early_when_calls_become_far_slower():
     source = "calls = []\ndef work():\n    calls.append(0)\n    if len(calls) > 300: time.sleep(0.002)"
     assert max(pair.calls for pair in only(source, budget=2).pairs) < 5000
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("place", ["set-up", "imports"])
 def test_each_side_reads_the_file_that_it_wrote(place):
     saving = "import os\nwith open('weights.bin', 'w') as file:\n    file.write(os.environ['FACTOR'])\n"
@@ -140,6 +147,7 @@ def test_each_side_reads_the_file_that_it_wrote(place):
     assert "weights.bin" in found.why_apart
 
 
+@pytest.mark.heavy
 def test_a_file_that_only_the_first_side_makes_withholds_unchanged():
     source = "if not os.path.exists('index.bin'):\n    open('index.bin', 'w').close()\nwork = lambda: time.sleep(0.002)"
     result = compare(source, budget=6, margin="50%")
@@ -147,6 +155,7 @@ def test_a_file_that_only_the_first_side_makes_withholds_unchanged():
     assert "FACTOR=1 wrote index.bin" in headline(result)
 
 
+@pytest.mark.heavy
 def test_each_side_talks_to_the_server_that_it_started():
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
@@ -175,6 +184,7 @@ def test_each_side_talks_to_the_server_that_it_started():
     assert wait_for(lambda: not leftovers(), 20)
 
 
+@pytest.mark.heavy
 def test_a_slowdown_under_some_hash_seeds_is_named():
     source = "slow = hash('backend') % 2\nwork = lambda: time.sleep(0.002 * (FACTOR if slow else 1))"
     # Eight seeds all fall one way in 1 run of 128, and the six that a regression needs in 1 of 64.
@@ -183,12 +193,14 @@ def test_a_slowdown_under_some_hash_seeds_is_named():
     assert named.verdict != "unchanged"
 
 
+@pytest.mark.heavy
 def test_hash_seeds_are_drawn_afresh():
     seeds = [[pair.hash_seed for pair in only("work = list", budget=1).pairs] for _ in range(2)]
     assert seeds[0]
     assert not set(seeds[0]) & set(seeds[1])
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     ("failing", "seconds", "verdict"), [(3, 0, "inconclusive"), (1, 0, "inconclusive"), (3, 0.2, "regressed")]
 )
@@ -209,6 +221,7 @@ def test_a_swallowed_error_is_in_the_headline(failing, seconds, verdict):
     assert "LookupError: no such backend" in headline(result)
 
 
+@pytest.mark.heavy
 def test_a_slower_first_call_regresses_though_later_ones_are_faster():
     source = """
         done = []
@@ -222,6 +235,7 @@ def test_a_slower_first_call_regresses_though_later_ones_are_faster():
     assert "slower on its first call" in headline(result)
 
 
+@pytest.mark.heavy
 def test_a_cache_outside_the_sides_folders_is_in_the_headline(tmp_path_factory):
     source = f"""
         cache = os.path.join({str(tmp_path_factory.mktemp("cache"))!r}, str(FACTOR))
@@ -234,11 +248,13 @@ def test_a_cache_outside_the_sides_folders_is_in_the_headline(tmp_path_factory):
     assert "a cache on disk" in headline(compare(source, budget=12))
 
 
+@pytest.mark.heavy
 def test_a_cliff_after_many_calls_regresses():
     source = "calls = []\ndef work():\n    calls.append(0)\n    time.sleep(0.001 * (FACTOR if len(calls) > 500 else 1))"
     assert compare(source, factor=6, budget=40, margin="20%").verdict == "regressed"
 
 
+@pytest.mark.heavy
 def test_a_stall_on_every_twentieth_call_counts():
     source = (
         "calls = []\ndef work():\n    calls.append(0)\n    burn(0.2 if FACTOR > 1 and len(calls) % 20 == 0 else 0.01)"
@@ -247,12 +263,14 @@ def test_a_stall_on_every_twentieth_call_counts():
     assert (found.verdict, found.deciding.basis) == ("regressed", "mean")
 
 
+@pytest.mark.heavy
 def test_a_lazy_result_gets_no_verdict():
     result = compare("work = lambda: map(time.sleep, [0.01 * FACTOR])", budget=2)
     assert result.verdict == "inconclusive"
     assert "lazy map" in headline(result)
 
 
+@pytest.mark.heavy
 def test_later_calls_that_return_nothing_are_not_an_improvement():
     source = """
         done = []
@@ -273,6 +291,7 @@ def test_state_that_changes_on_both_sides_is_no_difference():
     assert (found.outputs, found.alerts) == ("same", [])
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("output", ["items = []\nitems += [items, items]", "items = 'x' * 200_000_000"])
 def test_an_awkward_output_is_compared_cheaply(output):
     began = time.process_time()
@@ -280,12 +299,14 @@ def test_an_awkward_output_is_compared_cheaply(output):
     assert time.process_time() - began < 10
 
 
+@pytest.mark.heavy
 def test_slow_calls_that_compute_are_sliced():
     found = only("work = lambda: burn(0.1 * FACTOR)", factor=1.2, budget=12)
     assert any(pair.sliced for pair in found.pairs)
     assert found.ratio == pytest.approx(1.2, rel=0.15)
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     "waiting",
     [

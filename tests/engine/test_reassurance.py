@@ -25,6 +25,7 @@ def headline(result):
     return str(result).partition("\n")[0]
 
 
+@pytest.mark.heavy
 def test_more_memory_fails_the_gate_and_is_in_the_headline_and_the_comment():
     write("w.py", f"{HEAD}table = bytearray(b'x') * (10_000_000 * FACTOR)\nwork = lambda: time.sleep(0.002)")
     done = kit_command("compare", "w.py", *SIDES, "--no-explain", "--fail-on", "regressed", "--out", "out")
@@ -33,6 +34,7 @@ def test_more_memory_fails_the_gate_and_is_in_the_headline_and_the_comment():
     assert "as much peak host memory" in Path("out/summary.md").read_text().partition("\n")[0]
 
 
+@pytest.mark.heavy
 def test_memory_that_the_imports_add_is_reported_and_does_not_decide():
     write("heavy.py", f"{HEAD}table = bytearray(b'x') * (10_000_000 * FACTOR)")
     write("w.py", "import time, heavy\nwork = lambda: time.sleep(0.002)")
@@ -41,12 +43,14 @@ def test_memory_that_the_imports_add_is_reported_and_does_not_decide():
     assert "the imports alone add" in str(result)
 
 
+@pytest.mark.heavy
 def test_a_small_step_of_a_flat_script_decides():
     result = compare("time.sleep(0.7)\ntime.sleep(0.0025 * FACTOR)\n", margin="20%")
     assert result.verdict == "regressed"
     assert "on line 4" in headline(result)
 
 
+@pytest.mark.heavy
 def test_slower_imports_of_a_flat_script_decide():
     write("heavy.py", f"{HEAD}time.sleep(0.1 * FACTOR)")
     result = kit.compare(write("w.py", "import time, heavy\ntime.sleep(0.05)"), *SIDES, margin="20%", explain=False)
@@ -54,11 +58,13 @@ def test_slower_imports_of_a_flat_script_decide():
     assert "over the whole script" in headline(result)
 
 
+@pytest.mark.heavy
 def test_lines_that_use_up_their_input_regress_on_their_first_call():
     result = compare("todo = [0.03 * FACTOR]\ntime.sleep(todo.pop() if todo else 0.002)", lines="4", margin="20%")
     assert (result.verdict, result.main[0].metric) == ("regressed", "first_call")
 
 
+@pytest.mark.heavy
 def test_a_stall_that_no_pair_reaches_is_met_by_the_plain_loops():
     source = (
         "calls = []\ndef work():\n    calls.append(0)\n    time.sleep(1.2 if FACTOR > 1 and len(calls) == 35 else 0.02)"
@@ -68,12 +74,14 @@ def test_a_stall_that_no_pair_reaches_is_met_by_the_plain_loops():
     assert found.ratio > 1.5
 
 
+@pytest.mark.heavy
 def test_too_few_calls_earn_no_unchanged():
     result = compare("work = lambda: time.sleep(0.15)", budget=13, margin="50%")
     assert result.verdict == "inconclusive"
     assert result.main[0].budget_to_settle > 13
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("metric", [None, "host_memory", "growth"])
 def test_a_slow_leak_regresses(metric):
     [found] = compare(LEAK, metric=metric, budget=20, margin="20%").main
@@ -81,6 +89,7 @@ def test_a_slow_leak_regresses(metric):
     assert found.deciding.candidate - found.deciding.baseline == pytest.approx(2 / 1024, rel=0.2)
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     "source",
     [
@@ -96,6 +105,7 @@ def test_a_leak_outside_the_workers_own_size_regresses(source):
     assert compare(source + work, metric="growth", budget=15).verdict == "regressed"
 
 
+@pytest.mark.heavy
 def test_what_a_script_leaves_to_its_exit_is_timed():
     result = compare("import atexit\natexit.register(time.sleep, 0.05 * FACTOR)\ntime.sleep(0.02)", margin="20%")
     assert result.verdict == "regressed"
@@ -106,6 +116,7 @@ def test_growth_needs_calls_to_repeat():
         compare("time.sleep(0.01)", metric="growth")
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     "folder",
     ["os.path.expanduser('~/.cache')", "os.path.expanduser('~/.library')", "__import__('tempfile').gettempdir()"],
@@ -124,6 +135,7 @@ work = lambda: time.sleep(0.002 * int(open(path).read()))
     assert not list((tmp_path / "home").iterdir())
 
 
+@pytest.mark.heavy
 def test_a_cache_that_a_call_fills_is_cold_in_every_pair():
     source = """
 path = os.path.expanduser("~/.cache/compiled-step")
@@ -181,6 +193,7 @@ def test_a_file_in_the_home_folder_can_be_saved_by_a_rename(tmp_path, monkeypatc
     assert Path("home/scores.json").read_text() == "new"
 
 
+@pytest.mark.heavy
 def test_a_sweep_keeps_caches_yet_finds_a_slower_first_call():
     source = """
 def setup(name):
@@ -194,6 +207,7 @@ def setup(name):
     assert [(each.verdict, each.metric) for each in found] == [("regressed", "first_call")] * 2
 
 
+@pytest.mark.heavy
 def test_a_busy_machine_is_on_the_first_line_and_threads_get_no_reassurance():
     source = """
 import hashlib
@@ -214,6 +228,7 @@ work = lambda: len(list(pool.map(hashlib.sha1, [data] * 2)))
     assert "The machine was busy" in Path("out/report.html").read_text().partition("<h1>")[2].partition("</h1>")[0]
 
 
+@pytest.mark.heavy
 def test_a_sides_own_threads_win_in_every_library_and_jax_takes_no_more_than_it_needs():
     write("torch.py", "threads = None\ndef set_num_threads(n):\n    global threads\n    threads = n")
     names = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "XLA_PYTHON_CLIENT_PREALLOCATE")

@@ -6,6 +6,7 @@ import statistics
 import pytest
 import simulated
 
+from benchmarks import fake_machine
 from benchmarks.fake_machine import sampled
 from kit.base.student import t_quantile
 from kit.engine import scheduler, warnings
@@ -49,6 +50,7 @@ def test_verdicts(ratio, verdict):
     assert sum(each.deciding.low <= ratio <= each.deciding.high for each in found) >= 57
 
 
+@pytest.mark.heavy
 def test_a_change_at_the_margin_is_rarely_called():
     rng = random.Random(3)
     assert sum(simulated.decided(rng, 1.05, most=20).verdict == "regressed" for _ in range(100)) <= 5
@@ -66,6 +68,7 @@ def test_forks_of_one_parent_can_show_only_a_large_change(ratio, verdict):
     assert CaseSamples(pairs=[simulated.pair(rng, ratio) for _ in range(50)]).verdict == verdict
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("luck", [0, 0.02, 0.05])
 @pytest.mark.parametrize("ratio", [1, 1.1])
 def test_the_luck_of_parents_is_in_the_interval(luck, ratio):
@@ -89,6 +92,7 @@ def test_more_time_is_no_free_second_look():
     assert sum(dataclasses.replace(first, extensions=n).looks.alpha for n in range(50)) == pytest.approx(0.05)
 
 
+@pytest.mark.heavy
 def test_the_advised_budget_usually_settles_it():
     rng, settled = random.Random(10), []
     for _ in range(100):
@@ -118,6 +122,7 @@ def paced(seconds, earlier=(), **changes):
     return chosen.turns * chosen.turn["candidate"].total
 
 
+@pytest.mark.heavy
 def test_with_no_budget_a_verdict_within_reach_gets_overtime():
     def runs(budget, ratio=1):
         rng = random.Random(0)
@@ -133,7 +138,7 @@ def test_with_no_budget_a_verdict_within_reach_gets_overtime():
 
 def test_the_first_pair_can_always_see_the_cost_of_a_stop():
     chosen = pace_of((0.02, 0.04), allowance=0.01, probes=True)
-    assert (chosen.ddmin, chosen.turn["baseline"].blocks, chosen.turn["candidate"].blocks) == (5, 2, 2)
+    assert (chosen.min_turns, chosen.turn["baseline"].blocks, chosen.turn["candidate"].blocks) == (5, 2, 2)
 
 
 def test_dear_parents_get_a_sharp_first_pair():
@@ -226,6 +231,7 @@ def test_a_sweep_that_is_short_of_time_rules_out_what_it_can():
     assert sum(not each.open_claims() for each in found) >= 55
 
 
+@pytest.mark.heavy
 def test_identical_sweeps_seldom_raise_an_alarm_and_a_real_change_is_seldom_missed():
     alarms = missed = 0
     for seed in range(20):
@@ -263,6 +269,7 @@ def test_slow_cases_wait_for_the_others_and_run_if_there_is_time():
     assert decided(2000) == costs
 
 
+@pytest.mark.heavy
 def test_a_true_claim_is_seldom_ruled_out():
     found, _ = sampled(random.Random(0), [1.25] * 400, 4000, noise=0.08, claimed=1.25)
     assert sum(each.deciding.high < 1.25 for each in found) <= 0.025 * 400
@@ -313,3 +320,14 @@ def test_libraries_shared_on_one_side_put_cmem_in_doubt(shared, warned):
     pair = simulated.pair(random.Random(0), 1)
     pair.baseline.cmem, pair.baseline.shared_memory, pair.candidate.shared_memory = 700, 10, shared
     assert bool(list(warnings._sharing(Comparison(baseline="a", candidate="b", pairs=[pair])))) is warned
+
+
+def test_a_pair_is_not_expected_to_compile_again():
+    pool = fake_machine.WorkerPool(random.Random(0), start_seconds=0.1, luck=0)
+    runner = fake_machine.PairRunner(pool, ratio=1, noise=0.02, pair_seconds=7, samples=CaseSamples())
+    rounds = scheduler.Scheduler([runner], budget=12, clock=lambda: pool.now).run()
+    next(rounds)
+    # The first pair took over half of the budget, and nearly all of that was compiling.
+    runner.samples.compile_seconds, runner.pair_seconds = 6, 1
+    next(rounds)
+    assert len(runner.samples.pairs) == 2

@@ -53,6 +53,7 @@ def test_a_ticket_and_all_that_repeats_it_leave_the_users_files_alone(house, cap
     assert [path.read_text() for path in mine] == ["mine"] * 3
 
 
+@pytest.mark.heavy
 def test_a_named_folder_is_used_and_belongs_to_the_run(monkeypatch):
     write("there/input", "")
     write("lib/found_by_path.py", "")
@@ -67,6 +68,7 @@ def test_a_named_folder_is_used_and_belongs_to_the_run(monkeypatch):
             kit.compare("w.py", *sides, cwd=other, out="out", **QUICK)
 
 
+@pytest.mark.heavy
 def test_a_file_that_is_only_in_the_users_folder_is_pointed_out():
     write("input.csv", "")
     result = kit.compare(write("w.py", "open('input.csv')\nwork = list"), "host", "host", cwd=":new:", **QUICK)

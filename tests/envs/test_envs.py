@@ -89,6 +89,7 @@ def test_versions_that_mean_one_release(house, given, meant):
         kit.release("toy", 4.50)
 
 
+@pytest.mark.heavy
 def test_old_code_that_fails_gets_a_date():
     write("slow.py", "import packaging\nwork = list")
     step = kit.plan("slow.py", "packaging==23.0", "packaging==23.1").steps[0]

@@ -2,6 +2,8 @@
 
 import ast
 import gc
+import os
+import runpy
 import socket
 import sys
 from pathlib import Path
@@ -39,12 +41,14 @@ def test_forms(source, form):
     assert form_of(ast.parse(source)) == form
 
 
+@pytest.mark.heavy
 def test_work_that_has_not_run_is_refused():
     with pytest.raises(kit.InputError, match="work is async"):
         measured("import asyncio\nasync def work():\n    await asyncio.sleep(1)")
     assert "returned a generator" in measured("def work():\n    yield 1").failure.cause
 
 
+@pytest.mark.heavy
 def test_an_asynchronous_array_is_waited_for():
     library = """
         import time, types
@@ -66,6 +70,7 @@ def test_an_asynchronous_array_is_waited_for():
     assert measured("import jax, os\ndef work():\n    return jax.Array(os.environ['DELAY'])").verdict == "regressed"
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("line", ["", "gc.set_threshold(123)"])
 def test_the_collector_is_as_the_imports_left_it(line):
     write("tuning.py", f"import gc\nusual = gc.isenabled()\n{line}")
@@ -74,6 +79,7 @@ def test_the_collector_is_as_the_imports_left_it(line):
     assert kit.compare(write("w.py", source), "host", "host", budget=0.01).main[0].failure is None
 
 
+@pytest.mark.heavy
 def test_timed_lines_get_their_input_again_here_and_in_repro():
     script = """
         import os, time
@@ -88,6 +94,7 @@ def test_timed_lines_get_their_input_again_here_and_in_repro():
         assert float(command("python", "repro.py").stdout.split()[1]) >= 50
 
 
+@pytest.mark.heavy
 def test_a_call_that_keeps_its_result_is_judged_by_its_first_call():
     source = """
         import functools, os, time
@@ -104,17 +111,20 @@ def test_a_call_that_keeps_its_result_is_judged_by_its_first_call():
     assert (found.verdict, found.metric) == ("regressed", "first_call")
 
 
+@pytest.mark.heavy
 def test_a_header_that_extends_the_path():
     write("lib/helper.py", "work = list")
     header = "import sys\nfrom pathlib import Path\nsys.path.insert(0, str(Path(__file__).parent / 'lib'))\n"
     assert measured(header + "import helper\nwork = helper.work", budget=0.3).failure is None
 
 
+@pytest.mark.heavy
 def test_a_late_import_is_seeded():
     found = measured("print()\nimport numpy\ndata = numpy.random.rand(3)\nwork = data.copy", budget=0.3)
     assert found.outputs == "same"
 
 
+@pytest.mark.heavy
 def test_a_set_up_that_holds_a_port_runs_alone():
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
@@ -137,13 +147,12 @@ def test_only_imported_neighbours_are_carried():
     ]
 
 
+@pytest.mark.heavy
 def test_a_function_imports_its_neighbours():
-    def uses_neighbour():
-        import planted
-
-        return lambda: planted.FAST
-
-    assert kit.compare(uses_neighbour, "host", "host", budget=0.3).main[0].outputs == "same"
+    write("job/neighbour.py", "VALUE = 3")
+    path = write("job/own.py", "def uses_neighbour():\n    import neighbour\n    return lambda: neighbour.VALUE")
+    function = runpy.run_path(os.path.abspath(path))["uses_neighbour"]
+    assert kit.compare(function, "host", "host", budget=0.3).main[0].outputs == "same"
 
 
 def test_two_interpreters_never_measure_one_copy(house):
@@ -159,6 +168,7 @@ def test_the_host_is_stripped_like_its_rival(house):
     assert measured(source, "host", "host toy==1.0", budget=0.3).outputs == "same"
 
 
+@pytest.mark.heavy
 def test_each_pair_has_another_heap():
     source = """
         import ctypes, os, slow_to_import

@@ -50,6 +50,7 @@ def test_every_notebook_is_tested_and_stored_clean():
     assert all(read_params(str(path)).cells for path in (ROOT / "params").iterdir())
 
 
+@pytest.mark.heavy
 def test_convnext_with_a_saved_model_and_a_local_dataset(monkeypatch):
     import torch
     from PIL import Image
@@ -75,6 +76,7 @@ def test_convnext_with_a_saved_model_and_a_local_dataset(monkeypatch):
     assert "widget-view" not in page
 
 
+@pytest.mark.heavy
 def test_a_hub_that_never_answers_gives_declared_stand_ins(monkeypatch):
     monkeypatch.setattr(hub, "ANSWER_SECONDS", 3)
     monkeypatch.setattr(hub, "DATASET_SECONDS", 1)
@@ -86,6 +88,7 @@ def test_a_hub_that_never_answers_gives_declared_stand_ins(monkeypatch):
     assert "seeded weights" in note
 
 
+@pytest.mark.heavy
 def test_the_hub_says_why_it_gave_nothing(monkeypatch):
     monkeypatch.setenv("HF_HOME", os.getcwd())
 
@@ -104,6 +107,7 @@ def test_the_hub_says_why_it_gave_nothing(monkeypatch):
         assert "HF_HUB_OFFLINE is set" in hub.model_files("some/model", ["*"], ["*"]).reason
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(("ranks", "tried"), [(1, 1), pytest.param(2, 4, marks=pytest.mark.slow)])
 def test_qwen_processor(monkeypatch, ranks, tried):
     """Each comparison imports transformers twice, so the quick case tries only the second remedy."""
@@ -119,6 +123,7 @@ def test_qwen_processor(monkeypatch, ranks, tried):
     assert "processor(" in str(next(each for each in found if each["role"] == "share")["explanation"]["lines"])
 
 
+@pytest.mark.heavy
 def test_optimizers():
     sides = {"baseline": "host", "version": "host", "showcase": ""}
     found = executed("optimizers", **sides, optimizers="SGD,RAdam", flags="default", budget=18)
@@ -126,6 +131,7 @@ def test_optimizers():
     assert "squeezenet1_1, SGD, cpu, default" in json.loads(Path("out/metrics-candidate.json").read_text())["metrics"]
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     ("name", "shown"), [("convnext", "first call"), ("qwen_processor", "one call"), ("optimizers", "fused")]
 )
@@ -190,6 +196,7 @@ def test_optimizers_keep_freed_memory_only_when_asked(given):
     assert sum("page faults" in note for note in plan.notes) == len(given)
 
 
+@pytest.mark.heavy
 def test_a_change_to_the_optimizer_step_gets_a_verdict():
     notebook = nbformat.read(ROOT / "notebooks/optimizers.ipynb", 4)
     cells = {cell.id: cell for cell in notebook.cells}
@@ -203,6 +210,7 @@ def test_a_change_to_the_optimizer_step_gets_a_verdict():
     assert re.search(r"Your step is [\d.]+× slower than the plain step", page_of(view_of(kit.run(plan))))
 
 
+@pytest.mark.heavy
 def test_models_with_a_model_of_ones_own():
     write("mine.py", "import torch\ndef build():\n    return torch.nn.Linear(4, 4), torch.ones(2, 4)")
     latency, memory = executed(
@@ -214,6 +222,7 @@ def test_models_with_a_model_of_ones_own():
     assert memory["metrics"]["cmem"]["candidate"] > 50
 
 
+@pytest.mark.heavy
 def test_the_tour_of_measure(monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     done = command("papermill", ROOT / "notebooks/measure.ipynb", "out.ipynb", "-y", "{batch_size: 2, budget: 0.1}")
@@ -229,12 +238,13 @@ def test_colab_runs_straight_through(monkeypatch):
     notebook = nbformat.read(ROOT / "notebooks/template.ipynb", 4)
     notebook.cells[1].source += "\nbudget, out = 0.1, 'out'"
     # Somebody is there to type, as in Colab, whose kernel has this module loaded.
-    attended = "import sys, kit.notebook.session as s; s.is_unattended = bool; sys.modules['google.colab'] = sys"
+    attended = "import sys, kit.notebook.notebook as s; s.is_unattended = bool; sys.modules['google.colab'] = sys"
     notebook.cells.insert(0, nbformat.v4.new_code_cell(attended))
     NotebookClient(notebook).execute()
     assert stored()["complete"]
 
 
+@pytest.mark.heavy
 def test_the_template_and_a_report_from_the_notebook_alone():
     executed("template", budget=2)
     assert stored()["plan"]["command"].startswith("papermill notebooks/template.ipynb out.ipynb")
@@ -242,6 +252,7 @@ def test_the_template_and_a_report_from_the_notebook_alone():
     assert stored("again") == stored()
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     ("parameters", "message"),
     [({"verison": "4.51.3"}, "Did you mean version?"), ({"version": "4.50"}, "4.5.0 or 4.50.0")],
@@ -253,10 +264,11 @@ def test_plain_papermill_never_measures_the_wrong_thing(parameters, message):
     assert not Path("out").exists(), done.stderr
 
 
+@pytest.mark.heavy
 def test_the_wheel_ships_notebooks_and_params(tmp_path):
     assert command("uv", "build", "--wheel", "--out-dir", "dist", ROOT).returncode == 0
     shutil.unpack_archive(next(Path("dist").glob("*.whl")), "site", "zip")
-    code = "import kit.inputs.params_file as p, kit.report.pages as r\n"
+    code = "import kit.notebook.matrix.params_file as p, kit.report.pages as r\n"
     code += "print(p.read_params('convnext-quick').notebook, *r.TEMPLATES.iterdir())"
     printed = subprocess.check_output([sys.executable, "-c", code], cwd="site", text=True)
     assert f"{tmp_path}/site/kit/shipped/notebooks/convnext.ipynb" in printed

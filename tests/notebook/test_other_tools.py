@@ -17,6 +17,7 @@ QUICK = {"budget": 0.1, "metric": "time", "explain": False, "margin": "50%"}
 SIDE = "iniconfig"
 
 
+@pytest.mark.heavy
 def test_the_params_file_wins_over_sbatch_variables(cluster, folder, monkeypatch):  # noqa: F811
     overridden = {"PARTITION": "absent", "TIMELIMIT": "99", "JOB_NAME": "other", "EXPORT": "NONE", "OUTPUT": "log"}
     overridden |= {"ARRAY_INX": "0-1", "EXCLUSIVE": "exclusive", "GRES": "gpu:1", "MEM_PER_CPU": "1M"}
@@ -31,6 +32,7 @@ def test_the_params_file_wins_over_sbatch_variables(cluster, folder, monkeypatch
     assert str(folder) in job
 
 
+@pytest.mark.heavy
 def test_a_teardown_with_no_setup_runs_between_calls():
     source = "held = []\ndef time_fill():\n    assert not held\n    held.append(1)\ndef teardown():\n    held.clear()"
     [found] = kit.compare(write("MARKS.PY", source), SIDE, SIDE, **QUICK).main
@@ -39,6 +41,7 @@ def test_a_teardown_with_no_setup_runs_between_calls():
     assert found.pairs
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     ("source", "side", "name"),
     [("def test_a(benchmark):\n    benchmark(list)", SIDE, "X.PY::test_a"), ("def work():\n    pass", "host", "X.PY")],
@@ -59,6 +62,7 @@ def notes(**config):
     return " ".join(read_workload(write("asv.conf.json", json.dumps(config)), Settings()).notes)
 
 
+@pytest.mark.heavy
 def test_the_notes_on_an_asv_configuration_give_the_true_reason():
     local = notes(environment_type="virtualenv", matrix={"req": {"pip+-e ../helper": []}})
     assert "pip install -e ../helper" in local

@@ -264,6 +264,7 @@ def entries(names):
 AXIS = st.lists(st.integers(0, 3), min_size=1, unique=True)
 
 
+@pytest.mark.heavy
 @SEEDED
 @given(st.fixed_dictionaries(dict.fromkeys("abc", AXIS)), entries("abcde"), entries("abc"))
 def test_expansion_agrees_with_trying_every_entry_on_every_combination(axes, include, exclude):
@@ -294,5 +295,7 @@ def test_a_damaged_file_is_read_or_refused_and_never_crashes(read, at, cut, nois
 
 
 def test_reading_params_loads_neither_papermill_nor_submitit():
-    program = "import sys, kit.inputs.params_file; sys.exit(bool({'papermill', 'submitit'} & set(sys.modules)))"
+    program = (
+        "import sys, kit.notebook.matrix.params_file; sys.exit(bool({'papermill', 'submitit'} & set(sys.modules)))"
+    )
     subprocess.run([sys.executable, "-c", program], check=True)

@@ -69,6 +69,7 @@ def alive(pid):
         return False
 
 
+@pytest.mark.heavy
 def test_a_cancelled_job_is_noticed_and_ends_while_the_others_finish(cluster, folder, tmp_path, monkeypatch):
     monkeypatch.setenv("GREETING", "hello")
     monkeypatch.setenv("SQUEUE_PARTITION", "another")
@@ -93,6 +94,7 @@ def test_a_cancelled_job_is_noticed_and_ends_while_the_others_finish(cluster, fo
     assert not any(alive(pid) for pid in written(tmp_path / "pids").split())
 
 
+@pytest.mark.heavy
 def test_options_and_the_cap_are_kept(cluster, folder):
     options = SlurmOptions(partition="test", account="lab", cpus=2, memory="100M", time=7, max_parallel=1)
     events = []
@@ -107,10 +109,11 @@ def test_options_and_the_cap_are_kept(cluster, folder):
     assert {"Account=lab", "CPUs/Task=2", "MinMemoryNode=100M", "TimeLimit=00:07:00", "NumCPUs=4"} <= job
 
 
+@pytest.mark.heavy
 def test_a_second_call_takes_over_the_job_of_a_killed_caller(cluster, folder, tmp_path):
     commands = {"cell": shell("echo started >> starts; until [ -e go ]; do sleep 0.1; done")}
     program = (
-        "from pathlib import Path; from kit.matrix.slurm import run_on_slurm, SlurmOptions; "
+        "from pathlib import Path; from kit.notebook.matrix.slurm import run_on_slurm, SlurmOptions; "
         f"run_on_slurm({commands!r}, SlurmOptions(), Path({str(folder)!r}), print)"
     )
     with subprocess.Popen([sys.executable, "-c", program]) as caller:
@@ -123,6 +126,7 @@ def test_a_second_call_takes_over_the_job_of_a_killed_caller(cluster, folder, tm
     assert (tmp_path / "starts").read_text() == "started\n"
 
 
+@pytest.mark.heavy
 def test_ctrl_c_cancels_the_jobs_and_the_next_call_submits_again(cluster, folder, tmp_path):
     def interrupt(name, state):
         if state == "running":
@@ -138,6 +142,7 @@ def test_ctrl_c_cancels_the_jobs_and_the_next_call_submits_again(cluster, folder
     assert (tmp_path / "again").exists()
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     ("change", "message"),
     [

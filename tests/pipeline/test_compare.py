@@ -69,6 +69,7 @@ def test_import_and_help_load_nothing_heavy():
     assert command("python", "-c", code).stdout.strip() == "set()"
 
 
+@pytest.mark.heavy
 def test_a_function_with_parameters_per_side():
     def nap(seconds: float, repeats=1):
         import time
@@ -93,6 +94,7 @@ def test_a_function_may_not_use_globals():
         kit.compare(leaky, "host", "host")
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     ("ending", "lines"),
     [
@@ -110,6 +112,7 @@ def test_lines_of_a_flat_script(ending, lines):
     assert found.deciding.baseline < 0.1
 
 
+@pytest.mark.heavy
 def test_a_whole_script_gets_its_arguments():
     write(
         "flat.py", f"import os, sys, time\nassert sys.argv[1:] == ['--n', '3']\ntime.sleep(10 * {DELAY})\nsys.exit(0)"
@@ -120,12 +123,14 @@ def test_a_whole_script_gets_its_arguments():
     assert (found["verdict"], found["method"]) == ("regressed", "fresh")
 
 
+@pytest.mark.heavy
 def test_a_call_that_cannot_be_repeated():
     script = write("pop.py", f"import os, time\nleft = [{DELAY}]\ndef work():\n    time.sleep(5 * left.pop())")
     assert "`once=True`" in only(kit.compare(script, *SIDES)).failure.advice
     assert only(kit.compare(script, *SIDES, once=True)).verdict == "regressed"
 
 
+@pytest.mark.heavy
 def test_a_workload_may_do_what_programs_do():
     write("job/data.txt", "42")
     write("job/outputs.py", "import os\nSEEN = os.environ['EARLY']")
@@ -151,11 +156,13 @@ def test_a_workload_may_do_what_programs_do():
     assert (found.failure, found.outputs) == (None, "same")
 
 
+@pytest.mark.heavy
 def test_imports_that_start_a_thread_are_not_forked():
     write("eager.py", "import threading, time\nthreading.Thread(target=time.sleep, args=[99], daemon=True).start()")
     assert only(kit.compare(write("w.py", "import eager\nwork = list"), "host", "host", budget=0.5)).method == "fresh"
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("in_child", [False, True])
 def test_a_planted_allocation_is_measured(in_child):
     code = "import os, time; block = b'x' * (int(os.environ['MIB']) << 20); time.sleep(0.15)"
@@ -166,6 +173,7 @@ def test_a_planted_allocation_is_measured(in_child):
     assert memory.candidate - memory.baseline == pytest.approx(200, rel=0.05)
 
 
+@pytest.mark.heavy
 def test_growth_is_reported_as_a_leak():
     script = write(
         "leak.py",
@@ -176,6 +184,7 @@ def test_growth_is_reported_as_a_leak():
     assert "N=1048576 grows by 1" in leaks[0]
 
 
+@pytest.mark.heavy
 def test_a_childs_memory_counts_where_only_root_may_read_what_it_shares(monkeypatch):
     def refuse(process):
         raise psutil.AccessDenied(process.pid)
@@ -189,6 +198,7 @@ def test_a_childs_memory_counts_where_only_root_may_read_what_it_shares(monkeypa
     assert found.metrics["cmem"].baseline > 1
 
 
+@pytest.mark.heavy
 def test_compiler_caches_are_empty_in_every_pair():
     script = write(
         "compiles.py",
@@ -208,25 +218,25 @@ def test_compiler_caches_are_empty_in_every_pair():
     assert all(pair.candidate.first_call >= 0.15 for pair in found.pairs)
 
 
-def test_a_sweep_does_not_expect_to_compile_again():
-    script = write(
-        "compiles.py",
-        """
-        import os, pathlib, time
-
+@pytest.mark.heavy
+def test_a_sweep_keeps_what_its_first_pair_compiled():
+    source = """
+        import os, pathlib
         def setup(seconds):
             def work():
-                cached = pathlib.Path(os.environ["TORCHINDUCTOR_CACHE_DIR"], "kernel")
+                cached = pathlib.Path(os.environ["TORCHINDUCTOR_CACHE_DIR"], str(seconds))
                 if not cached.exists():
-                    time.sleep(seconds)
-                    cached.parent.mkdir(parents=True)
+                    pause(seconds)
+                    cached.parent.mkdir(parents=True, exist_ok=True)
                     cached.touch()
+                pause(float(os.environ["DELAY"]))
             return work
-        """,
-    )
-    # The first pair takes over half of the budget.
-    compiled, _ = kit.compare(script, *SIDES, cases=[{"seconds": 3}, {"seconds": 0}], budget=12, explain=False).main
-    assert [pair.candidate.cold for pair in compiled.pairs[:2]] == [True, False]
+    """
+    script = write("compiles.py", planted.beside(source))
+    compiled, _ = kit.compare(script, *SIDES, cases=[{"seconds": 300}, {"seconds": 0}], explain=False).main
+    assert compiled.verdict == "regressed"
+    assert not compiled.pairs[-1].candidate.cold
+    assert compiled.pairs[-1].candidate.first_call < 300
 
 
 def test_a_shadowing_copy_is_never_measured(house):
@@ -240,6 +250,7 @@ def test_sides_that_resolve_alike_are_flagged(house):
     assert "same packages" in only(kit.compare("slow.py", "toy==1.1", "toy<2", budget=0.5)).warnings[0]
 
 
+@pytest.mark.heavy
 def test_ranks_form_a_group_and_the_slowest_is_the_time():
     script = write(
         "ranked.py",
@@ -257,6 +268,7 @@ def test_ranks_form_a_group_and_the_slowest_is_the_time():
     assert sample.typical >= 0.06
 
 
+@pytest.mark.heavy
 def test_a_ddp_step_over_gloo():
     def ddp_step():
         import torch

@@ -84,6 +84,7 @@ def test_a_link_is_not_replaced(capsys):
     assert "params/mine.yaml" in refusal(capsys, "new", "mine")
 
 
+@pytest.mark.heavy
 def test_a_run_keeps_the_users_lock_and_does_not_resume_over_an_edit():
     lock = Path(write("out/.lock", "mine"))
     lock.chmod(0o600)
@@ -162,7 +163,7 @@ def test_an_older_summary_is_known_by_the_copy_in_its_report():
     result = kit.load(page)
     write("out/result.json", result.model_dump_json())
     shutil.copy(page, "out/report.html")
-    Path("out/summary.md").write_bytes(store._carried(page.read_bytes(), result).get("summary.md", b"older"))
+    Path("out/summary.md").write_bytes(downloads.files_in(page.read_bytes(), result).get("summary.md", b"older"))
     assert main(["report", "out"]) == 0
     assert Path("out/report.earlier-1.html").read_bytes() == page.read_bytes()
 

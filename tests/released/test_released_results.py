@@ -8,7 +8,6 @@ import json
 import re
 from pathlib import Path
 
-import planted
 import pytest
 from helpers import ROOT, kit_command, stored
 
@@ -91,6 +90,7 @@ def test_every_stored_field_is_read_unchanged(run, verdict):
     assert set(result.to_dataframe()["candidate"]) == {each["candidate"] for each in as_released(run)["comparisons"]}
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(("file", "run"), [("comparison/report.html", "comparison"), ("executed.ipynb", "notebook")])
 def test_a_report_and_an_executed_notebook_hold_their_whole_result(file, run):
     assert differences(as_released(run), kit.load(unpack(file))) == []
@@ -119,6 +119,7 @@ def test_a_failed_side_shows_its_cause():
     assert "ValueError: planted" in page["What could not be run"]
 
 
+@pytest.mark.heavy
 def test_a_bisection_shows_its_answer():
     assert {"1.1", "2.0"} <= set(re.findall(r"\d\.\d", render("bisection")["Since when"]))
     found = kit.load("bisection").bisect
@@ -137,6 +138,7 @@ def test_a_matrix_shows_every_cell():
         assert re.search(f"{as_shown(each['candidate'])} .{{0,5}}{each['verdict']}", opening)
 
 
+@pytest.mark.heavy
 def test_scaling_remedy_and_share_keep_their_sections():
     page = render("qwen_processor")
     by_role = {}
@@ -149,6 +151,7 @@ def test_scaling_remedy_and_share_keep_their_sections():
     assert "processor(text=" in next(text for title, text in page.items() if title.startswith("Share of a whole step"))
 
 
+@pytest.mark.heavy
 def test_a_triage_shows_every_claim_and_writes_its_exports():
     table = render("triage")["Every claim"]
     for claim in as_released("triage")["claims"]:
@@ -164,23 +167,10 @@ def test_an_interrupted_run_is_shown_as_partial():
     assert "partial" in render("interrupted")["verdict"].lower()
 
 
-def test_an_interrupted_run_resumes(house):
-    planted.wheel(house, "2.0", planted.SLOW.replace("[1, 2, 3]", "[1, 2, 4]"))
-    here = kit.compare("slow.py", "toy==1.0", "toy==2.0", explain=False, budget=0.1)
-    # Samples from another machine are rightly refused, so the hashes of the machine and of its environments
-    # become this one's. What identifies the plan and the comparison stays as it was stored.
-    before = as_released("interrupted")
-    text = json.dumps(before).replace(before["machine"]["identity"], here.machine.identity)
-    for side, key in before["comparisons"][0]["environments"].items():
-        text = text.replace(key, here.main[0].environments[side])
+def test_an_interrupted_run_is_never_mixed_with_new_samples(house):
+    text = json.dumps(as_released("interrupted"))
     Path("out").mkdir()
     Path("out/result.json").write_text(text)
-
-    result = kit.compare("slow.py", "toy==1.0", "toy==2.0", metric="time", explain=False, out="out")
-    [found] = result.comparisons
-    kept = before["comparisons"][0]["pairs"]
-    assert (result.complete, result.verdict, result.started) == (True, "regressed", before["started"])
-    assert found.key == before["comparisons"][0]["key"]
-    # This workload sleeps, so it is now measured apart. Pairs that took turns cannot be mixed with those.
-    assert found.method == "apart"
-    assert min(pair.generation for pair in found.pairs) > kept[-1]["generation"]
+    with pytest.raises(kit.InputError, match="another release of the kit"):
+        kit.compare("slow.py", "toy==1.0", "toy==2.0", metric="time", explain=False, out="out")
+    assert {path.name: path.read_text() for path in Path("out").iterdir()} == {"result.json": text}

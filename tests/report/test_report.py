@@ -128,6 +128,7 @@ def test_two_thousand_rows_stay_usable(page, tmp_path):
     assert page.locator("#comparisons tbody tr:visible").count() == 1
 
 
+@pytest.mark.heavy
 def test_repro_times_the_chosen_lines():
     script = write("flat.py", "import time\ntime.sleep(0.3)\ntime.sleep(0.001)\n")
     result = kit.compare(script, "host", "host", lines="3", once=True, budget=0.1)
@@ -143,6 +144,7 @@ def test_other_files_are_refused(text, message):
         kit.load(write("result.json", text))
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("path", sorted((ROOT / "outputs/examples").glob("*.html")), ids=lambda path: path.stem)
 def test_results_stored_by_earlier_runs_open_whole(path):
     from kit.report.downloads import embedded_result
@@ -157,6 +159,7 @@ def test_results_stored_by_earlier_runs_open_whole(path):
     assert publish(result, Path()).complete
 
 
+@pytest.mark.heavy
 def test_an_unsupported_case_does_not_fail_a_sweep():
     def partly(n: int):
         if n:
@@ -176,6 +179,7 @@ def test_a_case_in_doubt_has_the_name_of_its_row():
     assert "It is odd. Try this." in repr(result)
 
 
+@pytest.mark.heavy
 def test_a_failed_baseline_is_not_blamed_on_the_candidates():
     result = kit.compare(write("w.py", "import os\nos.environ['NEW']\nwork = list"), "OLD=1", "NEW=1", "NEW=2")
     assert "the baseline, OLD=1, could not be run" in str(result)
@@ -195,6 +199,7 @@ def test_a_traceback_does_not_name_the_temporary_folder():
     assert 'File "<scratch>/workload/' in comparison.failure.log
 
 
+@pytest.mark.heavy
 def test_a_report_walks_the_cases_no_more_often_when_there_are_more(monkeypatch):
     result = kit.compare(write("w.py", "work = list"), "host", "host", budget=0.1)
     [measured], having, walks = result.main, Result.having, []
@@ -216,6 +221,7 @@ def test_reading_a_small_result_takes_little_memory():
     assert peak < 1 << 20
 
 
+@pytest.mark.heavy
 def test_no_note_is_dropped():
     result = kit.compare(write("w.py", "work = list"), "host", "host", budget=0.1)
     result.notes = [f"Not read: line {n}." for n in range(60)]

@@ -27,6 +27,7 @@ def sweep(page):
     return page
 
 
+@pytest.mark.heavy
 def test_the_filter_counts_ranks_and_takes_a_pasted_line(sweep):
     sweep.set_viewport_size({"width": 360, "height": 740})
     box = sweep.locator("input[data-filters='']")
@@ -41,6 +42,7 @@ def test_the_filter_counts_ranks_and_takes_a_pasted_line(sweep):
     assert sweep.locator("output:has-text('2 of 15 rows match')").is_visible()
 
 
+@pytest.mark.heavy
 def test_a_phone_and_a_printer_lose_no_column(sweep):
     cut_off = """[...document.querySelectorAll('th')].filter(
         cell => !cell.offsetWidth || (printed && cell.getBoundingClientRect().right > innerWidth)).length"""
@@ -57,6 +59,7 @@ def test_a_phone_and_a_printer_lose_no_column(sweep):
     assert sweep.evaluate(f"printed = true; {cut_off}") == 0
 
 
+@pytest.mark.heavy
 def test_the_dark_theme_is_dark_and_print_is_not(sweep):
     def brightness(name):
         colour = sweep.evaluate(f"getComputedStyle(document.querySelector('main')).{name}")
@@ -95,6 +98,7 @@ def test_the_first_screen_ends_in_what_to_do_and_names_what_it_speaks_of(page):
     assert page.evaluate("navigator.clipboard.readText()") == Path("out/summary.md").read_text()
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     "damage",
     [

@@ -66,6 +66,7 @@ def published(folder):
     return html.unescape("\n".join([*texts, *carried, *map(str, Path(folder).rglob("*"))]))
 
 
+@pytest.mark.heavy
 def test_sides_outputs_and_attached_files_give_nothing_away():
     write(
         "config.py",
@@ -91,6 +92,7 @@ def test_sides_outputs_and_attached_files_give_nothing_away():
     assert stat.S_IMODE(Path(os.environ["KIT_STATE"], "runs").stat().st_mode) == 0o700
 
 
+@pytest.mark.heavy
 def test_a_parameter_and_a_local_file_that_a_cells_exception_quotes():
     cells = [
         nbformat.v4.new_code_cell("api_token = ''", metadata={"tags": ["parameters"]}),
@@ -148,6 +150,7 @@ def test_any_text_is_scrubbed_to_an_end(text):
     assert " " + TOKEN not in Scrubber().whole({"text": text})["text"]
 
 
+@pytest.mark.heavy
 def test_a_result_names_what_was_hidden_and_not_its_value():
     result = kit.compare(write("w.py", "api_key = 'open-sesame'\nwork = list"), "host", "host", budget=0.1)
     assert (result.hidden, result.plan.steps[0].workload.source) == (["api_key"], "api_key = '[hidden]'\nwork = list")
@@ -164,6 +167,7 @@ def downloads_of(result):
     return {file.name: file.data.decode() for file in downloads.other_files(view_of(result))[0]}
 
 
+@pytest.mark.heavy
 def test_an_exception_inside_an_imported_file_shows_its_place_and_none_of_its_text(monkeypatch):
     monkeypatch.setenv("GITHUB_STEP_SUMMARY", "out/job.md")
     failing = f"""
@@ -201,6 +205,7 @@ def test_a_cut_value_is_hidden_and_what_explains_an_error_stays(text, public):
     assert Withheld([CONFIG + source], ["import numpy"]).text(text) == (public or text)
 
 
+@pytest.mark.heavy
 def test_a_slow_local_file_is_named_and_only_a_sides_own_file_is_shown():
     slow = "import time\n{}\ndef {}():\n    time.sleep({} if PHRASE else 0)\n"
     for folder, seconds in (("old", 0.001), ("new", 0.01)):
@@ -222,6 +227,7 @@ def test_a_slow_local_file_is_named_and_only_a_sides_own_file_is_shown():
     assert leaked(published("out")) == []
 
 
+@pytest.mark.heavy
 def test_an_imported_file_is_listed_and_the_script_takes_it_from_beside_itself():
     write("bench/config.py", CONFIG + "import sys\nsys.exit('imported')")
     result = unmeasured(write("bench/w.py", "import config\nwork = list"))

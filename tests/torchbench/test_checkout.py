@@ -72,6 +72,7 @@ def checkout(house):
     return "tb"
 
 
+@pytest.mark.heavy
 def test_a_triage_steps_the_checkout_s_models_and_says_why_others_cannot_run(checkout):
     options = ["--torchbench", checkout, *ON_THE_HOST, "--threads", "1"]
     done = kit_command("triage", "signal.txt", *options, "--margin", "90%", "--out", "out")

@@ -71,6 +71,7 @@ def test_workloads_suit_python_39_without_the_kit(path):
             assert node.module.split(".")[0] != "kit"
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("name", [name for name, model in MODELS.items() if model.parameters])
 def test_parameter_counts(tb, name):
     model = MODELS[name]
@@ -140,6 +141,7 @@ def test_mistakes_are_not_called_unsupported(tb, own):
         tb.model("resnet18", "infer")
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("test", ["train", "eval"])
 @pytest.mark.parametrize("name", ["squeezenet1_1", "timm_efficientnet", "basic_gnn_sage", "dcgan"])
 def test_a_step_repeats_exactly_from_a_new_set_up(tb, name, test):
@@ -149,10 +151,12 @@ def test_a_step_repeats_exactly_from_a_new_set_up(tb, name, test):
     torch.testing.assert_close(first, second)
 
 
+@pytest.mark.heavy
 def test_a_language_model_steps(tb):
     assert tb.model("hf_Reformer")().shape[:2] == (1, 2048)
 
 
+@pytest.mark.heavy
 def test_the_default_batch_is_torchbench_s(tb):
     assert len(tb.model("dcgan")()) == 256
     assert MODELS["dcgan"].batch("eval", "cuda:0") == 1024

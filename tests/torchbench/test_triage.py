@@ -27,6 +27,7 @@ Affected Tests:
 """
 
 
+@pytest.mark.heavy
 def test_list_as_json():
     claims = json.loads(kit_command("triage", write("signal.txt", SIGNAL), "--list", "--json").stdout)
     assert (claims[0]["test"], claims[0]["delta"], len(claims)) == ("squeezenet1_1, SGD, cuda, default", 0.4, 6)
@@ -42,6 +43,7 @@ def test_models_that_are_claimed_in_two_metrics_are_described_once(monkeypatch):
     assert len(plan.steps) == 2
 
 
+@pytest.mark.heavy
 def test_every_claim_gets_a_label():
     sides = ["--baseline", "host", "--version", "host", "--device", "cpu", "--threads", "1", "--skip", "resnet50"]
     done = kit_command("triage", write("signal.txt", SIGNAL), *sides, "--budget", 12, "--out", "out")

@@ -112,6 +112,7 @@ def test_a_workload_that_differs_from_itself_is_unknown(house):
     assert "differs from itself" in found.outputs_detail
 
 
+@pytest.mark.heavy
 @pytest.mark.skipif(not os.path.isdir("/proc/self/task"), reason="counts native threads")
 @pytest.mark.parametrize(("cost", "is_cause"), [("threads if threads > cap else 1", True), ("6", False)])
 def test_oversubscription_is_named_only_if_a_cap_removes_the_slowdown(cost, is_cause):
@@ -218,6 +219,7 @@ def test_a_tensor_that_only_wraps_others_is_unknown(tmp_path):
     assert difference(tmp_path, ones, twos).unknown == ["output is TwoTensor"]
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("zeros", [np.zeros, torch.zeros])
 def test_a_large_output_is_never_copied_whole(tmp_path, zeros, monkeypatch):
     monkeypatch.setattr("kit.worker.outputs.MAX_BYTES", 1 << 20)

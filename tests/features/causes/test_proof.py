@@ -218,6 +218,7 @@ def test_compiled_code_is_named_and_not_the_wrapper_round_it(house):
     assert "of numpy." in result.main[0].explanation.summary
 
 
+@pytest.mark.heavy
 def test_an_operator_gets_a_script_that_was_measured():
     """The variable stands for a setting that slows one operator down, whoever calls it."""
     write(
@@ -244,6 +245,7 @@ def test_where_py_spy_cannot_attach_it_says_so(tmp_path):
     assert seen.problem.startswith("py-spy could not attach")
 
 
+@pytest.mark.heavy
 def test_a_search_goes_on_inside_a_merge_and_records_commits(tmp_path):
     folder = tmp_path / "toy"
     [first] = planted.repository(folder, 1, first_slow=9)

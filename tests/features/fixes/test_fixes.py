@@ -111,6 +111,7 @@ def test_verify(house):
     assert kit.verify("slow.py", "toy==1.0", "toy==2.0", "toy==1.1", check=True, explain=False, margin=0.2).complete
 
 
+@pytest.mark.heavy
 def test_a_fix_that_slows_another_region_is_not_fixed():
     steps = "time.sleep(float(os.environ['A']))\ntime.sleep(float(os.environ['B']))"
     script = write("w.py", f"import os, time\ntime.sleep(0.3)\n{steps}")

@@ -105,6 +105,7 @@ def locked_project(folder, house, pin, extra=""):
     assert command("uv", *locking, "--python", sys.executable).returncode == 0
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("kind", FILES)
 def test_every_kind_gives_the_same_environment(shelf, kind):
     write("clean.txt", FILES[kind])
@@ -113,6 +114,7 @@ def test_every_kind_gives_the_same_environment(shelf, kind):
         assert record.packages == {"lib": "1.0", "toy": "1.1"}
 
 
+@pytest.mark.heavy
 def test_two_locked_folders_run_what_their_locks_say(shelf):
     locked_project("old", shelf, "toy==1.1")
     locked_project("new", shelf, "toy==2.0")
@@ -125,6 +127,7 @@ def test_two_locked_folders_run_what_their_locks_say(shelf):
     ]
 
 
+@pytest.mark.heavy
 def test_a_lock_needs_no_project_and_may_come_from_a_revision(shelf, tmp_path):
     locked_project("app", shelf, "toy==1.0")
     for words in (["init", "-q"], ["add", "-A"], ["commit", "-qm", "Lock"]):
@@ -136,6 +139,7 @@ def test_a_lock_needs_no_project_and_may_come_from_a_revision(shelf, tmp_path):
     assert (old.packages, new.packages) == ({"lib": "1.0", "toy": "1.0"}, {"lib": "1.0", "toy": "1.1"})
 
 
+@pytest.mark.heavy
 def test_a_word_beside_a_file_wins_and_moves_only_what_it_must(shelf):
     planted.wheel(shelf, "3.0", planted.FAST, requires=["lib>=2"])
     old, new = records("pins.txt toy==1.0", "pins.txt toy==3.0")
@@ -143,6 +147,7 @@ def test_a_word_beside_a_file_wins_and_moves_only_what_it_must(shelf):
     assert (new.packages, new.overridden) == ({"lib": "2.0", "other": "1.0", "toy": "3.0"}, [])
 
 
+@pytest.mark.heavy
 def test_what_cannot_be_carried_over_is_in_the_report(shelf):
     for name, toy, mkl in (("old", "1.0", "2023.1"), ("new", "1.1", "2025.0")):
         pips = ["private==7", "lib==1.0+cu121", "-e /not/here"]
@@ -155,6 +160,7 @@ def test_what_cannot_be_carried_over_is_in_the_report(shelf):
     assert "it is not a Python package" in Path("out/report.html").read_text()
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     ("text", "said"),
     [
@@ -181,6 +187,7 @@ def test_a_bad_file_is_refused_with_the_cause(shelf, text, said):
         records("pins.txt", write("bad.txt", text))
 
 
+@pytest.mark.heavy
 def test_a_damaged_file_gives_a_listing_or_a_message():
     chance = random.Random(0)
     for _ in range(1500):

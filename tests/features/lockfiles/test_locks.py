@@ -124,6 +124,7 @@ def synced(folder, *options):
     return dict(re.findall(r"^ \+ (\S+)==(\S+)", done.stderr, re.MULTILINE))
 
 
+@pytest.mark.heavy
 def test_conflicting_extras_are_asked_about_and_then_installed_as_uv_would(public):
     old = locked("old", [], CONFLICTING.format("1.3", "1.2"))
     new = locked("new", [], CONFLICTING.format("1.1", "1.0"))
@@ -138,6 +139,7 @@ def test_conflicting_extras_are_asked_about_and_then_installed_as_uv_would(publi
         prepared(f"{old}[cdua]")
 
 
+@pytest.mark.heavy
 def test_the_one_extra_that_has_an_import_is_chosen_and_stated(public):
     lock = locked("app", [], '[project.optional-dependencies]\nfast = ["toy==1.1"]\nall = ["toy", "lib"]')
     result = kit.compare("slow.py", lock, "./app[all]", budget=0.1, explain=False, out="out")
@@ -147,6 +149,7 @@ def test_the_one_extra_that_has_an_import_is_chosen_and_stated(public):
         assert "the lock was installed with fast, which the run needs" in " ".join(text.split())
 
 
+@pytest.mark.heavy
 def test_with_never_moves_a_locked_package(public):
     for version, needs in (("1.0", ["toy", "lib"]), ("2.0", ["toy>=2"])):
         public.add("tool", version, requires=needs)
@@ -158,6 +161,7 @@ def test_with_never_moves_a_locked_package(public):
     assert (record.packages, record.choices[-1]) == ({"toy": "1.1"}, "it has toy 1.1 in place of toy>=2")
 
 
+@pytest.mark.heavy
 def test_a_word_beside_a_lock_moves_only_what_it_must_and_says_so(public):
     public.add("toy", "3.0", requires=["lib>=2"])
     lock = locked("app", ["toy==1.1", "lib==1.0"])
@@ -182,6 +186,7 @@ def test_a_projects_overrides_and_default_groups_hold(public):
     assert record.packages == synced("app") == {"lib": "1.0", "tool": "1.0", "toy": "3.0"}
 
 
+@pytest.mark.heavy
 def test_a_pylocks_wheel_is_that_wheel_and_its_name_stays_private(public, tmp_path):
     public.add("secret", "1.0", "OWNER = 'stranger'")
     with index(tmp_path / "files") as files:
@@ -207,6 +212,7 @@ def test_a_pylocks_wheel_is_that_wheel_and_its_name_stays_private(public, tmp_pa
     assert not [path for path in public.asked if "secret" in path]
 
 
+@pytest.mark.heavy
 def test_an_explicit_index_gets_its_credentials_and_only_its_packages(public, private, monkeypatch):
     private.add("lib", "3.0")
     lock = locked("app", ["toy", "secret==1.0"], with_explicit(private.url))
@@ -284,6 +290,7 @@ def test_a_src_project_that_the_workload_imports_is_installed_beside_its_lock(pu
     assert not [path for path in public.asked if "toy" in path]
 
 
+@pytest.mark.heavy
 def test_a_workspace_with_relative_folders_of_wheels(public, tmp_path):
     planted.wheel(tmp_path / "wheels", "1.0", "OWNER = 'us'", name="secret")
     planted.wheel(tmp_path / "vendor", "0.5", "", name="tool")

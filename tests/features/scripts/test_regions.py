@@ -125,6 +125,7 @@ def test_a_reading_that_is_only_data_is_left_as_it_is():
     assert run_here(source)[0] == [("3", 1)]
 
 
+@pytest.mark.heavy
 def test_sides_that_stop_after_other_numbers_of_passes_do_not_differ():
     source = "import os, time\nend = time.time() + 0.1\nn = 0\nwhile time.time() < end:\n    n += 1\n"
     source += "    time.sleep(float(os.environ['DELAY']))\nprint(n)"
@@ -157,7 +158,7 @@ SWEEP = """
 """
 
 
-def test_the_region_that_changed_leads_and_is_explained(house):
+def test_the_region_that_changed_leads_and_is_explained(sleeping_house):
     done = kit_command("compare", write("sweep.py", SWEEP), "toy==1.0", "toy==2.0", "--out", "out")
     assert "slower than toy 1.0, on line 7 (size=1)." in done.stdout.splitlines()[0]
     steady, slow = kit.load("out").main
@@ -169,7 +170,7 @@ def test_the_region_that_changed_leads_and_is_explained(house):
     assert (steady.explanation, slow.suspects[0].name) == (None, "run")
 
 
-def test_a_script_that_is_timed_whole_cannot_hide_a_slower_region(house):
+def test_a_script_that_is_timed_whole_cannot_hide_a_slower_region(sleeping_house):
     result = kit.compare(
         write("sweep.py", SWEEP), "toy==1.0", "toy==2.0", lines="all", budget=6, margin="50%", explain=False
     )
@@ -179,7 +180,7 @@ def test_a_script_that_is_timed_whole_cannot_hide_a_slower_region(house):
     assert "line 7 (size=1) regressed" in str(result)
 
 
-def test_a_search_and_a_fix_follow_the_slow_region(house):
+def test_a_search_and_a_fix_follow_the_slow_region(sleeping_house):
     script = write("sweep.py", SWEEP)
     assert kit.bisect(script, "toy==1.0", "toy==2.0", lines="auto", explain=False, budget=5).bisect.last_good == "1.1"
     fixed = kit.verify(
@@ -188,6 +189,7 @@ def test_a_search_and_a_fix_follow_the_slow_region(house):
     assert (fixed.case["size"], fixed.fix.status) == (1, "fixed")
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     ("source", "lines"),
     [
@@ -214,6 +216,7 @@ def test_lines_that_are_never_reached_fail():
     assert "without reaching lines 2" in found.failure.cause
 
 
+@pytest.mark.heavy
 def test_what_a_script_prints_can_differ():
     source = "import os, time\na = time.time()\ntime.sleep(0.01)\nprint(time.time() - a)\nprint(os.environ['DELAY'])"
     [found] = kit.compare(write("w.py", source), *SIDES, lines="auto", budget=0.5).main
@@ -247,6 +250,7 @@ def test_a_dependency_that_a_library_asks_for_is_added(house):
     assert (result.main[0].failure, result.main[0].amendment.requirements) == (None, ["pyyaml"])
 
 
+@pytest.mark.heavy
 def test_an_old_release_gets_the_dependencies_of_its_day():
     """Flask 2.0 imports a name that Werkzeug 3 no longer has."""
     result = kit.compare(write("w.py", "import flask\nwork = list"), "flask==2.0.1", "flask==2.0.2", budget=0.3)
@@ -254,6 +258,7 @@ def test_an_old_release_gets_the_dependencies_of_its_day():
     assert "those of 2021-10-04" in result.notes[0]
 
 
+@pytest.mark.heavy
 def test_what_cannot_be_had_is_replaced():
     script = write(
         "w.py", "text = open('some-owner/data/a.txt').read()\nother = 'some-owner/data-2'\nwork = text.split"

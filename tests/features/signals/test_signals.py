@@ -254,6 +254,7 @@ keys = st.one_of(
 changes = st.dictionaries(keys, st.floats(-0.99, -0.08) | st.floats(0.08, 30), min_size=1, max_size=6)
 
 
+@pytest.mark.heavy
 @seeded
 @given(changes, st.sampled_from(["", "- ", "  * "]), st.sampled_from(["\n", "\r\n"]))
 def test_every_format_reads_back_what_was_written(written, bullet, line_end):
@@ -269,6 +270,7 @@ def test_every_format_reads_back_what_was_written(written, bullet, line_end):
         assert not any(claim.note for claim in signal.claims if claim.kind != "optimizer")
 
 
+@pytest.mark.heavy
 @seeded
 @given(changes, st.data())
 def test_a_cut_list_loses_no_line_and_misreads_none(written, data):

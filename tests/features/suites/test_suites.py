@@ -75,6 +75,7 @@ def run_repro(result, name):
     return float(done.stdout.partition("median ")[2].split()[0])
 
 
+@pytest.mark.heavy
 def test_an_asv_suite(sides):
     write("project/toy/__init__.py", SOURCE_TREE)
     write("project/asv.conf.json", '{\n // The suite.\n "benchmark_dir": "marks",\n "matrix": {"absent": null},\n}')
@@ -162,6 +163,7 @@ def test_an_asv_suite(sides):
     assert run_repro(result, "core.Drain.time_drain('small', 2)") > 9
 
 
+@pytest.mark.heavy
 def test_pytest_benchmark_tests(sides):
     write("toy/__init__.py", SOURCE_TREE)
     write(
@@ -270,6 +272,7 @@ def test_a_folder_of_workloads(house):
     assert "-k second" in searched.plan.command
 
 
+@pytest.mark.heavy
 def test_a_side_that_is_used_as_it_is_must_have_the_runner():
     write("marks.py", "def time_nothing():\n    pass")
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", "bare"], check=True)
@@ -277,6 +280,7 @@ def test_a_side_that_is_used_as_it_is_must_have_the_runner():
         kit.compare("marks.py", "bare/bin/python", "bare/bin/python A=1")
 
 
+@pytest.mark.heavy
 def test_a_suite_inside_the_measured_package_is_refused(sides):
     write("toy/__init__.py", "")
     write("toy/test_speed.py", "import toy\ndef test_it(benchmark):\n    benchmark(print)")

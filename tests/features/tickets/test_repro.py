@@ -52,6 +52,7 @@ def ticket(house):
     return write("ticket.md", TICKET)
 
 
+@pytest.mark.heavy
 def test_nothing_is_installed_or_run_before_consent(ticket, monkeypatch):
     monkeypatch.setenv("KIT_CACHE", "cache")
     done = subprocess.run([BIN / "kit", "repro", "-"], input=TICKET, capture_output=True, text=True)
@@ -100,6 +101,7 @@ def test_an_import_name_is_not_installed_as_a_package(ticket, house):
     assert not Path("it-ran").exists()
 
 
+@pytest.mark.heavy
 def test_sides_and_a_script_can_be_given(ticket):
     text = "toy got slow, and I have no script.\n"
     with pytest.raises(kit.InputError, match="no runnable script"):
@@ -108,6 +110,7 @@ def test_sides_and_a_script_can_be_given(ticket):
     assert result.verdict == "regressed"
 
 
+@pytest.mark.heavy
 def test_a_ticket_with_its_sides_the_wrong_way_round(ticket):
     done = kit_command("repro", ticket, "2.0", "1.0", "--yes", "--out", "out", "--no-explain")
     for text in (done.stdout, Path("out/summary.md").read_text(), Path("out/report.html").read_text()):
@@ -155,6 +158,7 @@ def reading(prose="Memory leak", code="toy.run()", **options):
     return repro.read(text, [], None, None, options)
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     ("prose", "metric"),
     [
@@ -187,6 +191,7 @@ def test_a_script_on_the_gpu_leaves_open_which_memory_is_meant():
     assert "metric" not in reading(code="toy.run().cuda()").options
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     ("code", "lines"),
     [

@@ -128,7 +128,9 @@ def _profile(runner: PairRunner, which: Which, on_gpu: bool, blocking: bool) -> 
     # things, and stretching one to the other would add time to every function.
     whole = sum(weight for _, weight in costs["sampler"].stacks) if on_gpu else seconds
     profile.paths = paths_of(profile.sources, stacks, whole / (sum(weight for _, weight in stacks) or 1))
-    scale = whole / max(trace.seconds, whole, 1e-9)
+    # A whole trace of typical calls may have met a faster machine than the pairs did. Any other only misses time.
+    is_typical = not (trace.cut_short or on_gpu) and runner.samples.deciding.basis == "median"
+    scale = whole / max(trace.seconds, 0 if is_typical else whole, 1e-9)
     for *where, name, count, spent in trace.builtins:
         key = profile.sources.at(*where), name
         before = profile.builtins.get(key, (0, 0.0))
