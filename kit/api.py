@@ -151,7 +151,7 @@ def read_workload(source: WorkloadSource, settings: Settings, arguments: Sequenc
         once = format_option("once", True)
         raise InputError(f"Growth shows only over many calls. Leave out {once}, or change the metric.")
     readings = (reader.workload(source, settings, arguments) for reader in FEATURES.readers)
-    return next(filter(None, readings), None) or workloads.read(source, settings)
+    return next(filter(None, readings), None) or workloads.read(source, settings, arguments)
 
 
 def lists_options(function: Function) -> Function:

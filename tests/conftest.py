@@ -5,6 +5,7 @@ from pathlib import Path
 
 import planted
 import pytest
+from gpu_cards import cards  # noqa: F401
 from helpers import BIN, write
 
 

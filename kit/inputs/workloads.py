@@ -8,7 +8,7 @@ import os
 import symtable
 import textwrap
 import tokenize
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +28,9 @@ MAX_SOURCE = 4 << 20
 MAX_NEIGHBOURS = 200
 
 
-def read(source: Callable[..., Any] | str | os.PathLike[str], settings: Settings | None = None) -> Workload:
+def read(
+    source: Callable[..., Any] | str | os.PathLike[str], settings: Settings | None = None, arguments: Sequence[str] = ()
+) -> Workload:
     settings = settings or Settings()
     if callable(source):
         if settings.lines:
@@ -39,7 +41,8 @@ def read(source: Callable[..., Any] | str | os.PathLike[str], settings: Settings
     text = replaced(read_source(path), settings.replace)
     if (form := form_of(ast.parse(text, path))) == "script":
         raise InputError(f"{path} has no work() or setup(). Put the call to time in `def work():`.")
-    return with_imports(Workload(form=form, name=path.name, source=text, path=str(path)), path.resolve().parent, text)
+    workload = Workload(form=form, name=path.name, source=text, path=str(path), arguments=tuple(arguments))
+    return with_imports(workload, path.resolve().parent, text)
 
 
 def read_source(path: Path) -> str:

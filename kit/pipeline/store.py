@@ -95,7 +95,8 @@ def earlier(folder: Path, fresh: Result, same_machine: bool = True) -> Result | 
     stored = read_whole(folder / RESULT)
     if stored.digest != fresh.digest:
         raise InputError(
-            f"{folder} holds a different run: its workload, sides or options differ, or another release of the kit made it. "
+            f"{folder} holds a different run: its workload, sides or options differ, "
+            f"or another release of the kit made it. "
             f"Change {format_option('out')}."
         )
     if same_machine and stored.machine.identity != fresh.machine.identity:

@@ -1,4 +1,4 @@
-"""`kit doctor` on the CPU. `test_gpu.py` has it on a GPU."""
+"""`kit doctor`, on the CPU and on a simulated GPU."""
 
 import random
 import re
@@ -55,3 +55,19 @@ def test_a_noisier_machine_resolves_less():
 @pytest.mark.parametrize("check", [gpu_checks.compiled, gpu_checks.ranks])
 def test_the_plants_that_the_simulated_gpu_lacks_run_on_real_torch(check, tmp_path):
     assert check(Harness(tmp_path, "cpu", "on_gpu.py")).passed
+
+
+@pytest.mark.heavy
+def test_the_doctor_passes_on_a_healthy_card(cards):
+    done = kit_command("doctor", "gpu-cause", "gpu-memory", "gpu-rounding", "gpu-killed")
+    assert (done.returncode, done.stdout.count("\npass  ")) == (0, 4), done.stdout
+    assert "GPU: Simulated GPU, driver 580.1" in done.stdout
+
+
+@pytest.mark.heavy
+def test_the_doctor_fails_where_torch_cannot_use_the_card(cards):
+    cards(driver="550.54")
+    done = kit_command("doctor", "gpu-kernel")
+    assert done.returncode == 1
+    assert "FAIL  gpu" in done.stdout
+    assert "too old" in done.stdout

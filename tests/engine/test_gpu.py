@@ -4,7 +4,6 @@ import inspect
 import json
 import os
 import re
-import runpy
 import subprocess
 import sys
 import time
@@ -14,23 +13,17 @@ from unittest.mock import Mock
 
 import numpy
 import pytest
-from helpers import ROOT, kit_command, write
+from gpu_cards import GIB, HEALTHY
+from helpers import write
 
 import kit
-from kit.api import view_of
 from kit.cli.doctor.harness import Harness
 from kit.engine import device_selection, machine
 from kit.engine.pairs import tf32
-from kit.features.causes.profiling import profiles
-from kit.report.downloads import other_files
 from kit.timing import clock, devices, gpu_peaks, jax_queues, nvml
 from kit.worker import outputs
-from kit.worker.messages import Costs
 from kit.worker.operators import Recording
 
-SIMULATED = ROOT / "tests/simulated_gpu"
-GIB = 1 << 30
-HEALTHY = {"cards": 1, "bytes": 8 * GIB, "driver": "580.1", "build": "13.0", "capability": [9, 0]}
 SPINNING = """
     import torch
 
@@ -42,29 +35,6 @@ SPINNING = """
 """
 
 
-@pytest.fixture
-def cards(tmp_path_factory, monkeypatch):
-    """Return a function that changes the machine from one healthy card."""
-    folder = tmp_path_factory.mktemp("cards")
-    monkeypatch.setenv("SIMULATED_GPU", str(folder))
-    monkeypatch.setenv("PYTHONPATH", str(SIMULATED))
-    monkeypatch.setenv("KIT_CACHE", str(folder / "cache"))
-    monkeypatch.setenv("OMP_NUM_THREADS", "1")
-    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    monkeypatch.setattr(device_selection, "DRIVER_FILES", [folder / "machine.json"])
-    # Only NVML is replaced in this process, where other tests import the real torch.
-    with monkeypatch.context() as patch:
-        patch.setattr(sys, "path", [str(SIMULATED), *sys.path])
-        nvml = runpy.run_path(str(SIMULATED / "pynvml.py"))
-    monkeypatch.setitem(sys.modules, "pynvml", SimpleNamespace(**nvml))
-
-    def change(**changes):
-        (folder / "machine.json").write_text(json.dumps(HEALTHY | changes))
-
-    change()
-    return change
-
-
 def spinning(candidate=None, **options):
     sides = "host", kit.Side("host", "other", candidate)
     return kit.compare(write("w.py", SPINNING), *sides, **{"explain": False, "budget": 0.01} | options)
@@ -74,44 +44,6 @@ def in_python(source):
     done = subprocess.run([sys.executable, write("script.py", source)], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)
-
-
-@pytest.mark.heavy
-def test_an_added_wait_gets_the_plain_loops_ratio_and_is_the_first_suspect(cards, tmp_path):
-    lab = Harness(tmp_path, "cuda")
-    # Sleeping leaves the cores to the other tests, which then cannot stretch the host's part.
-    lab.source += "def load_batch():\n    time.sleep(0.015)\n"
-    old, new = lab.truth("training", {}, {"READS_BACK": True})
-    sides = lab.side({}, "old"), lab.side({"READS_BACK": True}, "new")
-    result = kit.compare(lab.workload("training"), *sides, out="out")
-    [found] = result.main
-    assert found.device == "cuda"
-    assert found.verdict == "regressed"
-    assert new / old > 1.6
-    assert found.ratio == pytest.approx(new / old, rel=0.1)
-    assert [suspect.name for suspect in found.suspects] == ["log_loss"]
-    assert "makes the host wait" in found.explanation.notes[-1]
-
-    Path("repro.py").write_bytes(next(file.data for file in other_files(view_of(result))[0] if file.name == "repro.py"))
-    variables = os.environ | {"PYTHONPATH": f"{lab.fixture({}).parent}:{SIMULATED}"}
-    printed = subprocess.check_output([sys.executable, "repro.py"], env=variables, text=True)
-    assert float(re.match(r"median ([\d.]+) ms", printed)[1]) / 1000 < (old + new) / 2
-
-
-@pytest.mark.heavy
-def test_the_doctor_passes_on_a_healthy_card(cards):
-    done = kit_command("doctor", "gpu-cause", "gpu-memory", "gpu-rounding", "gpu-killed")
-    assert (done.returncode, done.stdout.count("\npass  ")) == (0, 4), done.stdout
-    assert "GPU: Simulated GPU, driver 580.1" in done.stdout
-
-
-@pytest.mark.heavy
-def test_the_doctor_fails_where_torch_cannot_use_the_card(cards):
-    cards(driver="550.54")
-    done = kit_command("doctor", "gpu-kernel")
-    assert done.returncode == 1
-    assert "FAIL  gpu" in done.stdout
-    assert "too old" in done.stdout
 
 
 @pytest.mark.heavy
@@ -490,18 +422,6 @@ def test_a_profile_leaves_out_the_kits_own_timer(cards):
         print(json.dumps([name for _, name, _, _ in costs.calls]))
     """)
     assert {"_sleep", "record", "elapsed_time", "memory_stats_as_nested_dict"} & set(called) == {"_sleep"}
-
-
-def test_a_gpu_profile_is_not_shrunk_to_the_time_of_overlapped_calls(monkeypatch):
-    # With each kernel waited for, the step takes 30 ms. In a plain loop it takes 15.
-    stacks = [[[("w.py", "step", 1, 2)], 0.03]]
-    costs = Costs(0.03, stacks, operators=[("aten::mm", [1, 0.015])])
-    monkeypatch.setattr(profiles, "run_tools", lambda *_: {"sampler": costs, "tracer": costs})
-    pairing = Mock()
-    pairing.pool.prepared = {"baseline": SimpleNamespace(search_path=[])}
-    pairing.samples.is_about_memory, pairing.samples.deciding.baseline = False, 0.015
-    found = profiles._profile(pairing, "baseline", on_gpu=True, blocking=True)
-    assert (found.total, found.operators["aten::mm"][1]) == pytest.approx((0.03, 0.015))
 
 
 def event(name, device, start, duration=1000):

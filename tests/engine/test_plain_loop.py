@@ -1,8 +1,10 @@
 """The verdict is that of a plain loop, or the headline says why it may not be."""
 
 import socket
+import textwrap
 import time
 
+import planted
 import pytest
 from helpers import leftovers, wait_for, write
 
@@ -20,9 +22,8 @@ def burn(seconds):
 
 
 def compare(source, factor=3, **options):
-    write("w.py", source)
-    with open("w.py") as file:
-        write("w.py", HEAD + BURN + file.read())
+    whole = HEAD + BURN + textwrap.dedent(source)
+    write("w.py", planted.beside(whole) if "pause(" in source else whole)
     return kit.compare("w.py", "FACTOR=1", f"FACTOR={factor}", explain=False, **{"budget": 20} | options)
 
 
@@ -76,7 +77,7 @@ def test_a_full_queue_cannot_hide_a_slower_loader():
 
 @pytest.mark.heavy
 def test_a_slow_warm_up_is_made_whole_in_every_pair():
-    source = "delays = [0.3, 0.5, 1, 2]\nwork = lambda: time.sleep(delays.pop() / 2 if delays else 0.005)"
+    source = "delays = [0.3, 0.5, 1, 2]\nwork = lambda: pause(delays.pop() / 2 if delays else 0.005)"
     found = only(source, factor=1, budget=16)
     assert len(found.pairs) > 1
     assert max(max(turn) for turn in found.pairs[1].candidate.turns) < 0.14
@@ -149,7 +150,7 @@ def test_each_side_reads_the_file_that_it_wrote(place):
 
 @pytest.mark.heavy
 def test_a_file_that_only_the_first_side_makes_withholds_unchanged():
-    source = "if not os.path.exists('index.bin'):\n    open('index.bin', 'w').close()\nwork = lambda: time.sleep(0.002)"
+    source = "if not os.path.exists('index.bin'):\n    open('index.bin', 'w').close()\nwork = lambda: pause(0.002)"
     result = compare(source, budget=6, margin="50%")
     assert result.verdict == "inconclusive"
     assert "FACTOR=1 wrote index.bin" in headline(result)
@@ -186,7 +187,7 @@ def test_each_side_talks_to_the_server_that_it_started():
 
 @pytest.mark.heavy
 def test_a_slowdown_under_some_hash_seeds_is_named():
-    source = "slow = hash('backend') % 2\nwork = lambda: time.sleep(0.002 * (FACTOR if slow else 1))"
+    source = "slow = hash('backend') % 2\nwork = lambda: pause(0.002 * (FACTOR if slow else 1))"
     # Eight seeds all fall one way in 1 run of 128, and the six that a regression needs in 1 of 64.
     results = (compare(source, budget=8) for _ in range(4))
     named = next(result for result in results if "hash seed" in headline(result))
@@ -201,33 +202,12 @@ def test_hash_seeds_are_drawn_afresh():
 
 
 @pytest.mark.heavy
-@pytest.mark.parametrize(
-    ("failing", "seconds", "verdict"), [(3, 0, "inconclusive"), (1, 0, "inconclusive"), (3, 0.2, "regressed")]
-)
-def test_a_swallowed_error_is_in_the_headline(failing, seconds, verdict):
-    source = f"""
-        import traceback
-        try:
-            if FACTOR == {failing}:
-                raise LookupError("no such backend")
-            time.sleep(0.04)
-        except LookupError:
-            traceback.print_exc()
-            time.sleep({seconds})
-    """
-    result = compare(source)
-    assert result.verdict == verdict
-    assert f"Only FACTOR={failing} printed this traceback" in headline(result)
-    assert "LookupError: no such backend" in headline(result)
-
-
-@pytest.mark.heavy
 def test_a_slower_first_call_regresses_though_later_ones_are_faster():
     source = """
         done = []
 
         def work():
-            time.sleep(0.006 if FACTOR == 1 else 0.001 if done else 0.1)
+            pause(0.006 if FACTOR == 1 else 0.001 if done else 0.1)
             done.append(True)
     """
     result = compare(source)
@@ -242,22 +222,23 @@ def test_a_cache_outside_the_sides_folders_is_in_the_headline(tmp_path_factory):
 
         def work():
             if not os.path.exists(cache):
-                time.sleep(0.3 * FACTOR)
+                pause(0.3 * FACTOR)
                 open(cache, "w").close()
+            pause(0.004)
     """
     assert "a cache on disk" in headline(compare(source, budget=12))
 
 
 @pytest.mark.heavy
 def test_a_cliff_after_many_calls_regresses():
-    source = "calls = []\ndef work():\n    calls.append(0)\n    time.sleep(0.001 * (FACTOR if len(calls) > 500 else 1))"
+    source = "calls = []\ndef work():\n    calls.append(0)\n    pause(0.001 * (FACTOR if len(calls) > 500 else 1))"
     assert compare(source, factor=6, budget=40, margin="20%").verdict == "regressed"
 
 
 @pytest.mark.heavy
 def test_a_stall_on_every_twentieth_call_counts():
     source = (
-        "calls = []\ndef work():\n    calls.append(0)\n    burn(0.2 if FACTOR > 1 and len(calls) % 20 == 0 else 0.01)"
+        "calls = []\ndef work():\n    calls.append(0)\n    pause(0.2 if FACTOR > 1 and len(calls) % 20 == 0 else 0.01)"
     )
     found = only(source, budget=60)
     assert (found.verdict, found.deciding.basis) == ("regressed", "mean")
@@ -279,7 +260,7 @@ def test_later_calls_that_return_nothing_are_not_an_improvement():
             if done and FACTOR > 1:
                 return None
             done.append(True)
-            time.sleep(0.005)
+            pause(0.005)
             return [1, 2]
     """
     found = only(source)

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import planted
 import pytest
 from helpers import kit_command, write
 
@@ -14,11 +15,15 @@ from kit.engine.workers.folders import SideFolders
 
 HEAD = "import os, time\nFACTOR = int(os.environ['FACTOR'])\n"
 SIDES = ("FACTOR=1", "FACTOR=5")
-LEAK = "kept = []\ndef work():\n    time.sleep(0.001)\n    kept.append(b'x' * 2048 * (FACTOR > 1) + os.urandom(1))"
+LEAK = "kept = []\ndef work():\n    pause(0.001)\n    kept.append(b'x' * 2048 * (FACTOR > 1) + os.urandom(1))"
 
 
 def compare(source, **options):
-    return kit.compare(write("w.py", HEAD + source), *SIDES, **{"explain": False, "budget": 30} | options)
+    return kit.compare(
+        write("w.py", planted.beside(HEAD + source) if "pause(" in source else HEAD + source),
+        *SIDES,
+        **{"explain": False, "budget": 30} | options,
+    )
 
 
 def headline(result):
@@ -44,31 +49,8 @@ def test_memory_that_the_imports_add_is_reported_and_does_not_decide():
 
 
 @pytest.mark.heavy
-def test_a_small_step_of_a_flat_script_decides():
-    result = compare("time.sleep(0.7)\ntime.sleep(0.0025 * FACTOR)\n", margin="20%")
-    assert result.verdict == "regressed"
-    assert "on line 4" in headline(result)
-
-
-@pytest.mark.heavy
-def test_slower_imports_of_a_flat_script_decide():
-    write("heavy.py", f"{HEAD}time.sleep(0.1 * FACTOR)")
-    result = kit.compare(write("w.py", "import time, heavy\ntime.sleep(0.05)"), *SIDES, margin="20%", explain=False)
-    assert result.verdict == "regressed"
-    assert "over the whole script" in headline(result)
-
-
-@pytest.mark.heavy
-def test_lines_that_use_up_their_input_regress_on_their_first_call():
-    result = compare("todo = [0.03 * FACTOR]\ntime.sleep(todo.pop() if todo else 0.002)", lines="4", margin="20%")
-    assert (result.verdict, result.main[0].metric) == ("regressed", "first_call")
-
-
-@pytest.mark.heavy
 def test_a_stall_that_no_pair_reaches_is_met_by_the_plain_loops():
-    source = (
-        "calls = []\ndef work():\n    calls.append(0)\n    time.sleep(1.2 if FACTOR > 1 and len(calls) == 35 else 0.02)"
-    )
+    source = "calls = []\ndef work():\n    calls.append(0)\n    pause(1.2 if FACTOR > 1 and len(calls) == 35 else 0.02)"
     [found] = compare(source, margin="20%", budget=40).main
     assert found.verdict == "regressed"
     assert found.ratio > 1.5
@@ -106,17 +88,6 @@ def test_a_leak_outside_the_workers_own_size_regresses(source):
 
 
 @pytest.mark.heavy
-def test_what_a_script_leaves_to_its_exit_is_timed():
-    result = compare("import atexit\natexit.register(time.sleep, 0.05 * FACTOR)\ntime.sleep(0.02)", margin="20%")
-    assert result.verdict == "regressed"
-
-
-def test_growth_needs_calls_to_repeat():
-    with pytest.raises(kit.InputError, match="runs only once"):
-        compare("time.sleep(0.01)", metric="growth")
-
-
-@pytest.mark.heavy
 @pytest.mark.parametrize(
     "folder",
     ["os.path.expanduser('~/.cache')", "os.path.expanduser('~/.library')", "__import__('tempfile').gettempdir()"],
@@ -129,7 +100,7 @@ path = os.path.join({folder}, "index", "built")
 if not os.path.exists(path):
     os.makedirs(os.path.dirname(path))
     open(path, "w").write(str(FACTOR))
-work = lambda: time.sleep(0.002 * int(open(path).read()))
+work = lambda: pause(0.002 * int(open(path).read()))
 """
     assert compare(source).verdict == "regressed"
     assert not list((tmp_path / "home").iterdir())
@@ -140,7 +111,7 @@ def test_a_cache_that_a_call_fills_is_cold_in_every_pair():
     source = """
 path = os.path.expanduser("~/.cache/compiled-step")
 def work():
-    time.sleep(0.002 if os.path.exists(path) else 0.03 * FACTOR)
+    pause(0.002 if os.path.exists(path) else 0.03 * FACTOR)
     open(path, "w").close()
 """
     [found] = compare(source, margin="20%").main
@@ -199,7 +170,7 @@ def test_a_sweep_keeps_caches_yet_finds_a_slower_first_call():
 def setup(name):
     path = os.path.join(os.environ["TRITON_CACHE_DIR"] + name)
     def work():
-        time.sleep(0.002 if os.path.exists(path) else 0.03 * FACTOR)
+        pause(0.002 if os.path.exists(path) else 0.03 * FACTOR)
         open(path, "w").close()
     return work
 """

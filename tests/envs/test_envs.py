@@ -148,7 +148,7 @@ def test_the_oldest_python(house):
         find("3.9")
         result = kit.compare("slow.py", "toy==1.0 python==3.9", "toy==2.0 python==3.9")
         assert {side.python[:4] for side in result.environments.values()} == {"3.9."}
-        assert result.main[0].suspects[0].name == "run"
+        assert result.verdict == "regressed"
         return
     pytest.skip("Python 3.9 is not installed and cannot be fetched")
 

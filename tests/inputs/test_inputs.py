@@ -6,7 +6,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import kit
-from kit.api import read_workload
 from kit.inputs import sides
 from kit.inputs.imports import leading_imports
 from kit.model.settings import Settings
@@ -37,19 +36,6 @@ def test_a_variable_keeps_its_value(name, value):
 @pytest.mark.parametrize("margin", ["10%", "10", 0.1, "0.1", 10])
 def test_margin_spellings(margin):
     assert Settings.of({"margin": margin}).margin == pytest.approx(0.1)
-
-
-@pytest.mark.parametrize(
-    ("source", "form"),
-    [
-        ("x = 1\ndef work(): pass\nif __name__ == '__main__': work()", "work"),
-        ("def setup(n=1):\n    return list", "setup"),
-        ("def setup(rank): pass\ndef main(): setup(0)\nif __name__ == '__main__': main()", "regions"),
-        ("def work(item): pass\nwork(1)", "regions"),
-    ],
-)
-def test_forms(source, form):
-    assert read_workload(write("w.py", source), Settings()).form == form
 
 
 def test_a_parent_runs_only_what_comes_before_the_first_work():

@@ -15,7 +15,6 @@ from helpers import command, write
 import kit
 from kit.inputs import workloads
 from kit.inputs.forms import form_of
-from kit.report import standalone
 
 SIDES = ("DELAY=0.005", "DELAY=0.02")
 GUARD = "if __name__ == '__main__':\n    "
@@ -77,21 +76,6 @@ def test_the_collector_is_as_the_imports_left_it(line):
     expected = 123 if line else gc.get_threshold()[0]
     source = f"import gc, tuning\nassert tuning.usual and gc.get_threshold()[0] == {expected}\nwork = list"
     assert kit.compare(write("w.py", source), "host", "host", budget=0.01).main[0].failure is None
-
-
-@pytest.mark.heavy
-def test_timed_lines_get_their_input_again_here_and_in_repro():
-    script = """
-        import os, time
-        rows = [float(os.environ["DELAY"])]
-        rows = [row for row in rows if time.sleep(row)]
-    """
-    assert measured(script, lines="3").verdict == "regressed"
-    result = kit.load("out")
-    write("repro.py", standalone.script(result, result.main[0], result.plan.steps[0]))
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("DELAY", "0.05")
-        assert float(command("python", "repro.py").stdout.split()[1]) >= 50
 
 
 @pytest.mark.heavy

@@ -4,7 +4,7 @@ from pathlib import Path
 import planted
 import psutil
 import pytest
-from helpers import command, kit_command, stored, write
+from helpers import command, kit_command, write
 
 import kit
 
@@ -15,29 +15,6 @@ SIDES = ("DELAY=0.005", "DELAY=0.015")
 def only(result):
     [comparison] = result.main
     return comparison
-
-
-def test_the_contract(house):
-    done = kit_command(
-        "compare", "slow.py", "toy==1.0", "toy==1.*", "toy==2.0", "--out", "out", "--check", "--margin", "50%"
-    )
-    assert done.returncode == 1, done.stderr
-    data = stored()
-    same, slower = data["comparisons"]
-    assert (data["format"], data["complete"], same["verdict"]) == (1, True, "unchanged")
-    assert (slower["baseline"], slower["candidate"], slower["verdict"]) == ("toy==1.0", "toy==2.0", "regressed")
-    time = slower["metrics"]["time"]
-    assert 1.5 < time["low"] < time["ratio"] < time["high"]
-    assert (time["unit"], time["pairs"], slower["outputs"]) == ("s", len(slower["pairs"]), "same")
-    assert (slower["suspects"][0]["name"], slower["suspects"][0]["file"]) == ("run", "toy/__init__.py")
-    assert same["imported"]["candidate"]["toy"]["version"] == "1.1"
-    assert {path.name for path in Path("out").glob("[!.]*")} == {
-        "report.html",
-        "summary.md",
-        "result.json",
-        "fix.patch",
-    }
-    assert "toy 2.0 regressed" in done.stdout
 
 
 @pytest.mark.parametrize(
@@ -54,7 +31,6 @@ def test_the_contract(house):
         (["slow.py", "host", "host", "--budjet", "3"], "Did you mean --budget?"),
         (["slow.py", "host", "host", "--device", "mps" if sys.platform == "linux" else "cuda"], "has none"),
         (["slow.py", "host", "host", "-p", "n", "1"], "no setup()"),
-        (["slow.py", "host", "host", "--lines", "1-3"], "not whole statements"),
     ],
 )
 def test_bad_input_is_named_and_leaves_nothing(house, words, message):
@@ -92,35 +68,6 @@ def test_a_function_may_not_use_globals():
 
     with pytest.raises(kit.InputError, match="uses DELAY, Path from outside"):
         kit.compare(leaky, "host", "host")
-
-
-@pytest.mark.heavy
-@pytest.mark.parametrize(
-    ("ending", "lines"),
-    [
-        ("time.sleep(delay)\ntime.sleep(delay)\nraise SystemExit(9)", "4-5"),
-        (
-            "def main():\n    own = delay\n    [time.sleep(own) for _ in 'ab']\nif __name__ == '__main__':\n    main()",
-            "6",
-        ),
-    ],
-)
-def test_lines_of_a_flat_script(ending, lines):
-    script = write("flat.py", f"import os, time\ntime.sleep(0.2)\ndelay = {DELAY}\n{ending}\n")
-    found = only(kit.compare(script, *SIDES, lines=lines, explain=False))
-    assert found.verdict == "regressed"
-    assert found.deciding.baseline < 0.1
-
-
-@pytest.mark.heavy
-def test_a_whole_script_gets_its_arguments():
-    write(
-        "flat.py", f"import os, sys, time\nassert sys.argv[1:] == ['--n', '3']\ntime.sleep(10 * {DELAY})\nsys.exit(0)"
-    )
-    flags = ["--lines", "all", "--out", "out", "--no-explain"]
-    assert kit_command("compare", "flat.py", *SIDES, *flags, "--", "--n", "3").returncode == 0
-    [found] = stored()["comparisons"]
-    assert (found["verdict"], found["method"]) == ("regressed", "fresh")
 
 
 @pytest.mark.heavy

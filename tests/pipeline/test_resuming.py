@@ -4,7 +4,6 @@ from pathlib import Path
 
 import planted
 import pytest
-from helpers import kit_command, stored, write
 
 import kit
 from kit.envs.prepared import SideError
@@ -17,20 +16,6 @@ def test_a_finished_run_is_not_repeated_for_other_code(house):
     planted.wheel(Path("dist"), "3.0", planted.FAST)
     with pytest.raises(kit.InputError, match="have changed since"):
         kit.compare("slow.py", "toy==1.0", wheel, out="out", explain=False)
-
-
-def test_a_matrix_refuses_an_edited_script(house):
-    write("flat.py", "import toy\ntoy.run()")
-    made = kit_command("new", "toy", "--from", "flat.py", "--baseline", "1.0", "--version", "2.0")
-    assert made.returncode == 0, made.stderr
-    write("one.yaml", "notebook: notebooks/toy.ipynb\nparameters: {budget: 1}")
-    assert kit_command("run", "one.yaml", "--out", "out").returncode == 0
-    before = stored()
-    write("flat.py", "import toy\ntoy.run()\ntoy.run()")
-    done = kit_command("run", "one.yaml", "--out", "out")
-    assert done.returncode == 2
-    assert "flat.py has changed" in done.stderr
-    assert stored() == before
 
 
 def test_samples_outlive_a_failed_install(house, monkeypatch):

@@ -21,7 +21,6 @@ from kit.base.privacy import Scrubber
 from kit.model.comparison import Failure
 from kit.model.result import Result
 from kit.pipeline import store
-from kit.report import standalone
 
 MARKUP = '<img src="x" onerror="window.hit=1"><script>window.hit=1</script>$\\frac$ [a](b) ```'
 TOKEN = "hf_" + "aB3" * 11
@@ -126,14 +125,6 @@ def test_two_thousand_rows_stay_usable(page, tmp_path):
     assert "regressed" in page.inner_text("#comparisons tbody tr")
     page.fill("input[data-filters=comparisons]", "m17, regressed")
     assert page.locator("#comparisons tbody tr:visible").count() == 1
-
-
-@pytest.mark.heavy
-def test_repro_times_the_chosen_lines():
-    script = write("flat.py", "import time\ntime.sleep(0.3)\ntime.sleep(0.001)\n")
-    result = kit.compare(script, "host", "host", lines="3", once=True, budget=0.1)
-    write("repro.py", standalone.script(result, result.main[0], result.plan.steps[0]))
-    assert float(subprocess.check_output(["python", "repro.py"], text=True).split()[1]) < 300
 
 
 @pytest.mark.parametrize(

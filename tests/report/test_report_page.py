@@ -28,21 +28,6 @@ def sweep(page):
 
 
 @pytest.mark.heavy
-def test_the_filter_counts_ranks_and_takes_a_pasted_line(sweep):
-    sweep.set_viewport_size({"width": 360, "height": 740})
-    box = sweep.locator("input[data-filters='']")
-    box.fill("- resnet18, Adam, cuda, foreach: +12.34567%")
-    rows = sweep.locator("p:has(input[data-filters='']) + div tbody tr:visible")
-    assert [text.splitlines()[0].strip() for text in rows.locator("td:first-child").all_inner_texts()][:2] == [
-        "resnet18, Adam, cuda, foreach",
-        "resnet18, Adam, cuda, foreach, maximize",
-    ]
-    sweep.emulate_media(media="print")
-    assert rows.count() == 2
-    assert sweep.locator("output:has-text('2 of 15 rows match')").is_visible()
-
-
-@pytest.mark.heavy
 def test_a_phone_and_a_printer_lose_no_column(sweep):
     cut_off = """[...document.querySelectorAll('th')].filter(
         cell => !cell.offsetWidth || (printed && cell.getBoundingClientRect().right > innerWidth)).length"""

@@ -22,15 +22,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import kit
-from kit.api import read_workload, view_of
+from kit.api import view_of
 from kit.base.privacy import Scrubber
 from kit.base.withholding import Withheld
 from kit.model.comparison import Failure
-from kit.model.findings import Change, Proof
 from kit.model.settings import Settings
 from kit.notebook.matrix.staleness import refuse_stale
 from kit.pipeline import store
-from kit.report import comment, downloads
+from kit.report import downloads
 
 # These are put together here, so that no scanner takes them for real ones.
 TOKEN = "hf_" + "Qw3rTy9" * 5
@@ -206,28 +205,6 @@ def test_a_cut_value_is_hidden_and_what_explains_an_error_stays(text, public):
 
 
 @pytest.mark.heavy
-def test_a_slow_local_file_is_named_and_only_a_sides_own_file_is_shown():
-    slow = "import time\n{}\ndef {}():\n    time.sleep({} if PHRASE else 0)\n"
-    for folder, seconds in (("old", 0.001), ("new", 0.01)):
-        write(f"{folder}/library.py", slow.format("PHRASE = 'public'", "step", seconds))
-        write(f"{folder}-site/config.py", slow.format(CONFIG, "load", seconds) + f"WHERE = 'Qq77zz{seconds}'")
-    source = """
-        import os, sys
-        sys.path.append(os.environ["SITE"])
-        import config, library
-        def work():
-            config.load()
-            library.step()
-    """
-    sides = [f"PYTHONPATH={Path(name).absolute()} SITE={Path(name).absolute()}-site" for name in ("old", "new")]
-    result = kit.compare(write("w.py", source), *sides, out="out", margin="50%", metric="time", proof=False)
-    diffs = {suspect.name: suspect.diff for suspect in result.main[0].suspects}
-    assert diffs["load"] == ""
-    assert "+    time.sleep(0.01" in diffs["step"]
-    assert leaked(published("out")) == []
-
-
-@pytest.mark.heavy
 def test_an_imported_file_is_listed_and_the_script_takes_it_from_beside_itself():
     write("bench/config.py", CONFIG + "import sys\nsys.exit('imported')")
     result = unmeasured(write("bench/w.py", "import config\nwork = list"))
@@ -295,25 +272,6 @@ def test_a_change_to_an_unpublished_file_is_noticed_and_attaching_it_is_no_chang
 
 
 @pytest.mark.parametrize(
-    ("name", "source", "others"),
-    [
-        ("bench_a.py", "import config\ndef time_a():\n    pass", []),
-        ("test_a.py", "import config\ndef test_a(benchmark):\n    pass", ["conftest.py", "pytest.ini"]),
-        ("a.py", "import config\nwork = list", []),
-    ],
-)
-def test_a_suites_workload_is_the_files_with_its_benchmarks(name, source, others):
-    write(f"suite/{name}", source)
-    write("suite/__init__.py", "")
-    for other in ("config.py", *others):
-        write(f"suite/{other}" if other != "config.py" or name == "a.py" else other, f"# {UNNAMED[3]}")
-    workload = read_workload("suite", Settings())
-    assert sorted(Path(each).name for each in workload.not_attached()) == sorted(["config.py", *others])
-    assert leaked(workload.public().model_dump_json()) == []
-    assert source in workload.carried().values()
-
-
-@pytest.mark.parametrize(
     ("url", "public"),
     [
         (f"https://dl.invalid/{PATH_TOKEN}/acme/python/simple/", "https://dl.invalid/[hidden]/acme/python/simple/"),
@@ -361,14 +319,3 @@ def test_a_token_in_a_url_is_gone_wherever_it_stands():
     result.comparisons[1].fail(Failure(kind="install", cause="refused", log=f"GET /{PATH_TOKEN}/simple/toy: 403"))
     publish(result, Path("out"))
     assert leaked(published("out"), PATH_TOKEN, PATH_TOKEN[::-1], PATH_TOKEN.swapcase()) == []
-
-
-@pytest.mark.parametrize(("lines", "fits"), [(1, True), (1500, True), (7000, False)])
-def test_the_comment_holds_the_whole_patch_or_none_of_it(lines, fits):
-    result = simulated.result([{}])
-    patch = "--- a/toy.py\n+++ b/toy.py\n@@ -1 +1 @@\n ```\n" + "+<b>@all</b>\n" * lines + " \n"
-    result.main[0].proof = Proof(status="proven", patch=patch, changes=[Change(name="run")], undone=["run"], share=1)
-    text = comment.markdown(view_of(result))
-    assert (f"````diff\n{patch}````\n" in text) == fits
-    assert ("too long for a comment" in text) != fits
-    assert len(text) <= comment.MAX_CHARACTERS

@@ -1,22 +1,17 @@
 """A cause is called one only after it was undone in a copy, and measured again."""
 
 import ast
-import json
 import os
 import shutil
 import subprocess
 import sys
-import textwrap
 from pathlib import Path
 
 import planted
 import pytest
 from helpers import write
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import kit
-from kit.engine.ddmin import ddmin
 from kit.features.causes.profiling import py_spy
 from kit.features.causes.reverts.edits import Edit, Editor
 from kit.features.causes.reverts.hunks import hunks_of, with_hunks
@@ -245,25 +240,6 @@ def test_where_py_spy_cannot_attach_it_says_so(tmp_path):
     assert seen.problem.startswith("py-spy could not attach")
 
 
-@pytest.mark.heavy
-def test_a_search_goes_on_inside_a_merge_and_records_commits(tmp_path):
-    folder = tmp_path / "toy"
-    [first] = planted.repository(folder, 1, first_slow=9)
-    planted.git(folder, "checkout", "-qb", "topic")
-    inside = []
-    for number, source in enumerate((planted.FAST, planted.SLOW, planted.SLOW)):
-        (folder / "toy.py").write_text(f"# topic {number}\n" + textwrap.dedent(source))
-        planted.git(folder, "commit", "-qam", f"Topic {number}")
-        inside.append(planted.git(folder, "rev-parse", "HEAD"))
-    planted.git(folder, "checkout", "-qb", "trunk", first)
-    planted.git(folder, "merge", "-q", "--no-ff", "topic", "-m", "Merge")
-    result = kit.bisect(write("slow.py", planted.WORKLOAD), f"./toy@{first}", "./toy@trunk", explain=False)
-    assert (result.bisect.last_good, result.bisect.first_bad) == tuple(inside[:2])
-    assert planted.git(folder, "rev-parse", "trunk") in json.dumps(
-        [each.commits for each in result.environments.values()]
-    )
-
-
 def test_a_default_that_only_the_set_up_reads_is_the_cause(house):
     source = """
         import time, types
@@ -283,12 +259,6 @@ def test_a_default_that_only_the_set_up_reads_is_the_cause(house):
     found, text = proven(house, source.format(1), source.format(6))
     assert [each.undone for each in found.proof.attempts] == [["Pipeline.DEFAULTS"]]
     assert "config.beams was 1, and is 6" in text
-
-
-@settings(derandomize=True, deadline=None)
-@given(st.sets(st.integers(0, 19), min_size=1, max_size=3))
-def test_the_fewest_are_just_those_that_are_needed(needed):
-    assert set(ddmin(range(20), lambda some: needed <= set(some), lambda: True)) == needed
 
 
 def test_a_getter_is_undone_though_a_setter_has_its_name(tmp_path):

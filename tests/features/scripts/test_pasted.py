@@ -27,7 +27,8 @@ def test_python_comes_back_unchanged(text):
 
 
 def test_plain_python_does_not_import_ipython():
-    code = "import sys; from kit.features.scripts import pasted; pasted.as_python('x = 1', 'a'); print('IPython' in sys.modules)"
+    code = "import sys; from kit.features.scripts import pasted; pasted.as_python('x = 1', 'a')"
+    code += "; print('IPython' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "False\n"
 
 

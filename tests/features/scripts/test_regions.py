@@ -271,3 +271,8 @@ def test_what_cannot_be_had_is_replaced():
     assert "it's here stands in for some-owner/data" in str(result)
     with pytest.raises(kit.InputError, match=r"No string in the script has some-owner/dat\. Did you mean"):
         kit.plan(script, *SIDES, replace=["some-owner/dat=other"])
+
+
+def test_lines_must_be_whole_statements():
+    with pytest.raises(kit.InputError, match="not whole statements"):
+        kit.plan(write("slow.py", planted.WORKLOAD), "host", "host", lines="1-3")

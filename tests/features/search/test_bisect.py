@@ -1,3 +1,6 @@
+import json
+import textwrap
+
 import planted
 import pytest
 from helpers import kit_command, stored, write
@@ -106,3 +109,22 @@ def test_a_probe_that_the_budget_cut_short_is_not_recorded_as_certain(house):
     found = kit.bisect("slow.py", "toy==5.0", "toy==5.2", explain=False, budget=8).bisect
     assert [point.certain for point in found.points] == [True, False, True]
     assert "The budget ended before 5.1 could be placed" in found.note
+
+
+@pytest.mark.heavy
+def test_a_search_goes_on_inside_a_merge_and_records_commits(tmp_path):
+    folder = tmp_path / "toy"
+    [first] = planted.repository(folder, 1, first_slow=9)
+    planted.git(folder, "checkout", "-qb", "topic")
+    inside = []
+    for number, source in enumerate((planted.FAST, planted.SLOW, planted.SLOW)):
+        (folder / "toy.py").write_text(f"# topic {number}\n" + textwrap.dedent(source))
+        planted.git(folder, "commit", "-qam", f"Topic {number}")
+        inside.append(planted.git(folder, "rev-parse", "HEAD"))
+    planted.git(folder, "checkout", "-qb", "trunk", first)
+    planted.git(folder, "merge", "-q", "--no-ff", "topic", "-m", "Merge")
+    result = kit.bisect(write("slow.py", planted.WORKLOAD), f"./toy@{first}", "./toy@trunk", explain=False)
+    assert (result.bisect.last_good, result.bisect.first_bad) == tuple(inside[:2])
+    assert planted.git(folder, "rev-parse", "trunk") in json.dumps(
+        [each.commits for each in result.environments.values()]
+    )

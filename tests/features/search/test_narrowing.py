@@ -1,6 +1,7 @@
 """Which of many package changes brought a slowdown."""
 
 import sys
+import textwrap
 from pathlib import Path
 
 import planted
@@ -21,8 +22,8 @@ def releases(house, name, *sources, requires=None):
         planted.wheel(house, f"{number}.0", source, name=name, requires=(requires or {}).get(number, ()))
 
 
-def sleeps(condition):
-    return f"import time\ndef work():\n    time.sleep(0.02 if {condition} else 0.004)\n"
+def slow_if(condition):
+    return f"{textwrap.dedent(planted.CLOCK)}\ndef work():\n    pause(0.02 if {condition} else 0.004)\n"
 
 
 def tried(result):
@@ -54,7 +55,7 @@ def test_two_freezes_give_the_package_the_release_and_the_pin(house):
 def test_a_pair_that_is_slow_only_together(house):
     for name in ("a", "b", "c"):
         releases(house, name, "NEW = False", "NEW = True", "NEW = True")
-    write("slow.py", "import a, b, c\n" + sleeps("a.NEW and c.NEW"))
+    write("slow.py", "import a, b, c\n" + slow_if("a.NEW and c.NEW"))
     old, new = (freeze(f"{version}.txt", a=version, b=version, c=version) for version in ("1.0", "3.0"))
     result = kit.bisect("slow.py", old, new, explain=False)
     assert (sorted(result.bisect.packages), result.bisect.first_bad) == (["a", "c"], "2.0")
@@ -66,7 +67,7 @@ def test_a_change_that_only_forces_the_cause_is_not_blamed_and_a_broken_mix_is_p
     releases(house, "zbase", "SLOW = False", "SLOW = True")
     releases(house, "front", "", "", requires={2: ["zbase>=2"]})
     releases(house, "crashes", "", "import front\nassert front.__version__ == '2.0'")
-    write("slow.py", "import crashes, front, zbase\n" + sleeps("zbase.SLOW"))
+    write("slow.py", "import crashes, front, zbase\n" + slow_if("zbase.SLOW"))
     result = kit.bisect("slow.py", "crashes==1.0 front==1.0 zbase==1.0", "crashes==2.0 front==2.0", explain=False)
     assert result.bisect.packages == ["zbase"]
     assert (["crashes"], "skipped") in tried(result)
@@ -77,7 +78,7 @@ def test_a_change_that_only_forces_the_cause_is_not_blamed_and_a_broken_mix_is_p
 @pytest.mark.slow
 def test_packages_that_move_in_step(house):
     releases(house, "core", "", "", "")
-    sources = ["import core, time\nassert core.__version__ == __version__\n" + sleeps(slow) for slow in (0, 1, 1)]
+    sources = ["import core, time\nassert core.__version__ == __version__\n" + slow_if(slow) for slow in (0, 1, 1)]
     releases(house, "shell", *sources, requires={number: [f"core=={number}.0"] for number in (1, 2, 3)})
     write("slow.py", "import shell\ndef work():\n    shell.work()\n")
     old, new = (freeze(f"{version}.txt", core=version, shell=version) for version in ("1.0", "3.0"))
@@ -89,7 +90,7 @@ def test_packages_that_move_in_step(house):
 @pytest.mark.slow
 def test_a_package_that_is_never_imported_can_still_be_the_cause(house):
     releases(house, "plugin", "")
-    write("slow.py", "import importlib.util, toy\nFOUND = importlib.util.find_spec('plugin')\n" + sleeps("FOUND"))
+    write("slow.py", "import importlib.util, toy\nFOUND = importlib.util.find_spec('plugin')\n" + slow_if("FOUND"))
     result = kit.bisect("slow.py", freeze("old.txt", toy="1.0"), freeze("new.txt", toy="1.1", plugin="1.0"))
     assert (result.bisect.package, result.bisect.first_bad) == ("plugin", None)
     assert "Which package: plugin (1.0 added)" in str(result)
@@ -109,7 +110,7 @@ def test_two_existing_environments_are_searched_and_left_as_they_were(house, tmp
 
 
 def test_a_cause_outside_the_packages_blames_none(house):
-    write("slow.py", "import os, toy\n" + sleeps("'SLOW' in os.environ"))
+    write("slow.py", "import os, toy\n" + slow_if("'SLOW' in os.environ"))
     result = kit.bisect("slow.py", "toy==1.0", "toy==1.1 SLOW=1", explain=False)
     assert (result.verdict, result.bisect.package) == ("regressed", "")
     assert "Look at what else differs" in str(result)

@@ -365,3 +365,8 @@ def test_a_file_is_left_unread_only_if_its_name_rules_it_out(words, read):
 def test_a_broken_choice_is_refused(words):
     with pytest.raises(kit.InputError, match="Join words with"):
         selected(NAMES, words)
+
+
+def test_an_asv_suite_has_folders_of_its_own():
+    with pytest.raises(kit.InputError, match="Leave out `cwd`"):
+        kit.plan(write("marks.py", "def time_a():\n    pass"), "host", "host", cwd=".")

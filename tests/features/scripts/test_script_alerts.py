@@ -1,0 +1,50 @@
+"""A flat script that may have skipped its work gets no verdict that this could explain."""
+
+import textwrap
+
+import planted
+import pytest
+from helpers import write
+
+import kit
+
+HEAD = "import os, resource, time\nFACTOR = float(os.environ['FACTOR'])\n"
+
+
+BURN = """
+def burn(seconds):
+    until = sum(resource.getrusage(resource.RUSAGE_THREAD)[:2]) + seconds
+    while sum(resource.getrusage(resource.RUSAGE_THREAD)[:2]) < until:
+        sum(range(20_000))
+"""
+
+
+def compare(source, factor=3, **options):
+    whole = HEAD + BURN + textwrap.dedent(source)
+    write("w.py", planted.beside(whole) if "pause(" in source else whole)
+    return kit.compare("w.py", "FACTOR=1", f"FACTOR={factor}", explain=False, **{"budget": 20} | options)
+
+
+def headline(result):
+    return str(result).partition("\n")[0]
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize(
+    ("failing", "seconds", "verdict"), [(3, 0, "inconclusive"), (1, 0, "inconclusive"), (3, 0.2, "regressed")]
+)
+def test_a_swallowed_error_is_in_the_headline(failing, seconds, verdict):
+    source = f"""
+        import traceback
+        try:
+            if FACTOR == {failing}:
+                raise LookupError("no such backend")
+            time.sleep(0.04)
+        except LookupError:
+            traceback.print_exc()
+            time.sleep({seconds})
+    """
+    result = compare(source)
+    assert result.verdict == verdict
+    assert f"Only FACTOR={failing} printed this traceback" in headline(result)
+    assert "LookupError: no such backend" in headline(result)

@@ -1,0 +1,56 @@
+"""A flat script that is worse in any part never passes a gate."""
+
+import planted
+import pytest
+from helpers import write
+
+import kit
+
+HEAD = "import os, time\nFACTOR = int(os.environ['FACTOR'])\n"
+
+
+SIDES = ("FACTOR=1", "FACTOR=5")
+
+
+def compare(source, **options):
+    return kit.compare(
+        write("w.py", planted.beside(HEAD + source) if "pause(" in source else HEAD + source),
+        *SIDES,
+        **{"explain": False, "budget": 30} | options,
+    )
+
+
+def headline(result):
+    return str(result).partition("\n")[0]
+
+
+@pytest.mark.heavy
+def test_a_small_step_of_a_flat_script_decides():
+    result = compare("time.sleep(0.7)\ntime.sleep(0.0025 * FACTOR)\n", margin="20%")
+    assert result.verdict == "regressed"
+    assert "on line 4" in headline(result)
+
+
+@pytest.mark.heavy
+def test_slower_imports_of_a_flat_script_decide():
+    write("heavy.py", f"{HEAD}time.sleep(0.1 * FACTOR)")
+    result = kit.compare(write("w.py", "import time, heavy\ntime.sleep(0.05)"), *SIDES, margin="20%", explain=False)
+    assert result.verdict == "regressed"
+    assert "over the whole script" in headline(result)
+
+
+@pytest.mark.heavy
+def test_lines_that_use_up_their_input_regress_on_their_first_call():
+    result = compare("todo = [0.03 * FACTOR]\ntime.sleep(todo.pop() if todo else 0.002)", lines="4", margin="20%")
+    assert (result.verdict, result.main[0].metric) == ("regressed", "first_call")
+
+
+@pytest.mark.heavy
+def test_what_a_script_leaves_to_its_exit_is_timed():
+    result = compare("import atexit\natexit.register(time.sleep, 0.05 * FACTOR)\ntime.sleep(0.02)", margin="20%")
+    assert result.verdict == "regressed"
+
+
+def test_growth_needs_calls_to_repeat():
+    with pytest.raises(kit.InputError, match="runs only once"):
+        compare("time.sleep(0.01)", metric="growth")
