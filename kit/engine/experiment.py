@@ -1,5 +1,6 @@
 """The one way in to measuring: a step, its environments and a stop rule go in, and judged comparisons come out."""
 
+import contextlib
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -63,34 +64,36 @@ def new_comparison(step: Step, case: Case, key: str = "") -> Comparison:
 class Experiment:
     """`earlier` has a comparison for each case of the step, with any samples to carry on from. They are not changed.
 
-    Call `measure`, and then `finish`. Its workers can be profiled after that, until it is closed.
+    Call `measure`, and then `finish`. Its workers can be profiled after that. It holds the machine until it is closed.
     """
 
     def __init__(self, step: Step, sides: Sides, device: str, earlier: Sequence[Comparison]) -> None:
         self.step = step
         generation = max((pair.generation for comparison in earlier for pair in comparison.pairs), default=0)
-        self.pool = WorkerPool(step, sides, device, generation)
-        self._earlier = {PairRunner(self.pool, samples_of(comparison, step)): comparison for comparison in earlier}
+        with contextlib.ExitStack() as held:
+            held.enter_context(locks.machine())
+            self._conditions = warnings.Conditions.now()
+            self.pool = held.enter_context(contextlib.closing(WorkerPool(step, sides, device, generation)))
+            self._earlier = {PairRunner(self.pool, samples_of(comparison, step)): comparison for comparison in earlier}
+            self.close = held.pop_all().close
         self.runners = {comparison.key: runner for runner, comparison in self._earlier.items()}
-
-    def close(self) -> None:
-        self.pool.close()
+        # The device of each case's first pair.
+        self._devices = {runner: comparison.device for runner, comparison in self._earlier.items() if comparison.pairs}
+        for runner, earlier_device in self._devices.items():
+            runner.devices = dict.fromkeys(SIDES, earlier_device)
 
     def measure(self, until: StopRule) -> Iterator[Judged]:
         """Yield a case after each of its pairs, until the stop rule or the budget ends them all."""
-        with locks.machine():
-            self._conditions = warnings.Conditions.now()
-            self.pool.compile_imports()
-            self._scheduler = Scheduler(list(self._earlier), self.step.settings.budget, until)
-            for runner in self._scheduler.run():
-                if self._checks_outputs and runner.outputs_differ is None and runner.samples.pairs:
-                    runner.outputs_differ = runner.outputs.differ()
-                yield self._judged(runner)
+        self.pool.compile_imports()
+        self._scheduler = Scheduler(list(self._earlier), self.step.settings.budget, until)
+        for runner in self._scheduler.run():
+            if self._checks_outputs and runner.outputs_differ is None and runner.samples.pairs:
+                runner.outputs_differ = runner.outputs.differ()
+            yield self._judged(runner)
 
     def finish(self) -> list[Judged]:
         """Return the cases that were not done already, with their outputs compared and their warnings."""
-        with locks.machine():
-            return [self._finished(runner) for runner, earlier in self._earlier.items() if not earlier.done]
+        return [self._finished(runner) for runner, earlier in self._earlier.items() if not earlier.done]
 
     @property
     def _checks_outputs(self) -> bool:
@@ -111,9 +114,9 @@ class Experiment:
     def _judged(self, runner: PairRunner) -> Judged:
         earlier, samples = self._earlier[runner], runner.samples
         device = runner.devices.get("candidate", earlier.device)
-        if earlier.pairs and device != earlier.device:
+        if samples.pairs and not samples.failure and device != self._devices.setdefault(runner, device):
             raise InputError(
-                f"The earlier pairs of {earlier.candidate} ran on {earlier.device} and this one on {device}, "
+                f"The earlier pairs of {earlier.candidate} ran on {self._devices[runner]} and this one on {device}, "
                 f"and the two cannot be mixed. Change {format_option('out')}."
             )
         observed = {

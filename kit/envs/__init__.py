@@ -1,1 +1,4 @@
-"""A side becomes an interpreter."""
+"""A side becomes an interpreter.
+
+Start at `preparing.py`.
+"""

@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from kit.base import places
@@ -25,7 +26,7 @@ Params = Mapping[str, Any]
 ROLES: dict[str, Depth] = {"main": "cause", "remedy": "outputs", "share": "profile"}
 ROLES |= dict.fromkeys(("scaling", "implementation", "change", "probe"), "verdict")
 
-_HUB_SNAPSHOT = re.compile(r"/models--([^/]+)/snapshots/\w+$")
+_HUB_SNAPSHOT = re.compile(r"(?P<model>/.*/models--(?P<id>[^/]+))/snapshots/(?P<commit>\w+)")
 
 
 def steps_for(workload: Workload, given: Sequence[SideSource], cases: Sequence[Params], **shared: Any) -> list[Step]:
@@ -54,12 +55,14 @@ def steps_for(workload: Workload, given: Sequence[SideSource], cases: Sequence[P
 
 
 def _elsewhere(value: Any) -> str | None:
-    """Return what stands for a downloaded file on another machine: its hub id, or nothing if the kit made it."""
+    """Return what stands for a download on another machine: a model's hub id, or nothing for an image."""
     if not isinstance(value, str):
         return None
-    if snapshot := _HUB_SNAPSHOT.search(value):
-        return snapshot[1].replace("--", "/")
-    return "" if value.startswith(f"{places.cache_root()}{os.sep}") else None
+    if snapshot := _HUB_SNAPSHOT.fullmatch(value):
+        # The id alone means the main branch.
+        main = Path(snapshot["model"], "refs/main")
+        return snapshot["id"].replace("--", "/") if main.is_file() and main.read_text() == snapshot["commit"] else None
+    return "" if Path(value).parent == places.cache_root() / "images" else None
 
 
 def _side(given: SideSource, accepted: Arguments) -> Side:

@@ -14,7 +14,8 @@ from kit.model.settings import Settings
 def reopened(stored: Result, plan: Plan) -> dict[str, Judged]:
     """Return the stored cases by their keys. Those that `plan` can take further are no longer `done`."""
     # The sides list a suite's cases, so the plan's digest does not cover them.
-    if [len(step.cases) for step in stored.plan.steps] != [len(step.cases) for step in plan.steps]:
+    was, now = ([step.cases for step in one.steps if step.workload.form == "suite"] for one in (stored.plan, plan))
+    if was != now:
         raise InputError(f"The suite's benchmarks have changed since this run began. Change {format_option('out')}.")
     regions: dict[str, list[Comparison]] = defaultdict(list)
     cases = {}

@@ -28,7 +28,8 @@ class Measured(NamedTuple):
 
     step: Step
     cases: list[Judged]
-    # It can still start workers, for a profile. None if the step was done already, or could not be installed.
+    # It can start workers, as for a profile, until anything else is measured.
+    # None if the step was done already, or could not be installed.
     experiment: Experiment | None = None
 
     @property
@@ -68,7 +69,7 @@ class Run:
         # What follow-ups are about: the plan's current step, until one of them measures a better one to explain.
         self.subject: Measured | None = None
         self._cases: dict[str, Judged] = {}
-        self._experiments = contextlib.ExitStack()
+        self._open: Experiment | None = None
         self._retry = InstallRetry(environments)
         if earlier:
             result.started, result.environments = earlier.started, earlier.environments
@@ -121,12 +122,13 @@ class Run:
                 _show_progress(case)
             yield Measured(step, experiment.finish(), experiment)
 
-    def close(self) -> None:
-        self._experiments.close()
+    def end_workers(self) -> None:
+        """End the workers of the latest experiment. Beginning the next does so too."""
+        if self._open:
+            self._open.close()
 
     def _complete(self, measured: Measured) -> None:
-        if measured.experiment:
-            measured.experiment.close()
+        self.end_workers()
         for case in measured.cases:
             for comparison in case.comparisons:
                 comparison.done = True
@@ -147,8 +149,6 @@ class Run:
             failures.append(first.failure)
             if not (further := self._retry.next_amendment(first.failure, measured.step, amendment)):
                 break
-            if measured.experiment:
-                measured.experiment.close()
             progress.status(f"Trying again after {first.failure.cause[:80]}")
             amendment = further
         if amendment and first.pairs:
@@ -159,6 +159,8 @@ class Run:
         return measured
 
     def _attempt(self, step: Step, keys: list[str], until: StopRule) -> Measured:
+        # An install must not keep other runs waiting for the machine.
+        self.end_workers()
         cases = [self._cases[key] for key in keys]
         try:
             sides, choice = self.environments.prepare(step), self.environments.device(step)
@@ -183,9 +185,9 @@ class Run:
         return Measured(step, [self._cases[key] for key in keys], experiment)
 
     def _experiment(self, step: Step, sides: Sides, device: str, earlier: list[Comparison]) -> Experiment:
-        if self.subject and self.subject.experiment:
-            self.subject.experiment.pool.release()
-        return self._experiments.enter_context(contextlib.closing(Experiment(step, sides, device, earlier)))
+        self.end_workers()
+        self._open = Experiment(step, sides, device, earlier)
+        return self._open
 
     def _unfinished(self, keys: list[str]) -> list[Comparison]:
         return [self._cases[key].whole for key in keys if not self._cases[key].whole.done]

@@ -22,14 +22,16 @@ def carry_out(plan: Plan, out: store.Out, features: Features) -> Result:
         earlier = store.earlier(folder, result)
         publishing.protect(folder, features.sections)
         result.plan = _completed(plan, environments, features)
-        with contextlib.closing(Run(result, folder, environments, earlier)) as run:
-            try:
-                _build_environments(run)
-                _measure_steps(run, features)
-                result.complete = True
-            except KeyboardInterrupt:
-                if not result.comparisons:
-                    raise
+        run = Run(result, folder, environments, earlier)
+        try:
+            _build_environments(run)
+            _measure_steps(run, features)
+            result.complete = True
+        except KeyboardInterrupt:
+            if not result.comparisons:
+                raise
+        finally:
+            run.end_workers()
         return finish(result, folder, features)
 
 

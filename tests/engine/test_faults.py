@@ -1,7 +1,6 @@
 """Faults in real processes: what was measured is kept, resuming completes it, and no process is left."""
 
 import json
-import os
 import signal
 import subprocess
 from pathlib import Path
@@ -53,6 +52,7 @@ def test_each_fault_stays_with_its_side(house):
 def test_a_side_tidies_up_when_its_rival_fails():
     def holding(fails=False):
         import atexit
+        import os
         import tempfile
 
         if fails:

@@ -14,7 +14,7 @@ from unittest.mock import Mock
 import numpy
 import pytest
 from gpu_cards import GIB, HEALTHY
-from helpers import write
+from helpers import leftovers, wait_for, write
 
 import kit
 from kit.cli.doctor.harness import Harness
@@ -452,3 +452,22 @@ def test_kernels_are_totalled_from_raw_events():
     recording.profiler = SimpleNamespace(kineto_results=SimpleNamespace(events=lambda: events))
     assert recording.summarize([], limit=9).operators == [("gemm", [2, 2e-6])]
     assert recording.summarize([], limit=-1).operators_cut_short
+
+
+@pytest.mark.heavy
+def test_pairs_from_two_devices_are_never_judged_together(cards, tmp_path_factory):
+    source = f"""
+        import os, torch
+
+        def setup(device):
+            # The third worker finds no room on the card, as it might beside another program.
+            folder = {str(tmp_path_factory.mktemp("workers"))!r}
+            if os.environ["SIDE"] == "new":
+                open(os.path.join(folder, str(os.getpid())), "w").close()
+            if len(os.listdir(folder)) >= 3:
+                return list
+            return lambda: torch.cuda.current_stream(0).launch(0.005)
+    """
+    with pytest.raises(kit.InputError, match="ran on cuda and this one on cpu"):
+        kit.compare(write("w.py", source), "SIDE=old", "SIDE=new", explain=False)
+    assert wait_for(lambda: not leftovers(), 20)

@@ -104,7 +104,8 @@ def test_change_stop_carry_on_reload_and_open_the_report(house, page, lab):
     assert re.search("toy 2.0 is .* slower", Path(download.value.path()).read_text())
 
     do("docmanager:save")
-    wait_for(lambda: "Open the report" in Path("notebooks/mine.ipynb").read_text())
+    # The notebook's own text has these words too, so only the link shows that the outputs are saved.
+    wait_for(lambda: "Open the report</a>" in Path("notebooks/mine.ipynb").read_text())
     load()
     page.get_by_label("budget").fill("4")
     start("1.1")

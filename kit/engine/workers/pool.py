@@ -60,17 +60,11 @@ class WorkerPool:
         was_new, self._is_new = self._is_new, False
         return was_new
 
-    def release(self) -> None:
-        """End its processes, and hand the workload's files back to the user. It can start workers again."""
-        self.stop_fork_servers()
-        for launcher in self.launchers.values():
-            launcher.folders.hand_back()
-
     def close(self) -> None:
-        if self.owner.process.returncode is not None:
-            return
         try:
-            self.release()
+            self.stop_fork_servers()
+            for launcher in self.launchers.values():
+                launcher.folders.hand_back()
         finally:
             self.owner.close()
 

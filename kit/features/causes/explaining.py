@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from kit.base import locks, progress
+from kit.base import progress
 from kit.engine.experiment import Judged
 from kit.features.causes import oversubscription
 from kit.features.causes.diagnosis import Diagnosis
@@ -23,6 +23,7 @@ def explain(run: Run, measured: Measured) -> Iterator[Finding]:
         diagnosis, explanation = diagnose(measured, case)
         yield Finding(case.leading, "suspects", diagnosis.suspects() if diagnosis else [])
         yield Finding(case.leading, "explanation", explanation)
+    run.end_workers()
     if len(measured.cases) > 1 or not measured.needs_cause:
         return
     # Ranks that crowd each other are the likelier cause, so that is tried first where there are several.
@@ -42,8 +43,7 @@ def explain(run: Run, measured: Measured) -> Iterator[Finding]:
 def diagnose(measured: Measured, case: Judged) -> tuple[Diagnosis | None, Explanation]:
     assert measured.experiment is not None
     try:
-        with locks.machine():
-            diagnosis = Diagnosis(measured.experiment.runners[case.whole.key].about_leading_region())
+        diagnosis = Diagnosis(measured.experiment.runners[case.whole.key].about_leading_region())
         return diagnosis, diagnosis.explanation()
     except Exception as error:
         # The verdict stands without an explanation, whatever went wrong with it.

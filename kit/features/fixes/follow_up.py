@@ -22,6 +22,8 @@ class FixFollowUp(FollowUp):
         if step.fixes and (bad := _may_be_partly_fixed(run.result, comparison)):
             planned = run.result.plan.steps
             direct = {"baseline": planned[bad.step].candidate, "role": "probe", "depth": "verdict"}
+            # The fix itself is measured, so an interrupt from here on must leave it a status.
+            run.end_step()
             run.compare(focused(planned[step.index], bad).model_copy(update=direct))
 
     def conclude(self, result: Result) -> Iterator[Finding]:

@@ -1,1 +1,4 @@
-"""The sections for comparisons in a supporting role, such as `scaling` or `remedy`."""
+"""The sections for comparisons in a supporting role, such as `scaling` or `remedy`.
+
+Start at `section.py`.
+"""

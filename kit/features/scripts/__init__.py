@@ -1,1 +1,4 @@
-"""Read flat scripts, notebooks and pasted code as workloads."""
+"""Read flat scripts, notebooks and pasted code as workloads.
+
+Start at `reader.py`.
+"""

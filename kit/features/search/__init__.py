@@ -1,1 +1,4 @@
-"""Bisect releases, commits and packages, for `kit bisect`."""
+"""Bisect releases, commits and packages, for `kit bisect`.
+
+Start at `follow_up.py`.
+"""

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Iterator
 
+from kit.model.findings import Bisection
 from kit.model.plan import Plan, Step
+from kit.model.result import Result
 from kit.pipeline.environments import Environments
 from kit.pipeline.features import FollowUp, Reader
 from kit.pipeline.run import Finding, Measured, Run
@@ -30,3 +32,8 @@ class SearchFollowUp(FollowUp):
             from kit.features.search.bisecting import bisect
 
             yield from bisect(run, measured, self.profile)
+
+    def conclude(self, result: Result) -> Iterator[Finding]:
+        """A run that was stopped while it measured the ends is still a bisection, and an unfinished one."""
+        if not (result.complete or result.bisect) and any(step.bisect for step in result.plan.steps):
+            yield Finding(result, "bisect", Bisection(package=""))

@@ -21,6 +21,7 @@ from kit.model.side import Side
 from kit.pipeline.environments import Environments
 from kit.pipeline.install_retry import amended
 from kit.pipeline.planning import focused
+from kit.pipeline.requirements import inferred
 from kit.pipeline.run import Run
 
 # A mix brings the regression if it has this share of the log slowdown. Two changes that add half each are both found.
@@ -34,7 +35,7 @@ Profile = Callable[[Run, Step], dict[str, float]]
 
 def check_ends(step: Step, environments: Environments) -> None:
     with contextlib.suppress(SideError):
-        good, bad = environments.prepare(step).values()
+        good, bad = environments.prepare(inferred(step, environments)[0]).values()
         if not Changes(good, bad).names and _python(good) == _python(bad):
             raise InputError(
                 f"{step.baseline.label} and {step.candidate.label} have the same packages, so there is nothing to "
@@ -70,8 +71,11 @@ class PackageSearch:
         self.narrowing.changes = [Change(name=n, was=was.get(n), now=now.get(n)) for n in self.changes.names]
         if culprits := self._narrow(self._suspects()):
             self._name(culprits)
-            self._search_releases()
-            self._find_pin()
+            releases = self._search_releases()
+            self._find_pin(releases.last_good if releases else None)
+            # This comes last, so that the follow-ups can still profile the two neighbours.
+            if releases:
+                releases.confirm()
 
     def _step(self, good: Side, bad: Side) -> Step:
         return self.step.model_copy(update={"baseline": good, "candidate": bad, "role": "probe"})
@@ -188,10 +192,11 @@ class PackageSearch:
             spec = sides.with_requirement(spec, name, f"=={version}" if version else "")
         return spec
 
-    def _search_releases(self) -> None:
+    def _search_releases(self) -> RevisionSearch | None:
+        """Return the search, if it has found two neighbours."""
         change = self._change(self.bisection.package)
         if not (change.was and change.now) or change.was == change.now:
-            return
+            return None
         others = [name for name in self.bisection.packages[1:] if name not in self.narrowing.forced]
         held = {name: version for name in others if (version := self._change(name).now)}
         good, bad = (
@@ -203,11 +208,13 @@ class PackageSearch:
             between = history.between(step, self.run.environments.indexes(step))
         except KitError as error:
             self.bisection.note = f"Its releases could not be searched. {error}"
-            return
+            return None
         self.bisection.fixed = between.backwards
-        RevisionSearch(self.run, step, between, self.bisection).search(self._known_ends())
-        if self.bisection.first_bad is None:
-            self.bisection.note = f"Its two releases were installed from the index. {self.bisection.note}"
+        releases = RevisionSearch(self.run, step, between, self.bisection)
+        if releases.narrow(self._known_ends()):
+            return releases
+        self.bisection.note = f"Its two releases were installed from the index. {self.bisection.note}"
+        return None
 
     def _known_ends(self) -> Comparison | None:
         """The last mix is the release search's bad end, if it took one package and both its builds are the index's."""
@@ -216,12 +223,12 @@ class PackageSearch:
         are_alike = all(r.kind == "built" and name not in (*r.sources, *r.borrowed) for r in records)
         return mix if are_alike and self.bisection.packages == [name] and mix and mix.verdict == "regressed" else None
 
-    def _find_pin(self) -> None:
+    def _find_pin(self, last_good: str | None) -> None:
         """Recommend only what was installed on the bad side and measured: the one package first, and then all."""
         if self.bad != self.step.candidate:
             return
         back = {name: self._change(name).was for name in self.bisection.packages if name not in self._in_step}
-        back[self.bisection.package] = self.bisection.last_good or back[self.bisection.package]
+        back[self.bisection.package] = last_good or back[self.bisection.package]
         releases = [(name, was) for name, was in back.items() if was and was != self._change(name).now]
         for pins in dict.fromkeys(filter(None, (tuple(releases[:1]), tuple(releases)))):
             with contextlib.suppress(InputError):

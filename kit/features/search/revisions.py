@@ -20,14 +20,22 @@ class RevisionSearch:
         self.revisions = history.revisions
         self.bisection = bisection
 
-    def search(self, ends: Comparison | None) -> None:
-        """`ends` is the bad end against the good one, if that has been measured."""
+    def search(self, ends: Comparison) -> None:
+        if self.narrow(ends):
+            self.confirm()
+
+    @property
+    def last_good(self) -> str:
+        return self.revisions[self._neighbours[0]].version
+
+    def narrow(self, ends: Comparison | None) -> bool:
+        """Find two neighbours, and say whether there are any. `ends` is the bad end against the good, if measured."""
         self.ends = self._oriented(
             ends or self.run.compare(self._step(self.revisions[0], self.revisions[-1], "probe", "outputs"))
         )
         if not is_bad(self.ends):
             self.bisection.note = why_no_search(self.ends)
-            return
+            return False
         classifier = Classifier(self.ends, self.run)
         good, bad = 0, len(self.revisions) - 1
         self.bisection.points = [Point(version=self.revisions[0].version, position=0, status="good", ratio=1)]
@@ -47,14 +55,14 @@ class RevisionSearch:
             else:
                 good, bad = (good, position) if classified.status == "bad" else (position, bad)
             skipped = {place for place in skipped if place < bad}
-        self._conclude(good, bad)
+        self._neighbours = good, bad
+        return True
 
     def _open_merge(self, good: int, bad: int) -> list[int]:
         """Go on inside a merge, and return the places of its commits."""
         inside = inside_merge(self.history, self.revisions[good], self.revisions[bad]) if bad == good + 1 else []
-        inside = [
-            revision for revision in inside if revision.version not in {revision.version for revision in self.revisions}
-        ]
+        known = {revision.version for revision in self.revisions}
+        inside = [revision for revision in inside if revision.version not in known]
         self.revisions = [*self.revisions[:bad], *inside, *self.revisions[bad:]]
         for point in self.bisection.points:
             point.position += len(inside) if point.position >= bad else 0
@@ -78,8 +86,9 @@ class RevisionSearch:
         self.bisection.points.append(Point(version=version, position=position, **classified.fields()))
         self.bisection.points.sort(key=lambda point: point.position)
 
-    def _conclude(self, good: int, bad: int) -> None:
-        bisection = self.bisection
+    def confirm(self) -> None:
+        """Measure the two neighbours against each other on new pairs. They become the subject of the follow-ups."""
+        bisection, (good, bad) = self.bisection, self._neighbours
         step = self._step(self.revisions[good], self.revisions[bad], "main", "cause")
         pair = self.run.begin(step, tag="neighbours").comparison
         bisection.last_good, bisection.first_bad = self.revisions[good].version, self.revisions[bad].version

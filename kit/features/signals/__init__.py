@@ -1,1 +1,4 @@
-"""Read TorchBench's signals, and label their claims by what was measured, for `kit triage`."""
+"""Read TorchBench's signals, and label their claims by what was measured, for `kit triage`.
+
+Start at `reading.py` and `labelling.py`.
+"""

@@ -3,9 +3,10 @@ import textwrap
 
 import planted
 import pytest
-from helpers import kit_command, stored, write
+from helpers import answer, kit_command, stored, write
 
 import kit
+from kit.base import progress
 
 
 def history(house, *sources):
@@ -128,3 +129,14 @@ def test_a_search_goes_on_inside_a_merge_and_records_commits(tmp_path):
     assert planted.git(folder, "rev-parse", "trunk") in json.dumps(
         [each.commits for each in result.environments.values()]
     )
+
+
+class StopsAtTheFirstPair(progress.Observer):
+    def measured(self, *_):
+        self.stop.set()
+
+
+def test_a_search_that_is_stopped_at_its_ends_says_that_it_did_not_finish(house):
+    with progress.observed_by(StopsAtTheFirstPair()), pytest.raises(KeyboardInterrupt):
+        kit.bisect("slow.py", "toy==1.0", "toy==2.0", out="out")
+    assert answer(kit.load("out"), "Since when") == "The search did not finish."
