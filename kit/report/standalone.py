@@ -19,8 +19,7 @@ from kit.model.plan import Step
 from kit.model.result import Environment, Result
 from kit.model.workload import Region, Workload
 from kit.report.wording import regions
-from kit.worker.loading import rebound_names
-from kit.worker.marking import find_lines
+from kit.worker.marking import find_lines, rebound_names
 
 _SCRIPT = Path(__file__).with_name("templates") / "repro.py.txt"
 

@@ -9,7 +9,7 @@ import types
 from typing import Any, Callable, NoReturn
 
 from . import seeding, suites
-from .marking import find_lines, statement_at
+from .marking import find_lines, rebound_names, statement_at
 from .messages import Outline, Program
 from .script import Script
 
@@ -61,12 +61,6 @@ def run(program: Program, params: dict[str, Any], serve: Serve) -> NoReturn:
 
 def _compile(tree: ast.Module, program: Program) -> types.CodeType:
     return compile(tree, program.path, "exec", dont_inherit=True)
-
-
-def rebound_names(timed: list[ast.stmt]) -> list[str]:
-    """Each call needs these as they were, or `df = df.dropna()` would be given its own output."""
-    names = [node for statement in timed for node in ast.walk(statement) if isinstance(node, ast.Name)]
-    return sorted({node.id for node in names if not isinstance(node.ctx, ast.Load)})
 
 
 def _run_to_lines(tree: ast.Module, program: Program, module: types.ModuleType, serve: Serve) -> NoReturn:

@@ -60,3 +60,9 @@ def _timed(statements: list[ast.stmt], first: int, last: int, repeats: bool, kee
     around.body, around.end_lineno = statements, statements[-1].end_lineno
     around.end_col_offset = statements[-1].end_col_offset
     return around  # type: ignore[no-any-return]
+
+
+def rebound_names(timed: list[ast.stmt]) -> list[str]:
+    """Each call needs these as they were, or `df = df.dropna()` would be given its own output."""
+    names = [node for statement in timed for node in ast.walk(statement) if isinstance(node, ast.Name)]
+    return sorted({node.id for node in names if not isinstance(node.ctx, ast.Load)})

@@ -8,7 +8,7 @@ from kit.base.figures import listed
 from kit.features.suites import asv, files, folders, pytests
 from kit.inputs.forms import is_written_for_us
 from kit.inputs.harnesses import harness_of, may_have_asv_benchmarks
-from kit.model.settings import AUTO_LINES, Settings
+from kit.model.settings import Settings
 from kit.model.workload import Workload
 
 
@@ -18,16 +18,11 @@ def read_suite(typed: Path, settings: Settings) -> Workload | None:
         return _folder(typed, path, settings.select)
     if path.suffix.lower() in (".json", ".jsonc"):
         return _configured(typed, path, settings.select)
-    if path.suffix.lower() != ".py" or not path.is_file() or settings.lines not in (None, AUTO_LINES):
-        return None
     tree = files.tree_of(path)
-    harness, is_ours = harness_of(tree), is_written_for_us(tree)
-    if is_ours and harness not in ("asv", "pytest-benchmark"):
-        return None
     if pytests.benchmark_files(path, [path]):
         return pytests.read(typed, path, [path], settings.select)
     config = asv.config_around(path) if may_have_asv_benchmarks(tree) else None
-    is_asv = config or (harness == "asv" and not is_ours)
+    is_asv = config or (harness_of(tree) == "asv" and not is_written_for_us(tree))
     return asv.read(typed, [path], config, settings.select) if is_asv else None
 
 

@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from kit.base.errors import InputError
-from kit.features.suites import asv
-from kit.features.suites.finding import read_suite
+from kit.features.suites.files import tree_of
+from kit.inputs.forms import is_written_for_us
+from kit.inputs.harnesses import harness_of
 from kit.model.frontend import format_option
 from kit.model.plan import Plan, Step
-from kit.model.settings import Settings
+from kit.model.settings import AUTO_LINES, Settings
 from kit.model.workload import Workload
 from kit.pipeline.environments import Environments
 from kit.pipeline.features import Reader
@@ -19,8 +20,11 @@ from kit.pipeline.features import Reader
 
 class SuiteReader(Reader):
     def workload(self, source: Any, settings: Settings, arguments: Sequence[str]) -> Workload | None:
-        suite = read_suite(Path(source), settings) if isinstance(source, str | os.PathLike) else None
-        if suite is None:
+        if not (isinstance(source, str | os.PathLike) and _may_be_suite(Path(source).resolve(), settings)):
+            return None
+        from kit.features.suites import asv, finding
+
+        if (suite := finding.read_suite(Path(source), settings)) is None:
             return None
         for name in ("lines", "replace"):
             if getattr(settings, name):
@@ -48,3 +52,12 @@ class SuiteReader(Reader):
                 notes += chosen
             steps += alike
         return plan.model_copy(update={"steps": steps, "notes": notes})
+
+
+def _may_be_suite(path: Path, settings: Settings) -> bool:
+    if path.is_dir() or path.suffix.lower() in (".json", ".jsonc"):
+        return True
+    if path.suffix.lower() != ".py" or not path.is_file() or settings.lines not in (None, AUTO_LINES):
+        return False
+    tree = tree_of(path)
+    return not is_written_for_us(tree) or harness_of(tree) in ("asv", "pytest-benchmark")
