@@ -1,6 +1,6 @@
 """Record what a release stores, for `test_released_results.py`.
 
-Run it in an empty folder, with the release's unpacked source and `tests/` on PYTHONPATH:
+Run it in an empty folder, with the release's unpacked source and its `tests/` on PYTHONPATH:
 
     python record.py DESTINATION
 
@@ -11,7 +11,6 @@ import base64
 import gzip
 import os
 import re
-import shutil
 import signal
 import sys
 from pathlib import Path
@@ -71,8 +70,6 @@ def unpack_examples():
 
 
 def keep(destination):
-    for name in ("notebooks", "params"):
-        shutil.copytree(RELEASE / name, destination / name)
     patterns = ("*/result.json", "*/*.csv", "*/metrics-*.json", "comparison/report.html", "executed.ipynb")
     for path in (path for pattern in patterns for path in Path().glob(pattern)):
         target = destination / "results" / f"{path}.gz"

@@ -1,4 +1,4 @@
-"""Results that commit d4dc2a6 stored open whole. `released/record.py` recorded them."""
+"""Results that earlier releases stored open whole. `released/record.py` recorded them."""
 
 import csv
 import datetime
@@ -12,6 +12,8 @@ import pytest
 from helpers import ROOT, kit_command, stored
 
 import kit
+from kit.api import view_of
+from kit.report.pages import page as page_of
 
 RESULTS = ROOT / "tests/released/d4dc2a6/results"
 VERDICTS = {
@@ -79,6 +81,20 @@ def assert_same_table(name):
     new = list(csv.DictReader(Path(name).read_text().splitlines()))
     assert old
     assert differences(old, new, name) == []
+
+
+@pytest.mark.parametrize("run", [*VERDICTS, "notebook", "comparison/report.html", "executed.ipynb"])
+def test_what_77e7baf_stored_is_read_unchanged_and_renders(run):
+    def unpacked(name):
+        return gzip.decompress((ROOT / f"tests/released/77e7baf/results/{name}.gz").read_bytes())
+
+    file = run if "." in run else f"{run}/result.json"
+    Path(Path(file).name).write_bytes(unpacked(file))
+    result = kit.load(Path(file).name)
+    folder = "notebook" if run == "executed.ipynb" else run.partition("/")[0]
+    assert differences(json.loads(unpacked(f"{folder}/result.json")), result) == []
+    assert result.verdict == VERDICTS.get(folder, "regressed")
+    assert "<h1>" in page_of(view_of(result))
 
 
 @pytest.mark.parametrize(("run", "verdict"), VERDICTS.items())
