@@ -61,3 +61,12 @@ def test_a_file_of_the_users_is_named_before_anything_runs(words, name, capsys):
     assert Path(name).name in refusal(capsys, *words.split(), "--out", "out")
     assert list(contents()) == [Path("out", name)]
     assert not Path("it-ran").exists()
+
+
+def test_a_link_is_not_replaced(capsys):
+    Path("out").mkdir()
+    Path("out/results.csv").symlink_to("nowhere")
+    assert "out/results.csv" in refusal(capsys, "compare", write("w.py", MARKS_ITS_RUN), "host", "host", "--out", "out")
+    Path("params").mkdir()
+    Path("params/mine.yaml").symlink_to("nowhere")
+    assert "params/mine.yaml" in refusal(capsys, "new", "mine")

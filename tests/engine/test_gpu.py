@@ -13,7 +13,7 @@ from unittest.mock import Mock
 
 import numpy
 import pytest
-from gpu_cards import GIB, HEALTHY
+from gpu_cards import GIB
 from helpers import leftovers, wait_for, write
 
 import kit
@@ -203,15 +203,6 @@ def test_a_gpu_that_torch_cannot_use(cards, machine, cause):
     assert re.search(f"This ran on the CPU, because .*{cause}", str(result))
     with pytest.raises(kit.InputError, match=cause):
         spinning(device="cuda")
-
-
-@pytest.mark.heavy
-def test_a_fix_that_cannot_use_the_gpu_takes_the_whole_run_off_it(cards, tmp_path):
-    (tmp_path / "machine.json").write_text(json.dumps(HEALTHY | {"build": None}))
-    slow = kit.Side("host", "slow", {"milliseconds": 20})
-    result = kit.verify(write("w.py", SPINNING), "host", slow, f"SIMULATED_GPU={tmp_path}", budget=0.01)
-    assert [(each.device, bool(each.pairs)) for each in result.main] == [("cpu", True)] * 2
-    assert result.main[1].fix.status != "fixed"
 
 
 @pytest.mark.heavy

@@ -45,15 +45,6 @@ def matrix(code="pass"):
     return write("p.yaml", "notebook: n.ipynb")
 
 
-def test_a_link_is_not_replaced(capsys):
-    Path("out").mkdir()
-    Path("out/results.csv").symlink_to("nowhere")
-    assert "out/results.csv" in refusal(capsys, "compare", write("w.py", MARKS_ITS_RUN), "host", "host", "--out", "out")
-    Path("params").mkdir()
-    Path("params/mine.yaml").symlink_to("nowhere")
-    assert "params/mine.yaml" in refusal(capsys, "new", "mine")
-
-
 @pytest.mark.heavy
 def test_a_run_keeps_the_users_lock_and_does_not_resume_over_an_edit():
     lock = Path(write("out/.lock", "mine"))
