@@ -8,8 +8,8 @@ from kit.report.wording.naming import side_name
 
 MAX_NAMED = 20
 METHODS = {
-    "forked": "forked workers taking short turns in random order",
-    "fresh": "fresh processes taking turns in random order",
+    "forked": "forked workers, interleaved in random order",
+    "fresh": "fresh processes, interleaved in random order",
     "apart": "forked workers, one side after the other",
     "solo": "fresh processes, one side after the other",
 }
