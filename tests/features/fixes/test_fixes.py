@@ -113,9 +113,9 @@ def test_verify(house):
 
 @pytest.mark.heavy
 def test_a_fix_that_slows_another_region_is_not_fixed():
-    steps = "time.sleep(float(os.environ['A']))\ntime.sleep(float(os.environ['B']))"
-    script = write("w.py", f"import os, time\ntime.sleep(0.3)\n{steps}")
-    sides = "A=0.02 B=0.005", "A=0.1 B=0.005", "A=0.02 B=0.04"
+    steps = "pause(float(os.environ['A']))\npause(float(os.environ['B']))"
+    script = write("w.py", planted.beside(f"import os\npause(30)\n{steps}"))
+    sides = "A=2 B=0.5", "A=10 B=0.5", "A=2 B=4"
     result = kit.verify(script, *sides, margin="20%", explain=False)
     assert result.main[-1].fix.status == "partly fixed"
     assert result.exit_status(fail_on=["regressed"]) == 1

@@ -31,7 +31,7 @@ def headline(result):
 
 @pytest.mark.heavy
 @pytest.mark.parametrize(
-    ("failing", "seconds", "verdict"), [(3, 0, "inconclusive"), (1, 0, "inconclusive"), (3, 0.2, "regressed")]
+    ("failing", "seconds", "verdict"), [(3, 0, "inconclusive"), (1, 0, "inconclusive"), (3, 2, "regressed")]
 )
 def test_a_swallowed_error_is_in_the_headline(failing, seconds, verdict):
     source = f"""
@@ -39,10 +39,10 @@ def test_a_swallowed_error_is_in_the_headline(failing, seconds, verdict):
         try:
             if FACTOR == {failing}:
                 raise LookupError("no such backend")
-            time.sleep(0.04)
+            pause(0.4)
         except LookupError:
             traceback.print_exc()
-            time.sleep({seconds})
+            pause({seconds})
     """
     result = compare(source)
     assert result.verdict == verdict

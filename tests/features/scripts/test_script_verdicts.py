@@ -26,9 +26,9 @@ def headline(result):
 
 @pytest.mark.heavy
 def test_a_small_step_of_a_flat_script_decides():
-    result = compare("time.sleep(0.7)\ntime.sleep(0.0025 * FACTOR)\n", margin="20%")
+    result = compare("pause(70)\npause(0.25 * FACTOR)\n", margin="20%")
     assert result.verdict == "regressed"
-    assert "on line 4" in headline(result)
+    assert "on line 5" in headline(result)
 
 
 @pytest.mark.heavy
@@ -41,7 +41,7 @@ def test_slower_imports_of_a_flat_script_decide():
 
 @pytest.mark.heavy
 def test_lines_that_use_up_their_input_regress_on_their_first_call():
-    result = compare("todo = [0.03 * FACTOR]\ntime.sleep(todo.pop() if todo else 0.002)", lines="4", margin="20%")
+    result = compare("todo = [0.3 * FACTOR]\npause(todo.pop() if todo else 0.002)", lines="5", margin="20%")
     assert (result.verdict, result.main[0].metric) == ("regressed", "first_call")
 
 
