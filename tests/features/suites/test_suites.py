@@ -103,6 +103,7 @@ def test_an_asv_suite(sides):
                 self.items = [seconds] * items
 
             def time_drain(self, seconds, size, items):
+                assert self.items, "the set-up was not run again"
                 toy.drain(self.items)
                 return DRAWN
 
@@ -145,8 +146,8 @@ def test_an_asv_suite(sides):
     }
     found = by_name(result)
     drain = found["core.Drain.time_drain('small', 2)"]
-    # Without its set-up a second call would take no time, and with it timed, twice as long.
-    assert 0.0019 < drain.deciding.baseline < 0.0038
+    # With its set-up timed, a call would take twice as long.
+    assert drain.deciding.baseline < 0.0038
     assert drain.outputs == "same"
     assert found["core.peakmem_hold"].metric == "host_memory"
     assert found["core.Drain.time_drain('gone', 2)"].failure.cause.startswith(f"It runs only on {sides[0]}.")
