@@ -16,15 +16,21 @@ from kit.envs.indexes import Indexes
 from kit.envs.prepared import SideError
 from kit.features.causes.follow_up import CauseFollowUp, added_by_module
 from kit.features.causes.section import CauseSection
+from kit.features.commands.reader import CommandReader
 from kit.features.fixes.follow_up import FixFollowUp
 from kit.features.fixes.section import FixSection
+from kit.features.leaks.follow_up import LeakFollowUp
+from kit.features.leaks.section import LeakSection
 from kit.features.lockfiles.reader import LockFileReader
+from kit.features.projects.follow_up import PatchFollowUp
+from kit.features.projects.reader import ProjectReader
 from kit.features.roles.section import RoleSections
 from kit.features.scripts.reader import ScriptReader
 from kit.features.search.follow_up import EndsReader, SearchFollowUp
 from kit.features.search.section import SearchSection
 from kit.features.signals.section import SignalSections
 from kit.features.suites.reader import SuiteReader
+from kit.features.sweeps.section import SweepSection
 from kit.inputs import attachments, workloads
 from kit.model import frontend, gate
 from kit.model import result as stored
@@ -37,7 +43,7 @@ from kit.model.settings import Settings
 from kit.model.workload import Workload
 from kit.pipeline import loading, stages
 from kit.pipeline.features import Features, FollowUp
-from kit.pipeline.planning import ROLES, Params, SideSource, repeat_command, steps_for
+from kit.pipeline.planning import ROLES, Params, SideSource, cases_of, repeat_command, steps_for
 from kit.pipeline.run import Finding
 from kit.pipeline.store import CELL_VARIABLE, PLAN_ONLY_VARIABLE, Out
 from kit.report import exports, job_summary, pages
@@ -51,6 +57,10 @@ if TYPE_CHECKING:
 # Each of these imports the rest of its feature only when a run needs it.
 FEATURES = Features(
     readers=[
+        CommandReader(),
+        ProjectReader(
+            read_files=LockFileReader().side,
+        ),
         SuiteReader(),
         ScriptReader(),
         LockFileReader(),
@@ -58,11 +68,15 @@ FEATURES = Features(
     ],
     follow_ups=[
         SearchFollowUp(profile=added_by_module),
+        LeakFollowUp(),
         CauseFollowUp(),
+        PatchFollowUp(),
         FixFollowUp(),
     ],
     sections=[
         SearchSection(),
+        SweepSection(),
+        LeakSection(),
         CauseSection(),
         FixSection(),
         RoleSections(),
@@ -151,7 +165,13 @@ def read_workload(source: WorkloadSource, settings: Settings, arguments: Sequenc
         once = format_option("once", True)
         raise InputError(f"Growth shows only over many calls. Leave out {once}, or change the metric.")
     readings = (reader.workload(source, settings, arguments) for reader in FEATURES.readers)
-    return next(filter(None, readings), None) or workloads.read(source, settings, arguments)
+    workload = next(filter(None, readings), None) or workloads.read(source, settings, arguments)
+    if settings.step and (workload.lines or not workload.runs_whole):
+        raise InputError(
+            f"{format_option('step')} names the step of a flat script or a command, and {workload.name} "
+            f"{'has lines to time' if workload.lines else 'already says what to time'}. Leave one out."
+        )
+    return workload
 
 
 def lists_options(function: Function) -> Function:
@@ -168,7 +188,7 @@ def lists_options(function: Function) -> Function:
 def plan(
     workload: WorkloadSource,
     baseline: SideSource,
-    *candidates: SideSource,
+    *candidates: SideSource | None,
     bisect: bool = False,
     role: str = "main",
     title: str = "",
@@ -186,12 +206,16 @@ def plan(
         device_selection.offered(settings.device)
         chosen_folder(settings)
     Indexes.of(settings)
+    sides = [side for side in (baseline, *candidates) if side is not None]
+    if settings.command and workload is not None:
+        # A command stands in place of the workload, so the first argument is a side.
+        workload, sides = None, [workload, *sides]
     if not isinstance(workload, Workload):
         workload = read_workload(workload, settings, arguments)
     workload = attachments.attach(workload, settings.attach)
-    full_cases = [{**(params or {}), **case} for case in ([{}] if cases is None else cases)]
+    full_cases = cases_of(params or {}, [{}] if cases is None else cases, settings.sweep or {})
     shared = {"settings": settings, "bisect": bisect, "role": role, "depth": ROLES.get(role, "outputs")}
-    steps = steps_for(workload, [baseline, *candidates], full_cases, **shared)
+    steps = steps_for(workload, sides, full_cases, **shared)
     command = repeat_command("bisect" if bisect else "compare", steps)
     figures = [Reported(**figure) for figure in reported]
     swaps = [
@@ -260,7 +284,7 @@ def compare(
 def bisect(
     workload: WorkloadSource,
     good: SideSource,
-    bad: SideSource,
+    bad: SideSource | None = None,
     *,
     out: Out = None,
     check: bool = False,
@@ -284,7 +308,7 @@ def verify(
     **options: Unpack[Inputs],
 ) -> Result:
     """Say whether each of `fixes` removes the slowdown of `bad`. With `check`, anything but `fixed` raises."""
-    if not fixes:
+    if len(fixes) + bool(options.get("command") and workload is not None) == 0:
         raise InputError("There is no fix to verify. Give the good side, the bad side, and at least one fix.")
     outcomes = gate.outcomes(check, fail_on)
     whole = plan(workload, good, bad, *fixes, **options)

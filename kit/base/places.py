@@ -30,7 +30,8 @@ def cache_root() -> Path:
 def is_installed(path: Path) -> bool:
     """Say whether a file is an installed package's, Python's or the kit's, and so none of the user's own."""
     is_library = re.search(r"/(site|dist)-packages/|/lib(64)?/python3\.\d+t?/", str(path))
-    return bool(is_library) or path.is_relative_to(PACKAGE) or path.is_relative_to(cache_root())
+    is_cached = path.is_relative_to(cache_root()) and not path.is_relative_to(cache_root() / "projects")
+    return bool(is_library) or path.is_relative_to(PACKAGE) or is_cached
 
 
 def in_use() -> tuple[Path, ...]:

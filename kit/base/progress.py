@@ -2,7 +2,7 @@
 
 import contextlib
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 
 from kit.base.figures import Estimate
@@ -22,6 +22,7 @@ class Observer:
 
 
 _current: ContextVar[Observer | None] = ContextVar("observer", default=None)
+_stage: ContextVar[Callable[[], str] | None] = ContextVar("stage", default=None)
 
 
 def observer() -> Observer:
@@ -41,9 +42,28 @@ def observed_by(new: Observer) -> Iterator[None]:
         _current.reset(token)
 
 
+@contextlib.contextmanager
+def within(stage: Callable[[], str]) -> Iterator[None]:
+    """Begin every line with the place in some longer work, such as a search."""
+    token = _stage.set(stage)
+    try:
+        yield
+    finally:
+        _stage.reset(token)
+
+
+def _staged(text: str) -> str:
+    stage = _stage.get()
+    return f"{stage()}: {text}" if stage else text
+
+
 def status(text: str) -> None:
     checkpoint()
-    observer().status(text)
+    observer().status(_staged(text))
+
+
+def measured(key: str, text: str, estimate: Estimate) -> None:
+    observer().measured(key, _staged(text), estimate)
 
 
 def checkpoint() -> None:

@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 from kit.base.errors import InputError, suggest
 from kit.model import frontend, gate
-from kit.model.options import OPTIONS, as_typed, flag_of
+from kit.model.options import OF_OWN_WORKLOADS, OPTIONS, as_typed, flag_of
 
 
 class _Parser(argparse.ArgumentParser):
@@ -36,7 +36,8 @@ def _options(add: Add, names: Iterable[str]) -> None:
 
 def _workload(add: Add) -> None:
     add("-p", dest="params", nargs=2, action="append", metavar=("NAME", "VALUE"), help="an argument of setup()")
-    _options(add, OPTIONS)
+    add("--sweep", nargs="+", action="append", metavar=("NAME", "VALUE"), help=OPTIONS["sweep"][1].help)
+    _options(add, (name for name in OPTIONS if name != "sweep"))
     _out(add)
 
 
@@ -70,7 +71,7 @@ def _repro(add: Add) -> None:
     add("--yes", action="store_true", help="install and run what was read, without asking")
     add("--dry-run", action="store_true", help="only show what was read")
     add("--json", dest="as_json", action="store_true", help="with --dry-run, show it as JSON")
-    _options(add, (name for name in OPTIONS if name != "select"))
+    _options(add, (name for name in OPTIONS if name not in OF_OWN_WORKLOADS))
     _out(add)
 
 
@@ -93,7 +94,7 @@ def _triage(add: Add) -> None:
     add("--min-delta", metavar="PERCENT", help="leave out smaller claims")
     add("--torchbench", metavar="DIR", help="a TorchBench checkout to take the models from")
     add("--batch-size", type=int, metavar="N", help="for model tests that name none (default: 2 on a CPU)")
-    fixed = ("metric", "ranks", "lines", "replace", "select", "once", "explain", "proof")
+    fixed = ("metric", "ranks", "lines", "replace", "once", "explain", "proof", *OF_OWN_WORKLOADS)
     _options(add, (name for name in OPTIONS if name not in fixed))
     _out(add)
 
@@ -159,12 +160,16 @@ def parse(words: list[str]) -> tuple[str, dict[str, Any]]:
     command, *rest = words
     if command not in _COMMANDS:
         raise InputError(f"There is no command {command}. {suggest(command, _COMMANDS)}")
-    extra = {}
+    extra: dict[str, Any] = {}
     if command in ("compare", "bisect", "verify") and "--" in rest:
         rest, extra = rest[: rest.index("--")], {"arguments": rest[rest.index("--") + 1 :]}
     description, define = _COMMANDS[command]
     parser = _Parser(prog=f"kit {command}", description=description.capitalize() + ".", allow_abbrev=False)
-    define(parser.add_argument)
+    has_command = any(word.partition("=")[0] == "--command" for word in rest)
+    if has_command and command in ("compare", "bisect", "verify"):
+        extra["file"] = None
+    # A command line stands in place of FILE.
+    define(lambda name, *more, **details: name in extra or parser.add_argument(name, *more, **details))
     options, unknown = parser.parse_known_intermixed_args(rest)
     if unknown and unknown[0].startswith("-"):
         flags = [flag for action in parser._actions for flag in action.option_strings]

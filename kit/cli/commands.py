@@ -71,11 +71,15 @@ def repro(ticket: str, sides: list[str], dry_run: bool, as_json: bool, fail_on: 
     return 0
 
 
-def _with_params(params: list[tuple[str, str]] | None, **options: Any) -> dict[str, Any]:
-    for name, times in Counter(name for name, _ in params or []).items():
-        if times > 1:
-            raise InputError(f"-p {name} is given {times} times. Give it once.")
-    return options | {"params": dict(params or [])}
+def _with_params(params: list[list[str]] | None, sweep: list[list[str]] | None, **options: Any) -> dict[str, Any]:
+    for flag, given in (("-p", params or []), ("--sweep", sweep or [])):
+        for name, times in Counter(name for name, *_ in given).items():
+            if times > 1:
+                raise InputError(f"{flag} {name} is given {times} times. Give it once.")
+    swept = {name: values for name, *values in sweep or []}
+    for name in (name for name, values in swept.items() if not values):
+        raise InputError(f"--sweep {name} has no values. Write them after the name, as in --sweep size 10 100 1000.")
+    return options | {"params": {name: value for name, value in params or []}, "sweep": swept or None}
 
 
 def run(params: str, dry_run: bool, executor: str, out: str | None, fail_on: Sequence[str]) -> int:

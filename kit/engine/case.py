@@ -72,18 +72,22 @@ class CaseSamples:
         self.loops = [pair for pair in self.loops if 2 * pair.baseline.calls > loop.baseline.calls] + [loop]
         self.judge()
 
+    def clear(self) -> None:
+        self.pairs, self.loops, self.regions, self.small_regions = [], [], [], []
+        self.judge()
+
     def fail(self, failure: Failure) -> None:
         self.closed, self.failure = True, failure
 
     def judge(self) -> None:
         # One call in a new process is a plain loop already.
-        is_plain = self.method in ("fresh", "solo") and all(pair.once for pair in self.pairs) and self.audit != "loops"
+        is_plain = self.method in ("fresh", "solo") and not any(pair.repeats for pair in self.pairs)
         terms = Terms(
             figures=self.figures,
             margin=self.margin,
             looks=self._own_looks,
             alarm_looks=self.looks,
-            audit="none" if is_plain else self.audit,
+            audit="none" if is_plain and self.audit != "loops" else self.audit,
             counts_imports=self.counts_imports,
             regions=self.regions,
             small_regions=self.small_regions,
@@ -171,13 +175,26 @@ class CaseSamples:
     def is_measurable(self) -> bool:
         """Say whether the workload has the main figure at all. Growth needs calls that repeat."""
         if self.figures[0] == "growth":
-            return not any(pair.once for pair in self.pairs)
+            return all(pair.repeats for pair in self.pairs)
         return not self.pairs or self.figures[0] in self.metrics
 
     @property
     def goes_by_loops(self) -> bool:
         """Say whether only more plain loops can settle it."""
         return bool(self.pairs) and (self.audit == "loops" or self.deciding.plain or "contradicted" in self.doubts)
+
+    @property
+    def may_leak(self) -> bool:
+        """Say whether a peak that has regressed could be growth, which only plain loops can measure."""
+        if not (self.verdict == "regressed" and self.deciding.unit == "MiB" and "growth" in self.figures):
+            return False
+        if self.loops:
+            return "growth" in self.judgement.seems_worse
+        grows = (
+            pair.candidate.host_growth or pair.candidate.gpu_growth or pair.candidate.step_seconds
+            for pair in self.pairs
+        )
+        return self.audit != "none" and any(grows)
 
     @property
     def evidence(self) -> list[Pair]:
@@ -235,15 +252,16 @@ class CaseSamples:
 
     @property
     def call_seconds(self) -> list[float]:
-        """What a call in a plain loop should take on each side, with any set-up of its own."""
+        """What a call or a step in a plain loop should take on each side, with any set-up of its own."""
         samples = self.loops[-1:] or self.pairs[-3:]
         sides = ([getattr(pair, which) for pair in samples] for which in SIDES)
-        return [max(1e-8, statistics.median(sample.mean + sample.aside for sample in side)) for side in sides]
+        return [max(1e-8, statistics.median(s.step_seconds or s.mean + s.aside for s in side)) for side in sides]
 
     def loop_seconds(self, calls: int, start_seconds: float) -> float:
         """Estimate what a plain loop of each side costs, given what a new process takes to start."""
         if self.pairs[0].once:
-            return self.pair_seconds + len(SIDES) * start_seconds
+            steps = calls * sum(self.call_seconds) if self.pairs[0].stopped else 0
+            return self.pair_seconds + len(SIDES) * start_seconds + steps
         untimed = min(pair.seconds - pair.timed_seconds for pair in self.pairs[-3:])
         return len(SIDES) * start_seconds + max(0, untimed - self.compile_seconds) + calls * sum(self.call_seconds)
 

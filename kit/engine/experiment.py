@@ -142,11 +142,11 @@ def _needs_only_time(comparison: Comparison) -> bool:
 
 def _region_comparisons(whole: Comparison, samples: CaseSamples) -> Iterator[Comparison]:
     """The region that leads also gets the script's other figures."""
-    judgement = samples.judgement
+    judgement, swept = samples.judgement, whole.case
     for number, figures in enumerate(judgement.regions):
         region = figures.region
         part = Comparison(role=whole.role, **{name: getattr(whole, name) for name in _SHARED})
-        part.case, part.region, part.key = region.case, region, f"{whole.key}/{number}"
+        part.case, part.region, part.key = swept | region.case, region, f"{whole.key}/{number}"
         part.alpha = samples.alpha / len(judgement.regions)
         part.pairs, part.loops = (
             [narrowed(pair, region) for pair in pairs if region.key in pair.regions]

@@ -9,6 +9,8 @@ from kit.engine.judge.stats import MIN_SAMPLES
 
 # Each side's loop runs for this share of its case's budget, so a larger budget meets rarer stalls and slower leaks.
 BUDGET_SHARE = 1 / 30
+# A script that the pairs have stopped gets this share. If it ends in that time, it is measured again, to its end.
+STOPPED_SHARE = 1 / 8
 # Where the budget cannot pay for `MIN_CALLS`, or they are not needed, a brief loop still checks the shortcut.
 BRIEF_CALLS, BRIEF_SECONDS = 5, 0.25
 # A loop is begun only if it may take this much longer than expected.
@@ -28,7 +30,8 @@ def wanted_calls(samples: CaseSamples, budget: float) -> int:
         return samples.loop_calls
     if samples.audit == "brief":
         return _brief_calls(samples)
-    return max(MIN_CALLS, _brief_calls(samples), int(BUDGET_SHARE * budget / max(samples.call_seconds)))
+    share = STOPPED_SHARE if samples.pairs[0].stopped else BUDGET_SHARE
+    return max(MIN_CALLS, _brief_calls(samples), int(share * budget / max(samples.call_seconds)))
 
 
 def _brief_calls(samples: CaseSamples) -> int:
@@ -47,8 +50,10 @@ def due_calls(samples: CaseSamples, is_settled: bool, funds: Funds) -> int:
         return next((n for n in choices if HEADROOM * samples.loop_seconds(n, funds.start_seconds) <= funds.left), 0)
 
     wanted = wanted_calls(samples, funds.budget)
-    if samples.goes_by_loops:
-        is_open = not is_settled or ("contradicted" in samples.doubts and samples.verdict != "regressed")
+    if samples.goes_by_loops or samples.may_leak:
+        is_open = (
+            samples.may_leak or not is_settled or ("contradicted" in samples.doubts and samples.verdict != "regressed")
+        )
         # Loops that are judged together are equally long.
         return affordable(samples.loops[0].loop_calls if samples.loops else wanted) if is_open else 0
     if samples.verdict == "regressed" or len(samples.pairs) < MIN_SAMPLES:

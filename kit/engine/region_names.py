@@ -7,12 +7,24 @@ from typing import Any
 
 from kit.inputs.clocks import Function, identifiers
 from kit.model.workload import Region
-from kit.worker.messages import Span
+from kit.worker.messages import STEPS, Span
 
 Lines = tuple[int, int]
 
 
 def named(spans: Sequence[Span], source: str) -> list[Region]:
+    phases = [
+        Region(
+            start=span.start, end=span.end, kind=STEPS, lines=(0, 0), case={"phase": span.end}, step=span.labels["step"]
+        )
+        for span in spans
+        if span.kind == STEPS
+    ]
+    by_key = {region.key: region for region in (*phases, *_by_lines([s for s in spans if s.kind != STEPS], source))}
+    return [by_key[f"{span.start} > {span.end}"] for span in spans]
+
+
+def _by_lines(spans: Sequence[Span], source: str) -> list[Region]:
     tree = ast.parse(source)
     stacks = [(_stack(span.start), _stack(span.end)) for span in spans]
     regions = []

@@ -165,10 +165,10 @@ class Scheduler:
     ) -> None:
         samples = runner.samples
         try:
-            if loop_calls:
-                samples.add_loop(runner.measure_loops(loop_calls))
-            else:
+            if not loop_calls:
                 samples.add(*runner.measure(allowance, screening))
+            elif loops := runner.measure_loops(loop_calls):
+                samples.add_loop(loops)
         except SideError as error:
             # Every case has the same imports.
             for affected in self.runners if error.failure.phase == "imports" else [runner]:

@@ -39,7 +39,11 @@ class Conditions:
 def about(comparison: Comparison, runner: PairRunner, before: Conditions) -> Iterator[str]:
     step, prepared = runner.pool.step, runner.pool.prepared
     yield from _sides(step, prepared)
-    if step.workload.form == "regions" and comparison.pairs and not (comparison.region or comparison.regions):
+    if (
+        step.workload.form == "regions"
+        and comparison.pairs
+        and not (comparison.region or comparison.regions or step.workload.command)
+    ):
         yield (
             "The script's own timing was not seen, as it may be in another process or by another clock. It was timed "
             f"whole, which dilutes the ratio. Name the lines that matter with {format_option('lines')}."
@@ -53,7 +57,8 @@ def about(comparison: Comparison, runner: PairRunner, before: Conditions) -> Ite
 
 def _sides(step: Step, prepared: Sides) -> Iterator[str]:
     old, new = prepared["baseline"], prepared["candidate"]
-    contents = [(s.record.packages, s.record.sources, s.record.python, s.variables, s.side.params) for s in (old, new)]
+    fields = {"packages", "sources", "python", "project"}
+    contents = [(side.record.model_dump(include=fields), side.variables, side.side.params) for side in (old, new)]
     if contents[0] == contents[1] and old.side.spec != new.side.spec:
         yield f"{old.side.label} and {new.side.label} resolve to the same packages. Check that you meant both."
     for side in (old, new):

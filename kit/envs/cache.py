@@ -53,7 +53,7 @@ def prune(unused_days: float = 0) -> list[Entry]:
                 removed.append(entry)
     with locked(use_lock("sources"), None) as free:
         if free and not unused_days:
-            for name in ("wheels", "stubs", "resolved", "arrays", "amendments", "copies"):
+            for name in ("wheels", "stubs", "resolved", "arrays", "amendments", "copies", "projects"):
                 shutil.rmtree(places.cache_folder(name))
     return removed
 

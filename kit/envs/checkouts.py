@@ -17,6 +17,7 @@ from kit.envs.pythons import Interpreter
 from kit.inputs.sides import Checkout
 
 _LEFT_OUT = {".git", ".venv", "__pycache__", "build", "dist", "outputs"}
+_REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
 
 
 def git(folder: Path, *arguments: str) -> str:
@@ -27,6 +28,8 @@ def git(folder: Path, *arguments: str) -> str:
             capture_output=True,
             text=True,
             errors="surrogateescape",
+            # A git hook sets these, and they would turn a command in a private clone on the user's own index.
+            env={name: value for name, value in os.environ.items() if name not in _REPOSITORY_VARIABLES},
         )
     except FileNotFoundError:
         raise InputError("A side that names a revision needs git, which is not installed.") from None
@@ -35,12 +38,21 @@ def git(folder: Path, *arguments: str) -> str:
     return done.stdout.rstrip("\n")
 
 
+def repository_of(folder: Path) -> Path | None:
+    """Return the root of the working tree that a folder lies in."""
+    is_in_one = any((above / ".git").exists() for above in (folder.resolve(), *folder.resolve().parents))
+    return Path(git(folder, "rev-parse", "--show-toplevel")) if is_in_one else None
+
+
 def commit_of(checkout: Checkout) -> str:
-    git(checkout.path, "rev-parse", "--git-dir")
+    if repository_of(checkout.path) is None:
+        raise InputError(f"{checkout.path} is not in a git repository, so it has no revision {checkout.revision}.")
     try:
         return git(checkout.path, "rev-parse", "--verify", "--end-of-options", f"{checkout.revision}^{{commit}}")
     except InputError:
-        raise InputError(f"{checkout.path} has no revision {checkout.revision}.") from None
+        is_shallow = git(checkout.path, "rev-parse", "--is-shallow-repository") == "true"
+        advice = " It is a shallow clone, so run `git fetch --unshallow`." if is_shallow else ""
+        raise InputError(f"{checkout.path} has no revision {checkout.revision}.{advice}") from None
 
 
 def has(file: Checkout) -> bool:
@@ -116,20 +128,24 @@ def _copy(checkout: Checkout, copy: Path) -> Path:
     """Return the project's folder in a private copy. A clone keeps the tags that versions are made from."""
     project = copy
     if _is_tracked(checkout.path) or checkout.revision is not None:
-        top = git(checkout.path, "rev-parse", "--show-toplevel")
-        git(checkout.path, "clone", "--quiet", "--shared", "--no-checkout", top, str(copy))
+        clone(checkout, copy)
         project = copy / git(checkout.path, "rev-parse", "--show-prefix")
+    for name in _working_files(checkout.path) if checkout.revision is None else ():
+        (project / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(checkout.path / name, project / name, follow_symlinks=False)
+    return project
+
+
+def clone(checkout: Checkout, copy: Path) -> None:
+    """Clone the whole repository, at the checkout's revision. With no revision, the clone has no files yet."""
+    top = git(checkout.path, "rev-parse", "--show-toplevel")
+    git(checkout.path, "clone", "--quiet", "--shared", "--no-checkout", top, str(copy))
     if checkout.revision is not None:
         git(copy, "checkout", "--quiet", "--detach", commit_of(checkout))
         try:
             git(copy, "submodule", "update", "--init", "--recursive")
         except InputError as error:
             raise uv.InstallError(str(error)) from None
-        return project
-    for name in _working_files(checkout.path):
-        (project / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(checkout.path / name, project / name, follow_symlinks=False)
-    return project
 
 
 def _is_tracked(folder: Path) -> bool:

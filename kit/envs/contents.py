@@ -1,5 +1,6 @@
 """What a side asks for: its own words, and what a reader has found in a file that it names."""
 
+import contextlib
 from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
@@ -10,6 +11,7 @@ from packaging.requirements import Requirement
 
 from kit.base.errors import InputError
 from kit.envs.indexes import Indexes
+from kit.envs.prepared import Prepared
 from kit.inputs.sides import Checkout, Words, exact_version
 
 
@@ -17,6 +19,14 @@ class Lock(Protocol):
     """A lock file that installs its own releases. Its `str` identifies its contents."""
 
     def install(self, names: Collection[str], environment: Path, sources: Indexes) -> None: ...
+
+
+class Source(Protocol):
+    """A package that a side imports from its source. Only what it requires is installed, so commits can share that."""
+
+    package: str
+
+    def add_to(self, side: Prepared, which: str, held: contextlib.ExitStack) -> Prepared: ...
 
 
 @dataclass
@@ -38,6 +48,7 @@ class SideContents:
 
     # The projects among the side's checkouts that need not be buildable.
     applications: list[Checkout] = field(default_factory=list)
+    source: Source | None = None
 
     @property
     def ambiguous(self) -> set[str]:

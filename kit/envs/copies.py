@@ -19,7 +19,12 @@ def sites(side: "Prepared") -> list[Path]:
 def altered(
     side: "Prepared", files: Mapping[str, str], packages: Collection[str], other: "Prepared", folder: Path
 ) -> "Prepared":
-    """`files` gives new contents by path within site-packages. `packages` become as `other` has them, or lacks them."""
+    """`files` gives new contents by path within site-packages, or within the side's project if that has the file.
+
+    `packages` become as `other` has them, or lacks them.
+    """
+    project = side.project
+    in_project = {file: text for file, text in files.items() if project and (project.root / file).is_file()}
     uv.run(["venv", "--no-project", "--python", side.python, folder])
     site = building.site_packages(folder)
     for source in sites(side):
@@ -32,8 +37,8 @@ def altered(
             _remove_empty_folders(site, part)
         for origin, part in host.parts(theirs[name]) if name in theirs else ():
             _writable(site, part).symlink_to(origin)
-    for file, text in files.items():
-        _writable(site, Path(file)).write_text(text, encoding="utf-8", newline="")
+    for file in files.keys() - in_project.keys():
+        _writable(site, Path(file)).write_text(files[file], encoding="utf-8", newline="")
     versions = side.record.packages | {name: other.record.packages.get(name) for name in packages}
     record = side.record.model_copy(update={"packages": {name: v for name, v in versions.items() if v}})
     return dataclasses.replace(
@@ -44,6 +49,7 @@ def altered(
         modules={module: (name, site) for module, (name, _) in side.modules.items() if name in record.packages},
         search_path=[str(site)],
         is_new=False,
+        project=project.altered(in_project, folder / "project") if project and in_project else project,
     )
 
 

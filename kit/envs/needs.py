@@ -1,9 +1,11 @@
 """Find at once all that a workload imports and its sides lack."""
 
 import importlib.metadata
+import json
 import os
 import sys
 from collections.abc import Iterable
+from pathlib import Path
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
@@ -26,8 +28,12 @@ def third_party(workload: Workload) -> list[str]:
 def missing(workload: Workload, prepared: Iterable[Prepared]) -> list[str]:
     """Only a side that the kit has built is known to have nothing but its packages."""
     built = [side for side in prepared if side.record.kind == "built" and "PYTHONPATH" not in side.variables]
-    present = [{name.partition(".")[0] for name in os.listdir(side.search_path[0])} for side in built]
+    present = [{name.partition(".")[0] for folder in _folders(side) for name in os.listdir(folder)} for side in built]
     return [module for module in third_party(workload) if any(module not in names for names in present)]
+
+
+def _folders(side: Prepared) -> list[str | Path]:
+    return [*side.search_path, *(side.project.import_path if side.project else ())]
 
 
 def packages_of(modules: Iterable[str]) -> dict[str, str]:
@@ -35,7 +41,13 @@ def packages_of(modules: Iterable[str]) -> dict[str, str]:
     wanted = list(modules)
     owners = importlib.metadata.packages_distributions() if wanted else {}
     choices = {module: {canonicalize_name(name) for name in owners.get(module, [])} for module in wanted}
-    return {module: names.pop() for module, names in choices.items() if len(names) == 1 and module != "kit"}
+    known = {module: names.pop() for module, names in choices.items() if len(names) == 1 and module != "kit"}
+    return {module: package for module, package in known.items() if not is_from_folder(package)}
+
+
+def is_from_folder(package: str) -> bool:
+    """Say whether the host has it from a folder. It is then the user's own, and an index's namesake is a stranger's."""
+    return "dir_info" in json.loads(importlib.metadata.distribution(package).read_text("direct_url.json") or "{}")
 
 
 def declared(step: Step) -> list[str]:

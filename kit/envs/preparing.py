@@ -57,6 +57,9 @@ def prepare(step: Step, contents: dict[Which, SideContents], held: contextlib.Ex
     prepared = {}
     for which, side in both.items():
         words = contents[which].words
+        if (source := contents[which].source) and which in resolved:
+            pins = {name: pin for name, pin in resolved[which].pins.items() if name != source.package}
+            resolved[which] = dataclasses.replace(resolved[which], pins=pins)
         with blaming(which):
             if which not in requests:
                 prepared[which] = _existing(side, words, step)
@@ -66,6 +69,10 @@ def prepare(step: Step, contents: dict[Which, SideContents], held: contextlib.Ex
                 prepared[which] = _built(side, contents[which], requests[which], resolved[which], step, held)
     for which in prepared.keys() - requests.keys():
         _watch_differences(prepared[which], prepared[_RIVAL[which]].record)
+    for which in SIDES:
+        if source := contents[which].source:
+            with blaming(which):
+                prepared[which] = source.add_to(prepared[which], which, held)
     _check_something_differs(*prepared.values())
     if step.candidate.only:
         prepared["candidate"] = _mixed(prepared["baseline"], step.candidate.only, prepared["candidate"], held)
@@ -93,7 +100,7 @@ def _check_something_differs(old: Prepared, new: Prepared) -> None:
     """Two files whose one difference is lost on the way would pass as `unchanged`."""
     lost = sorted(old.record.left_out.keys() ^ new.record.left_out.keys())
     are_alike = (old.python, old.variables, old.side.params) == (new.python, new.variables, new.side.params)
-    if lost and are_alike and old.record.file and new.record.file:
+    if lost and are_alike and old.record.file and new.record.file and old.record.project == new.record.project:
         raise InputError(
             f"{old.side.label} and {new.side.label} differ only in {listed(lost, 8)}, which cannot be carried over. "
             "Create both environments and give their folders as the sides, or name the index that has these builds."

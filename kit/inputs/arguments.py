@@ -10,6 +10,7 @@ from kit.inputs.conversion import convert
 from kit.inputs.declarations import Parameter, parameter_of
 from kit.model.frontend import format_option
 from kit.model.workload import Workload
+from kit.worker.placeholders import placeholders
 
 
 def _signature(function: ast.FunctionDef) -> dict[str, tuple[ast.expr | None, ast.expr | None]]:
@@ -28,19 +29,25 @@ class Arguments:
     """What `setup` accepts."""
 
     def __init__(self, workload: Workload) -> None:
-        self.name = workload.path if workload.form == "suite" else workload.name
+        self.name = workload.path if workload.form == "suite" else "The command" if workload.command else workload.name
         self.function = workload.definition()
         signature = _signature(self.function) if self.function else {}
         # The kit supplies `device` itself.
         self.required = {name for name, (_, default) in signature.items() if default is None} - {"device"}
+        self.placeholders = placeholders([workload.command, *workload.arguments]) if not self.function else set()
         self.declared = {name: parameter_of(annotation, default) for name, (annotation, default) in signature.items()}
 
     def convert(self, params: dict[str, Any]) -> dict[str, Any]:
         """Convert text by annotation or default, and refuse what could not reach another interpreter."""
         converted = {}
         for name, value in params.items():
+            if name in self.placeholders:
+                converted[name] = value if isinstance(value, int | float) else str(value)
+                continue
             if self.function is None:
-                raise InputError(f"{self.name} has no setup() to take the parameter {name}.")
+                raise InputError(
+                    f"{self.name} has no setup() to take the parameter {name}, and no {{{name}}} in its arguments."
+                )
             if name not in self.declared and not self.function.args.kwarg:
                 raise InputError(f"{self.function.name}() has no argument {name}. {suggest(name, self.declared)}")
             parameter = self.declared.get(name, Parameter())

@@ -159,9 +159,12 @@ def _add_path(words: Words, word: str, extras: tuple[str, ...] = ()) -> None:
         words.checkouts.append(Checkout(path, None, extras))
     elif (path / "bin" / "python").exists():
         words.interpreter = path / "bin" / "python"
+    elif (path / ".git").exists() or (word == "." and any((above / ".git").exists() for above in path.parents)):
+        words.checkouts.append(Checkout(path, None, extras))
     elif path.exists():
         raise InputError(
-            f"{word} is not a wheel, an interpreter, an environment file, or a folder with pyproject.toml or setup.py."
+            f"{word} is not a wheel, an interpreter, an environment file, a git repository, "
+            "or a folder with pyproject.toml or setup.py."
         )
     elif at and (_LISTING.fullmatch(folder) or os.path.isfile(folder)):
         _add_listing(words, Checkout(Path(folder).expanduser().absolute(), revision, extras))

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from kit.model.findings import Explanation, Newest, OperatorScript, Oversubscription, Proof, Suspect
+from kit.model.findings import Explanation, Leak, Newest, OperatorScript, Oversubscription, Proof, Suspect
 from kit.model.plan import Case
 from kit.model.samples import Pair
 from kit.model.settings import ALPHA
@@ -99,6 +99,7 @@ class Comparison(BaseModel):
     failure: Failure | None = None
     fix: Fix | None = None
     proof: Proof | None = None
+    leak: Leak | None = None
     operator: OperatorScript | None = None
     newest: Newest | None = None
     # The part of a script that this is about or, for a whole script, what each of its parts showed.

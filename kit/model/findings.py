@@ -149,6 +149,29 @@ class Oversubscription(BaseModel):
     capped: str
 
 
+class Holder(BaseModel):
+    """What keeps leaked memory alive. A place is a file, named as a suspect's is, and a line."""
+
+    # Its type and the way to it from a variable. With no name, no Python object was found that holds the memory.
+    kind: str = ""
+    name: str = ""
+    # Of the growth, by the sizes of the objects that it keeps.
+    share: float
+    # The type of most of what it keeps, and the nodes of autograd graphs that each call adds to that.
+    kept: str = ""
+    graph_nodes: float = 0
+    grows_at: tuple[str, int] | None = None
+    allocated_at: tuple[str, int] | None = None
+    # The most entries that it can have, if there is a limit.
+    capacity: int | None = None
+
+
+class Leak(BaseModel):
+    holders: list[Holder] = []
+    # Why the search could not be made.
+    problem: str = ""
+
+
 class Point(BaseModel):
     """One release or commit that a bisection visited, against the good end."""
 

@@ -37,6 +37,8 @@ def flags(options: Mapping[str, Any]) -> list[str]:
     for name, value in options.items():
         if name == "params":
             words += [word for key, item in value.items() for word in ("-p", key, str(item))]
+        elif name == "sweep" and value:
+            words += [word for key, items in value.items() for word in ("--sweep", key, *map(str, items))]
         elif isinstance(value, bool):
             words.append(flag_of(name))
         elif value is not None:

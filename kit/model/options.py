@@ -2,7 +2,7 @@
 
 import datetime
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, TypedDict, get_args, get_type_hints
 
@@ -13,7 +13,7 @@ Device = Literal["auto", "cpu", "cuda", "mps", "xpu"]
 MAX_BARE_FRACTION = 0.25
 
 
-class AmbiguousError(ValueError):
+class AdvisedError(ValueError):
     """Its text says how to write the value instead."""
 
 
@@ -34,12 +34,30 @@ def fraction(typed: str | float) -> float:
     text = str(typed).strip()
     number = float(text.removesuffix("%"))
     if not text.endswith("%") and MAX_BARE_FRACTION < number <= 1:
-        raise AmbiguousError(f"It could mean {number:g}% or {100 * number:g}%, so write one of those")
+        raise AdvisedError(f"It could mean {number:g}% or {100 * number:g}%, so write one of those")
     return number / 100 if text.endswith("%") or number >= 1 else number
+
+
+def function_name(typed: Any) -> str:
+    module, _, function = str(typed).strip().removesuffix("()").partition(":")
+    module = module.removesuffix(".py").replace("/", ".")
+    if not all(map(str.isidentifier, f"{module}.{function}".split("."))):
+        raise AdvisedError("Write it as MODULE:FUNCTION, such as train:step or models.gpt:GPT.forward")
+    return f"{module}:{function}"
 
 
 def words(typed: Any) -> tuple[str, ...]:
     return tuple(map(str, typed)) if isinstance(typed, list | tuple) else (str(typed),)
+
+
+def swept(typed: Any) -> dict[str, list[Any]]:
+    is_list = isinstance(typed, Mapping) and all(
+        isinstance(values, Iterable) and not isinstance(values, str) for values in typed.values()
+    )
+    lists = {name: list(values) for name, values in typed.items()} if is_list else {}
+    if not (lists and all(lists.values())):
+        raise AdvisedError("Give a parameter's name and its values, as in {'size': [10, 100, 1000]}")
+    return lists
 
 
 def swaps(typed: Any) -> tuple[str, ...]:
@@ -81,6 +99,12 @@ class Options(TypedDict, total=False):
             read=lambda ends: "-".join(words(ends)),
         ),
     ]
+    command: Annotated[str | None, Option("in place of FILE: a command line to run on each side", "WORDS")]
+    step: Annotated[str | None, Option("one step is one call of this function", "MODULE:FUNCTION", read=function_name)]
+    hold: Annotated[
+        Sequence[str | os.PathLike[str]],
+        Option("every commit gets the working tree's file or folder", "PATH", (), stored=tuple[str, ...], read=words),
+    ]
     replace: Annotated[
         Sequence[str] | Mapping[str, str],
         Option("swap a hub id or a path in the script's strings", "OLD=NEW", (), stored=tuple[str, ...], read=swaps),
@@ -92,6 +116,10 @@ class Options(TypedDict, total=False):
     attach: Annotated[
         Sequence[str | os.PathLike[str]],
         Option("the report also carries this file", "FILE", (), stored=tuple[str, ...], read=words),
+    ]
+    sweep: Annotated[
+        Mapping[str, Sequence[Any]] | None,
+        Option("one case for each value of a parameter", "NAME VALUE", stored=dict[str, list[Any]] | None, read=swept),
     ]
     select: Annotated[
         str | None, Option("only a suite's benchmarks whose names have these words; and, or, not", "WORDS", flag="-k")
@@ -111,6 +139,8 @@ def declared(table: type) -> dict[str, tuple[Any, Option]]:
 
 
 OPTIONS = declared(Options)
+# Only `compare`, `bisect` and `verify` have these, since a ticket or a signal brings its own workload.
+OF_OWN_WORKLOADS = ("select", "command", "step", "hold", "sweep")
 
 
 def flag_of(name: str) -> str:

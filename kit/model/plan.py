@@ -47,6 +47,8 @@ class Step(BaseModel):
     claimed: tuple[tuple[Claimed, ...], ...] = Field(default=(), exclude=True)
     # In a step that follows up what another found: the one region of the script to judge.
     region: Region | None = Field(default=None, exclude=True)
+    # Whether a script must not be stopped after enough steps, since what is followed up may come later.
+    runs_to_end: bool = Field(default=False, exclude=True)
     # Its place in the plan. A step that is derived from it keeps that.
     index: int = Field(default=0, exclude=True)
 

@@ -19,6 +19,18 @@ MIME_TYPE = "application/vnd.perf-repro-kit.result+json"
 Label = Literal["confirmed", "contradicted", "not reproduced", "inconclusive", "not run"]
 
 
+class ProjectRecord(BaseModel):
+    """The repository that a side ran in. Paths start at its root."""
+
+    # With `+changes` where the side is a working tree that had some.
+    commit: str
+    import_path: list[str] = []
+    # The workload's file and its working folder, where they lie inside, and what was taken from the working tree.
+    workload: str | None = None
+    folder: str | None = None
+    held: list[str] = []
+
+
 class Environment(BaseModel):
     """What a side resolved to."""
 
@@ -40,6 +52,7 @@ class Environment(BaseModel):
     left_out: dict[str, str] = {}
     # What the kit chose where the side left it open, and where the install is not just what was asked for.
     choices: list[str] = []
+    project: ProjectRecord | None = None
 
 
 class Upgrade(NamedTuple):

@@ -16,6 +16,8 @@ class Sample(BaseModel):
     # Time per call, in each block of each turn.
     turns: list[list[float]] = []
     calls: int = 0
+    # For a script or a command whose steps were found: the mean time from one to the next. `calls` then counts them.
+    step_seconds: float | None = None
     # The untimed set-up of each call.
     aside: float = 0
     # A whole script with its imports, where both sides made the same passes through it.
@@ -72,6 +74,8 @@ class Pair(BaseModel):
     once: bool = False
     sliced: bool = False
     apart: bool = False
+    # Whether a script or a command was stopped once it had made enough steps.
+    stopped: bool = False
     # The whole pair, its turns alone, and the start of the fork servers if it was their first.
     seconds: float = 0
     timed_seconds: float = 0
@@ -87,6 +91,11 @@ class Pair(BaseModel):
     @property
     def calls(self) -> int:
         return min(self.baseline.calls, self.candidate.calls)
+
+    @property
+    def repeats(self) -> bool:
+        """Whether both sides did something again and again: calls, or the steps of their one call."""
+        return not self.once or bool(self.baseline.step_seconds and self.candidate.step_seconds)
 
 
 def narrowed(pair: Pair, region: Region) -> Pair:

@@ -19,13 +19,19 @@ class Table(BaseModel):
 
 
 class Plot(BaseModel):
-    """`times` joins each series' points, whose y is seconds. `ratios` scatters them on log axes, with the margin."""
+    """`times` joins each series' points, whose y is seconds. `ratios` scatters them on log axes, with the margin.
 
-    kind: Literal["times", "ratios"]
+    `curve` joins ratios over the values of a parameter. Where those are not numbers, x is a position in `labels`.
+    """
+
+    kind: Literal["times", "ratios", "curve"]
     x: str
     y: str
     series: dict[str, list[tuple[float, float]]]
     caption: str = ""
+    labels: list[str] = []
+    # For each series of a curve, the interval of each point.
+    intervals: dict[str, list[tuple[float, float]]] = {}
 
 
 class Section(BaseModel):

@@ -7,7 +7,7 @@ from pydantic import ConfigDict, ValidationError, create_model
 
 from kit.base.errors import InputError, suggest
 from kit.model.frontend import format_option
-from kit.model.options import OPTIONS, AmbiguousError
+from kit.model.options import OPTIONS, AdvisedError
 
 MEMORY_METRICS = ("host_memory", "gpu_memory", "growth", "cmem", "gmem")
 # What decides when no metric is named, in the order in which regressions lead.
@@ -40,7 +40,7 @@ class Settings(_Fields):
             try:
                 values[name] = read(typed) if read else typed
                 cls(**values)
-            except AmbiguousError as error:
+            except AdvisedError as error:
                 raise InputError(f"{format_option(name)} cannot be {typed!r}. {error}.") from None
             except ValueError as error:
                 reason = error.errors()[0]["msg"] if isinstance(error, ValidationError) else "It must be a number"

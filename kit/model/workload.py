@@ -1,13 +1,14 @@
 """A workload: source that any environment can run."""
 
 import ast
+import shlex
 import sys
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from kit.worker.messages import BENCHMARK as BENCHMARK
-from kit.worker.messages import Outline
+from kit.worker.messages import STEADY_STEP, STEPS, Outline
 
 # Both `script` and `regions` run whole. In the second the regions decide, and `lines` may name the only one.
 # A `suite` is a module whose `suite` runs many benchmarks, and a case names one of them as `BENCHMARK`.
@@ -15,7 +16,7 @@ Form = Literal["setup", "work", "lines", "script", "regions", "suite"]
 
 
 class Region(BaseModel):
-    """A stretch of a flat script that is timed by itself."""
+    """A stretch of a flat script that is timed by itself, or a phase of its steps, which has no lines."""
 
     model_config = ConfigDict(frozen=True)
 
@@ -26,10 +27,20 @@ class Region(BaseModel):
     lines: tuple[int, int]
     # `lines` as text, and whatever else sets it apart, such as the value of a loop's variable.
     case: dict[str, Any]
+    # For a phase of the steps: what one step is, in words.
+    step: str = ""
 
     @property
     def key(self) -> str:
         return f"{self.start} > {self.end}"
+
+    @property
+    def is_of_steps(self) -> bool:
+        return self.kind == STEPS
+
+    @property
+    def is_steady_step(self) -> bool:
+        return self.is_of_steps and self.end == STEADY_STEP
 
 
 class Attachment(BaseModel):
@@ -51,6 +62,8 @@ class Workload(BaseModel):
     function: str = "setup"
     lines: tuple[int, int] | None = None
     arguments: tuple[str, ...] = ()
+    # A command line for the shell. The source is then a script that only runs it.
+    command: str = ""
     # The file as typed. A notebook's function has none.
     path: str | None = None
     neighbours: dict[str, str] = {}
@@ -71,6 +84,13 @@ class Workload(BaseModel):
     @property
     def runs_whole(self) -> bool:
         return self.form in ("script", "regions")
+
+    def command_line(self) -> str:
+        return self.command and " ".join([self.command, *map(shlex.quote, self.arguments)])
+
+    def words(self) -> list[str]:
+        """Return what it is given on its command line."""
+        return [*shlex.split(self.command), *self.arguments]
 
     def definition(self) -> ast.FunctionDef | None:
         """Return the function that does the set-up, in the forms that have one."""

@@ -2,6 +2,8 @@
 
 import contextlib
 import os
+import re
+from pathlib import Path
 
 from packaging.version import Version
 
@@ -9,7 +11,7 @@ from kit.base.errors import KitError
 from kit.base.figures import listed
 from kit.envs import needs
 from kit.envs.indexes import Indexes
-from kit.envs.prepared import Prepared
+from kit.envs.prepared import Prepared, Project
 from kit.envs.releases import releases
 from kit.inputs.replacing import hub_ids, texts_in
 from kit.model.comparison import Failure
@@ -21,6 +23,8 @@ from kit.pipeline.environments import Environments
 
 def advise(failure: Failure, step: Step, environments: Environments) -> str:
     side = environments.prepare(step)[failure.side] if failure.side else None
+    if side and side.project and (advice := _holding(failure, side.project)):
+        return advice
     if failure.lacks and step.workload.form != "suite" and (advice := _replacing(failure, step)):
         return advice
     if side is None or side.record.kind != "built" or failure.kind not in ("error", "crash"):
@@ -45,6 +49,19 @@ def about_missing(modules: list[str]) -> str:
     caution = f" Look up which package gives {listed(unknown, 12)}: it need not have that name." if unknown else ""
     caution += " If it is your own, give its folder, as in ./project, and not its name." if unknown else ""
     return f"No side has {listed(modules, 12)}. Add {wanted}.{caution}"
+
+
+def _holding(failure: Failure, project: Project) -> str:
+    """Name a file or a module that the error is about, if the working tree has it and the commit does not."""
+    module = (failure.missing_module or "").replace(".", "/")
+    quoted = re.findall(r"'([^']+)'", failure.cause.replace(f"{project.root}{os.sep}", "")) if failure.lacks else []
+    folders = [Path(), *(path.relative_to(project.root) for path in project.import_path[:-1])]
+    names = [*quoted, *(folder / f"{module}{end}" for folder in folders for end in (".py", "") if module)]
+    for name in names:
+        if os.path.exists(project.repository / name) and not os.path.exists(project.root / name):
+            hold = format_option("hold", [os.path.relpath(project.repository / name)])
+            return f"That commit has no {name}. To give every side the working tree's, add {hold}."
+    return ""
 
 
 def _replacing(failure: Failure, step: Step) -> str:

@@ -11,14 +11,14 @@ from kit.envs.contents import SideContents
 from kit.envs.indexes import Indexes
 from kit.envs.prepared import SideError, Sides
 from kit.envs.preparing import blaming, prepare, shared_words
+from kit.envs.uv import InstallError
 from kit.inputs import sides
 from kit.inputs.sides import Words, name_of
 from kit.model.comparison import SIDES, Failure, Which
 from kit.model.plan import Step
-from kit.model.settings import Settings
 from kit.model.side import Side
 
-ReadSide = Callable[[Words, Settings, str | None, Collection[str]], SideContents | None]
+ReadSide = Callable[[Words, Step, Collection[str]], SideContents | None]
 
 
 class Environments(contextlib.ExitStack):
@@ -46,7 +46,10 @@ class Environments(contextlib.ExitStack):
 
     def indexes(self, step: Step) -> Indexes:
         """Return where the candidate's packages come from. An environment file may name indexes of its own."""
-        return self._read(step.candidate, step, needed=()).sources
+        with contextlib.suppress(InstallError):
+            return self._read(step.candidate, step, needed=()).sources
+        # A side that does not build fails when it is measured.
+        return Indexes.of(step.settings)
 
     def choose_device(self, step: Step) -> DeviceChoice:
         """Return the device that this step would use by itself. If it has to leave the GPU, so do all others."""
@@ -78,7 +81,7 @@ class Environments(contextlib.ExitStack):
 
     def _read(self, side: Side, step: Step, needed: Collection[str]) -> SideContents:
         words = sides.parse(side.spec)
-        readings = (read(words, step.settings, shared_words(step).python, needed) for read in self._readers)
+        readings = (read(words, step, needed) for read in self._readers)
         return next(filter(None, readings), None) or SideContents(words, Indexes.of(step.settings))
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from kit.envs.contents import SideContents
 from kit.inputs.sides import Words
-from kit.model.plan import Plan
+from kit.model.plan import Plan, Step
 from kit.model.result import Result
 from kit.model.settings import Settings
 from kit.model.workload import Workload
@@ -25,10 +25,8 @@ class Reader:
         """Read what was given as the workload. `arguments` are those of a script."""
         return None
 
-    def side(
-        self, words: Words, settings: Settings, python: str | None, needed: Collection[str]
-    ) -> SideContents | None:
-        """Read the files that a side names. The run needs that Python, and those packages and modules."""
+    def side(self, words: Words, step: Step, needed: Collection[str]) -> SideContents | None:
+        """Read the files that one of the step's sides names. The run needs those packages and modules."""
         return None
 
     def complete(self, plan: Plan, environments: Environments) -> Plan:

@@ -1,5 +1,6 @@
 """The checked steps that a user's workload, sides and cases describe, and the command that repeats them."""
 
+import itertools
 import os
 import re
 import shlex
@@ -27,6 +28,14 @@ ROLES: dict[str, Depth] = {"main": "cause", "remedy": "outputs", "share": "profi
 ROLES |= dict.fromkeys(("scaling", "implementation", "change", "probe"), "verdict")
 
 _HUB_SNAPSHOT = re.compile(r"(?P<model>/.*/models--(?P<id>[^/]+))/snapshots/(?P<commit>\w+)")
+
+
+def cases_of(params: Params, cases: Sequence[Params], sweep: Mapping[str, Sequence[Any]]) -> list[Params]:
+    """Return each case with the shared parameters, once for each combination of the swept values."""
+    for name in sweep.keys() & {name for given in (params, *cases) for name in given}:
+        raise InputError(f"{name} is both swept and given one value. Leave one out.")
+    combinations = [dict(zip(sweep, values, strict=True)) for values in itertools.product(*sweep.values())]
+    return [{**params, **case, **combination} for case in cases for combination in combinations]
 
 
 def steps_for(workload: Workload, given: Sequence[SideSource], cases: Sequence[Params], **shared: Any) -> list[Step]:
@@ -92,29 +101,36 @@ def repeat_command(verb: str, steps: list[Step]) -> str:
     """Return what repeats these steps: a command where one can say it all, and otherwise Python."""
     workload = steps[0].workload
     cases = ({},) if workload.form == "suite" else steps[0].cases
+    swept = steps[0].settings.sweep or {}
+    unswept = ({name: value for name, value in case.items() if name not in swept} for case in cases)
+    cases = tuple({repr(case): case for case in unswept}.values())
     every = [steps[0].baseline, *(step.candidate for step in steps)]
     options = steps[0].settings.model_dump(exclude_defaults=True)
     if cases != ({},):
         options |= {"cases": list(cases)} if len(cases) > 1 else {"params": cases[0]}
     is_plain = len(cases) == 1 and all(isinstance(value, str | int | float) for value in cases[0].values())
-    if workload.path and is_plain and not any(side.params for side in every):
-        words = ["kit", verb, workload.path, *(side.spec for side in every), *frontend.flags(options)]
+    if (workload.path or workload.command) and is_plain and not any(side.params for side in every):
+        words = ["kit", verb, *filter(None, [workload.path]), *(side.spec for side in every), *frontend.flags(options)]
         return shlex.join([*words, "--", *workload.arguments] if workload.arguments else words)
     typed = [f"kit.Side({s.spec!r}, {s.label!r}, {s.params!r})" if s.params else repr(s.spec) for s in every]
     keywords = [f"{name}={as_typed(name, value)!r}" for name, value in options.items()]
-    return f"kit.{verb}({', '.join([repr(workload.path) if workload.path else workload.function, *typed, *keywords])})"
+    named = [] if workload.command else [repr(workload.path) if workload.path else workload.function]
+    return f"kit.{verb}({', '.join([*named, *typed, *keywords])})"
 
 
 def focused(step: Step, bad: Comparison) -> Step:
     """Return a step that keeps to the figure and the region that regressed, by plain loops if only they showed it."""
-    return step.model_copy(update={"region": bad.region, "figures": (bad.metric,), "audit": "none", **_by_loops(bad)})
+    return step.model_copy(
+        update={"region": bad.region, "figures": (bad.metric,), "audit": "none", **_as_measured(bad)}
+    )
 
 
 def verifying(step: Step, bad: Comparison) -> Step:
     """Return a proposed fix's step, which is judged first on what regressed, and then on all the other figures."""
     figures = tuple(dict.fromkeys([bad.metric, *step.settings.figures]))
-    return step.model_copy(update={"region": bad.region, "figures": figures, **_by_loops(bad)})
+    return step.model_copy(update={"region": bad.region, "figures": figures, **_as_measured(bad)})
 
 
-def _by_loops(bad: Comparison) -> dict[str, Any]:
-    return {"audit": "loops", "loop_calls": bad.loops[0].loop_calls} if bad.deciding.plain else {}
+def _as_measured(bad: Comparison) -> dict[str, Any]:
+    by_loops = {"audit": "loops", "loop_calls": bad.loops[0].loop_calls} if bad.deciding.plain else {}
+    return {"runs_to_end": bool(bad.pairs) and not bad.pairs[-1].stopped, **by_loops}

@@ -209,4 +209,4 @@ class Run:
 
 
 def _show_progress(case: Judged) -> None:
-    progress.observer().measured(case.whole.key, status_lines.about_comparison(case.leading), case.leading.deciding)
+    progress.measured(case.whole.key, status_lines.about_comparison(case.leading), case.leading.deciding)

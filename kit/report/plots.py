@@ -1,6 +1,7 @@
 """The plots that matplotlib draws, as SVG."""
 
 import itertools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,6 +9,8 @@ from kit.base import drawing
 from kit.base.drawing import BAND, FAINT, STYLES, Picture, draw_picture, label
 from kit.base.figures import amount
 from kit.model.section import Plot
+
+MAX_TICKS = 10
 
 
 def ratio_axis(axes: Any, name: str, values: Sequence[float | None], margin: float, most_ticks: int) -> None:
@@ -21,6 +24,20 @@ def ratio_axis(axes: Any, name: str, values: Sequence[float | None], margin: flo
     (axes.axvline if name == "x" else axes.axhline)(1, color=FAINT, linewidth=0.8, zorder=1)
 
 
+def _curve_axes(axes: Any, plot: Plot, margin: float) -> None:
+    """On two log axes, a cost that has gained a power of the value is a straight line."""
+    values = sorted({x for series in plot.series.values() for x, _ in series})
+    ends = [end for series in plot.intervals.values() for interval in series for end in interval]
+    ratio_axis(axes, "y", [*ends, *(y for series in plot.series.values() for _, y in series)], margin, 6)
+    if not plot.labels and values[0] > 0:
+        axes.set(xscale="log")
+        axes.set_xticks([], minor=True)
+    shown = values[:: math.ceil(len(values) / MAX_TICKS)]
+    texts = [label(plot.labels[int(x)], False) if plot.labels else f"{x:,.10g}" for x in shown]
+    slants = sum(map(len, texts)) > 30
+    axes.set_xticks(shown, texts, rotation=45 * slants, ha="right" if slants else "center")
+
+
 def of_section(plot: Plot, margin: float) -> Picture | None:
     points = [point for series in plot.series.values() for point in series]
     # The first of several lines is the baseline, which is drawn in grey.
@@ -29,9 +46,13 @@ def of_section(plot: Plot, margin: float) -> Picture | None:
     def draw(axes: Any, narrow: bool) -> None:
         for (name, series), (colour, marker) in zip(plot.series.items(), itertools.cycle(styles)):
             if series:
-                style = marker + "-" if plot.kind == "times" else marker
+                style = marker if plot.kind == "ratios" else marker + "-"
                 axes.plot(*zip(*series, strict=True), style, color=colour, label=label(name, False))
-        if plot.kind == "times":
+                for (x, _), interval in zip(series, plot.intervals.get(name, ()), strict=False):
+                    axes.vlines(x, *interval, color=colour)
+        if plot.kind == "curve":
+            _curve_axes(axes, plot, margin)
+        elif plot.kind == "times":
             axes.set(xticks=sorted({x for x, _ in points}), ylim=(0, None))
             axes.yaxis.set_major_formatter(lambda value, _: amount(value, "s"))
         else:

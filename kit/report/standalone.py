@@ -16,10 +16,11 @@ from kit.inputs.forms import names
 from kit.inputs.timing_magics import timed_lines
 from kit.model.comparison import SIDES, Comparison, Which
 from kit.model.plan import Step
-from kit.model.result import Environment, Result
+from kit.model.result import Environment, ProjectRecord, Result
 from kit.model.workload import Region, Workload
 from kit.report.wording import regions
 from kit.worker.marking import find_lines, rebound_names
+from kit.worker.placeholders import with_values
 
 _SCRIPT = Path(__file__).with_name("templates") / "repro.py.txt"
 
@@ -89,13 +90,25 @@ def uv_line(result: Result, comparison: Comparison, step: Step, which: Which) ->
     threads = [f"OMP_NUM_THREADS={step.settings.threads}"] if step.settings.threads else []
     params = (comparison.case if len(step.cases) > 1 else {}) | side.params
     command = shlex.join([*words, "python", "repro.py", *([json.dumps(params)] if params else [])])
-    return " ".join([*threads, *_variables(side.spec), command])
+    return " ".join([*_checking_out(own.project), *threads, *_variables(side.spec), command])
+
+
+def _checking_out(project: ProjectRecord | None) -> list[str]:
+    """Return how a side that is a commit begins its line, at the root of a clone that has repro.py."""
+    if project is None:
+        return []
+    switch = [] if project.commit.endswith("+changes") else [f"git switch --detach {project.commit[:12]} &&"]
+    path = ":".join(f'"$PWD"/{shlex.quote(folder)}'.removesuffix("/.") for folder in project.import_path)
+    return [*switch, *([f"PYTHONPATH={path}"] if path else [])]
 
 
 def script(result: Result, comparison: Comparison, step: Step) -> str:
     workload = step.workload
     params = ({"device": comparison.device} if takes(workload, "device") else {}) | comparison.case
     workload = _as_lines(workload, comparison.region)
+    if workload.command:
+        line = with_values(workload.command, params)
+        workload = workload.model_copy(update={"source": workload.source.replace(repr(workload.command), repr(line))})
     # Attached data is a download of its own, which the workload looks for in the working folder.
     needed = (*workload.neighbours, *workload.local_files)
     code = {name: text for name, text in workload.carried().items() if name in needed or name.endswith(".py")}
@@ -105,6 +118,10 @@ def script(result: Result, comparison: Comparison, step: Step) -> str:
         for which in SIDES
         for text in (f"{comparison.label(which)}:", f"  {uv_line(result, comparison, step, which)}")
     ]
+    project = result.environments[comparison.environments["candidate"]].project
+    is_own = project and project.workload and not any(Path(project.workload).is_relative_to(p) for p in project.held)
+    own_file = project.workload if project and is_own and not workload.lines else None
+    lines += ["Run these at the root of a clone of the project."] if project else []
     values = {
         "FORM": "script" if workload.runs_whole else workload.form,
         "FUNCTION": workload.function,
@@ -113,11 +130,12 @@ def script(result: Result, comparison: Comparison, step: Step) -> str:
         "ARGUMENTS": list(workload.arguments),
         "ONCE": step.settings.once or workload.runs_whole,
         "RANKS": comparison.ranks,
-        "CWD": step.settings.cwd,
+        "CWD": project.folder if project and project.folder else step.settings.cwd,
         "STAND_INS": sorted({f"./{os.path.normpath(swap.partition('=')[2])}" for swap in step.settings.replace}),
-        "NOT_ATTACHED": list(workload.not_attached()),
+        "NOT_ATTACHED": [] if project else list(workload.not_attached()),
+        "IN_PROJECT": own_file,
     }
-    if len(step.cases) > 1:
+    if len(step.cases) > 1 and not workload.command:
         lines.append("The last word is the case. Any other of results.csv can take its place.")
     header = "".join(f"#   {part}\n" for line in lines for part in line.splitlines())
     settings = "".join(f"{name} = {pprint.pformat(value)}\n" for name, value in values.items())

@@ -37,6 +37,10 @@ class SectionWriter:
         """Return its sentences for the first screen, by question. A sweep has none."""
         return {}
 
+    def about_sweep(self, answers: Answers) -> dict[str, str]:
+        """Return its sentences for a sweep's first screen, by question."""
+        return {}
+
     def sections(self, answers: Answers) -> dict[str, list[Section]]:
         """Return sections as plain data. One that has the name of a standard section stands before that."""
         return {}
@@ -58,6 +62,7 @@ class View:
         self.result = result
         self.writers = writers
         self.is_sweep = result.is_sweep
+        self.has_order = any(step.settings.sweep for step in result.plan.steps)
         self.answers = decide(result)
         self.focus = self.answers.focus
         written = {name: own for writer in writers for name, own in writer.sections(self.answers).items()}
@@ -79,8 +84,10 @@ class View:
         self.margin = self.focus.margin if self.focus else 0.05
 
     def _questions(self) -> list[tuple[str, str]]:
-        if self.focus is None or self.is_sweep:
+        if self.focus is None:
             return []
+        if self.is_sweep:
+            return [answer for writer in self.writers for answer in writer.about_sweep(self.answers).items()]
         sentences = dict.fromkeys(questions.QUESTIONS, "") | questions.about_focus(self.answers, self.focus)
         for writer in self.writers:
             sentences |= writer.answers(self.answers)
@@ -93,9 +100,9 @@ class View:
 
     @functools.cached_property
     def main(self) -> list[Row]:
-        """A sweep puts its real changes first, largest at the top."""
+        """A sweep puts its real changes first, largest at the top, unless it runs over the values of a parameter."""
         rows = self.rows()
-        if self.is_sweep:
+        if self.is_sweep and not self.has_order:
             rank = {"regressed": 0, "improved": 1, "failed": 2, "inconclusive": 3, "unchanged": 4}
             rows.sort(key=lambda row: (rank.get(row.state, 5), -abs(math.log(row.metric.ratio or 1))))
         return rows[:MAX_ROWS]
@@ -103,7 +110,7 @@ class View:
     @functools.cached_property
     def plotted(self) -> list[Row]:
         rows = self.main
-        if self.is_sweep or len(rows) > MAX_PLOTTED:
+        if (self.is_sweep and not self.has_order) or len(rows) > MAX_PLOTTED:
             rows = [row for row in rows if row.state in ("regressed", "improved")] or rows[:12]
             rows = [row for row in rows if row.metric.ratio]
         return rows[:MAX_PLOTTED]
@@ -125,7 +132,7 @@ class View:
         return plots.of_section(plot, self.margin) if plot else None
 
     def heat_maps(self) -> list[heat.HeatMap]:
-        return heat.heat_maps(self.result.main) if self.is_sweep else []
+        return heat.heat_maps(self.result.main) if self.is_sweep and not self.has_order else []
 
     def side(self, comparison: Comparison, which: Which) -> str:
         return side_name(self.result, comparison, which)

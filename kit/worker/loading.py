@@ -9,9 +9,12 @@ import types
 from typing import Any, Callable, NoReturn
 
 from . import seeding, suites
+from .commands.command import Command
 from .marking import find_lines, rebound_names, statement_at
-from .messages import Outline, Program
+from .messages import Program
+from .placeholders import with_values
 from .script import Script
+from .steps import hooks
 
 Work = Callable[[], Any]
 Serve = Callable[[Work], NoReturn]
@@ -24,6 +27,8 @@ def prepare(program: Program) -> None:
     lines = program.source.splitlines(keepends=True)
     linecache.cache[program.path] = (len(program.source), None, lines, program.path)
     names = {"__file__": program.path, "__name__": "_kit_imports"}
+    if program.project and not (program.step or program.command):
+        hooks.replace_clocks()
     for line, statement in program.imports:
         code = compile("\n" * (line - 1) + statement, program.path, "exec", dont_inherit=True)
         exec(code, names)
@@ -36,13 +41,17 @@ def run(program: Program, params: dict[str, Any], serve: Serve) -> NoReturn:
     form = program.form
     if form == "suite":
         suites.run(program, params, serve)
+    if program.command:
+        serve(Command(program, params))
+    if form != "setup":
+        sys.argv[1:] = [with_values(word, params, str) for word in sys.argv[1:]]
     module = types.ModuleType("__main__" if form in ("lines", "script", "regions") else program.module)
     module.__file__ = program.path
     sys.modules[module.__name__] = module
     tree = ast.parse(program.source, program.path)
     seeding.begin(program.device)
     if program.outline is not None:
-        serve(Script(tree, program.path, Outline(*program.outline), module))
+        serve(Script(tree, program, module))
     if form == "lines":
         _run_to_lines(tree, program, module, serve)
     exec(_compile(tree, program), module.__dict__)

@@ -5,9 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
-Tool = Literal["sampler", "tracer", "kernels", "operators", "plain"]
+Tool = Literal["sampler", "tracer", "kernels", "operators", "holders", "plain"]
 # The key of a case that names one benchmark of a suite.
 BENCHMARK = "benchmark"
+# The kind of a span that is a phase of a script's steps, and those phases.
+STEPS = "steps"
+START_UP, FIRST_STEP, STEADY_STEP, BETWEEN_STEPS = "start-up", "first step", "steady step", "between steps"
 
 
 class Outline(NamedTuple):
@@ -36,17 +39,44 @@ class Outline(NamedTuple):
     shown: Sequence[tuple[int, str]] = ()
     # For each neighbour that the script imports: its file, its unrelated prints and its result lines.
     neighbour_prints: Sequence[tuple[str, Sequence[int], Sequence[int]]] = ()
+    # Whether to look for a step that repeats, since the script does not say what to time.
+    finds_steps: bool = False
 
 
 class Span(NamedTuple):
-    """A stretch of a script. Each end is the running lines, outermost first, and then `loop:pass` for each loop."""
+    """A stretch of a script. Each end is the running lines, outermost first, and then `loop:pass` for each loop.
+
+    For a phase of its steps, `start` says what repeats and `end` is the phase.
+    """
 
     start: str
     end: str
-    # `clock`, `cpu clock`, or `statements` if the lines at the ends are part of it.
+    # `clock`, `cpu clock`, `steps`, or `statements` if the lines at the ends are part of it.
     kind: str
     labels: dict[str, Any]
     seconds: list[float]
+
+
+class StepLimit(NamedTuple):
+    """A script or a command is stopped after this many steps of `source`, or once any steps have taken this long."""
+
+    source: str = ""
+    steps: int | None = None
+    seconds: float | None = None
+    # Whether to read the memory that the steps keep.
+    follows_memory: bool = False
+
+
+class StepsSeen(NamedTuple):
+    source: str = ""
+    steps: int = 0
+    # The mean time from one step to the next.
+    period: float = 0
+    stopped: bool = False
+    # The fields of a `Repeated`, if memory was followed.
+    memory: Any = None
+    # Why the function that was named as the step could not be timed.
+    problem: str = ""
 
 
 class Program(NamedTuple):
@@ -69,6 +99,12 @@ class Program(NamedTuple):
     will_fork: bool = False
     # Those of a suite that its forks will run.
     benchmarks: Sequence[str] = ()
+    command: str = ""
+    # The function that is one step, as MODULE:FUNCTION, and the folder of the code whose own timer can mark steps.
+    step: str = ""
+    project: str = ""
+    # The user's working tree, where the side runs in a copy of it.
+    repository: str = ""
     # The process fills these in once it has run the imports.
     import_seconds: float = 0
     import_size: int | None = None
@@ -131,6 +167,7 @@ class Call(NamedTuple):
 
     save_output_to: str | None
     start_at: float | None = None
+    step_limit: Any = StepLimit()
 
 
 class Describe(NamedTuple):
@@ -159,6 +196,10 @@ class State(NamedTuple):
     timed_calls: int
     import_seconds: float
     import_size: int | None
+    # The fields of a `StepsSeen`.
+    steps: Any = StepsSeen()
+    # The files of the program's `repository` that have been imported.
+    strays: Sequence[str] = ()
 
 
 class Turn(NamedTuple):
@@ -245,6 +286,7 @@ class Profile(NamedTuple):
     limit: float
     # The ends of the one span of a script to profile.
     span: tuple[str, str] | None = None
+    step_limit: Any = StepLimit()
 
 
 class Costs(NamedTuple):
@@ -269,6 +311,24 @@ class Costs(NamedTuple):
     modules: Any = ()
     # How many calls the tracer's counts are of.
     repeats: int = 1
+    # What keeps more and more memory alive, as the fields of each `Holding`.
+    holdings: Any = ()
+
+
+class Holding(NamedTuple):
+    """Something that keeps more alive with every call. Places are a file and a line."""
+
+    bytes_per_call: float
+    # Its type, and the way to it from a variable. With no name, nothing that Python can see holds the memory.
+    kind: str = ""
+    name: str = ""
+    # The type of most of what it keeps, and the nodes of autograd graphs that each call adds to that.
+    kept: str = ""
+    graph_nodes: float = 0
+    grows_at: tuple[str, int] | None = None
+    allocated_at: tuple[str, int] | None = None
+    # The most entries that it can have.
+    capacity: int | None = None
 
 
 class Raised(NamedTuple):

@@ -18,20 +18,22 @@ MAX_READINGS = 25
 MIN_OBJECT_BYTES = 16
 
 
+GAUGES: dict[str, Callable[[], int | None]] = {
+    "resident": memory.resident,
+    # A small leak fills the heap's free blocks long before the resident size moves.
+    "allocated": lambda: heap.allocated() + MIN_OBJECT_BYTES * sys.getallocatedblocks(),
+    "children": lambda: memory.resident_in(activity.descendants()),
+    # Ranks' readings are added up, and this one is the whole machine's.
+    "shared": lambda: memory.shared_by_machine() if os.environ.get("LOCAL_RANK", "0") == "0" else 0,
+    "gpu": lambda: devices.in_use().memory(),
+}
+
+
 def repeat(work: Callable[[], Any], order: Repeat) -> Repeated:
     """The figures go into arrays that are made beforehand, so that the loop itself keeps nothing."""
-    gauges: dict[str, Callable[[], int | None]] = {
-        "resident": memory.resident,
-        # A small leak fills the heap's free blocks long before the resident size moves.
-        "allocated": lambda: heap.allocated() + MIN_OBJECT_BYTES * sys.getallocatedblocks(),
-        "children": lambda: memory.resident_in(activity.descendants()),
-        # Ranks' readings are added up, and this one is the whole machine's.
-        "shared": lambda: memory.shared_by_machine() if os.environ.get("LOCAL_RANK", "0") == "0" else 0,
-        "gpu": lambda: devices.in_use().memory(),
-    }
     stride = math.ceil(order.blocks / MAX_READINGS)
     seconds = array.array("d", [0] * order.blocks)
-    sizes = {name: array.array("q", [0] * MAX_READINGS) for name in gauges}
+    sizes = {name: array.array("q", [0] * MAX_READINGS) for name in GAUGES}
     deadline = time.monotonic() + (order.limit or math.inf)
     max_size = (memory.resident() or 0) + (order.max_growth or math.inf)
     blocks = calls = 0
@@ -39,7 +41,7 @@ def repeat(work: Callable[[], Any], order: Repeat) -> Repeated:
         block = clock.time_block(work, order.calls, order.limit and max(1e-3, deadline - time.monotonic()))
         seconds[blocks] = block.seconds
         if blocks % stride == 0:
-            for name, gauge in gauges.items():
+            for name, gauge in GAUGES.items():
                 sizes[name][blocks // stride] = gauge() or 0
         blocks, calls = blocks + 1, calls + block.calls
     readings = {name: list(readings[: math.ceil(blocks / stride)]) for name, readings in sizes.items()}

@@ -146,7 +146,13 @@ class _Operators:
         return Costs(operator_calls=[[*key, *totals] for key, totals in costliest])
 
 
-_TOOLS: dict[str, Any] = {"sampler": _Sampling, "tracer": _Tracing, "kernels": _Tracing, "operators": _Operators}
+def tool_for(order: Profile) -> Any:
+    """Return what watches each stretch from a `begin` to an `end`, and gives their costs at its `finish`."""
+    if order.tool == "holders":
+        from .holders.search import HolderSearch
+
+        return HolderSearch(order)
+    return {"sampler": _Sampling, "tracer": _Tracing, "kernels": _Tracing, "operators": _Operators}[order.tool](order)
 
 
 def profile(work: Callable[[], Any], order: Profile) -> Costs:
@@ -154,10 +160,12 @@ def profile(work: Callable[[], Any], order: Profile) -> Costs:
     if order.tool == "plain":
         # It is watched from outside.
         return Costs(clock.time_block(work, order.calls, order.limit if is_resetting else None).seconds)
-    tool = _TOOLS[order.tool](order)
+    tool = tool_for(order)
     if order.span and isinstance(work, Script):
-        work.keeper.watched = (*order.span, tool)
+        work.watch(*order.span, tool)
         work()
+    elif order.tool == "holders":
+        tool.search_in(work)
     elif isinstance(work, clock.Resetting):
         deadline = time.perf_counter() + order.limit / 2
         for _ in range(order.calls if order.tool == "sampler" else 1):

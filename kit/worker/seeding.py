@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-import importlib.machinery
 import os
 import random
 import sys
-from typing import Any, Callable
+from typing import Any
 
 from ..timing import gpu_peaks
+from .after_import import after_import
 
 
 def _value() -> int:
@@ -38,31 +38,12 @@ def begin(device: str) -> None:
     gpu_peaks.share()
     if "torch" in sys.modules:
         _choose_gpu(sys.modules["torch"], device)
-    sys.meta_path.insert(0, _AfterImport({"numpy.random": lambda module: module.seed(_value()), "torch": start_torch}))
+    else:
+        after_import("torch", start_torch)
+    if "numpy.random" not in sys.modules:
+        after_import("numpy.random", lambda module: module.seed(_value()))
 
 
 def _choose_gpu(torch: Any, device: str) -> None:
     if device == "cuda" and "LOCAL_RANK" in os.environ and torch.cuda.is_available():
         torch.cuda.set_device(int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count())
-
-
-class _AfterImport:
-    def __init__(self, actions: dict[str, Callable[[Any], None]]) -> None:
-        self.actions = actions
-
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
-        if name not in self.actions:
-            return None
-        finders = [finder for finder in sys.meta_path if finder is not self and hasattr(finder, "find_spec")]
-        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in finders)), None)
-        # This kind of loader belongs to one module, so changing it affects no other.
-        if spec and isinstance(spec.loader, importlib.machinery.SourceFileLoader):
-            execute = spec.loader.exec_module
-
-            def execute_and_act(module: Any) -> None:
-                execute(module)
-                with contextlib.suppress(AttributeError):
-                    self.actions[name](module)
-
-            spec.loader.exec_module = execute_and_act  # type: ignore[method-assign]
-        return spec

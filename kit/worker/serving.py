@@ -9,13 +9,13 @@ import resource
 import sys
 import threading
 import time
-import traceback
 import types
 from typing import Any, NoReturn
 
 from ..timing import clock, devices, memory
-from . import activity, heap, loading, outputs, plain_loop, profiling, seeding, suites, tracing
+from . import activity, heap, loading, outputs, plain_loop, process_state, profiling, seeding, suites, tracing
 from .channel import Channel
+from .commands.command import Command
 from .messages import (
     Call,
     ClockUse,
@@ -26,19 +26,18 @@ from .messages import (
     Looped,
     Profile,
     Program,
-    Raised,
     Ready,
     Repeat,
     SetUp,
     Span,
     State,
+    StepLimit,
     Timings,
     Tried,
     Turn,
     WatchClock,
 )
 from .script import Script
-from .stacks import is_ours
 
 
 def serve(channel: Channel, program: Program, order: SetUp, inherited: memory.Inherited) -> NoReturn:
@@ -69,7 +68,7 @@ def list_benchmarks(channel: Channel, program: Program) -> None:
     try:
         for label, contents in suites.contents(program).items():
             if isinstance(contents, BaseException):
-                listed.errors[label] = _described(contents)
+                listed.errors[label] = process_state.described(contents)
             else:
                 listed.benchmarks[label] = {name: benchmark.measures_memory for name, benchmark in contents.items()}
     except BaseException as error:
@@ -81,26 +80,8 @@ def fail(channel: Channel, error: BaseException) -> NoReturn:
     sys.setprofile(None)
     _flush()
     with contextlib.suppress(OSError):
-        channel.send(_described(error))
+        channel.send(process_state.described(error))
     leave()
-
-
-def _described(error: BaseException) -> Raised:
-    described = traceback.TracebackException.from_exception(error)
-    described.stack[:] = [frame for frame in described.stack if not is_ours(frame.filename)]
-    causes: list[str] = []
-    cause = error.__cause__
-    while cause is not None and len(causes) < 10:
-        causes.append(f"{type(cause).__name__}: {str(cause)[:500]}")
-        cause = cause.__cause__
-    return Raised(
-        error=type(error).__name__,
-        text=str(error)[:2000],
-        causes=causes,
-        missing_module=error.name if isinstance(error, ModuleNotFoundError) else None,
-        in_library=any("-packages" in frame.filename for frame in described.stack[-1:]),
-        traceback="".join(described.format())[-8000:],
-    )
 
 
 def leave() -> NoReturn:
@@ -159,6 +140,7 @@ class _Server:
 
     def call(self, order: Call) -> State:
         seeding.seed()
+        self._limit_steps(order)
         late = _wait_until(order.start_at)
         block, output = clock.time_once(self.work)
         if self.program.form != "lines" and isinstance(output, (types.GeneratorType, types.CoroutineType)):
@@ -167,10 +149,10 @@ class _Server:
         self.first_call = block.seconds + late
         self.iterator = type(output).__name__ if clock.is_lazy(output) else None
         if isinstance(self.work, Script):
-            self.spans = self.work.keeper.spans()
+            self.spans = self.work.spans()
             output = self.work.evidence(self.spans)
             # Lines that the user has named say nothing of how the script ends.
-            if self.program.lines is None:
+            if self.program.lines is None and not self.work.is_stopped:
                 self.first_call += clock.time_once(_shut_down)[0].seconds
         state = self.state()
         if order.save_output_to:
@@ -210,34 +192,25 @@ class _Server:
         return Looped(turns)
 
     def state(self) -> State:
-        in_use = devices.in_use()
-        return State(
-            first_call=self.first_call,
-            iterator=self.iterator,
-            peak=self.inherited.total_peak(),
-            unmapped=self.inherited.unmapped,
-            gpu_peak=in_use.memory("allocated", "peak"),
-            device=in_use.name,
-            gpu=in_use.identity(),
-            gpu_room=in_use.room(),
-            tf32=in_use.rounds_to_tf32(),
-            threads=getattr(sys.modules.get("torch"), "get_num_threads", _native_threads)(),
-            imported={name: _origin(sys.modules[name]) for name in self.program.watch if sys.modules.get(name)},
-            spans=self.spans,
-            spans_cut_short=isinstance(self.work, Script) and self.work.keeper.is_cut_short,
-            timed_calls=self.work.keeper.calls if isinstance(self.work, Script) else 0,
-            import_seconds=self.program.import_seconds,
-            import_size=self.program.import_size,
-        )
+        state = process_state.read(self.program, self.inherited)
+        state = state._replace(first_call=self.first_call, iterator=self.iterator, spans=self.spans)
+        return self.work.state(state) if isinstance(self.work, (Script, Command)) else state
 
     def profile(self, order: Profile) -> Costs:
         seeding.seed()
+        self._limit_steps(order)
         if self.allocations is not None:
             clock.time_block(self.work, order.calls, order.limit)
             costs = self.allocations.finish(Costs())
+        elif order.span and order.tool != "plain" and isinstance(self.work, Command):
+            costs = self.work.profiled(order)
         else:
             costs = profiling.profile(self.work, order)
-        return costs._replace(modules=sorted({name.partition(".")[0] for name in list(sys.modules)}))
+        return costs._replace(modules=costs.modules or process_state.top_modules())
+
+    def _limit_steps(self, order: Call | Profile) -> None:
+        if isinstance(self.work, (Script, Command)):
+            self.work.step_limit = StepLimit(*order.step_limit)
 
 
 def _move_to(core: int | None) -> None:
@@ -255,12 +228,3 @@ def _wait_until(start: float | None) -> float:
         return 0.0
     time.sleep(max(0.0, start - time.clock_gettime(time.CLOCK_MONOTONIC)))
     return max(0.0, time.clock_gettime(time.CLOCK_MONOTONIC) - start)
-
-
-def _native_threads() -> int | None:
-    return len(os.listdir("/proc/self/task")) if os.path.isdir("/proc/self/task") else None
-
-
-def _origin(module: types.ModuleType) -> tuple[str | None, str | None]:
-    version = getattr(module, "__version__", None)
-    return str(version) if isinstance(version, str) else None, getattr(module, "__file__", None)

@@ -13,13 +13,13 @@ _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]{6,}(?=>|[,;: ][^<>\n]{0,300}>)")
 
 
 @functools.lru_cache(maxsize=1)
-def _spellings(folder: str) -> list[str]:
-    spellings = {os.path.normpath(folder), os.path.realpath(folder)} if folder else set()
+def _spellings(*folders: str) -> list[str]:
+    spellings = {spell(folder) for folder in folders if folder for spell in (os.path.normpath, os.path.realpath)}
     return sorted(spellings, key=len, reverse=True)
 
 
 def side_folders() -> list[str]:
-    return _spellings(os.environ.get("KIT_SIDE_FOLDER", ""))
+    return _spellings(os.environ.get("KIT_SIDE_FOLDER", ""), os.environ.get("KIT_PROJECT_FOLDER", ""))
 
 
 def neutral(text: str, folders: list[str]) -> str:

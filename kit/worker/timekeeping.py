@@ -52,6 +52,8 @@ class Timekeeper:
         self.watched: tuple[str, str, Watcher] | None = None
         self._is_watching = False
         self._ended: Mark | None = None
+        # Once the script is being stopped, the statements that it leaves have not been run to their end.
+        self.is_stopped = False
         # How often the script has been at a mark, and how many calls it has timed.
         self.marks = self.calls = 0
         # The time spent on marks, and by the script's prints on their way to the log. It is no part of any region.
@@ -163,7 +165,8 @@ class Timekeeper:
             yield
         finally:
             end = self._mark(self.now(), last)
-            self.closed += [(start, end, end.entered - start.left)] if self.counts[end.place] <= 2 * MAX_READS else []
+            if self.counts[end.place] <= 2 * MAX_READS and not self.is_stopped:
+                self.closed.append((start, end, end.entered - start.left))
         # Ranks must all make the same calls, so none may stop by its own clock.
         may_stop = self.outline.stops_early and not start.place.passes and "RANK" not in os.environ
         if may_stop and self._has_enough(end):

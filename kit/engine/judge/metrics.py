@@ -167,7 +167,7 @@ def growth(loops: Sequence[Pair], places: Sequence[str], margin: float, looks: L
 
     Less than a loop could show counts as that much, so the ratio over a baseline that keeps nothing is a lower bound.
     """
-    if not (loops := [loop for loop in loops if not loop.once]):
+    if not (loops := [loop for loop in loops if loop.repeats]):
         return None
     interval = estimate(loops, lambda loop: growth_log_ratio(loop, places), looks)
     baseline, candidate = (statistics.median(_kept(loop, which, places) for loop in loops) for which in SIDES)

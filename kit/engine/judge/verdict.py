@@ -87,7 +87,10 @@ def judge(pairs: Sequence[Pair], loops: Sequence[Pair], terms: Terms) -> Judgeme
     further = [whole[name] for name in terms.figures[1:] if name in whole]
     mains = [whole.get(main_name, nothing)]
     if terms.regions_decide and regions:
-        mains, further = regions, slower_small + further
+        # Where there is a steady step it decides, and the rest of the script need only not speak against it.
+        steady = [figure for figure in regions if figure.region and figure.region.is_steady_step]
+        others = [figure for figure in regions if figure not in steady] if steady else []
+        mains, further = steady or regions, others + slower_small + further
     main = max(mains, key=_gravity)
     lead = _lead(main, further)
 
@@ -100,7 +103,7 @@ def judge(pairs: Sequence[Pair], loops: Sequence[Pair], terms: Terms) -> Judgeme
     voided = {verdict for alert in raised for verdict in alert.voids}
 
     def final(figure: Figure) -> Figure:
-        decides = figure is lead or any(figure is one for one in mains)
+        decides = figure is lead or any(figure is one for one in (*mains, *(regions if terms.regions_decide else ())))
         if decides and figure.metric.verdict in voided:
             return figure._replace(metric=figure.metric.model_copy(update={"verdict": "inconclusive"}))
         return figure
@@ -138,7 +141,9 @@ def _worst_region(regions: Sequence[Figure]) -> Figure:
 def _lead(main: Figure, further: Sequence[Figure]) -> Figure:
     """Any regression leads. Reassurance stands only if no further figure seems worse."""
     if regressed := [figure for figure in (main, *further) if figure.metric.verdict == "regressed"]:
-        return regressed[0]
+        # The peak of memory that grows is only a matter of how many calls were made.
+        leaks = [figure for figure in regressed if figure.name == "growth" and regressed[0].metric.unit == "MiB"]
+        return (leaks or regressed)[0]
     against = [figure for figure in further if figure.seems_worse and figure.metric.verdict == "inconclusive"]
     return against[0] if against and main.metric.verdict in REASSURING else main
 
@@ -240,6 +245,6 @@ def _about_the_audit(
         return [alerts.unaudited()]
     raised = [alerts.contradicted(figure.name, len(loops)) for figure in figures if figure.is_contradicted][:1]
     calls = max(loop.calls for loop in loops)
-    if calls < audit.MIN_CALLS and not pairs[0].once:
+    if calls < audit.MIN_CALLS and (pairs[0].stopped or not pairs[0].once):
         raised.append(alerts.too_few_calls(calls))
     return raised

@@ -1,5 +1,6 @@
 """The outputs that one case's workers have saved, and what they show without another run."""
 
+import shutil
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,6 +27,9 @@ class SavedOutputs:
         # The generation that saved a late call's output, and how many calls came before that on each side.
         self.late_generation = 0
         self.late_calls: dict[Which, int] = {}
+
+    def clear(self) -> None:
+        shutil.rmtree(self.folder, ignore_errors=True)
 
     def first_calls(self, which: Which) -> dict[int, Path]:
         """Return a side's saved first-call outputs, by generation."""

@@ -22,6 +22,8 @@ class Agreement(NamedTuple):
 def check_outputs(runner: PairRunner, may_restart: bool) -> Agreement | None:
     """Return None if the sides have saved no outputs to compare."""
     saved = runner.outputs
+    if runner.pool.step.workload.command:
+        return Agreement("unknown", "What a command prints or writes is not compared.", {})
     try:
         if may_restart and not saved.matched():
             # A resumed run starts with none.
@@ -38,6 +40,8 @@ def check_outputs(runner: PairRunner, may_restart: bool) -> Agreement | None:
         return None
     notes = {which: note for which, path in zip(SIDES, matched[0], strict=True) if (note := note_in(path))}
     outputs, detail = _decide(runner)
+    if outputs == "same" and runner.samples.pairs[-1].stopped:
+        detail += " That covers only the steps that were run."
     if outputs == "same" and (lapse := saved.lapse()):
         text = f"the first calls agree, but on {runner.pool.label(lapse.side)} alone a later call's {lapse.difference}."
         if lapse.is_certain:
@@ -68,7 +72,8 @@ def _decide(runner: PairRunner) -> tuple[Outputs, str]:
 
 def _make_first_call(runner: PairRunner, which: Which, workers: WorkerGroup) -> None:
     path = runner.outputs.next_path(which, runner.pool.generation)
-    runner.outputs.tf32 |= workers.ask(Call(str(path) if path else None), State, "first call")[0].tf32
+    order = Call(str(path) if path else None, step_limit=runner.step_limits.usual)
+    runner.outputs.tf32 |= workers.ask(order, State, "first call")[0].tf32
 
 
 def _save_again(runner: PairRunner) -> None:

@@ -26,7 +26,7 @@ def of_loop(ranks: Sequence[Repeated]) -> tuple[float | None, float | None]:
     """Return the growth of host and of GPU memory. The host's gauges overlap, and each misses some leaks."""
     rates = {
         gauge: per_call(
-            list(map(sum, zip(*(rank.sizes[gauge] for rank in ranks), strict=True))), ranks[0].calls_per_reading
+            list(map(sum, zip(*(rank.sizes[gauge] for rank in ranks), strict=False))), ranks[0].calls_per_reading
         )
         for gauge in ranks[0].sizes
     }

@@ -4,12 +4,14 @@ from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
 
+from kit.envs.checkouts import git
 from kit.envs.prepared import Prepared, SideError
 from kit.model.comparison import Failure, Imported, Which
 from kit.worker.messages import State
 
 
 def check_imported(which: Which, prepared: Prepared, state: State) -> dict[str, Imported]:
+    _check_strays(which, prepared, state)
     imported = {}
     for module, (version, path) in state.imported.items():
         package, site = prepared.modules[module]
@@ -29,6 +31,16 @@ def check_imported(which: Which, prepared: Prepared, state: State) -> dict[str, 
             raise SideError(Failure(side=which, kind="mismatch", cause=cause, advice=advice))
         imported[module] = Imported(version=version or installed, file=file.relative_to(site).as_posix())
     return imported
+
+
+def _check_strays(which: Which, prepared: Prepared, state: State) -> None:
+    """A tracked file that comes from the working tree would be the same on both sides, whatever their commits have."""
+    if not (prepared.project and state.strays):
+        return
+    if tracked := git(prepared.project.repository, "ls-files", "--", *state.strays).splitlines():
+        cause = f"{tracked[0]} was imported from the working tree, not from {prepared.side.label}"
+        advice = "Remove whatever puts the repository's own path on sys.path, such as an absolute path in the code."
+        raise SideError(Failure(side=which, kind="mismatch", cause=cause, advice=advice))
 
 
 def _differ(said: str | None, installed: str) -> bool:

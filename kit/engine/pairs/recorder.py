@@ -17,7 +17,19 @@ from kit.model.samples import Sample
 from kit.timing import nvml
 from kit.timing.nvml import Gpu
 from kit.timing.timeline import TimelinePoint
-from kit.worker.messages import Call, Describe, Loop, Looped, Repeat, Repeated, State, Timings, Turn
+from kit.worker.messages import (
+    Call,
+    Describe,
+    Loop,
+    Looped,
+    Repeat,
+    Repeated,
+    State,
+    StepLimit,
+    StepsSeen,
+    Timings,
+    Turn,
+)
 
 MAX_WARM_UP_TURNS = 8
 SLOW_CALL = 0.1
@@ -54,10 +66,9 @@ class Recorder:
         self.gpu_in_use: Gpu | None = None
         self.throttled = False
 
-    def first_call(self, output: Path | None) -> None:
-        self.first = self.last = self.workers.ask(
-            Call(str(output) if output else None), State, "first call", self.process_tree
-        )
+    def first_call(self, output: Path | None, step_limit: StepLimit) -> None:
+        order = Call(str(output) if output else None, step_limit=step_limit)
+        self.first = self.last = self.workers.ask(order, State, "first call", self.process_tree)
         self.gpu_in_use = nvml.find(self.first[0].gpu)
         self.process_tree(is_last=True)
         # The timeline goes on only in a turn that is not timed.
@@ -68,6 +79,10 @@ class Recorder:
     @property
     def first_seconds(self) -> float:
         return max(state.first_call for state in self.first)
+
+    @property
+    def steps(self) -> StepsSeen:
+        return StepsSeen(*self.first[0].steps)
 
     @property
     def aside(self) -> float:
@@ -184,6 +199,10 @@ class Recorder:
             self._add_turn_figures(sample)
         if self.repeated:
             sample.host_growth, sample.gpu_growth = growth.of_loop(self.repeated)
+        if self.steps.period:
+            sample.calls, sample.step_seconds = self.steps.steps, self.steps.period
+        if followed := [Repeated(*memory) for state in self.first if (memory := StepsSeen(*state.steps).memory)]:
+            sample.host_growth, sample.gpu_growth = growth.of_loop(followed)
         return sample
 
     def _add_turn_figures(self, sample: Sample) -> None:

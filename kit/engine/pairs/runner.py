@@ -13,7 +13,7 @@ from typing import Any
 from kit.engine import regions
 from kit.engine.case import CaseSamples
 from kit.engine.outputs.saved import SavedOutputs
-from kit.engine.pairs import activity, headroom, trial_runs
+from kit.engine.pairs import activity, headroom, step_limits, trial_runs
 from kit.engine.pairs.imported import check_imported
 from kit.engine.pairs.interleaving import Interleaver
 from kit.engine.pairs.recorder import Recorder
@@ -44,6 +44,10 @@ class _Unsuited(Exception):
         self.method = method
 
 
+class _StoppedTooSoon(Exception):
+    """The script is not a long training after all, or its sides cannot be stopped at the same place."""
+
+
 class TooSlow(Exception):
     """The baseline's calls take this long, which is more than the case may spend for now."""
 
@@ -61,6 +65,7 @@ class PairRunner:
         self.longest_call = math.inf
         self.why_apart = ""
         self.interleaver = Interleaver(pool.settings, samples)
+        self.step_limits = step_limits.StepLimits(pool.step, samples)
         self.gpus: set[Gpu] = set()
         self.gpu_throttled = False
         self.timelines: dict[Which, list[TimelinePoint]] = {}
@@ -102,9 +107,11 @@ class PairRunner:
                     raise
             except _Unsuited as unsuited:
                 self.method, self.why_apart = unsuited.method, str(unsuited)
+            except _StoppedTooSoon:
+                self._run_to_end()
 
-    def measure_loops(self, calls: int) -> Pair:
-        """Return a plain loop of each side, with the other side gone."""
+    def measure_loops(self, calls: int) -> Pair | None:
+        """Return a plain loop of each side, with the other side gone, or None if the pairs must be taken again."""
         self.once = self.samples.pairs[0].once
         method = self.pool.resolve_method(self.pool.loop_method(self.samples.method))
         try:
@@ -112,8 +119,18 @@ class PairRunner:
         except SideError as error:
             error.failure.baseline_ran = True
             raise
+        except _StoppedTooSoon:
+            self._run_to_end()
+            return None
         self.pool.has_audited_forks = True
         return loops
+
+    def _run_to_end(self) -> None:
+        """Begin again, since the pairs so far have left out what follows the steps."""
+        self.step_limits.runs_to_end, self._has_named_regions = True, False
+        self.outputs.clear()
+        self.outputs_differ = None
+        self.samples.clear()
 
     def _pair(self, method: Method, allowance: float, screening: bool, loop_calls: int = 0) -> Pair:
         began, pool = time.monotonic(), self.pool
@@ -133,7 +150,8 @@ class PairRunner:
             for group in together(order, method):
                 recorders |= self._run(group, set_up, method, meter, loop_calls)
                 self.baseline_ran |= "baseline" in group
-        except (SideError, _Unsuited, TooSlow):
+            stopped = self._were_stopped(recorders)
+        except (SideError, _Unsuited, _StoppedTooSoon, TooSlow):
             # The next try must not take a first call that finds this one's cache for a cold one.
             pool.remove_cached(pool.cached)
             raise
@@ -158,6 +176,7 @@ class PairRunner:
             once=self.once,
             sliced=self.interleaver.is_sliced,
             apart=method in ("apart", "solo"),
+            stopped=stopped,
             seconds=round(time.monotonic() - began, 3),
             timed_seconds=round(meter.seconds, 3),
             start_seconds=round(pool.take_start_seconds(), 3),
@@ -169,17 +188,29 @@ class PairRunner:
             samples[lapse.side].lapsed = True
         return self._with_regions(pair, recorders) if pool.step.workload.outline else pair
 
+    def _were_stopped(self, recorders: dict[Which, Recorder]) -> bool:
+        old, new = (recorders[which].steps for which in SIDES)
+        if self.step_limits.runs_to_end:
+            return False
+        if self.pool.step.workload.outline and not step_limits.are_alike(old, new):
+            raise _StoppedTooSoon
+        if old.steps != new.steps:
+            # One side has printed more than the other.
+            self.outputs.clear()
+        return old.stopped
+
     def _with_regions(self, pair: Pair, recorders: dict[Which, Recorder]) -> Pair:
         workload, samples = self.pool.step.workload, self.samples
         assert workload.outline is not None
-        spans = {which: regions.spans_of(recorders[which].first) for which in SIDES}
+        spans = {which: regions.spans_of(recorders[which].first, self.pool.line_numbers[which]) for which in SIDES}
         pair.regions = regions.paired(spans)
         if workload.form == "regions":
             pair.unseen = regions.why_missing(
                 spans, [state for recorder in recorders.values() for state in recorder.first]
             )
             # A script that repeats something for a fixed time takes no longer on the slower side.
-            if not workload.lines and len({recorder.first[0].timed_calls for recorder in recorders.values()}) == 1:
+            is_alike = len({recorder.first[0].timed_calls for recorder in recorders.values()}) == 1
+            if not (workload.lines or pair.stopped) and (is_alike or any(self.pool.line_numbers.values())):
                 for which, recorder in recorders.items():
                     getattr(pair, which).script_time = recorder.first_seconds + recorder.first[0].import_seconds
         if {"time", "region_time"} & set(samples.figures) and not self._has_named_regions:
@@ -198,7 +229,8 @@ class PairRunner:
 
         if lines and not has_reached(pair.regions):
             side = next((which for which in SIDES if not has_reached(spans[which])), None)
-            cause = f"The script ended without reaching lines {lines_text(lines)}"
+            missed = f"its {region.end}" if region and region.is_of_steps else f"lines {lines_text(lines)}"
+            cause = f"The script ended without reaching {missed}"
             raise SideError(Failure(side=side, kind="mismatch", cause=cause))
         return narrowed(pair, region).model_copy(update={"regions": pair.regions}) if region else pair
 
@@ -225,7 +257,14 @@ class PairRunner:
                     workers, process_tree, watches, len(self.samples.pairs) < PROBED_PAIRS
                 )
                 with meter.measuring({which: workers}) if self.once else contextlib.nullcontext():
-                    recorder.first_call(self.outputs.next_path(which, self.pool.generation))
+                    limit = self.step_limits.of_loop(loop_calls) if loop_calls else self.step_limits.usual
+                    # A longer run prints more, so its output cannot be set against a pair's.
+                    is_longer = loop_calls and not self.step_limits.runs_to_end
+                    recorder.first_call(
+                        None if is_longer else self.outputs.next_path(which, self.pool.generation), limit
+                    )
+                if not loop_calls:
+                    self.step_limits.learn(recorder.steps)
                 self._note_first_call(which, recorder)
                 if files:
                     self.written.setdefault(which, files.written())
@@ -279,6 +318,9 @@ class PairRunner:
 
     def _note_first_call(self, which: Which, recorder: Recorder) -> None:
         self.imported[which] = check_imported(which, self.pool.prepared[which], recorder.first[0])
+        if (name := self.pool.settings.step) and not recorder.steps.steps:
+            cause = f"The step {name} was never timed: {recorder.steps.problem or 'the run ended without calling it'}"
+            raise SideError(Failure(side=which, kind="mismatch", cause=cause))
         self.devices[which] = recorder.first[0].device
         self.outputs.tf32 |= recorder.first[0].tf32
         self.gpus |= {gpu for state in recorder.first if (gpu := nvml.find(state.gpu))}

@@ -36,5 +36,5 @@ def _changes_output(runner: PairRunner, which: Which) -> bool:
     for path, variables in ((usual, {}), (exact, TURNED_OFF)):
         with pool.worker_groups([which], SetUp(runner.samples.case), method, variables) as worker_groups:
             for _, workers, _ in worker_groups:
-                workers.ask(Call(str(path)), State, "first call")
+                workers.ask(Call(str(path), step_limit=runner.step_limits.usual), State, "first call")
     return bool(compare_saved(usual, exact).differences)

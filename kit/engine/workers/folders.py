@@ -40,7 +40,10 @@ def chosen_folder(settings: Settings) -> Path | None:
 class SideFolders:
     """The side finds the user's files where it expects them. `named` has the workload's texts that may be paths."""
 
-    def __init__(self, root: Path, named: Collection[str], own_variables: Mapping[str, str]) -> None:
+    def __init__(
+        self, root: Path, named: Collection[str], own_variables: Mapping[str, str], project: Path | None = None
+    ) -> None:
+        self.project = project
         self.home, self.temporary, self.compiled = root / "home", root / "tmp", root / "compiled"
         self.working = root / "work"
         self.caches = [self.home / ".cache"]
@@ -71,7 +74,8 @@ class SideFolders:
         """Return every file and folder in the places where programs keep caches."""
         hidden = [entry for entry in _entries(self.home) if entry.name.startswith(".")]
         tops = dict.fromkeys([*hidden, *self.caches, self.temporary, self.compiled, self.working])
-        return {path for top in tops for path in _walk(top)}
+        in_project = _walk(self.project, skipped=(".git", "__pycache__")) if self.project else ()
+        return {*in_project, *(path for top in tops for path in _walk(top))}
 
     def restore(self, earlier: set[Path]) -> None:
         """Remove what has been added since `earlier`, except downloads, so that the next first call is cold."""
@@ -101,11 +105,11 @@ def _entries(folder: Path) -> list[Path]:
     return []
 
 
-def _walk(path: Path) -> Iterator[Path]:
+def _walk(path: Path, skipped: Collection[str] = ()) -> Iterator[Path]:
     yield path
     if not path.is_symlink():
         for entry in _entries(path):
-            yield from _walk(entry)
+            yield from _walk(entry, skipped) if entry.name not in skipped else ()
 
 
 def _is_small(path: Path) -> bool:

@@ -12,14 +12,15 @@ from kit.engine.workers import shared_files
 from kit.engine.workers.folders import SideFolders, chosen_folder
 from kit.engine.workers.group import WorkerGroup
 from kit.engine.workers.processes import Process, Supervisor
-from kit.envs.prepared import Prepared, SideError
+from kit.envs.prepared import Prepared, Project, SideError
 from kit.envs.uv import COLOUR_VARIABLES
 from kit.inputs.arguments import takes
+from kit.inputs.attachments import real_path
 from kit.inputs.imports import leading_imports
 from kit.model.comparison import Failure, Which
 from kit.model.plan import Case, Step
 from kit.model.settings import NEW_FOLDER
-from kit.model.workload import BENCHMARK
+from kit.model.workload import BENCHMARK, Workload
 from kit.worker.messages import Child, Fork, Program, Ready, Reap
 
 # A kernel or a shell sets these for itself, and they would change what the side imports or how fast.
@@ -36,14 +37,21 @@ class Launcher:
         self.given = {"device": device} if takes(step.workload, "device") else {}
         # A side that sets its own number of threads keeps it, in torch as in every other library.
         threads = None if prepared.variables.keys() & THREAD_VARIABLES else step.settings.threads
-        self.program = _program(step, owner.scratch, device, sorted(prepared.modules))._replace(threads=threads)
+        self.program = _program(step, prepared, owner.scratch / which[:4], device)._replace(threads=threads)
+        project, named = prepared.project, shared_files.texts_in(step.workload)
         # The two paths are equally long, since even that can move a process's memory.
-        self.folders = SideFolders(owner.scratch / which[:4], shared_files.texts_in(step.workload), prepared.variables)
+        self.folders = SideFolders(
+            owner.scratch / which[:4], named, prepared.variables, project.root if project else None
+        )
         self.variables = _variables(prepared, device, threads) | self.folders.variables | prepared.variables
-        self.has_own_folder = step.settings.cwd == NEW_FOLDER
-        self.folder = self.folders.working if self.has_own_folder else _shared_folder(step)
+        self.shared_folder = None if step.settings.cwd == NEW_FOLDER else _shared_folder(step)
+        self.folder = Path(_own(prepared, self.shared_folder)) if self.shared_folder else self.folders.working
         if step.settings.cwd:
             self.variables |= _anchored(self.variables) | {"PWD": str(self.folder)}
+        if project:
+            # An earlier commit may not have the folder that the user is in.
+            self.folder.mkdir(parents=True, exist_ok=True)
+            self.variables |= _in_project(self.variables, prepared, project) | {"PWD": str(self.folder)}
         self.fork_server: WorkerGroup | None = None
         self.import_tracebacks: set[str] = set()
 
@@ -96,7 +104,8 @@ class Launcher:
         return workers
 
     def params(self, case: Case) -> Case:
-        return self.given | case | self.prepared.side.params
+        params = self.given | case | self.prepared.side.params
+        return {name: _own(self.prepared, value) if isinstance(value, str) else value for name, value in params.items()}
 
     def _spawn(self, ranks: list[dict[str, str]], hash_seed: int, fork: bool) -> WorkerGroup:
         # A script may tidy up by removing the folder that it ran in.
@@ -150,6 +159,16 @@ def _variables(prepared: Prepared, device: str, threads: int | None) -> dict[str
     return variables
 
 
+def _own(side: Prepared, text: str | Path) -> str:
+    return side.project.with_own_paths(str(text)) if side.project else str(text)
+
+
+def _in_project(variables: dict[str, str], side: Prepared, project: Project) -> dict[str, str]:
+    own = {name: _own(side, variables[name]) for name in (*side.variables, "PYTHONPATH") if name in variables}
+    path = filter(None, [own.get("PYTHONPATH"), *map(str, project.import_path)])
+    return own | {"PYTHONPATH": os.pathsep.join(path), "KIT_PROJECT_FOLDER": str(project.root)}
+
+
 def _anchored(variables: dict[str, str]) -> dict[str, str]:
     """Return the search paths with absolute entries. `PYTHONPATH=old` must mean the same from any working folder."""
     paths = {name: value.split(os.pathsep) for name, value in variables.items() if name.endswith("PATH")}
@@ -174,16 +193,36 @@ def _shared_folder(step: Step) -> Path:
     return beside if only_beside and not needs_here else Path.cwd()
 
 
-def _program(step: Step, scratch: Path, device: str, watch: list[str]) -> Program:
-    workload = step.workload
-    # A copy under a safe name, for the processes that the workload spawns to import.
-    copies = scratch / "workload"
+def _copy_sources(workload: Workload, side: Prepared, copies: Path) -> list[str]:
+    """Write what has no file that a worker could import. Return the folders of the side's project that stand in."""
+    folders = []
     for name, source in {"kit_workload.py": workload.source, **workload.neighbours}.items():
         if workload.path is None or name == "kit_workload.py" or name in workload.runners:
+            file = str(real_path(workload.local_files[name])) if name in workload.local_files else ""
+            if _own(side, file) != file:
+                folders.append(_own(side, file.removesuffix(os.sep + name)))
+                continue
             (copies / name).parent.mkdir(parents=True, exist_ok=True)
             (copies / name).write_text(source, encoding="utf-8")
-    path = Path(workload.path).resolve() if workload.path else copies / "kit_workload.py"
-    folders = [str(path.parent), str(copies)]
+    return list(dict.fromkeys(folders))
+
+
+def _timer_folder(workload: Workload, side: Prepared, path: Path, step: Step) -> str:
+    """Return the folder of the code whose own timer can mark the workload's steps, if it has any besides its script."""
+    if not (workload.outline and workload.outline.finds_steps):
+        return ""
+    if side.project:
+        return str(side.project.root)
+    return str(_shared_folder(step)) if workload.command else str(path.parent) if workload.neighbours else ""
+
+
+def _program(step: Step, side: Prepared, scratch: Path, device: str) -> Program:
+    workload = side.project.workload(step) if side.project else step.workload
+    # A copy under a safe name, for the processes that the workload spawns to import.
+    copies = scratch.parent / "workload" if side.project is None else scratch / "workload"
+    in_project = _copy_sources(workload, side, copies)
+    path = Path(_own(side, Path(workload.path).resolve())) if workload.path else copies / "kit_workload.py"
+    folders = [*in_project, str(path.parent), str(copies)]
     if workload.root:
         # A suite puts its folder on the path itself, behind what is installed.
         path, folders = Path(workload.root).resolve() / workload.name, [str(copies)]
@@ -199,14 +238,19 @@ def _program(step: Step, scratch: Path, device: str, watch: list[str]) -> Progra
     elif first_timed:
         imports = [(line, text) for line, text in imports if line < first_timed]
     return Program(
-        **workload.model_dump(include={"form", "source", "function", "lines", "arguments"}),
+        **workload.model_dump(include={"form", "source", "function", "lines"}),
+        arguments=tuple(_own(side, word) for word in workload.arguments),
+        command=_own(side, workload.command),
+        step=step.settings.step or "",
+        project=_timer_folder(workload, side, path, step),
+        repository=str(side.project.repository) if side.project else "",
         path=str(path),
         module=path.stem if importable and path.stem not in workload.modules() else "kit_workload",
         folders=folders,
         imports=imports,
         threads=None,
         device=device,
-        watch=watch,
+        watch=sorted(side.modules),
         outline=workload.outline,
         benchmarks=[case[BENCHMARK] for case in step.cases if BENCHMARK in case] if workload.root else (),
     )

@@ -5,6 +5,7 @@ import re
 import statistics
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 
@@ -28,14 +29,21 @@ def _sizes(pid: int) -> tuple[int, int]:
     return resident, resident
 
 
-def _own_memory(pid: int) -> tuple[int, int]:
-    """Return a child's size and its peak, less the pages that it shares: those are counted once, in the worker."""
+class _ChildMemory(NamedTuple):
+    """Its size and its peak leave out the pages that it shares, which are counted once for the whole tree."""
+
+    size: int = 0
+    peak: int = 0
+    shared: int = 0
+
+
+def _memory_of(pid: int) -> _ChildMemory:
     with contextlib.suppress(psutil.Error, OSError):
         resident, own = _sizes(pid)
         status = Path(f"/proc/{pid}/status")
         peak = re.search(r"VmHWM:\s*(\d+)", status.read_text()) if status.exists() else None
-        return own, own + (max(0, int(peak[1]) * 1024 - resident) if peak else 0)
-    return 0, 0
+        return _ChildMemory(own, own + (max(0, int(peak[1]) * 1024 - resident) if peak else 0), resident - own)
+    return _ChildMemory()
 
 
 class TimelineRecorder:
@@ -80,22 +88,28 @@ class TimelineRecorder:
 class ProcessTree:
     """The peak of a team and its child processes together. A worker's own figure covers only itself."""
 
-    def __init__(self, workers: WorkerGroup, timeline_recorder: TimelineRecorder | None = None) -> None:
+    def __init__(
+        self, workers: WorkerGroup, timeline_recorder: TimelineRecorder | None = None, counts_workers: bool = True
+    ) -> None:
         self.workers = workers
+        # A worker that only starts a command is no part of it.
+        self.counts_workers = counts_workers
         self.timeline_recorder = timeline_recorder
         self.peak = 0
 
     def __call__(self, is_last: bool = False) -> None:
         workers = [process.pid for process in self.workers.processes]
-        children = [_own_memory(child) for pid in workers for child in descendants(pid)]
+        children = [_memory_of(child) for pid in workers for child in descendants(pid)]
         if not children and not self.timeline_recorder:
             return
         with contextlib.suppress(psutil.Error):
             resident = sum(psutil.Process(pid).memory_info().rss for pid in workers)
+            if not self.counts_workers:
+                resident = max((child.shared for child in children), default=0)
             if children:
-                self.peak = max(self.peak, resident + sum(peak for _, peak in children))
+                self.peak = max(self.peak, resident + sum(child.peak for child in children))
             if self.timeline_recorder:
-                self.timeline_recorder.add(resident + sum(size for size, _ in children), is_last)
+                self.timeline_recorder.add(resident + sum(child.size for child in children), is_last)
 
 
 class Steady:

@@ -6,14 +6,17 @@ import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from kit.engine.regions import renumbered
 from kit.engine.workers import shared_files
 from kit.engine.workers.group import WorkerGroup
 from kit.engine.workers.launcher import Launcher
 from kit.engine.workers.monitors import ProcessTree, TimelineRecorder
 from kit.engine.workers.processes import Supervisor
 from kit.envs.prepared import SideError, Sides
+from kit.inputs.line_numbers import line_numbers
 from kit.model.comparison import SIDES, Method, Which
 from kit.model.plan import Step
+from kit.model.workload import Region
 from kit.timing import nvml
 from kit.worker.messages import Ready, SetUp
 
@@ -26,10 +29,15 @@ class WorkerPool:
         self.device = device
         self.owner = Supervisor()
         self.launchers = {which: Launcher(which, prepared[which], step, device, self.owner) for which in SIDES}
-        self.workload_path = self.launchers["baseline"].program.path
-        beside, launcher = Path(self.workload_path).parent, self.launchers["baseline"]
+        self.line_numbers = {
+            which: None if source == step.workload.source else line_numbers(source, step.workload.source)
+            for which, source in ((which, self.launchers[which].program.source) for which in SIDES)
+        }
+        launcher = self.launchers["baseline"]
+        beside = Path(step.workload.path if launcher.prepared.project and step.workload.path else launcher.program.path)
+        beside = beside.resolve().parent
         # Where one side may find what the other has written.
-        self.folder = beside if launcher.has_own_folder else launcher.folder
+        self.folder = launcher.shared_folder or beside
         folders = [self.folder, beside]
         self.named_paths = shared_files.named_paths(shared_files.texts_in(step.workload), folders)
         self.why_apart = ""
@@ -48,12 +56,23 @@ class WorkerPool:
         self.method: Method = "forked"
         if self.settings.metric in ("cmem", "gmem"):
             self.method = "solo"
-        elif self.settings.metric in ("first_call", "host_memory") or step.workload.form == "script":
+        elif (
+            self.settings.metric in ("first_call", "host_memory")
+            or step.workload.form == "script"
+            or step.workload.command
+        ):
             # A fork starts warm and shares pages, which is just what these measure.
             self.method = "fresh"
 
     def label(self, which: Which) -> str:
         return self.prepared[which].side.label
+
+    def own_span(self, which: Which, region: Region) -> tuple[str, str]:
+        """Return a region's ends by the lines of this side's own script."""
+        if (numbers := self.line_numbers[which]) is None:
+            return region.start, region.end
+        own = {shown: line for line, shown in numbers.items()}
+        return renumbered(region.start, own), renumbered(region.end, own)
 
     def take_newness(self) -> bool:
         """Return True once, if either environment has just been built."""
@@ -157,7 +176,8 @@ class WorkerPool:
                 if which not in started:
                     started[which] = launcher.fork()
                 gpus = nvml.visible() if records_timeline and self.device == "cuda" else []
-                process_tree = ProcessTree(started[which], TimelineRecorder(gpus) if records_timeline else None)
+                timeline = TimelineRecorder(gpus) if records_timeline else None
+                process_tree = ProcessTree(started[which], timeline, counts_workers=not self.step.workload.command)
                 started[which].ask(order._replace(params=launcher.params(order.params)), Ready, "set-up", process_tree)
                 if not order.is_trial:
                     after_set_up[which] = launcher.folders.contents()

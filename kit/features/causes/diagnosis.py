@@ -120,6 +120,8 @@ class Diagnosis:
         differing.sort(key=lambda name: (name != owner, name not in new.named))
         changes = [f"{name} ({was.get(name, 'absent')} to {now.get(name, 'absent')})" for name in differing[:5]]
         changes += [f"Python ({old.python} to {new.python})"] if old.python != new.python else []
+        if self.good.project and self.bad.project:
+            changes += self.bad.project.changed_files(self.good.project)[:8]
         if not changes:
             return "The sides have the same packages, so look at their variables and parameters."
         return f"The sides differ in {', '.join(changes)}{' and more' if differing[5:] else ''}."

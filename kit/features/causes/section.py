@@ -36,7 +36,10 @@ class CauseSection(SectionWriter):
             return ""
         proof, suspects, crowd = view.focus.proof, view.focus.suspects, view.focus.oversubscription
         if proof and proof.status in ("proven", "partial"):
-            whole = "The patch, for `patch -p1`:\n\n" + code_block(proof.patch.removesuffix("\n"), "diff", most=None)
+            is_own = any(view.result.environments[key].project for key in view.focus.environments.values())
+            whole = f"The patch, for `{'git apply' if is_own else 'patch -p1'}`:\n\n" + code_block(
+                proof.patch.removesuffix("\n"), "diff", most=None
+            )
             too_long = "The patch is too long for a comment. Download fix.patch from the report."
             return proof.patch and (whole if len(whole) <= room else too_long)
         if not suspects or (crowd and crowd.is_cause):

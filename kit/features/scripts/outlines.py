@@ -21,7 +21,8 @@ _IMPORTS = ast.Import | ast.ImportFrom
 _COMPREHENSIONS = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 
 
-def outline(workload: Workload) -> Outline:
+def outline(workload: Workload, step: str | None = None) -> Outline:
+    """`step` is the function that the user has named as the step. A script's own clocks then do not count."""
     tree = ast.parse(workload.source)
     incidental = clocks.incidental_names(tree)
     lines = results.lines_of(tree, incidental)
@@ -39,16 +40,17 @@ def outline(workload: Workload) -> Outline:
         holder = next(node for node in tree.body if (node.end_lineno or 0) >= workload.lines[1])
         last = None if isinstance(holder, Function | ast.ClassDef) else holder.end_lineno
         return outline._replace(timed=[(*workload.lines, False)], keeps_values=True, stops_early=True, last_line=last)
-    outline = outline._replace(
-        clocks=sorted(clocks.clock_names(tree)),
-        subtracted_lines=sorted(clocks.subtracted_lines(tree)),
-        uses_timeit=bool(clocks.timer_names(tree)),
-    )
-    if (marked := timed_lines(workload.source)) or clocks.times_itself(tree):
-        return outline._replace(timed=marked, keeps_values=True)
+    if not step:
+        outline = outline._replace(
+            clocks=sorted(clocks.clock_names(tree)),
+            subtracted_lines=sorted(clocks.subtracted_lines(tree)),
+            uses_timeit=bool(clocks.timer_names(tree)),
+        )
+        if (marked := timed_lines(workload.source)) or clocks.times_itself(tree):
+            return outline._replace(timed=marked, keeps_values=True)
     # With no word from the script on what matters, only what it ends with is taken to be its result.
     ending = [(name, line) for name, line in outline.assignments if line >= tree.body[-1].lineno]
-    return outline._replace(timed=list(_statements(workload, tree)), assignments=ending)
+    return outline._replace(timed=list(_statements(workload, tree)), assignments=ending, finds_steps=True)
 
 
 def _statements(workload: Workload, tree: ast.Module) -> Iterator[tuple[int, int, bool]]:

@@ -10,6 +10,7 @@ from typing import Any
 from kit.base.errors import InputError
 from kit.base.files import read_text
 from kit.features.scripts import pasted
+from kit.inputs.clocks import times_itself
 from kit.inputs.declarations import MAX_NOTEBOOK_BYTES
 from kit.inputs.forms import form_of, is_written_for_us
 from kit.inputs.harnesses import ADVICE, does_nothing, harness_of
@@ -34,16 +35,16 @@ class ScriptReader(Reader):
 
     def complete(self, plan: Plan, environments: Environments) -> Plan:
         """Give each script that runs whole the outline of what its workers record."""
-        steps = [step.model_copy(update={"workload": _outlined(step.workload)}) for step in plan.steps]
+        steps = [step.model_copy(update={"workload": outlined(step.workload, step.settings)}) for step in plan.steps]
         return plan.model_copy(update={"steps": steps})
 
 
-def _outlined(workload: Workload) -> Workload:
-    if not workload.runs_whole:
+def outlined(workload: Workload, settings: Settings) -> Workload:
+    if not workload.runs_whole or workload.command:
         return workload
     from kit.features.scripts.outlines import outline
 
-    return workload.model_copy(update={"outline": outline(workload)})
+    return workload.model_copy(update={"outline": outline(workload, settings.step)})
 
 
 def read(file: str | os.PathLike[str], settings: Settings | None = None, arguments: Sequence[str] = ()) -> Workload:
@@ -85,6 +86,8 @@ def _form(source: str, name: str, settings: Settings) -> tuple[Form, tuple[int, 
         if awaits(tree, *lines) and not has_regions:
             raise InputError(f"Lines {settings.lines} can be judged only by their time, because they await or yield.")
         return "regions" if has_regions and not is_repeatable(tree, *lines) else "lines", lines
+    if settings.step and not is_written_for_us(tree):
+        return "regions" if has_regions and settings.lines != WHOLE_SCRIPT else "script", None
     # Timing magics say what to time, as --lines does.
     is_marked = bool(timed_lines(source))
     if not (is_marked or is_written_for_us(tree)) and (harness := harness_of(tree)):
@@ -95,10 +98,10 @@ def _form(source: str, name: str, settings: Settings) -> tuple[Form, tuple[int, 
             f"{name} defines functions and never calls them, so there is nothing to time. Name the function to time "
             f"work, with no arguments, or give the lines to time with {format_option('lines')}."
         )
-    if form == "script" and settings.metric == "growth":
+    if form == "script" and settings.metric == "growth" and (is_marked or times_itself(tree)):
         raise InputError(
             f"Growth is the memory that each call keeps, and {name} runs only once. Give the lines to repeat with "
-            f"{format_option('lines')}, or define work()."
+            f"{format_option('lines')}, name its step with {format_option('step')}, or define work()."
         )
     return "regions" if form == "script" and has_regions and settings.lines != WHOLE_SCRIPT else form, None
 

@@ -16,8 +16,6 @@ from kit.pipeline.run import Run
 
 # With a bad end that ran out of time or memory there is no midpoint, so this much more of it is bad.
 OPEN_MIDDLE = 2.0
-# A side that is this many times beyond the line is slow to measure, and in no doubt.
-FAR_BEYOND = 3.0
 
 
 class Classified(NamedTuple):
@@ -64,11 +62,12 @@ class Classifier:
     def classify(self, step: Step, is_checked_later: bool = False) -> Classified:
         """Measure the step's candidate against the good end, until it is clear on which side of the line it lies.
 
-        If fresh pairs will check the search's answer, one pair can place a side that is far beyond the line.
+        If fresh pairs will check the search's answer, the scatter of the ends stands in for the side's own.
+        One pair can then place a side that is far from the line.
         """
 
         def is_certain(probe: Comparison | CaseSamples) -> bool:
-            return self._is_beyond(probe)[1] or (is_checked_later and self._is_far_beyond(probe))
+            return self._is_beyond(probe)[1] or (is_checked_later and self._is_far_from_line(probe))
 
         try:
             probe = self.run.compare(step, until=is_certain)
@@ -93,10 +92,14 @@ class Classifier:
             return f"It has {times(probe.ratio)} the good end's figure, and its outputs cannot be checked."
         return ""
 
-    def _is_far_beyond(self, probe: Comparison | CaseSamples) -> bool:
-        if not (self.ends.ratio and probe.ratio and self._is_beyond(probe)[0]):
+    def _is_far_from_line(self, probe: Comparison | CaseSamples) -> bool:
+        ends, own = self.ends.deciding, probe.deciding
+        # Where only the mean has regressed, a few pairs may not have met a stall yet.
+        is_comparable = ends.basis != "mean" or (own.ratio or 0) > (ends.ratio or 0) ** self.share
+        if not (ends.ratio and ends.high and own.ratio and own.pairs and is_comparable):
             return False
-        return bool(probe.ratio > FAR_BEYOND * self.ends.ratio**self.share)
+        radius = math.log(ends.high / ends.ratio) * math.sqrt(ends.pairs / own.pairs)
+        return abs(math.log(own.ratio) - self.share * math.log(ends.ratio)) > radius
 
     def _is_beyond(self, probe: Comparison | CaseSamples) -> tuple[bool, bool]:
         """Return whether it lies beyond the line, and whether that is certain."""

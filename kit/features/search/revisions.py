@@ -1,7 +1,9 @@
 """Search a history for the place where a regression begins or ends."""
 
+from kit.base import progress
 from kit.base.figures import listed, short_version
 from kit.features.search.classifier import Classified, Classifier, is_bad, is_faster, why_no_search
+from kit.features.search.countdown import Countdown
 from kit.features.search.history import History, Revision, inside_merge
 from kit.model.comparison import Comparison, share_left
 from kit.model.findings import Bisection, Point
@@ -37,6 +39,7 @@ class RevisionSearch:
             self.bisection.note = why_no_search(self.ends)
             return False
         classifier = Classifier(self.ends, self.run)
+        self._countdown = Countdown(self.ends)
         good, bad = 0, len(self.revisions) - 1
         self.bisection.points = [Point(version=self.revisions[0].version, position=0, status="good", ratio=1)]
         self._record(bad, Classified("bad", self.ends, reason=self.ends.failure.cause if self.ends.failure else ""))
@@ -48,7 +51,9 @@ class RevisionSearch:
             bad = max(bad, untried[-1] + 1)
             position = min(untried, key=lambda place: abs(2 * place - good - bad))
             probe = self._step(self.revisions[0], self.revisions[position], "probe", "outputs")
-            classified = classifier.classify(probe, is_checked_later=True)
+            self._countdown.begin(len(untried))
+            with progress.within(self._countdown):
+                classified = classifier.classify(probe, is_checked_later=True)
             self._record(position, classified)
             if classified.status == "skipped":
                 skipped.add(position)
@@ -90,7 +95,9 @@ class RevisionSearch:
         """Measure the two neighbours against each other on new pairs. They become the subject of the follow-ups."""
         bisection, (good, bad) = self.bisection, self._neighbours
         step = self._step(self.revisions[good], self.revisions[bad], "main", "cause")
-        pair = self.run.begin(step, tag="neighbours").comparison
+        self._countdown.begin(0)
+        with progress.within(self._countdown):
+            pair = self.run.begin(step, tag="neighbours").comparison
         bisection.last_good, bisection.first_bad = self.revisions[good].version, self.revisions[bad].version
         bisection.hidden = [revision.version for revision in self.revisions[good + 1 : bad]]
         bisection.confirmed = is_bad(pair)

@@ -18,6 +18,7 @@ class Action(enum.Enum):
     REMOVE_DOUBT_FIRST = enum.auto()
     REPORT_OUTPUTS = enum.auto()
     REPORT_OUTPUTS_FIRST = enum.auto()
+    CHECK_OUTPUTS = enum.auto()
     REPORT_CASES = enum.auto()
     SETTLE_CASES = enum.auto()
     MEND_FAILURE = enum.auto()
@@ -26,11 +27,15 @@ class Action(enum.Enum):
     REPORT_OUTPUTS_ALONE = enum.auto()
     REPORT_OTHER_METRICS = enum.auto()
     SAY_NO_WORSE = enum.auto()
+    ACCEPT_COMMIT = enum.auto()
     TRY_MORE_CALLS = enum.auto()
     UPGRADE = enum.auto()
     INSTALL = enum.auto()
     PIN = enum.auto()
     OFFER_PATCH = enum.auto()
+    APPLY_PATCH = enum.auto()
+    REVIEW_COMMIT = enum.auto()
+    BISECT_COMMITS = enum.auto()
     BISECT_RELEASES = enum.auto()
     BISECT_PACKAGES = enum.auto()
     POST = enum.auto()
@@ -66,6 +71,9 @@ def what_to_do(result: Result, scope: Result, focus: Comparison | None, has_pin:
             Advice(Action.REPORT_CASES, comparisons=regressions),
             *_when(is_open, Action.SETTLE_CASES),
         ]
+    is_own = _is_own_project(result, focus)
+    if focus.verdict == "regressed" and is_own:
+        return _after_own_regression(scope, focus)
     if focus.verdict == "regressed":
         return _after_a_regression(scope, focus, has_pin)
     if focus.verdict == "failed":
@@ -76,6 +84,8 @@ def what_to_do(result: Result, scope: Result, focus: Comparison | None, has_pin:
         return [Advice(Action.REPORT_OUTPUTS_ALONE)]
     if worse := tuple(comparison for comparison in result.main if comparison.also_regressed):
         return [Advice(Action.REPORT_OTHER_METRICS, comparisons=worse)]
+    if is_own:
+        return [Advice(Action.ACCEPT_COMMIT)]
     return [Advice(Action.SAY_NO_WORSE), *_when(any(not loop.once for loop in focus.loops), Action.TRY_MORE_CALLS)]
 
 
@@ -90,6 +100,23 @@ def _other_way_round(result: Result) -> list[Advice]:
             if (metric := _better_in(comparison)) and result.step_of(comparison):
                 return [Advice(Action.SWAP_SIDES, comparisons=(comparison,), metric=metric)]
     return []
+
+
+def _is_own_project(result: Result, focus: Comparison) -> bool:
+    """Say whether the sides are different versions of the user's own project."""
+    projects = [result.environments[key].project for key in focus.environments.values()]
+    return all(projects) and len({project.commit for project in projects if project}) > 1
+
+
+def _after_own_regression(result: Result, focus: Comparison) -> list[Advice]:
+    advice = _when(focus.outputs == "different", Action.CHECK_OUTPUTS)
+    search = result.bisect
+    explained = result.main[-1] if search else focus
+    if search and search.first_bad and search.confirmed and not (search.fixed or search.hidden):
+        advice.append(Advice(Action.REVIEW_COMMIT, version=search.first_bad[:10]))
+    if (proof := explained.proof) and proof.patch and len(proof.changes) <= MAX_NAMED_CHANGES:
+        return [*advice, Advice(Action.APPLY_PATCH)]
+    return advice + _when(search is None, Action.BISECT_COMMITS)
 
 
 def _after_a_regression(result: Result, focus: Comparison, has_pin: bool) -> list[Advice]:

@@ -67,7 +67,7 @@ def sentence(result: Result, comparison: Comparison) -> str:
 def headline(answers: Answers) -> str:
     leading, result, verdicts = answers.focus, answers.scope, _verdicts(answers)
     if leading and leading.region and leading.metric == "time" and not leading.failure:
-        verdicts = f"{verdicts.removesuffix('.')}, on {regions.name(leading.region)}."
+        verdicts = f"{verdicts.removesuffix('.')}, {regions.place(leading.region)}."
     return " ".join(filter(None, [verdicts, _other_regressions(answers), busy(result), _alerts(result)]))
 
 

@@ -48,7 +48,9 @@ def row_names(result: Result, comparisons: Sequence[Comparison], names_leads: bo
     names = []
     for comparison in comparisons:
         parts = [_case_part(key, comparison.case[key]) for key in keys if key in comparison.case]
-        parts = [regions.name(comparison.region)] if comparison.region and keys else parts
+        if comparison.region and keys:
+            own = [key for key in keys if key in comparison.case and key not in comparison.region.case]
+            parts = [*(_case_part(key, comparison.case[key]) for key in own), regions.name(comparison.region)]
         parts = [workloads[comparison.step], *parts] if comparison.step in workloads else parts
         if varies["ranks"]:
             parts.append(count(comparison.ranks, "rank"))
@@ -80,7 +82,8 @@ def _workload_names(result: Result, comparisons: Sequence[Comparison]) -> dict[i
 
 
 def _case_part(key: str, value: Any) -> str:
-    return value if isinstance(value, str) and value else f"{key}={value_text(value)}"
+    is_name = isinstance(value, str) and any(map(str.isalpha, value))
+    return value if is_name else f"{key}={value_text(value)}"
 
 
 def shortened(names: list[str]) -> list[str]:

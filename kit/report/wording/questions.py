@@ -12,8 +12,8 @@ from kit.report.wording.naming import row_names, side_name
 
 # In the order in which they are shown. A feature's own question comes after these, and "What to do" last.
 QUESTIONS = (
-    *("What happened", "How large", "Where", "What is known", "Is it fixed", "Undecided"),
-    *("Which package", "Since when", "Why", "Results", "What to pin"),
+    *("What happened", "How large", "Where", "Steps", "What is known", "Is it fixed", "Undecided"),
+    *("Which package", "Since when", "What holds it", "Why", "Results", "What to pin"),
 )
 
 
@@ -27,6 +27,7 @@ def about_focus(answers: Answers, focus: Comparison) -> dict[str, str]:
     elif focus.ratio is not None:
         sentences["How large"] = subject + _how_large(focus)
         sentences["Where"] = regions.where(answers.result, focus)
+        sentences["Steps"] = regions.steps(answers.result, focus)
         sentences["What is known"] = _what_is_known(result, focus)
     if focus.outputs_detail:
         # The first screen must not say "the same" above a row that is marked `different`.

@@ -36,8 +36,12 @@ def into_children(runner: PairRunner, old: Profile, new: Profile) -> None:
 
 
 def into_native_code(runner: PairRunner, old: Profile, new: Profile) -> None:
-    region, script = runner.samples.region, runner.pool.workload_path
+    region = runner.samples.region
+    if runner.pool.step.workload.command or (region and region.is_of_steps):
+        # From outside, a sample does not tell which phase it is of.
+        return
     for which, side in zip(SIDES, (old, new), strict=True):
+        script = runner.pool.launchers[which].program.path
         seen = _sighting(runner, which, side, native=True).own
         timed = {key: n for key, n in seen.items() if _is_timed(key[0], script, region)}
         for (_, compiled), samples in timed.items():

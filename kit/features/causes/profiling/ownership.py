@@ -30,6 +30,7 @@ def is_public(function: Function, side: Prepared, other: Prepared, workload: Wor
 def _folders(side: Prepared) -> set[Path]:
     """Return where it imports from. An editable install need not be on the search path."""
     folders = [*side.search_path, *side.variables.get("PYTHONPATH", "").split(os.pathsep)]
+    folders += [str(side.project.root)] if side.project else []
     for dist in host.distributions(side.search_path).values():
         origin = json.loads(dist.read_text("direct_url.json") or "{}")
         if origin.get("dir_info", {}).get("editable"):

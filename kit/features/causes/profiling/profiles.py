@@ -13,7 +13,7 @@ from kit.base.figures import MIB
 from kit.engine.judge.audit import MIN_CALLS
 from kit.engine.pairs.runner import PairRunner
 from kit.envs.prepared import SideError
-from kit.features.causes.profiling.sources import Function, SourceFiles
+from kit.features.causes.profiling.sources import Function, SourceFiles, project_root
 from kit.model.comparison import SIDES, Which
 from kit.worker import messages
 from kit.worker.messages import Costs, SetUp, Tool
@@ -103,7 +103,8 @@ def both(runner: PairRunner) -> tuple[Profile, Profile]:
 
 
 def _profile(runner: PairRunner, which: Which, on_gpu: bool, blocking: bool) -> Profile:
-    profile = Profile(SourceFiles(runner.pool.prepared[which].search_path))
+    sides = runner.pool.prepared
+    profile = Profile(SourceFiles(sides[which].search_path, project_root(sides[which], *sides.values())))
     tools: list[Tool] = ["sampler", "tracer", "kernels"] if blocking else ["sampler", "tracer"]
     costs = run_tools(runner, which, tools, profile.notes, blocking)
     trace = costs.get("tracer", Costs())
@@ -122,7 +123,9 @@ def _profile(runner: PairRunner, which: Which, on_gpu: bool, blocking: bool) -> 
             profile.notes.append("Tracing ran out of time, so later allocations are missing.")
         return profile
     seconds = getattr(runner.samples.deciding, which)
-    profile.lines = _line_shares(costs["sampler"].stacks, runner.pool.workload_path)
+    shares = _line_shares(costs["sampler"].stacks, runner.pool.launchers[which].program.path)
+    numbers = runner.pool.line_numbers[which]
+    profile.lines = shares if numbers is None else {numbers[line]: shares[line] for line in shares.keys() & numbers}
     stacks = _with_backward(_best_stacks(costs["sampler"], trace), trace.backward)
     # The profile says where the time goes, and the pairs say how much there is. On a GPU they time different
     # things, and stretching one to the other would add time to every function.
@@ -159,7 +162,7 @@ def run_tools(
         trace = "gpu_memory" if grows_on_gpu else samples.metric
         tools, set_up = ["tracer"], SetUp(samples.case, trace=trace, trace_seconds=3 * PASS_LIMIT)
     cold = runner.once or samples.metric != "time"
-    span = (samples.region.start, samples.region.end) if samples.region else None
+    span = pool.own_span(which, samples.region) if samples.region else None
     seconds = max(
         getattr(samples.pairs[-1], which).first_call if cold else getattr(samples.metrics["time"], which), 1e-7
     )
@@ -182,9 +185,8 @@ def run_tools(
                 # A region is reached only by running its whole script.
                 workers.timeout = 4 * PASS_LIMIT + 4 * (samples.pairs[-1].seconds if span else seconds * calls)
                 for tool in group:
-                    order = messages.Profile(
-                        tool, calls, PASS_LIMIT + 1.5 * seconds * (calls if samples.deciding.plain else 1), span
-                    )
+                    limit = PASS_LIMIT + 1.5 * seconds * (calls if samples.deciding.plain else 1)
+                    order = messages.Profile(tool, calls, limit, span, runner.step_limits.usual)
                     with around(workers.processes[0].pid) if around and tool == "plain" else contextlib.nullcontext():
                         ranks = workers.ask(order, Costs, "profile")
                     costs[tool] = max(ranks, key=lambda rank: rank.seconds)

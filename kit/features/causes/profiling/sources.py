@@ -3,12 +3,15 @@
 import ast
 import copy
 import functools
+import os
 import re
 import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+from kit.envs.prepared import Prepared
 
 Definition = ast.FunctionDef | ast.AsyncFunctionDef
 _LIBRARY = re.compile(r"(.*/(?:site|dist)-packages|.*/lib/python3\.\d+t?)/(.*)")
@@ -102,9 +105,15 @@ class Function:
         return [ast.unparse(node).partition("\n")[0] for node in around[1:]]
 
 
+def project_root(side: Prepared, *others: Prepared) -> Path | None:
+    """Return the side's copy of its repository, if the other sides have one too. Files are then named from there."""
+    return side.project.root if side.project and all(other.project for other in others) else None
+
+
 class SourceFiles:
-    def __init__(self, roots: Iterable[str]) -> None:
-        self.roots = dict.fromkeys(map(Path, roots))
+    def __init__(self, roots: Iterable[str], project: Path | None = None) -> None:
+        self.project = project
+        self.roots = dict.fromkeys([*filter(None, [project]), *map(Path, roots)])
         self._files: dict[Path, list[Function]] = {}
         self._found: dict[tuple[str, str, int], Function] = {}
 
@@ -112,7 +121,7 @@ class SourceFiles:
         """Return the function that a frame belongs to. Lambdas and comprehensions belong to the one around them."""
         key = path, name, first_line
         if key not in self._found:
-            root, file = _split(path)
+            root, file = _split(path, self.project)
             self.roots.setdefault(root)
             around = [f for f in self._functions(root, file) if f.node and _span_has(f.node, first_line)]
             self._found[key] = around[-1] if around else Function(file, name)
@@ -134,9 +143,11 @@ class SourceFiles:
         return self._files[root / file]
 
 
-def _split(path: str) -> tuple[Path, str]:
+def _split(path: str, project: Path | None) -> tuple[Path, str]:
     if match := _LIBRARY.fullmatch(path):
         return Path(match[1]), match[2]
+    if project and (file := Path(os.path.normpath(path))).is_relative_to(project):
+        return project, file.relative_to(project).as_posix()
     root = Path(path).parent
     while root != root.parent and (root / "__init__.py").exists():
         root = root.parent

@@ -8,8 +8,8 @@ from kit.envs import copies, host
 from kit.envs.prepared import Prepared
 from kit.features.causes.profiling.matching import Matching
 from kit.features.causes.profiling.profiles import Profile
-from kit.features.causes.profiling.sources import Function
-from kit.features.causes.reverts.edits import Edit, Editor, is_constant
+from kit.features.causes.profiling.sources import Function, project_root
+from kit.features.causes.reverts.edits import WHOLE_FILE, Edit, Editor, is_constant
 
 MAX_SUSPECTS = 3
 # A package with no more files than this is searched whole, since the cause may have run only in the set-up.
@@ -30,7 +30,7 @@ class RevertCandidate:
 class RevertCandidates:
     def __init__(self, good: Prepared, bad: Prepared, old: Profile, new: Profile, matching: Matching) -> None:
         self.good, self.bad, self.old, self.new, self.matching = good, bad, old, new, matching
-        self.editor = Editor(copies.sites(good), copies.sites(bad))
+        self.editor = Editor(_folders(good, bad), _folders(bad, good))
 
     def in_order(self, suspects: list[Function], is_convincing: bool, settings: list[str]) -> list[RevertCandidate]:
         own = [
@@ -41,17 +41,26 @@ class RevertCandidates:
         # One package at a time is for when they cannot all be swapped at once.
         singly: list[list[Unit]] = [[name] for name in packages[:3] if packages[1:]]
         swaps = [RevertCandidate([list(packages), *singly])]
+        defaults = RevertCandidate([self._defaults(settings)])
         first = (
             1
             if is_convincing and own and own[0].alternatives and self.package_of(suspects[0].file) not in packages
             else 0
         )
-        groups = [RevertCandidate([group]) for group in (self.on_path(), self.that_ran(), self.nearby())]
+        groups = [self.on_path(), self.that_ran(), self.nearby()]
+        # A commit's changes are few, and one that is in a config file lies on no path.
+        groups.insert(len(groups) if is_convincing else 0, self._changed_files())
         return [
             candidate
-            for candidate in (RevertCandidate([self._defaults(settings)]), *own[:first], *swaps, *own[first:], *groups)
+            for candidate in (defaults, *own[:first], *swaps, *own[first:], *(RevertCandidate([g]) for g in groups))
             if candidate.alternatives and candidate.alternatives[0]
         ]
+
+    def _changed_files(self) -> list[Unit]:
+        """Return every text file that differs between two commits of a project."""
+        old, new = self.good.project, self.bad.project
+        names = new.changed_files(old) if old and new else []
+        return [Edit(name, WHOLE_FILE, name, WHOLE_FILE) for name in names if self.editor.differs(name, name)]
 
     def _defaults(self, settings: list[str]) -> list[Unit]:
         """Return the changed constants that name a setting which differs where the call trees part."""
@@ -107,7 +116,7 @@ class RevertCandidates:
         )
 
     def _files_of(self, top: str) -> list[str]:
-        paths = ((site, path) for site in copies.sites(self.bad) for path in (site / top).rglob("*.py"))
+        paths = ((site, path) for site in self.editor.sites[1] for path in (site / top).rglob("*.py"))
         return [
             path.relative_to(site).as_posix() for (site, path), _ in zip(paths, range(SMALL_PACKAGE + 1), strict=False)
         ]
@@ -136,4 +145,9 @@ class RevertCandidates:
         return sorted(used, key=lambda name: -max(costs.get(module, 0) for module in modules[name]))
 
     def package_of(self, file: str) -> str:
-        return host.owner(Path(file).parts[0], self.bad.search_path)
+        is_projects = self.bad.project and (self.bad.project.root / file).is_file()
+        return "" if is_projects else host.owner(Path(file).parts[0], self.bad.search_path)
+
+
+def _folders(side: Prepared, other: Prepared) -> list[Path]:
+    return [*filter(None, [project_root(side, other)]), *copies.sites(side)]

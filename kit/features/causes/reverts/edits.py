@@ -31,13 +31,16 @@ class Edit(NamedTuple):
 
 
 class Module:
-    """A source file, with its definitions by dotted name. A second of one name, such as a setter, is `name (2)`."""
+    """A source file, with its definitions by dotted name. A second of one name, such as a setter, is `name (2)`.
 
-    def __init__(self, text: str) -> None:
+    A file that is not Python, such as a config file, has none.
+    """
+
+    def __init__(self, text: str, file: str) -> None:
         self.text = text
         self.lines = io.StringIO(text, newline="").readlines()
         with warnings.catch_warnings(action="ignore"):
-            self.tree = ast.parse(text)
+            self.tree = ast.parse(text if is_python(file) else "")
         self.definitions: dict[str, ast.stmt] = {}
         seen = Counter[str]()
         for name, node in _definitions(self.tree, ""):
@@ -55,6 +58,10 @@ class Module:
 
     def indent_of(self, node: ast.stmt) -> str:
         return self.lines[node.lineno - 1][: node.col_offset]
+
+
+def is_python(file: str) -> bool:
+    return file.endswith(".py")
 
 
 def span(node: ast.stmt) -> tuple[int, int]:
@@ -174,7 +181,7 @@ def _text(sites: Iterable[Path], file: str) -> bytes | None:
 
 def _module(sites: Iterable[Path], file: str) -> Module | None:
     try:
-        return None if (text := _text(sites, file)) is None else Module(text.decode())
+        return None if (text := _text(sites, file)) is None or b"\0" in text else Module(text.decode(), file)
     except (SyntaxError, ValueError):
         return None
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from kit.base.digests import digest
 from kit.features.causes.profiling.sources import bare
-from kit.features.causes.reverts.edits import Editor
+from kit.features.causes.reverts.edits import Editor, is_python
 
 
 class Hunk(NamedTuple):
@@ -36,7 +36,7 @@ def hunks_of(editor: Editor, files: dict[str, str]) -> list[Hunk]:
         own = [piece for hunk in own for piece in _line_by_line(hunk)]
         for hunk in own[:40]:
             rest = [other for other in own if other != hunk]
-            if rest and _code(with_hunks(editor, rest)[file]) == _code(text):
+            if rest and _code(file, with_hunks(editor, rest)[file]) == _code(file, text):
                 own = rest
         hunks += own
     return hunks
@@ -50,7 +50,9 @@ def _line_by_line(hunk: Hunk) -> list[Hunk]:
 
 
 @functools.lru_cache(64)
-def _code(text: str) -> str | None:
+def _code(file: str, text: str) -> str | None:
+    if not is_python(file):
+        return digest(text)
     try:
         with warnings.catch_warnings(action="ignore"):
             symtable.symtable(text, "module", "exec")
@@ -71,7 +73,8 @@ def with_hunks(editor: Editor, chosen: Sequence[Hunk]) -> dict[str, str]:
 def may_run(editor: Editor, files: dict[str, str]) -> bool:
     """Some of a function's hunks without the others often use a name that nothing sets. That needs no experiment."""
     originals = {file: new.text for file in files if (new := editor.new(file))}
-    return all(_code(text) and _unset(text) <= _unset(originals[file]) for file, text in files.items())
+    code = {file: text for file, text in files.items() if is_python(file)}
+    return all(_code(file, text) and _unset(text) <= _unset(originals[file]) for file, text in code.items())
 
 
 @functools.lru_cache(16)
@@ -91,5 +94,5 @@ def _unset(text: str) -> set[str]:
 
 def meaning(files: dict[str, str]) -> str | None:
     """Return a key that is the same for files that differ only in their comments, or None if one is not Python."""
-    codes = {file: _code(text) for file, text in files.items()}
+    codes = {file: _code(file, text) for file, text in files.items()}
     return digest(codes) if all(codes.values()) else None

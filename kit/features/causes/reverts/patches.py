@@ -13,7 +13,7 @@ MAX_PASTED_LINES = 40
 
 
 def patch(editor: Editor, hunks: Sequence[Hunk]) -> str:
-    """Return a diff that `patch -p1` applies in the folder that holds the package."""
+    """Return a diff that `patch -p1` applies in the folder that holds the package, or at a project's root."""
     lines: list[str] = []
     for file, text in sorted(with_hunks(editor, hunks).items()):
         new = editor.new(file)
@@ -26,7 +26,7 @@ def touched(editor: Editor, hunks: Sequence[Hunk]) -> list[tuple[str, str]]:
     """Return the file and the name of each definition that the hunks change, or the file alone if they change none."""
     definitions = []
     for file, text in with_hunks(editor, hunks).items():
-        new, fixed = editor.new(file), Module(text)
+        new, fixed = editor.new(file), Module(text, file)
         assert new
         for name, node in new.definitions.items():
             if name not in fixed.definitions or not is_same(node, fixed.definitions[name]):
@@ -43,7 +43,7 @@ def workaround(editor: Editor, hunks: Sequence[Hunk], package: str, version: str
     if others or has_namesake or not isinstance(node, ast.FunctionDef) or node.decorator_list:
         return ""
     first, last = span(node)
-    fixed = Module(with_hunks(editor, hunks)[file]).definitions.get(name)
+    fixed = Module(with_hunks(editor, hunks)[file], file).definitions.get(name)
     is_inside = all(hunk.file == file and first <= hunk.start and hunk.stop <= last for hunk in hunks)
     if not is_inside or not isinstance(fixed, ast.FunctionDef):
         return ""

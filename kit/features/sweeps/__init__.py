@@ -1,0 +1,1 @@
+"""What `--sweep` adds to a report: the ratio against the value, and how each side's cost grows. See `section.py`."""
