@@ -81,6 +81,20 @@ def git(folder, *words):
     ).stdout.strip()
 
 
+def commit(folder, files, message="Change"):
+    """Write these files, or delete those that are None, and return the new commit."""
+    folder = pathlib.Path(folder)
+    if not (folder / ".git").exists():
+        folder.mkdir(exist_ok=True)
+        git(folder, "init", "-q")
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).unlink() if text is None else (folder / name).write_text(textwrap.dedent(text).lstrip("\n"))
+    git(folder, "add", "-A")
+    git(folder, "commit", "-qm", message, "--allow-empty")
+    return git(folder, "rev-parse", "HEAD")
+
+
 def repository(folder, count, first_slow, broken=()):
     """Return the commits of a new repository, oldest first."""
     folder.mkdir()

@@ -184,17 +184,20 @@ class CaseSamples:
         return bool(self.pairs) and (self.audit == "loops" or self.deciding.plain or "contradicted" in self.doubts)
 
     @property
+    def seems_to_leak(self) -> bool:
+        """Say whether plain loops have shown growth, and it is what the verdict is or may be about."""
+        lead = self.judgement.lead
+        is_open = "growth" in self.judgement.seems_worse and (self.verdict != "regressed" or self.is_about_memory)
+        return is_open or (lead.name == "growth" and lead.seems_worse)
+
+    @property
     def may_leak(self) -> bool:
-        """Say whether a peak that has regressed could be growth, which only plain loops can measure."""
-        if not (self.verdict == "regressed" and self.deciding.unit == "MiB" and "growth" in self.figures):
+        """Say whether a peak of memory could be a matter of growth, which no plain loop has looked for yet."""
+        if self.loops or self.audit == "none" or "growth" not in self.figures or not self.pairs[0].repeats:
             return False
-        if self.loops:
-            return "growth" in self.judgement.seems_worse
-        grows = (
-            pair.candidate.host_growth or pair.candidate.gpu_growth or pair.candidate.step_seconds
-            for pair in self.pairs
-        )
-        return self.audit != "none" and any(grows)
+        sides = [pair.candidate for pair in self.pairs]
+        has_sign = any(side.host_growth or side.gpu_growth or side.step_seconds for side in sides)
+        return self.is_about_memory and (has_sign or self.verdict != "regressed")
 
     @property
     def evidence(self) -> list[Pair]:

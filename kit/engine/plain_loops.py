@@ -13,6 +13,7 @@ BUDGET_SHARE = 1 / 30
 STOPPED_SHARE = 1 / 8
 # Where the budget cannot pay for `MIN_CALLS`, or they are not needed, a brief loop still checks the shortcut.
 BRIEF_CALLS, BRIEF_SECONDS = 5, 0.25
+REPEATED_MIB = 64
 # A loop is begun only if it may take this much longer than expected.
 HEADROOM = 1.2
 
@@ -38,6 +39,13 @@ def _brief_calls(samples: CaseSamples) -> int:
     return max(BRIEF_CALLS, int(BRIEF_SECONDS / max(samples.call_seconds)))
 
 
+def _calls_to_repeat(samples: CaseSamples) -> int:
+    """The first loop has told a leak from a cache that fills. The others need only keep enough to show it again."""
+    growth, first = samples.metrics["growth"], samples.loops[0].loop_calls
+    added = (growth.candidate or 0) - (growth.baseline or 0)
+    return min(first, max(MIN_CALLS, math.ceil(REPEATED_MIB / added))) if added > 0 else first
+
+
 def due_calls(samples: CaseSamples, is_settled: bool, funds: Funds) -> int:
     """Return the calls of the plain loops that the case should get next, or 0 if it needs none or cannot pay.
 
@@ -50,10 +58,13 @@ def due_calls(samples: CaseSamples, is_settled: bool, funds: Funds) -> int:
         return next((n for n in choices if HEADROOM * samples.loop_seconds(n, funds.start_seconds) <= funds.left), 0)
 
     wanted = wanted_calls(samples, funds.budget)
-    if samples.goes_by_loops or samples.may_leak:
-        is_open = (
-            samples.may_leak or not is_settled or ("contradicted" in samples.doubts and samples.verdict != "regressed")
-        )
+    if samples.may_leak:
+        return affordable(wanted, MIN_CALLS)
+    if samples.seems_to_leak:
+        is_open = not is_settled or samples.metrics["growth"].verdict != "regressed"
+        return affordable(_calls_to_repeat(samples)) if is_open else 0
+    if samples.goes_by_loops:
+        is_open = not is_settled or ("contradicted" in samples.doubts and samples.verdict != "regressed")
         # Loops that are judged together are equally long.
         return affordable(samples.loops[0].loop_calls if samples.loops else wanted) if is_open else 0
     if samples.verdict == "regressed" or len(samples.pairs) < MIN_SAMPLES:

@@ -28,6 +28,9 @@ class Project(Protocol):
     def workload(self, step: Step) -> Workload:
         """Return the step's workload as this copy has it."""
 
+    def is_packaged(self, file: Path) -> bool:
+        """Say whether a file of the copy is part of the package that the project builds."""
+
     def changed_files(self, other: "Project") -> list[str]:
         """Return the files that both have, with different contents. Names start at the root."""
 

@@ -166,6 +166,8 @@ class Comparison(BaseModel):
         aside = {self.metric, "import_memory", "event_time"}
         if self.metric == "time" and self.verdict == "regressed":
             aside |= {"first_call", "region_time", "script_time"}
+        if self.metric == "growth" and self.verdict == "regressed":
+            aside |= {"host_memory", "gpu_memory"}
         return {
             name: metric for name, metric in self.metrics.items() if metric.verdict == "regressed" and name not in aside
         }

@@ -110,8 +110,14 @@ class Proof(Figure):
     # The slowdown needs all of the changes, so undoing either removes it. The figures and the patch are the first's.
     either: bool = False
     patch: str = ""
+    # The user's files that the patch quotes, and that are not attached. With any, only fix.patch has its text.
+    withheld: list[str] = []
     workaround: str = ""
     attempts: list[Attempt] = []
+
+    @property
+    def has_patch(self) -> bool:
+        return bool(self.patch or self.withheld)
 
 
 class OperatorScript(Figure):

@@ -205,6 +205,9 @@ class Result(BaseModel):
         scrubber = scrubber or Scrubber()
         plan = self.plan.model_copy(update={"steps": [step.public() for step in self.plan.steps]})
         data = self.model_copy(update={"plan": plan}).model_dump(mode="json")
+        for proof in (comparison["proof"] for comparison in data["comparisons"]):
+            if proof and proof["withheld"]:
+                proof["patch"] = ""
         withheld = self.withheld()
         data |= withheld.data({name: data[name] for name in ("comparisons", "bisect", "claims", "notes")})
         data["plan"]["notes"] = [withheld.text(note) for note in plan.notes]

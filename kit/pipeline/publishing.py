@@ -21,6 +21,7 @@ def publish(result: Result, folder: Path, writers: Sequence[SectionWriter]) -> R
     store.save(result, folder)
     stored = store.read(folder / RESULT)
     write_report(stored, folder, writers)
+    owned.write(folder, {name: text for writer in writers for name, text in writer.unpublished_files(result).items()})
     store.forget_old_runs()
     return stored
 

@@ -56,6 +56,10 @@ class SectionWriter:
     def files(self, answers: Answers) -> dict[str, str]:
         return {}
 
+    def unpublished_files(self, result: Result) -> dict[str, str]:
+        """Return files for the user alone, from the whole result. They lie beside the report, and are not in it."""
+        return {}
+
 
 class View:
     def __init__(self, result: Result, writers: Sequence[SectionWriter]) -> None:
@@ -200,6 +204,10 @@ class View:
                 f"It leaves out {listed(left, MAX_FILES)}, which the workload imports. "
                 f"To publish {'them' if left[1:] else 'it'}, check for secrets and run again with {how}"
                 f"{' and so on, or attach their folder' if left[3:] else ''}."
+            )
+        if quoted := sorted({name for c in self.result.main if c.proof for name in c.proof.withheld}):
+            sentences.append(
+                f"fix.patch quotes {listed(quoted, MAX_FILES)}, so it lies beside the report and is not in it."
             )
         return " ".join(sentences)
 

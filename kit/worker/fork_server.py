@@ -17,7 +17,7 @@ from collections.abc import Iterator
 from typing import NoReturn
 
 from ..timing import memory
-from . import loading, serving
+from . import late_imports, loading, serving
 from .channel import Channel
 from .messages import Child, Fork, ListBenchmarks, Program, Ready, SetUp
 
@@ -40,6 +40,8 @@ def main(fd: int) -> NoReturn:
     except BaseException as error:
         serving.fail(channel, error)
     program = program._replace(import_seconds=time.monotonic() - began, import_size=memory.resident())
+    with _collecting_once() if program.late_imports else contextlib.nullcontext():
+        late_imports.run(program.late_imports)
     channel.send(Ready(program.will_fork and _fork_is_safe(program.device)))
     while (order := channel.receive()) is not None:
         if isinstance(order, SetUp):

@@ -99,6 +99,8 @@ class Program(NamedTuple):
     will_fork: bool = False
     # Those of a suite that its forks will run.
     benchmarks: Sequence[str] = ()
+    # Modules to import after the leading ones.
+    late_imports: Sequence[str] = ()
     command: str = ""
     # The function that is one step, as MODULE:FUNCTION, and the folder of the code whose own timer can mark steps.
     step: str = ""
@@ -112,6 +114,8 @@ class Program(NamedTuple):
 
 class Ready(NamedTuple):
     can_fork: bool = False
+    # After a set-up: the further modules of libraries that it has imported, if a fork server could do that for it.
+    late_imports: Sequence[str] = ()
 
 
 class Fork(NamedTuple):

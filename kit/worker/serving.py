@@ -13,7 +13,19 @@ import types
 from typing import Any, NoReturn
 
 from ..timing import clock, devices, memory
-from . import activity, heap, loading, outputs, plain_loop, process_state, profiling, seeding, suites, tracing
+from . import (
+    activity,
+    heap,
+    late_imports,
+    loading,
+    outputs,
+    plain_loop,
+    process_state,
+    profiling,
+    seeding,
+    suites,
+    tracing,
+)
 from .channel import Channel
 from .commands.command import Command
 from .messages import (
@@ -50,7 +62,12 @@ def serve(channel: Channel, program: Program, order: SetUp, inherited: memory.In
         if order.heap_seed:
             heap.shuffle(order.heap_seed)
         allocations = tracing.trace_memory(order.trace, order.trace_seconds) if order.trace else None
-        loading.run(program, order.params, lambda work: _Server(program, work, inherited, allocations).answer(channel))
+        imports = late_imports.Watch()
+
+        def answer(work: loading.Work) -> NoReturn:
+            _Server(program, work, inherited, allocations).answer(channel, Ready(late_imports=imports.imported()))
+
+        loading.run(program, order.params, answer)
     except BaseException as error:
         fail(channel, error)
 
@@ -116,7 +133,7 @@ class _Server:
         self.iterator: str | None = None
         self.spans: list[Span] = []
 
-    def answer(self, channel: Channel) -> NoReturn:
+    def answer(self, channel: Channel, ready: Ready) -> NoReturn:
         handlers: Any = {
             Call: self.call,
             Turn: self.turn,
@@ -131,7 +148,7 @@ class _Server:
             if self.program.threads and hasattr(sys.modules.get("torch"), "set_num_threads"):
                 sys.modules["torch"].set_num_threads(self.program.threads)
             devices.in_use().wait()
-            channel.send(Ready())
+            channel.send(ready)
             while (order := channel.receive()) is not None:
                 channel.send(handlers[type(order)](order))
         except BaseException as error:

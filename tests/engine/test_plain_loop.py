@@ -1,5 +1,6 @@
 """The verdict is that of a plain loop, or the headline says why it may not be."""
 
+import itertools
 import socket
 import textwrap
 import time
@@ -186,12 +187,14 @@ def test_each_side_talks_to_the_server_that_it_started():
 
 
 @pytest.mark.heavy
-def test_a_slowdown_under_some_hash_seeds_is_named():
-    source = "slow = hash('backend') % 2\nwork = lambda: time.sleep(0.002 * (FACTOR if slow else 1))"
-    # Eight seeds all fall one way in 1 run of 128, and the six that a regression needs in 1 of 64.
-    results = (compare(source, budget=8) for _ in range(4))
-    named = next(result for result in results if "hash seed" in headline(result))
-    assert named.verdict != "unchanged"
+def test_a_slowdown_under_some_hash_seeds_is_named(monkeypatch):
+    # Random seeds would now and then all fall one way.
+    seeds = itertools.count()
+    monkeypatch.setattr("secrets.randbelow", lambda _: next(seeds))
+    source = "slow = hash('backend') % 2\nwork = lambda: pause(0.002 * (FACTOR if slow else 1))"
+    result = compare(source, budget=8)
+    assert "hash seed" in headline(result)
+    assert result.verdict != "unchanged"
 
 
 @pytest.mark.heavy

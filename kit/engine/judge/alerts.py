@@ -16,6 +16,7 @@ NO_WORK_SECONDS = 1e-4
 CACHED_FACTOR, CACHED_SECONDS = 10, 0.1
 # Generations whose ratios differ by this factor, beyond their own scatter, did not do the same thing.
 START_FACTOR = 1.25
+TURNS_FOR_SCATTER = 5
 
 Labels = Mapping[Which, str]
 
@@ -127,10 +128,11 @@ def _cache_on_disk(pairs: Sequence[Pair]) -> Iterator[Alert]:
 
 def _hash_seeds(pairs: Sequence[Pair]) -> Iterator[Alert]:
     """Find a workload that takes another path under another hash seed."""
-    pairs = [pair for pair in pairs if len(pair.baseline.turns) >= 5 and not pair.screening]
-    if len({pair.generation for pair in pairs}) < 3 or _feels_drift(pairs[0]):
+    pairs = [pair for pair in pairs if len(pair.baseline.turns) > 1 and not pair.screening]
+    scatters = [_scatter(pair) for pair in pairs if len(pair.baseline.turns) >= TURNS_FOR_SCATTER]
+    if len({pair.generation for pair in pairs}) < 3 or not scatters or _feels_drift(pairs[0]):
         return
-    reach = [(_reach(pair), pair) for pair in pairs]
+    reach = [(_reach(pair, statistics.median(scatters)), pair) for pair in pairs]
     (lowest, best), (highest, worst) = (
         min(reach, key=lambda entry: entry[0].high),
         max(reach, key=lambda entry: entry[0].low),
@@ -153,8 +155,12 @@ def _feels_drift(pair: Pair) -> bool:
     return pair.apart and any((side.cpu_time or 0) > side.mean / 2 for side in (pair.baseline, pair.candidate))
 
 
-def _reach(pair: Pair) -> Interval:
-    """Return the ratios that the scatter of a pair's own turns could explain."""
+def _scatter(pair: Pair) -> float:
     ratios = metrics.turn_log_ratios(pair)
-    typical = statistics.median(ratios)
-    return Interval(typical, 4 * statistics.median(abs(ratio - typical) for ratio in ratios))
+    return statistics.median(abs(ratio - statistics.median(ratios)) for ratio in ratios)
+
+
+def _reach(pair: Pair, usual_scatter: float) -> Interval:
+    """Return the ratios that the scatter of a pair's turns could explain. A few turns may agree by chance."""
+    scatter = _scatter(pair) + (usual_scatter if len(pair.baseline.turns) < TURNS_FOR_SCATTER else 0)
+    return Interval(metrics.typical_log_ratio(pair), 4 * scatter)

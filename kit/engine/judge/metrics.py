@@ -165,19 +165,22 @@ def without_imports(pair: Pair) -> Pair:
 def growth(loops: Sequence[Pair], places: Sequence[str], margin: float, looks: Looks) -> Metric | None:
     """Judge the MiB that a call keeps in these `places`, which are fields of a sample.
 
-    Less than a loop could show counts as that much, so the ratio over a baseline that keeps nothing is a lower bound.
+    Less than every loop could show counts as that much, so a ratio over a baseline that keeps nothing is a lower bound.
     """
     if not (loops := [loop for loop in loops if loop.repeats]):
         return None
-    interval = estimate(loops, lambda loop: growth_log_ratio(loop, places), looks)
-    baseline, candidate = (statistics.median(_kept(loop, which, places) for loop in loops) for which in SIDES)
+    interval = estimate(loops, lambda loop: growth_log_ratio(loop, loops, places), looks)
+    # A cache that fills early adds least to the rate of the longest loops.
+    longest = [loop for loop in loops if 2 * loop.calls > max(other.calls for other in loops)]
+    baseline, candidate = (statistics.median(_kept(loop, which, places) for loop in longest) for which in SIDES)
     metric = _metric(beyond(interval, growth_margin(loops, places, margin)), interval, len(loops), baseline, "MiB/call")
     metric.candidate, metric.plain = candidate, True
     return metric
 
 
-def growth_log_ratio(loop: Pair, places: Sequence[str]) -> float:
-    old, new = (max(_kept(loop, which, places), MIN_KEPT_MIB / loop.calls) for which in SIDES)
+def growth_log_ratio(loop: Pair, every: Sequence[Pair], places: Sequence[str]) -> float:
+    floor = MIN_KEPT_MIB / min(other.calls for other in every)
+    old, new = (max(_kept(loop, which, places), floor) for which in SIDES)
     return math.log(new / old)
 
 

@@ -216,7 +216,7 @@ def _growth(loops: Sequence[Pair], terms: Terms, share: float) -> Figure | None:
     if (metric := _with_strict_alarm(lambda looks: metrics.growth(loops, places, margin, looks), terms, share)) is None:
         return None
     # A leak is in every loop, and a heap that happened to grow is not.
-    typical = statistics.median_low(metrics.growth_log_ratio(loop, places) for loop in loops)
+    typical = statistics.median_low(metrics.growth_log_ratio(loop, loops, places) for loop in loops)
     seems_worse = typical > metrics.growth_margin(loops, places, margin)
     is_unsettled = seems_worse and metric.verdict != "regressed" and terms.figures[0] != "growth"
     return Figure("growth", metric, seems_worse, is_contradicted=is_unsettled)

@@ -31,4 +31,7 @@ def of_loop(ranks: Sequence[Repeated]) -> tuple[float | None, float | None]:
         for gauge in ranks[0].sizes
     }
     on_gpu = rates.pop("gpu")
+    # The resident size also grows by the gaps between what is kept, so malloc's own count is the truer if it is near.
+    if 2 * (rates["allocated"] or 0) > (rates["resident"] or 0):
+        del rates["resident"]
     return max(rate or 0 for rate in rates.values()) or None, on_gpu

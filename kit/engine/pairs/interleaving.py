@@ -84,9 +84,10 @@ class Interleaver:
 
     def repeat(self, recorder: Recorder, calls: int) -> None:
         """Time a plain loop. A wait for a device would break it, so there it has as few blocks as show growth."""
-        blocks = min(calls, growth.MIN_READINGS if self.overlaps else MAX_LOOP_BLOCKS)
+        per_block = math.ceil(calls / (growth.MIN_READINGS if self.overlaps else MAX_LOOP_BLOCKS))
+        blocks = max(math.ceil(calls / per_block), min(calls, growth.MIN_READINGS))
         expected = calls * max(self.samples.call_seconds)
-        recorder.repeat(blocks, math.ceil(calls / blocks), LOOP_OVERRUN * (expected + 1))
+        recorder.repeat(blocks, per_block, LOOP_OVERRUN * (expected + 1))
 
     def _calibrated_plan(self) -> calibration.TurnPlan:
         """Sides that run apart keep to one pace, though the first to run may not know the other's time."""

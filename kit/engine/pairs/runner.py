@@ -64,6 +64,7 @@ class PairRunner:
         # A slower call gives up the pair. Only the baseline's counts, or a large regression would be what stops it.
         self.longest_call = math.inf
         self.why_apart = ""
+        self.must_start_anew = False
         self.interleaver = Interleaver(pool.settings, samples)
         self.step_limits = step_limits.StepLimits(pool.step, samples)
         self.gpus: set[Gpu] = set()
@@ -113,10 +114,17 @@ class PairRunner:
     def measure_loops(self, calls: int) -> Pair | None:
         """Return a plain loop of each side, with the other side gone, or None if the pairs must be taken again."""
         self.once = self.samples.pairs[0].once
-        method = self.pool.resolve_method(self.pool.loop_method(self.samples.method))
+        repeats = self.repeats_leak
+        method = self.pool.resolve_method(
+            self.untimed_method if repeats else self.pool.loop_method(self.samples.method)
+        )
         try:
             loops = self._pair(method, 0, screening=False, loop_calls=calls)
         except SideError as error:
+            if repeats and method == "apart":
+                # The workload may not survive a fork, which no pair has tried.
+                self.must_start_anew = True
+                return self.measure_loops(calls)
             error.failure.baseline_ran = True
             raise
         except _StoppedTooSoon:
@@ -124,6 +132,15 @@ class PairRunner:
             return None
         self.pool.has_audited_forks = True
         return loops
+
+    @property
+    def repeats_leak(self) -> bool:
+        return self.samples.seems_to_leak and self.samples.method != "solo" and not self.must_start_anew
+
+    @property
+    def untimed_method(self) -> Method | None:
+        """The method for workers that only look at the workload."""
+        return self.pool.repeating_method() if self.repeats_leak else self.samples.method
 
     def _run_to_end(self) -> None:
         """Begin again, since the pairs so far have left out what follows the steps."""

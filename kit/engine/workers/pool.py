@@ -53,15 +53,13 @@ class WorkerPool:
         self.has_audited_forks = False
         self.start_seconds = 0.0
         self.started_at: float | None = None
+        self._late_imports: dict[Which, Sequence[str]] = {}
         self.method: Method = "forked"
+        # A fork starts warm and shares pages, which is just what these metrics measure.
+        self._usual: Method = "fresh" if self.settings.metric in ("first_call", "host_memory") else "forked"
         if self.settings.metric in ("cmem", "gmem"):
             self.method = "solo"
-        elif (
-            self.settings.metric in ("first_call", "host_memory")
-            or step.workload.form == "script"
-            or step.workload.command
-        ):
-            # A fork starts warm and shares pages, which is just what these measure.
+        elif step.workload.form == "script" or step.workload.command:
             self.method = "fresh"
 
     def label(self, which: Which) -> str:
@@ -104,7 +102,7 @@ class WorkerPool:
 
     def compile_imports(self) -> None:
         """A new environment compiles its modules as they are first imported. That belongs to the install."""
-        if self._is_new and self.method == "forked":
+        if self._is_new and self.method == self._usual == "forked":
             # A failure here comes again with the first pair.
             with contextlib.suppress(SideError):
                 self._start_fork_servers()
@@ -114,11 +112,12 @@ class WorkerPool:
 
     def resolve_method(self, wanted: Method | None) -> Method:
         """Start the fork servers if they are needed, and return the method that the next pair will use."""
+        wanted = wanted or self._usual
         if self.method == "forked" and wanted not in ("fresh", "solo"):
             if self.started_at is None:
                 self._start_fork_servers()
             if self.method == "forked":
-                return wanted or "forked"
+                return wanted
         self.stop_fork_servers()
         self._next_generation()
         return "solo" if self.method == "solo" or wanted in ("apart", "solo") else "fresh"
@@ -127,6 +126,15 @@ class WorkerPool:
         """Plain loops get new processes. A sweep's cases share their imports, so there one such check serves all."""
         may_fork = len(self.step.cases) > 1 and self.has_audited_forks and pairs_method in ("forked", "apart")
         return "apart" if may_fork else "solo"
+
+    def repeating_method(self) -> Method:
+        """Return the quickest way to show again, one side at a time, a growth that new processes have shown.
+
+        Forks keep what any process does, and since nothing is timed, their server can do the set-up's imports too.
+        """
+        for which, launcher in self.launchers.items():
+            launcher.program = launcher.program._replace(late_imports=self._late_imports.get(which, ()))
+        return "apart"
 
     def _next_generation(self) -> None:
         """Both sides share a hash seed, and each generation draws another."""
@@ -178,7 +186,9 @@ class WorkerPool:
                 gpus = nvml.visible() if records_timeline and self.device == "cuda" else []
                 timeline = TimelineRecorder(gpus) if records_timeline else None
                 process_tree = ProcessTree(started[which], timeline, counts_workers=not self.step.workload.command)
-                started[which].ask(order._replace(params=launcher.params(order.params)), Ready, "set-up", process_tree)
+                own = order._replace(params=launcher.params(order.params))
+                ready = started[which].ask(own, Ready, "set-up", process_tree)[0]
+                self._late_imports.setdefault(which, ready.late_imports)
                 if not order.is_trial:
                     after_set_up[which] = launcher.folders.contents()
                 yield which, started[which], process_tree

@@ -37,7 +37,7 @@ class Diagnosis:
         for entry in self.ranked:
             entry.suspect.package = self.candidates.package_of(entry.function.file)
             shown = (entry.function, self.bad, self.good), (matching.before[entry.function], self.good, self.bad)
-            if not all(is_public(f, side, other, pool.step.workload) for f, side, other in shown if f):
+            if not all(is_public(f.root / f.file, side, other, pool.step.workload) for f, side, other in shown if f):
                 entry.suspect.diff, entry.suspect.numbers = "", []
         in_compiled_code = compiled.slower_call(old, new)
         self.is_convincing = bool(self.ranked) and self.ranked[0].is_good and not in_compiled_code

@@ -24,7 +24,7 @@ def explain(run: Run, measured: Measured) -> Iterator[Finding]:
         yield Finding(case.leading, "suspects", diagnosis.suspects() if diagnosis else [])
         yield Finding(case.leading, "explanation", explanation)
     run.end_workers()
-    if len(measured.cases) > 1 or not measured.needs_cause:
+    if len(measured.cases) > 1 or not measured.needs_cause or _is_told(bad):
         return
     # Ranks that crowd each other are the likelier cause, so that is tried first where there are several.
     if step.settings.ranks > 1:
@@ -53,9 +53,15 @@ def diagnose(measured: Measured, case: Judged) -> tuple[Diagnosis | None, Explan
 def _worth_profiling(measured: Measured) -> list[Judged]:
     cases = [case for case in measured.cases if case.is_measured and not case.whole.done]
     if measured.step.depth != "profile":
-        regressions = [case for case in cases if case.leading.verdict == "regressed"]
+        regressions = [case for case in cases if case.leading.verdict == "regressed" and not _is_told(case.leading)]
         cases = sorted(regressions, key=lambda case: -(case.leading.ratio or 0))
     return cases[:EXPLAINED_PER_SWEEP]
+
+
+def _is_told(comparison: Comparison) -> bool:
+    """Where both sides run the same code, a profile can add no suspect to a leak's holder."""
+    has_holder = comparison.metric == "growth" and comparison.leak and comparison.leak.holders
+    return bool(has_holder) and len(set(comparison.environments.values())) == 1
 
 
 def _is_proven(comparison: Comparison) -> bool:

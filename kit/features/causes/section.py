@@ -53,6 +53,10 @@ class CauseSection(SectionWriter):
         patch = {"fix.patch": focus.proof.patch} if focus and focus.proof and focus.proof.patch else {}
         return patch | ({"operator_alone.py": focus.operator.source} if focus and focus.operator else {})
 
+    def unpublished_files(self, result: Result) -> dict[str, str]:
+        patches = [c.proof.patch for c in result.main if c.proof and c.proof.withheld and c.proof.patch]
+        return {"fix.patch": patches[-1]} if patches else {}
+
 
 def cause(result: Result, comparison: Comparison) -> str:
     explanation, proof = comparison.explanation, comparison.proof
@@ -76,7 +80,7 @@ def cause(result: Result, comparison: Comparison) -> str:
 
 def _how(comparison: Comparison, proof: Proof) -> list[str]:
     """A change on the costly path is explained by what it calls. One that acts from afar, by what it makes differ."""
-    if not (comparison.explanation and proof.patch):
+    if not (comparison.explanation and proof.has_patch):
         return []
     is_on_path = len(proof.changes) <= MAX_NAMED_CHANGES and any(
         suspect.name in proof.undone for suspect in comparison.suspects

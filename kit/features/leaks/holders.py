@@ -14,7 +14,7 @@ from kit.worker.holders.search import STRETCHES
 from kit.worker.messages import BETWEEN_STEPS, Costs, Holding, Profile, SetUp, StepLimit
 
 # The calls between the two walks take about this long, and the search for the line at most this long.
-STRETCH_SECONDS, TRACING_SECONDS = 0.3, 10.0
+STRETCH_SECONDS, TRACING_SECONDS = 0.2, 3.0
 MIN_SHARE = 0.1
 
 
@@ -42,7 +42,7 @@ def _search(runner: PairRunner, which: Which) -> list[Holding]:
     if runner.once:
         source = runner.step_limits.source
         order = order._replace(span=(source, BETWEEN_STEPS), step_limit=StepLimit(source, STRETCHES * calls + 1))
-    with pool.worker_groups([which], SetUp(samples.case), pool.resolve_method(samples.method)) as worker_groups:
+    with pool.worker_groups([which], SetUp(samples.case), pool.resolve_method(runner.untimed_method)) as worker_groups:
         _, workers, _ = next(worker_groups)
         ranks = [[Holding(*fields) for fields in costs.holdings] for costs in workers.ask(order, Costs, "profile")]
     # The growth is the sum over the ranks.

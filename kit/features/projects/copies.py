@@ -11,6 +11,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from kit.base.errors import InputError
+from kit.envs import host
 from kit.envs.prepared import Project
 from kit.envs.uv import InstallError
 from kit.features.projects.versions import version_of
@@ -58,6 +59,12 @@ class ProjectCopy:
         except InputError as error:
             raise InstallError(str(error).replace(f"{self.root}{os.sep}", "")) from None
         return outlined(own.model_copy(update={"neighbours": neighbours}), step.settings)
+
+    def is_packaged(self, file: Path) -> bool:
+        built = host.distributions([str(self.site)]).values()
+        lines = [line for dist in built for line in (dist.read_text("RECORD") or "").splitlines()]
+        listed = {folder / line.split(",")[0] for line in lines for folder in self.source_folders}
+        return file in listed
 
     def changed_files(self, other: Project) -> list[str]:
         in_both = [name for name in self.tracked if (other.root / name).is_file() and (self.root / name).is_file()]

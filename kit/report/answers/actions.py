@@ -114,7 +114,7 @@ def _after_own_regression(result: Result, focus: Comparison) -> list[Advice]:
     explained = result.main[-1] if search else focus
     if search and search.first_bad and search.confirmed and not (search.fixed or search.hidden):
         advice.append(Advice(Action.REVIEW_COMMIT, version=search.first_bad[:10]))
-    if (proof := explained.proof) and proof.patch and len(proof.changes) <= MAX_NAMED_CHANGES:
+    if (proof := explained.proof) and proof.has_patch and len(proof.changes) <= MAX_NAMED_CHANGES:
         return [*advice, Advice(Action.APPLY_PATCH)]
     return advice + _when(search is None, Action.BISECT_COMMITS)
 
@@ -128,11 +128,11 @@ def _after_a_regression(result: Result, focus: Comparison, has_pin: bool) -> lis
     if newest and newest.status == "fixed":
         is_fixed = True
         advice.append(Advice(Action.UPGRADE, newest.package, newest.version))
-    elif proof and is_proven and not proof.patch and (change := proof.changes[0]).was:
+    elif proof and is_proven and not proof.has_patch and (change := proof.changes[0]).was:
         advice.append(Advice(Action.INSTALL, change.name, change.was))
     elif release and not has_pin:
         advice.append(Advice(Action.PIN, release.package, (search and search.last_good) or release.old))
-    if proof and proof.patch and len(proof.changes) <= MAX_NAMED_CHANGES and not is_fixed:
+    if proof and proof.has_patch and len(proof.changes) <= MAX_NAMED_CHANGES and not is_fixed:
         advice.append(Advice(Action.OFFER_PATCH))
     elif not (search or is_proven):
         advice += _when(release is not None and not is_fixed, Action.BISECT_RELEASES)

@@ -49,7 +49,9 @@ def _what_is_known(result: Result, comparison: Comparison) -> str:
     """Say what the main metric shows where another leads, and how far a reassuring verdict reaches."""
     said = []
     main = comparison.metrics.get(comparison.main_metric)
-    if main and main.ratio and comparison.metric != comparison.main_metric and not comparison.regions:
+    # The peak of memory that grows is only a matter of how many calls were made.
+    is_boundless = comparison.metric == "growth" and main is not None and main.unit == "MiB"
+    if main and main.ratio and comparison.metric != comparison.main_metric and not (comparison.regions or is_boundless):
         name = "a later call's time" if comparison.main_metric == "time" else METRIC_NAMES[comparison.main_metric]
         said.append(f"In {name} the ratio is {times(main.ratio)} ({span(main)}).")
     if comparison.verdict == "inconclusive":

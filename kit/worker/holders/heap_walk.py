@@ -8,17 +8,21 @@ import inspect
 import sys
 from collections import defaultdict
 from collections.abc import Iterator
+from types import CellType, CodeType, FunctionType
 from typing import Any, Callable
 
 # About what autograd allocates for a node, apart from the tensors that it saves.
 NODE_BYTES = 500
+_PLAIN = {str, bytes, int, float, tuple, list, set, FunctionType, CellType}
 _OUR_PACKAGE = __name__.partition(".")[0]
 
 
 class HeapWalk:
     """Each object has a number, in the order in which it was reached. The walk keeps them alive, so ids stay theirs."""
 
-    def __init__(self, roots: list[Any]) -> None:
+    def __init__(self, roots: list[Any], earlier: HeapWalk | None = None) -> None:
+        """Below the roots, whatever an `earlier` walk has reached is left out."""
+        self._known = earlier.numbers if earlier else {}
         self.objects: list[Any] = []
         self.parents: list[int] = []
         self.sizes: list[int] = []
@@ -26,30 +30,44 @@ class HeapWalk:
         # For each tensor with an autograd graph: the nodes that no earlier one has, and the saved tensors' addresses.
         self.nodes: dict[int, int] = {}
         self.addresses: dict[int, list[tuple[int, int]]] = defaultdict(list)
-        self._storages: set[int] = set()
-        self._graph: dict[int, Any] = {}
+        self._storages: set[int] = set(earlier._storages) if earlier else set()
+        self._graph: dict[int, Any] = dict(earlier._graph) if earlier else {}
         self._weighers: dict[type, Callable[[Any, int], int] | None] = {}
         self._walk(roots)
 
     def _walk(self, roots: list[Any]) -> None:
         for root in roots:
             self._add(root, -1)
-        # The list grows as it is read.
-        for number, item in enumerate(self.objects):
-            kind = type(item)
-            if kind not in self._weighers:
-                self._weighers[kind] = self._weigher(kind)
-            weigh, size = self._weighers[kind], 0
-            if weigh and not (kind is dict and _is_our_namespace(item)):
-                with contextlib.suppress(Exception):
-                    size = weigh(item, number)
-                for child in gc.get_referents(item):
-                    if id(child) not in self.numbers:
-                        self._add(child, number)
-            self.sizes.append(size)
+        # This runs for a million objects, so the usual ones take the shortest way. The list grows as it is read.
+        objects, parents, sizes, numbers, known = self.objects, self.parents, self.sizes, self.numbers, self._known
+        for number, item in enumerate(objects):
+            if type(item) in _PLAIN:
+                sizes.append(item.__sizeof__())
+            elif (size := self._weigh(item, number)) is None:
+                sizes.append(0)
+                continue
+            else:
+                sizes.append(size)
+            for child in gc.get_referents(item):
+                if (key := id(child)) not in numbers and key not in known and type(child) is not CodeType:
+                    numbers[key] = len(objects)
+                    objects.append(child)
+                    parents.append(number)
+
+    def _weigh(self, item: Any, number: int) -> int | None:
+        """Return None for the kit's own objects, which are not entered."""
+        if (kind := type(item)) is dict:
+            return None if _is_our_namespace(item) else item.__sizeof__()
+        if kind not in self._weighers:
+            self._weighers[kind] = self._weigher(kind)
+        weigh = self._weighers[kind]
+        try:
+            return weigh(item, number) if weigh else None
+        except Exception:
+            return 0
 
     def _add(self, item: Any, parent: int) -> None:
-        if id(item) not in self.numbers:
+        if id(item) not in self.numbers and (parent < 0 or id(item) not in self._known):
             self.numbers[id(item)] = len(self.objects)
             self.objects.append(item)
             self.parents.append(parent)
@@ -63,7 +81,6 @@ class HeapWalk:
         return way[::-1]
 
     def _weigher(self, kind: type) -> Callable[[Any, int], int] | None:
-        """Return None for the kit's own objects, which are not entered."""
         bases = {(str(base.__dict__.get("__module__", "")).partition(".")[0], base.__name__) for base in kind.__mro__}
         if any(package == _OUR_PACKAGE for package, _ in bases):
             return None

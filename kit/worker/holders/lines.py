@@ -108,8 +108,8 @@ class Changes:
             frame.f_trace, frame = self._on_event, frame.f_back
 
     @property
-    def is_done(self) -> bool:
-        return not self._waiting or time.monotonic() > self._deadline
+    def is_overdue(self) -> bool:
+        return time.monotonic() > self._deadline
 
     def _on_event(self, frame: FrameType, event: str, _: Any) -> Any:
         for number, (read, before) in list(self._waiting.items()):
@@ -117,7 +117,7 @@ class Changes:
                 self.places[number] = self._running
                 del self._waiting[number]
         self._running = _caller(_places(frame.f_back if event == "return" else frame))
-        if self.is_done:
+        if self.is_overdue or not self._waiting:
             self.stop()
         return self._on_event
 

@@ -22,13 +22,15 @@ from .naming import name_of
 # The calls come in stretches of `order.calls`: these for caches to fill, one between the walks, and one for the lines.
 WARM_UP_STRETCHES = 3
 STRETCHES = WARM_UP_STRETCHES + 2
-MAX_HOLDERS, MAX_NAMED, MAX_TRACED_OBJECTS = 3, 500, 200
+MAX_HOLDERS, MAX_NAMED = 3, 500
 
 
 class _Holder(NamedTuple):
     holding: Holding
     # Reads something that changes whenever it grows.
     figure: Callable[[], Any]
+    # The old objects under which the new ones appear.
+    anchors: list[Any]
 
 
 class HolderSearch:
@@ -38,15 +40,14 @@ class HolderSearch:
         self.order = order
         self.calls = 0
         self.work: list[Any] = []
-        self.holders: list[_Holder] = []
-        self.unreached: list[Holding] = []
-        self.changes: Changes | None = None
-        self.allocations: Allocations | None = None
+        self.holdings: list[Holding] = []
+        self.is_done = False
         self._locals: dict[CodeType, dict[str, Any]] = defaultdict(dict)
+        self._tracing: tuple[Allocations, Changes] | None = None
 
     def search_in(self, work: Callable[[], Any]) -> None:
         self.work = [getattr(work, "work", work)]
-        while self.calls < STRETCHES * self.order.calls and not (self.changes and self.changes.is_done):
+        while not self.is_done:
             work()
             self.end(1)
 
@@ -55,26 +56,53 @@ class HolderSearch:
 
     def end(self, calls: int) -> None:
         self.calls += calls
-        if self.calls == WARM_UP_STRETCHES * self.order.calls:
-            self.before = self._walk()
-            self.allocations = Allocations()
-        elif self.calls == (WARM_UP_STRETCHES + 1) * self.order.calls and self.allocations:
-            gc.collect()
-            size, place = self.allocations.largest()
-            self.unreached = [Holding(size / self.order.calls, allocated_at=place)]
-            self.holders = _Comparison(self.before, self._walk(), self.allocations, self.order.calls).holders()
-            self.allocations.stop()
-            self.changes = Changes([holder.figure for holder in self.holders], self.order.limit)
+        stretches = self.calls / self.order.calls
+        if stretches == WARM_UP_STRETCHES:
+            self.walk = self._walk()
+        elif stretches == WARM_UP_STRETCHES + 1:
+            before, self.walk = self.walk, self._walk()
+            self.holders = _Comparison(before, self.walk, self.order.calls).holders()
+            self.holdings = [holder.holding for holder in self.holders]
+            # Tracing makes every allocation slow, so it begins only after the walks.
+            self._tracing = Allocations(), Changes([holder.figure for holder in self.holders], self.order.limit)
+        elif self._tracing and (stretches >= STRETCHES or self._tracing[1].is_overdue):
+            self._add_lines(*self._tracing)
 
     def finish(self) -> Costs:
-        for tool in filter(None, (self.allocations, self.changes)):
-            tool.stop()  # type: ignore[attr-defined]
-        places = self.changes.places if self.changes else {}
-        held = [holder.holding._replace(grows_at=places.get(number)) for number, holder in enumerate(self.holders)]
-        return Costs(holdings=held + self.unreached)
+        if self._tracing:
+            self._add_lines(*self._tracing)
+        return Costs(holdings=self.holdings)
+
+    def _add_lines(self, allocations: Allocations, changes: Changes) -> None:
+        changes.stop()
+        size, place = allocations.largest()
+        self.holdings = [
+            holder.holding._replace(grows_at=changes.places.get(number), allocated_at=self._origin(holder, allocations))
+            for number, holder in enumerate(self.holders)
+        ]
+        traced_calls = max(1, self.calls - (WARM_UP_STRETCHES + 1) * self.order.calls)
+        self.holdings.append(Holding(size / traced_calls, allocated_at=place))
+        allocations.stop()
+        self._tracing, self.is_done = None, True
+
+    def _origin(self, holder: _Holder, allocations: Allocations) -> Place | None:
+        """Return where the largest of what the holder has gained since the second walk was allocated."""
+        self._roots()
+        for anchor in holder.anchors:
+            gained = HeapWalk([anchor], earlier=self.walk)
+            for number in sorted(range(len(gained.objects)), key=lambda number: -gained.sizes[number]):
+                storages = sorted(gained.addresses.get(number, ()), reverse=True)
+                places = [allocations.storages.get(address) for _, address in storages]
+                if place := next(filter(None, places), None) or (number and allocations.of(gained.objects[number])):
+                    return place
+        return None
 
     def _walk(self) -> HeapWalk:
         gc.collect()
+        return HeapWalk(self._roots())
+
+    def _roots(self) -> list[Any]:
+        """Return the namespaces, with the workload's own first, and bring those of running functions up to date."""
         frames: list[FrameType] = []
         frame: FrameType | None = sys._getframe()
         while frame is not None:
@@ -88,12 +116,12 @@ class HolderSearch:
         modules = sorted(list(sys.modules.items()), key=lambda entry: entry[0] != "__main__")
         namespaces = [vars(module) for _, module in modules if isinstance(module, type(sys))]
         own = [work.__globals__ for work in self.work if hasattr(work, "__globals__")]
-        return HeapWalk([*own, *reversed(self._locals.values()), *self.work, *namespaces])
+        return [*own, *namespaces[:1], *reversed(self._locals.values()), *self.work, *namespaces]
 
 
 class _Comparison:
-    def __init__(self, before: HeapWalk, after: HeapWalk, allocations: Allocations, calls: int) -> None:
-        self.before, self.after, self.allocations, self.calls = before, after, allocations, calls
+    def __init__(self, before: HeapWalk, after: HeapWalk, calls: int) -> None:
+        self.before, self.after, self.calls = before, after, calls
         self.own_modules = {"__main__", after.objects[0].get("__name__")}
         # By the number in `after` of each old object: its net growth, the new objects under it, and their nodes.
         self.growth: Counter[int] = Counter()
@@ -103,24 +131,28 @@ class _Comparison:
         self._take_off_what_has_gone()
 
     def _charge_what_is_there(self) -> None:
-        anchors: list[int] = []
-        for number, (item, parent) in enumerate(zip(self.after.objects, self.after.parents)):
-            old = self.before.numbers.get(id(item))
-            anchor = number if old is not None or parent < 0 else anchors[parent]
-            anchors.append(anchor)
-            if added := self.after.sizes[number] - (0 if old is None else self.before.sizes[old]):
-                self.growth[anchor] += added
-                self.new[anchor].append(number)
-                self.nodes[anchor] += self.after.nodes.get(number, 0) - self.before.nodes.get(old or -1, 0)
+        before, after = self.before, self.after
+        anchors: dict[int, int] = {}
+        for number, (old, size) in enumerate(zip(map(before.numbers.get, after.numbers), after.sizes)):
+            if old is not None and size == before.sizes[old]:
+                continue
+            parent = after.parents[number]
+            if old is None and parent >= 0:
+                anchors[number] = anchors.get(parent, parent)
+            anchor = anchors.get(number, number)
+            self.growth[anchor] += size - (0 if old is None else before.sizes[old])
+            self.nodes[anchor] += after.nodes.get(number, 0) - (0 if old is None else before.nodes.get(old, 0))
+            self.new[anchor].append(number)
 
     def _take_off_what_has_gone(self) -> None:
-        anchors: list[int | None] = []
-        for number, (item, parent) in enumerate(zip(self.before.objects, self.before.parents)):
-            kept = self.after.numbers.get(id(item))
-            anchors.append(anchor := kept if kept is not None or parent < 0 else anchors[parent])
-            if kept is None and anchor is not None:
-                self.growth[anchor] -= self.before.sizes[number]
-                self.nodes[anchor] -= self.before.nodes.get(number, 0)
+        before = self.before
+        kept = list(map(self.after.numbers.get, before.numbers))
+        for number in [number for number, now in enumerate(kept) if now is None and before.parents[number] >= 0]:
+            # It stands for its anchor from here on, to the objects under it.
+            if (anchor := kept[before.parents[number]]) is not None:
+                kept[number] = anchor
+                self.growth[anchor] -= before.sizes[number]
+                self.nodes[anchor] -= before.nodes.get(number, 0)
 
     def holders(self) -> list[_Holder]:
         """Holders with one name, such as the lists of a dict, are one. Those that shrank count against the others."""
@@ -128,26 +160,26 @@ class _Comparison:
         largest = sorted(self.growth, key=lambda anchor: -abs(self.growth[anchor]))[:MAX_NAMED]
         for anchor in largest:
             holder = self._holder(anchor)
-            first, figure = by_name.setdefault(holder.holding.name, holder._replace(holding=_emptied(holder.holding)))
-            total = first.bytes_per_call + holder.holding.bytes_per_call
-            by_name[first.name] = _Holder(first._replace(bytes_per_call=total), figure)
+            if first := by_name.get(holder.holding.name):
+                total = first.holding.bytes_per_call + holder.holding.bytes_per_call
+                holder = first._replace(holding=first.holding._replace(bytes_per_call=total))
+            by_name[holder.holding.name] = holder
         growing = [holder for holder in by_name.values() if holder.holding.bytes_per_call > 0 and holder.holding.name]
         return sorted(growing, key=lambda holder: -holder.holding.bytes_per_call)[:MAX_HOLDERS]
 
     def _holder(self, anchor: int) -> _Holder:
         walk, way = self.after, self.after.ancestry(anchor)
-        heaviest = sorted(self.new[anchor], key=lambda number: -walk.sizes[number])[:MAX_TRACED_OBJECTS]
+        heaviest = sorted(self.new[anchor], key=lambda number: -walk.sizes[number])
         kept = [number for number in heaviest if number != anchor or walk.nodes.get(number)]
         holding = Holding(
             bytes_per_call=self.growth[anchor] / self.calls,
             kept=type(walk.objects[kept[0]]).__name__ if kept else "",
             graph_nodes=self.nodes[anchor] / self.calls,
-            allocated_at=next(filter(None, map(self._origin, kept)), None),
         )
         if cache := next((item for item in way[-2:] if type(item).__name__ == "_lru_cache_wrapper"), None):
             name, info = name_of(way[: len(way) - (way[-1] is not cache)], self.own_modules), cache.cache_info()
             holding = holding._replace(kind="cache of", name=name, capacity=info.maxsize)
-            return _Holder(holding, lambda: cache.cache_info().misses)
+            return _Holder(holding, lambda: cache.cache_info().misses, way[-2:][::-1])
         holder, figure = way[-1], _size_reader(way[-1])
         if kept and kept[0] != anchor and _is_namespace(way):
             # One of its variables is bound to a new object that holds the earlier ones, as by `total = total + loss`.
@@ -156,16 +188,7 @@ class _Comparison:
         holding = holding._replace(kind=type(holder).__name__, name=name_of(way, self.own_modules))
         if type(holder).__name__ == "deque":
             holding = holding._replace(capacity=holder.maxlen)
-        return _Holder(holding, figure)
-
-    def _origin(self, number: int) -> Place | None:
-        storages = sorted(self.after.addresses.get(number, ()), reverse=True)
-        made = (self.allocations.storages.get(address) for _, address in storages)
-        return next(filter(None, made), None) or self.allocations.of(self.after.objects[number])
-
-
-def _emptied(holding: Holding) -> Holding:
-    return holding._replace(bytes_per_call=0)
+        return _Holder(holding, figure, [walk.objects[anchor]])
 
 
 def _is_namespace(way: list[Any]) -> bool:

@@ -169,7 +169,7 @@ def run_tools(
     calls = 1 if cold else math.ceil(SAMPLE_SECONDS * (3 if pool.settings.ranks > 1 else 1) / seconds)
     if samples.deciding.plain and not runner.once:
         # What only the plain loops showed may take as many calls to show again.
-        calls = samples.loops[0].loop_calls
+        calls = samples.loops[-1].loop_calls
     elif samples.deciding.basis == "mean" and not cold:
         calls = max(calls, min(MIN_CALLS, int(PASS_LIMIT / seconds)))
     # A cold call can be made only once in a worker.
@@ -177,7 +177,7 @@ def run_tools(
     costs: dict[Tool, Costs] = {}
     try:
         for group in groups:
-            method = pool.resolve_method("fresh" if blocking else samples.method)
+            method = pool.resolve_method("fresh" if blocking else runner.untimed_method)
             with pool.worker_groups([which], set_up, method, variables) as worker_groups:
                 _, workers, _ = next(worker_groups)
                 if not cold:

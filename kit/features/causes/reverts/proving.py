@@ -7,6 +7,7 @@ from kit.base import progress
 from kit.base.figures import listed
 from kit.engine.ddmin import ddmin
 from kit.engine.judge.fix_status import HELPS
+from kit.features.causes.profiling.ownership import is_public
 from kit.features.causes.reverts import edits, patches
 from kit.features.causes.reverts.candidates import RevertCandidate, RevertCandidates, Unit
 from kit.features.causes.reverts.copies import measure_copy
@@ -158,11 +159,19 @@ class Prover:
             )
         elif hunks:
             proof.patch = patches.patch(self.editor, hunks)
+            proof.withheld = self._private_files(hunks)
             package = changes[-1].package
             if proof.status == "proven" and comparison.outputs == "same" and len(hunks) == len(pieces) and package:
                 version = self.candidates.bad.record.packages[package]
                 proof.workaround = patches.workaround(self.editor, hunks, package, version)
         return proof
+
+    def _private_files(self, hunks: list[Hunk]) -> list[str]:
+        good, bad = self.candidates.good, self.candidates.bad
+        root = bad.project.root if bad.project else None
+        files = sorted({root / hunk.file for hunk in hunks if (root / hunk.file).is_file()}) if root else []
+        private = [file for file in files if not is_public(file, bad, good, self.trials.step.workload)]
+        return [file.relative_to(root or "").as_posix() for file in private]
 
     def _package_change(self, name: str) -> Change:
         was, now = (side.record.packages.get(name) for side in (self.candidates.good, self.candidates.bad))
