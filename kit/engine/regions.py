@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 
 from kit.engine.judge.metrics import FLOORS
 from kit.model.comparison import SIDES, Which
-from kit.worker.messages import BETWEEN_STEPS, STEPS, Span, State
+from kit.worker.messages import BETWEEN_STEPS, STEADY_STEP, STEPS, Span, State
 
 MAX_TURNS = 100
 MAX_REGIONS = 40
@@ -85,6 +85,9 @@ def by_size(spans: dict[Which, dict[str, Span]], are_chosen: bool) -> tuple[list
     ranked = sorted(sizes, key=lambda key: -sizes[key])
     matter = (key for key in ranked if sizes[key] >= max(least, MIN_SECONDS * (old[key].kind != "statements")))
     large = set(itertools.islice(matter, MAX_REGIONS)) or set(ranked[:1])
-    large |= {key for key in ranked if old[key].kind == STEPS and old[key].end != BETWEEN_STEPS}
+    phases = {old[key].end: key for key in ranked if old[key].kind == STEPS}
+    if BETWEEN_STEPS in phases and sizes[phases[BETWEEN_STEPS]] < MIN_SHARE * sizes.get(phases.get(STEADY_STEP, ""), 0):
+        del phases[BETWEEN_STEPS]
+    large |= set(phases.values())
     small = {key for key in ranked if sizes[key] >= FLOORS["s"]} - large
     return [span for key, span in old.items() if key in large], [span for key, span in old.items() if key in small]

@@ -135,6 +135,9 @@ class Scheduler:
             samples = runner.samples
             restarts &= not has_measured
             if calls := self._loop_calls(samples, deadline - self.spent):
+                if restarts and samples.seems_to_leak:
+                    # These loops are forked, so they need new generations as pairs do.
+                    self.pool.stop_fork_servers()
                 self._measure(runner, end, loop_calls=calls)
             elif self._wants_pairs(samples) and not samples.goes_by_loops and self._fits(samples, deadline, restarts):
                 if restarts:

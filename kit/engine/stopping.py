@@ -26,7 +26,8 @@ def has_verdict(samples: CaseSamples) -> bool:
     if main.metric.verdict == "inconclusive" and main.seems_worse and not metric.plain:
         # Another figure has regressed, but the main one would lead if it has too.
         return False
-    is_cheap = max(pair.start_seconds for pair in samples.pairs) + samples.evidence[-1].seconds < CHEAP_GENERATION
+    start_seconds = max(pair.start_seconds for pair in (*samples.pairs, *samples.loops))
+    is_cheap = start_seconds + samples.evidence[-1].seconds < CHEAP_GENERATION
     if is_cheap and samples.generations < SEEDS_FOR[verdict]:
         return False
     if verdict == "unchanged" or not (metric.ratio and metric.high):

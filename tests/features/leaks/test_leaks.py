@@ -37,7 +37,8 @@ def test_a_list_that_grows_is_named_with_its_lines(size, metric):
     assert (comparison.verdict, comparison.metric) == ("regressed", "growth")
     assert comparison.deciding.candidate * 2**20 == pytest.approx(size, rel=0.1)
     assert answer(result, "What holds it") == (
-        "The list `history`, appended to on line 11 of leak.py. It keeps bytes objects that are allocated on line 6 of leak.py."
+        "The list `history`, appended to on line 11 of leak.py. "
+        "It keeps bytes objects that are allocated on line 6 of leak.py."
     )
     assert "×" not in str(result).partition("\n")[0]
 

@@ -38,7 +38,8 @@ BACKEND = """
         with zipfile.ZipFile(pathlib.Path(folder, "demo-1.0-py3-none-any.whl"), "w") as archive:
             archive.write(next(pathlib.Path().rglob("demo/__init__.py")), "demo/__init__.py")
             archive.writestr("demo/generated.py", "BUILT = True")
-            archive.writestr("demo-1.0.dist-info/METADATA", f"Metadata-Version: 2.1\\nName: demo\\nVersion: 1.0\\n{needs}")
+            metadata = f"Metadata-Version: 2.1\\nName: demo\\nVersion: 1.0\\n{needs}"
+            archive.writestr("demo-1.0.dist-info/METADATA", metadata)
             archive.writestr("demo-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\\nTag: py3-none-any\\n")
             archive.writestr("demo-1.0.dist-info/RECORD", "demo/__init__.py,,\\ndemo/generated.py,,\\n")
         return "demo-1.0-py3-none-any.whl"

@@ -7,6 +7,7 @@ import pytest
 from helpers import answer, write
 
 import kit
+from kit.report.wording.regions import name
 
 pytestmark = pytest.mark.heavy
 HEAD = "import os, time\nFACTOR = float(os.environ['FACTOR'])\n"
@@ -65,9 +66,7 @@ def test_equal_steps_are_unchanged_only_after_a_longer_run():
 def test_a_slowdown_before_or_after_equal_steps_is_not_missed(script, where):
     result = compare(script)
     assert result.verdict == "regressed"
-    assert where in str(result).partition("\n")[0] or (
-        where == "start-up" and "line 5" in str(result).partition("\n")[0]
-    )
+    assert where in [name(c.region) for c in result.main if c.verdict == "regressed"]
 
 
 def test_steps_that_become_slow_late_are_not_unchanged():
@@ -115,21 +114,26 @@ def test_a_step_needs_a_script_and_a_module():
         kit.plan("slow.py", "A=1", "A=2", step="run")
 
 
-def test_an_optimizer_marks_the_steps_and_they_are_profiled():
+def test_an_optimizer_marks_the_steps():
     script = """
         import torch
         import torch._dynamo
         weight = torch.ones(3, requires_grad=True)
         optimizer = torch.optim.SGD([weight], lr=0.1)
-        def load():
-            time.sleep(0.01 * FACTOR)
         while True:
-            load()
-            pause(0.03 * FACTOR)
+            pause(0.2 * FACTOR)
             weight.sum().backward()
             optimizer.step()
     """
-    result = compare(script, factor=6, explain=True, proof=False, threads=1)
-    assert leading(result).ratio == pytest.approx(6, rel=0.3)
+    result = compare(script, factor=6, threads=1)
+    assert leading(result).ratio == pytest.approx(6, rel=0.1)
     assert "from one SGD.step() to the next" in answer(result, "Steps")
-    assert leading(result).explanation.hot_spots[0].name == "load"
+
+
+def test_the_steady_step_is_profiled_without_the_start_up():
+    library = TIMED.replace(
+        "    pause(seconds)", "    pause(seconds)\n    load()\ndef load():\n    time.sleep(0.002 * FACTOR**2)"
+    )
+    result = compare("time.sleep(0.2)\nlibrary.fit(10**12, 0.1 * FACTOR)", library, explain=True, proof=False)
+    assert {line.line for line in leading(result).explanation.lines} == {6}
+    assert "load" in [flame.name for flame in leading(result).explanation.flames]
