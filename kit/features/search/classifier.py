@@ -5,9 +5,10 @@ from typing import Any, Literal, NamedTuple
 
 from kit.base.errors import InputError
 from kit.base.figures import times
+from kit.base.student import fixed_interval
 from kit.engine.case import CaseSamples
 from kit.engine.judge.fix_status import TOO_QUICK
-from kit.engine.judge.metrics import estimate, total_log_ratio
+from kit.engine.judge.metrics import estimate, total_log_ratio, typical_log_ratio
 from kit.engine.judge.stats import Looks
 from kit.model.comparison import Comparison
 from kit.model.plan import Step
@@ -98,8 +99,11 @@ class Classifier:
         is_comparable = ends.basis != "mean" or (own.ratio or 0) > (ends.ratio or 0) ** self.share
         if not (ends.ratio and ends.high and own.ratio and own.pairs and is_comparable):
             return False
-        radius = math.log(ends.high / ends.ratio) * math.sqrt(ends.pairs / own.pairs)
-        return abs(math.log(own.ratio) - self.share * math.log(ends.ratio)) > radius
+        radius = math.log(ends.high / ends.ratio)
+        if ends.basis == "median" and not ends.plain:
+            # The ends' own interval also allows for many looks and for unseen processes, as the later check will.
+            radius = fixed_interval(list(map(typical_log_ratio, self.ends.pairs)), ALPHA).radius
+        return abs(math.log(own.ratio) - self.share * math.log(ends.ratio)) > radius * math.sqrt(ends.pairs / own.pairs)
 
     def _is_beyond(self, probe: Comparison | CaseSamples) -> tuple[bool, bool]:
         """Return whether it lies beyond the line, and whether that is certain."""

@@ -109,6 +109,9 @@ class RevisionSearch:
             )
         elif not bisection.confirmed:
             bisection.note = "Fresh pairs did not confirm a regression between these two. The change may be gradual."
+        if bisection.confirmed and not bisection.hidden:
+            # The diagnosis and the proof are still to come.
+            progress.status(f"It changes between {step.baseline.label} and {step.candidate.label}")
         prepared = self.run.environments.prepare(step)
         for version, side in zip((bisection.last_good, bisection.first_bad), prepared.values(), strict=True):
             if commit := self.history.commit(version, side.search_path):

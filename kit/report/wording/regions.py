@@ -39,9 +39,11 @@ def place(region: Region) -> str:
 
 def steps(result: Result, focus: Comparison) -> str:
     """Give each phase of a script's steps its figures, and say what a step is."""
-    # A search keeps to the one phase that regressed, and its ends have the others.
-    alike = [c for c in result.comparisons if c.regions and (c.step, c.cell) == (focus.step, focus.cell)]
-    whole = next((c for c in alike if (c.baseline, c.candidate) == (focus.baseline, focus.candidate)), None)
+    alike = [c for c in result.comparisons if (c.step, c.cell) == (focus.step, focus.cell)]
+    alike = [c for c in alike if any(figures.region.is_steady_step for figures in c.regions)]
+    # A search keeps to the one phase that regressed, and only its ends have the others.
+    own = [c for c in alike if (c.baseline, c.candidate) == (focus.baseline, focus.candidate)]
+    whole = next(iter(own or alike), None)
     phases = [figures for figures in (whole.regions if whole else ()) if figures.region.is_of_steps]
     step = next((region.step for region in (focus.region, *(f.region for f in phases)) if region and region.step), "")
     if not step:
@@ -50,7 +52,8 @@ def steps(result: Result, focus: Comparison) -> str:
         f"{f.region.end} {amount(f.time.baseline, 's')} → {amount(f.time.candidate, 's')} ({f.time.verdict})"
         for f in phases
     ]
-    sentences = [f"{', '.join(figures).capitalize()}." if figures else "", f"A step is {step}."]
+    listing = ", ".join(figures).capitalize() if own else f"Between the ends of the search: {', '.join(figures)}"
+    sentences = [f"{listing}." if figures else "", f"A step is {step}."]
     runs = [*focus.pairs, *focus.loops, *(whole.pairs + whole.loops if whole else ())]
     if any(pair.stopped for pair in runs):
         whole_run = result.plan.front.format_option("lines", "all")
