@@ -2,9 +2,9 @@
 
 import re
 
-from kit.base.figures import MARKS, amount, listed, span, times
+from kit.base.figures import MARKS, amount, listed
 from kit.model.workload import BENCHMARK
-from kit.report.rows import Row
+from kit.report.rows import Row, ratio_cells
 from kit.report.view import View
 from kit.report.wording.questions import what_failed
 
@@ -48,8 +48,7 @@ def table(view: View) -> tuple[list[str], list[list[str]]]:
         [
             row.name,
             ", ".join(filter(None, [f"{MARKS.get(row.state, '')} {row.state}".strip(), row.fix])),
-            times(row.metric.ratio),
-            span(row.metric),
+            *ratio_cells(row.metric),
             amount(row.metric.baseline, row.metric.unit),
             amount(row.metric.candidate, row.metric.unit),
             row.comparison.outputs,

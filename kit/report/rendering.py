@@ -36,6 +36,7 @@ def templates(*own_folders: Path) -> jinja2.Environment:
         line_table=rows.line_table,
         extra_metrics=rows.extra_metrics,
         extra_figures=rows.extra_figures,
+        ratio_cells=rows.ratio_cells,
     )
     return environment
 

@@ -28,6 +28,14 @@ class Row:
         return self.comparison.deciding
 
 
+def ratio_cells(metric: Metric) -> tuple[str, str]:
+    """Return the ratio and its interval. A baseline mostly keeps nothing, so growth has its difference instead."""
+    if metric.unit != "MiB/call" or metric.baseline is None or metric.candidate is None:
+        return figures.times(metric.ratio), figures.span(metric)
+    gap = metric.candidate - metric.baseline
+    return f"{'−' if gap < 0 else '+'}{figures.amount(abs(gap), metric.unit)}", figures.NOTHING
+
+
 def named_rows(comparisons: dict[str, Comparison]) -> list[Row]:
     return [Row(name, comparison) for name, comparison in comparisons.items()]
 

@@ -120,6 +120,7 @@ class View:
         return rows[:MAX_PLOTTED]
 
     def plot(self, rows: list[Row]) -> Picture | None:
+        rows = [row for row in rows if row.comparison.metric != "growth"]
         if not any(row.metric.ratio for row in rows):
             return None
         metrics = {METRIC_NAMES[row.comparison.metric] for row in rows}

@@ -11,7 +11,7 @@ from typing import Any, Callable, NoReturn
 from . import seeding, suites
 from .commands.command import Command
 from .marking import find_lines, rebound_names, statement_at
-from .messages import Program
+from .messages import Outline, Program
 from .placeholders import with_values
 from .script import Script
 from .steps import hooks
@@ -51,7 +51,7 @@ def run(program: Program, params: dict[str, Any], serve: Serve) -> NoReturn:
     tree = ast.parse(program.source, program.path)
     seeding.begin(program.device)
     if program.outline is not None:
-        serve(Script(tree, program, module))
+        serve(Script(tree, program.path, Outline(*program.outline), module, program))
     if form == "lines":
         _run_to_lines(tree, program, module, serve)
     exec(_compile(tree, program), module.__dict__)

@@ -22,17 +22,19 @@ class _Enough(BaseException):
 
 
 class Script:
-    def __init__(self, tree: ast.Module, program: Program, module: types.ModuleType) -> None:
-        assert program.outline is not None
+    def __init__(
+        self, tree: ast.Module, path: str, outline: Outline, module: types.ModuleType, program: Program | None = None
+    ) -> None:
+        """With its `program`, the script's steps are followed too."""
         self.program = program
-        self.outline = outline = Outline(*program.outline)
+        self.outline = outline
         self.names = module.__dict__
-        self.keeper = self.names[marking.KEEPER] = Timekeeper(program.path, outline)
-        self.prints = self.names[printing.SHOWN] = printing.Prints(program.path, outline, self.keeper)
+        self.keeper = self.names[marking.KEEPER] = Timekeeper(path, outline)
+        self.prints = self.names[printing.SHOWN] = printing.Prints(path, outline, self.keeper)
         printing.mark_shown(tree, outline)
         marked = marking.mark(tree, outline)
         # A notebook may await at its top level.
-        self.code = compile(marked, program.path, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
+        self.code = compile(marked, path, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
         self.step_limit = StepLimit()
         self.steps: StepRecorder | None = None
         self._watched_steps: tuple[str, str, Watcher] | None = None
@@ -49,7 +51,7 @@ class Script:
             self._watched_steps = start, end, watcher
 
     def __call__(self) -> None:
-        if self.outline.finds_steps:
+        if self.program and self.outline.finds_steps:
             self.steps = StepRecorder(time.perf_counter() - self.program.import_seconds, self.step_limit, self._stop)
             hooks.follow(self.steps, self.program.step, self.program.project, self.names)
             if self._watched_steps:

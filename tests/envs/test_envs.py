@@ -75,8 +75,8 @@ def test_host_with_a_change_keeps_the_hosts_versions(house):
 def test_a_checkout_is_built_with_its_uncommitted_changes(house, tmp_path):
     planted.repository(tmp_path / "repo", 1, first_slow=9)
     write("repo/toy.py", "EDITED = True")
-    sides = prepared("repo@HEAD", "./repo")
-    assert ["EDITED" in Path(side.search_path[0], "toy.py").read_text() for side in sides.values()] == [False, True]
+    sides = [prepared("toy==1.0", side)["candidate"] for side in ("repo@HEAD", "./repo")]
+    assert ["EDITED" in Path(side.search_path[0], "toy.py").read_text() for side in sides] == [False, True]
     assert planted.git(tmp_path / "repo", "status", "--short", "--ignored") == "M toy.py"
 
 

@@ -23,6 +23,7 @@ from kit.engine.workers.load_meter import LoadMeter
 from kit.engine.workers.pool import WorkerPool
 from kit.envs.prepared import SideError
 from kit.model.comparison import SIDES, Failure, Imported, Method, Which
+from kit.model.frontend import format_option
 from kit.model.samples import Pair, narrowed
 from kit.model.settings import MEMORY_METRICS
 from kit.timing import nvml
@@ -338,6 +339,10 @@ class PairRunner:
         if (name := self.pool.settings.step) and not recorder.steps.steps:
             cause = f"The step {name} was never timed: {recorder.steps.problem or 'the run ended without calling it'}"
             raise SideError(Failure(side=which, kind="mismatch", cause=cause))
+        if self.pool.settings.metric == "growth" and self.pool.step.workload.runs_whole and not recorder.steps.period:
+            cause = "Growth is the memory that each step keeps, and no step was found that repeats"
+            advice = f"Name one with {format_option('step')}, give the lines to repeat, or define work()."
+            raise SideError(Failure(side=which, kind="mismatch", cause=cause, advice=advice))
         self.devices[which] = recorder.first[0].device
         self.outputs.tf32 |= recorder.first[0].tf32
         self.gpus |= {gpu for state in recorder.first if (gpu := nvml.find(state.gpu))}

@@ -27,6 +27,7 @@ class Action(enum.Enum):
     REPORT_OUTPUTS_ALONE = enum.auto()
     REPORT_OTHER_METRICS = enum.auto()
     SAY_NO_WORSE = enum.auto()
+    RUN_TO_END = enum.auto()
     ACCEPT_COMMIT = enum.auto()
     TRY_MORE_CALLS = enum.auto()
     UPGRADE = enum.auto()
@@ -84,6 +85,8 @@ def what_to_do(result: Result, scope: Result, focus: Comparison | None, has_pin:
         return [Advice(Action.REPORT_OUTPUTS_ALONE)]
     if worse := tuple(comparison for comparison in result.main if comparison.also_regressed):
         return [Advice(Action.REPORT_OTHER_METRICS, comparisons=worse)]
+    if any(pair.stopped for pair in focus.pairs):
+        return [Advice(Action.RUN_TO_END)]
     if is_own:
         return [Advice(Action.ACCEPT_COMMIT)]
     return [Advice(Action.SAY_NO_WORSE), *_when(any(not loop.once for loop in focus.loops), Action.TRY_MORE_CALLS)]

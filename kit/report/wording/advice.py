@@ -27,6 +27,7 @@ _SENTENCES = {
     Action.REVIEW_COMMIT: "Look at that commit with `git show {version}`.",
     Action.APPLY_PATCH: "To undo the change, run `git apply` on fix.patch at the repository's root.",
     Action.BISECT_COMMITS: "A bisection of the same two sides would find the commit.",
+    Action.RUN_TO_END: "A step is no worse. To check their number too, and what follows them, use {whole}.",
     Action.ACCEPT_COMMIT: "Nothing, for this workload on this machine.",
     Action.BISECT_RELEASES: "A bisection would find the first bad release.",
     Action.BISECT_PACKAGES: "A bisection of the same two sides would find the package.",
@@ -48,7 +49,9 @@ def sentence(result: Result, advice: Advice) -> str:
             return (
                 f"Report that it is worse in {listed(worse)}. To have that decide, leave out {format_option('metric')}."
             )
-    return _SENTENCES[advice.action].format(budget=format_option("budget"), **advice._asdict())
+    return _SENTENCES[advice.action].format(
+        budget=format_option("budget"), whole=format_option("lines", "all"), **advice._asdict()
+    )
 
 
 def _swap_sides(result: Result, advice: Advice) -> str:

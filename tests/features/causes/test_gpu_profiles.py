@@ -47,7 +47,8 @@ def test_a_gpu_profile_is_not_shrunk_to_the_time_of_overlapped_calls(monkeypatch
     costs = Costs(0.03, stacks, operators=[("aten::mm", [1, 0.015])])
     monkeypatch.setattr(profiles, "run_tools", lambda *_: {"sampler": costs, "tracer": costs})
     pairing = Mock()
-    pairing.pool.prepared = {"baseline": SimpleNamespace(search_path=[])}
+    pairing.pool.prepared = {"baseline": SimpleNamespace(search_path=[], project=None)}
+    pairing.pool.launchers, pairing.pool.line_numbers = {"baseline": Mock()}, {"baseline": None}
     pairing.samples.is_about_memory, pairing.samples.deciding.baseline = False, 0.015
     found = profiles._profile(pairing, "baseline", on_gpu=True, blocking=True)
     assert (found.total, found.operators["aten::mm"][1]) == pytest.approx((0.03, 0.015))

@@ -51,6 +51,8 @@ def test_what_a_script_leaves_to_its_exit_is_timed():
     assert result.verdict == "regressed"
 
 
-def test_growth_needs_calls_to_repeat():
+@pytest.mark.heavy
+def test_growth_needs_calls_or_steps_to_repeat():
     with pytest.raises(kit.InputError, match="runs only once"):
-        compare("time.sleep(0.01)", metric="growth")
+        compare("began = time.time()\nprint(time.time() - began)", metric="growth")
+    assert "no step was found that repeats" in compare("time.sleep(0.01)", metric="growth").main[0].failure.cause

@@ -52,6 +52,7 @@ def test_a_timer_in_another_file_marks_the_steps_and_an_endless_run_is_stopped()
 def test_equal_steps_are_unchanged_only_after_a_longer_run():
     result = compare("pause(50)\nlibrary.fit(10**12, 0.1)")
     assert result.verdict == "unchanged"
+    assert "lines='all'" in answer(result, "What to do")
     [whole] = result.having("script")
     assert whole.loops[0].calls > 10 * whole.pairs[0].calls
 

@@ -105,8 +105,10 @@ def test_a_real_gain_on_the_way_does_not_inflate_the_headline(house):
 
 
 def test_a_probe_that_the_budget_cut_short_is_not_recorded_as_certain(house):
-    # Its imports are so slow that only the first pair fits.
-    history(house, planted.FAST, f"{planted.FAST}\n    time.sleep(9)", planted.SLOW)
+    # It lies at the midpoint, the ends scatter, and its imports are so slow that only the first pair fits.
+    halfway = planted.FAST.replace("0.004", "0.004 * 5**0.5")
+    scattered = planted.SLOW.replace("* 5", "* 5 * (0.9 + 0.2 * (__import__('os').getpid() * 0.618 % 1))")
+    history(house, planted.FAST, f"{halfway}\n    time.sleep(9)", scattered)
     found = kit.bisect("slow.py", "toy==5.0", "toy==5.2", explain=False, budget=8).bisect
     assert [point.certain for point in found.points] == [True, False, True]
     assert "The budget ended before 5.1 could be placed" in found.note

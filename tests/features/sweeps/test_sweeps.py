@@ -23,16 +23,16 @@ def workload(own_folder):
 
 @pytest.mark.heavy
 def test_linear_work_that_became_quadratic():
-    words = ["scale.py", "POWER=1", "POWER=2", "--sweep", "size", "2", "16", "4", "--no-explain"]
+    words = ["scale.py", "POWER=1", "POWER=2", "--sweep", "size", "3", "16", "4", "--no-explain"]
     done = kit_command("compare", *words, "--out", "out")
     result = kit.load("out")
-    assert [row.name for row in view_of(result).main] == ["size=2", "size=16", "size=4"], done.stderr
+    assert [row.name for row in view_of(result).main] == ["size=3", "size=16", "size=4"], done.stderr
     assert answer(result, "How it scales") == (
-        "The ratio is 2.0× at size=2 and 16× at size=16. "
-        "From size=2 on, the time grows as size^1.0 on POWER=1, and as size^2.0 on POWER=2."
+        "The ratio is 3.0× at size=3 and 16× at size=16. "
+        "From size=3 on, the time grows as size^1.0 on POWER=1, and as size^2.0 on POWER=2."
     )
     [section] = view_of(result).sections["sweep"]
-    assert [(x, round(y)) for x, y in section.plot.series["POWER=2"]] == [(2, 2), (4, 4), (16, 16)]
+    assert [(x, round(y)) for x, y in section.plot.series["POWER=2"]] == [(3, 3), (4, 4), (16, 16)]
     assert "against size" in Path("out/report.html").read_text()
     assert result.plan.command.split() == ["kit", "compare", *words]
 
