@@ -63,8 +63,9 @@ class StepLimit(NamedTuple):
     source: str = ""
     steps: int | None = None
     seconds: float | None = None
-    # Whether to read the memory that the steps keep.
+    # Whether to read the memory that the steps keep, and the rise of the resident size that stops them too.
     follows_memory: bool = False
+    max_growth: int | None = None
 
 
 class StepsSeen(NamedTuple):

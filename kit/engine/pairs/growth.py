@@ -3,11 +3,19 @@
 import itertools
 from collections.abc import Sequence
 
+import psutil
+
 from kit.base.figures import MIB
 from kit.worker.messages import Repeated
 
 # The readings are cut into this many stretches, and each must add at least this share of the whole rise.
 MIN_READINGS, MIN_RISE_SHARE = 5, 0.1
+# A plain loop that leaks ends before it has taken this share of the machine's free memory.
+MAX_LEAKED_SHARE = 0.25
+
+
+def max_bytes() -> int:
+    return int(MAX_LEAKED_SHARE * psutil.virtual_memory().available)
 
 
 def per_call(sizes: Sequence[float], calls_per_reading: float, min_bytes: float = 1) -> float | None:

@@ -5,8 +5,6 @@ import statistics
 from collections.abc import Iterable
 from pathlib import Path
 
-import psutil
-
 from kit.base.figures import MIB
 from kit.engine.pairs import growth
 from kit.engine.pairs.activity import ActivityLog
@@ -38,8 +36,6 @@ MAX_TURN_SECONDS = 0.25
 OBSERVED_SECONDS = 3 * nvml.UTILIZATION_LAG
 # A pair is short and its heap is shuffled, so only this much growth shows in one.
 LEAK_FLOOR = 2 * MIB
-# A plain loop that leaks ends before it has taken this share of the machine's free memory.
-MAX_LEAKED_SHARE = 0.25
 
 
 class Recorder:
@@ -119,8 +115,7 @@ class Recorder:
 
     def repeat(self, blocks: int, calls: int, limit: float) -> None:
         """Time a plain loop. Ranks must all make the same calls, so none may stop early."""
-        max_growth = int(MAX_LEAKED_SHARE * psutil.virtual_memory().available)
-        order = Repeat(blocks, calls, *((limit, max_growth) if self.ranks == 1 else (None, None)))
+        order = Repeat(blocks, calls, *((limit, growth.max_bytes()) if self.ranks == 1 else (None, None)))
         self.repeated = self.workers.ask(order, Repeated, "later call", self.process_tree, limit)
         self.calls += self.repeated[0].calls
 

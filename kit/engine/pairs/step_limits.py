@@ -2,9 +2,10 @@
 
 from kit.engine.case import CaseSamples
 from kit.engine.judge.audit import MIN_CALLS
+from kit.engine.pairs import growth
 from kit.model.plan import Step
 from kit.model.settings import WHOLE_SCRIPT
-from kit.worker.messages import StepLimit, StepsSeen
+from kit.worker.messages import STEADY_STEP, StepLimit, StepsSeen
 
 # The first run makes steps for this long. Later ones make as many, unless that takes this many times as long.
 ENOUGH_SECONDS, OVERRUN = 1.0, 5
@@ -19,7 +20,8 @@ class StepLimits:
         self._has_clock = step.settings.ranks == 1
         self._fewest: StepsSeen | None = None
         # What the workers call the loop that makes the steps.
-        self.source = ""
+        keys = (key.rpartition(" > ") for pair in samples.pairs for key in pair.regions)
+        self.source = next((start for start, _, end in keys if end == STEADY_STEP), "")
 
     @property
     def usual(self) -> StepLimit:
@@ -30,8 +32,10 @@ class StepLimits:
         return self._of(self._fewest.steps, max(ENOUGH_SECONDS, self._fewest.steps * self._fewest.period))
 
     def of_loop(self, steps: int) -> StepLimit:
-        limit = StepLimit() if self.runs_to_end else self._of(steps, steps * max(self.samples.call_seconds))
-        return limit._replace(follows_memory=True)
+        if self.runs_to_end:
+            return StepLimit(follows_memory=True)
+        limit = self._of(steps, steps * max(self.samples.call_seconds))
+        return limit._replace(follows_memory=True, max_growth=growth.max_bytes() if self._has_clock else None)
 
     def _of(self, steps: int, expected_seconds: float) -> StepLimit:
         return StepLimit(self.source, steps, OVERRUN * expected_seconds if self._has_clock else None)

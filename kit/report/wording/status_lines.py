@@ -19,7 +19,7 @@ def about_comparison(comparison: Comparison) -> str:
     case = regions.name(comparison.region) if comparison.region else case
     what = "" if comparison.metric == "time" else f"{METRIC_NAMES[comparison.metric]} "
     state = f"{count(metric.pairs, 'pair')}, {what}{times(metric.ratio)} ({span(metric)})"
-    if comparison.metric == "growth":
+    if comparison.metric == "growth" and comparison.loops:
         state = f"{count(metric.pairs, 'plain loop')}, {what}{before_and_after(metric)}"
     state += f", {count(len(comparison.loops), 'plain loop')}" if comparison.loops and not metric.plain else ""
     return f"{comparison.candidate}{f' [{case}]' if case else ''}: {'failed' if comparison.failure else state}"

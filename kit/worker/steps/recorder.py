@@ -89,7 +89,8 @@ class StepRecorder:
         is_counted = self.limit.steps is not None and self.limit.source in ("", series.source)
         has_steps = is_counted and count >= (self.limit.steps or 0)
         has_time = self.limit.seconds is not None and series.steady_seconds >= self.limit.seconds
-        return has_steps or (has_time and count >= MIN_STEPS)
+        has_grown = self.limit.max_growth is not None and series.resident_growth > self.limit.max_growth
+        return has_steps or ((has_time or has_grown) and count >= MIN_STEPS)
 
     def seen(self) -> StepsSeen:
         if (series := self._chosen()) is None:

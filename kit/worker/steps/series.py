@@ -72,6 +72,11 @@ class Series:
         if len(self._readings) > MAX_READINGS:
             self._readings, self._steps_per_reading = self._readings[::2], 2 * self._steps_per_reading
 
+    @property
+    def resident_growth(self) -> int:
+        resident = list(GAUGES).index("resident")
+        return self._readings[-1][resident] - self._readings[0][resident] if self._readings else 0
+
     def memory(self) -> Repeated | None:
         sizes = dict(zip(GAUGES, map(list, zip(*self._readings))))
         return Repeated([], self.count, sizes, self._steps_per_reading) if sizes else None

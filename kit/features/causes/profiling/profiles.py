@@ -105,6 +105,9 @@ def both(runner: PairRunner) -> tuple[Profile, Profile]:
 def _profile(runner: PairRunner, which: Which, on_gpu: bool, blocking: bool) -> Profile:
     sides = runner.pool.prepared
     profile = Profile(SourceFiles(sides[which].search_path, project_root(sides[which], *sides.values())))
+    if runner.samples.metric == "growth" and runner.once:
+        # A trace of the whole script would spend its time in the imports. The holder's lines say where steps leak.
+        return profile
     tools: list[Tool] = ["sampler", "tracer", "kernels"] if blocking else ["sampler", "tracer"]
     costs = run_tools(runner, which, tools, profile.notes, blocking)
     trace = costs.get("tracer", Costs())
