@@ -42,7 +42,7 @@ from kit.model.section import Section
 from kit.model.settings import Settings
 from kit.model.workload import Workload
 from kit.pipeline import loading, stages
-from kit.pipeline.features import Features, FollowUp
+from kit.pipeline.features import Features, FollowUp, Reader
 from kit.pipeline.planning import ROLES, Params, SideSource, cases_of, repeat_command, steps_for
 from kit.pipeline.run import Finding
 from kit.pipeline.store import CELL_VARIABLE, PLAN_ONLY_VARIABLE, Out
@@ -54,16 +54,17 @@ from kit.report.watchers import watched
 if TYPE_CHECKING:
     import pandas
 
+_FILE_READERS: list[Reader] = [
+    LockFileReader(),
+]
 # Each of these imports the rest of its feature only when a run needs it.
 FEATURES = Features(
     readers=[
         CommandReader(),
-        ProjectReader(
-            read_files=LockFileReader().side,
-        ),
+        ProjectReader(_FILE_READERS),
         SuiteReader(),
         ScriptReader(),
-        LockFileReader(),
+        *_FILE_READERS,
         EndsReader(),
     ],
     follow_ups=[

@@ -3,7 +3,7 @@
 import tempfile
 import tomllib
 import zipfile
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,7 @@ from kit.features.projects import choice
 from kit.features.projects.commits import Commit
 from kit.inputs.sides import Checkout, Words
 from kit.model.plan import Step
-from kit.pipeline.environments import ReadSide
+from kit.pipeline.features import Reader
 
 MAX_BYTES = 1 << 20
 # The name under which the resolver sees the dependencies of a project that is no package.
@@ -29,7 +29,7 @@ STUB = "kit-project"
 
 
 def contents_of(
-    typed: Checkout, words: Words, step: Step, needed: Collection[str], read_files: ReadSide | None
+    typed: Checkout, words: Words, step: Step, needed: Collection[str], file_readers: Sequence[Reader]
 ) -> SideContents:
     """The dependencies are those of its lock, or else of its package, or else of its requirements.txt.
 
@@ -41,7 +41,8 @@ def contents_of(
     words.checkouts = [project if checkout is typed else checkout for checkout in words.checkouts]
 
     def read() -> SideContents:
-        return (read_files and read_files(words, step, needed)) or SideContents(words, Indexes.of(step.settings))
+        readings = (reader.side(words, step, needed) for reader in file_readers)
+        return next(filter(None, readings), None) or SideContents(words, Indexes.of(step.settings))
 
     contents, described = read(), _pyproject(project)
     wheel = _wheel(project, described, pythons.find(words.python or shared_words(step).python), contents.sources)

@@ -1,6 +1,6 @@
 """Give a side that names a commit, or a working tree, its own copy of the repository."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from kit.base.errors import InputError
 from kit.envs.contents import SideContents
@@ -8,23 +8,26 @@ from kit.inputs import sides
 from kit.inputs.sides import Words
 from kit.model.frontend import format_option
 from kit.model.plan import Plan, Step
-from kit.pipeline.environments import Environments, ReadSide
+from kit.pipeline.environments import Environments
 from kit.pipeline.features import Reader
 
 
 class ProjectReader(Reader):
-    """`read_files` reads a commit's lock or requirements file."""
+    """`file_readers` read a commit's lock or requirements file."""
 
-    def __init__(self, read_files: ReadSide | None = None) -> None:
-        self.read_files = read_files
+    def __init__(self, file_readers: Sequence[Reader]) -> None:
+        self.file_readers = file_readers
 
     def side(self, words: Words, step: Step, needed: Collection[str]) -> SideContents | None:
         if not words.checkouts:
             return None
-        from kit.features.projects import choice, declared
+        from kit.features.projects.choice import project_in
 
-        project = choice.project_in(words, step)
-        return declared.contents_of(project, words, step, needed, self.read_files) if project else None
+        if (project := project_in(words, step)) is None:
+            return None
+        from kit.features.projects.declared import contents_of
+
+        return contents_of(project, words, step, needed, self.file_readers)
 
     def complete(self, plan: Plan, environments: Environments) -> Plan:
         """Decide which files are held fixed, and which version of the workload the report shows."""
