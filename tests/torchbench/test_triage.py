@@ -9,6 +9,7 @@ import kit
 from kit.api import view_of
 from kit.features.signals import labelling
 from kit.features.signals.claims import Claim, Signal
+from kit.features.signals.keys import read_claim
 from kit.model.comparison import Comparison, Metric
 from kit.model.plan import Plan
 from kit.model.result import TriagedClaim
@@ -105,6 +106,18 @@ def test_a_few_real_changes_among_screened_lines_are_no_common_shift():
     assert result.notes[0] == "It ran on the CPU."
     assert not [note for note in result.notes if "measurements" in note]
     assert [claim.label for claim in result.claims].count("confirmed") == 10
+
+
+def test_a_claim_whose_verdict_is_withheld_still_says_where_it_ran():
+    result = simulated.result([{"n": 0}])
+    [comparison] = result.comparisons
+    comparison.pairs = [simulated.pair(random.Random(0), 1.0)]
+    comparison.withheld, comparison.doubts, comparison.alerts = "unchanged", ["load"], ["The machine was busy"]
+    signal = Signal(claims=[read_claim("resnet18, SGD, cuda, default", 0.3)])
+    for finding in labelling.ClaimLabeller(signal, [("time", {"n": 0})], "cpu").conclude(result):
+        finding.add()
+    assert view_of(result).headline == "1 of 1 claim about CUDA ran on the CPU instead: 1 stayed inconclusive."
+    assert "measured on the CPU, not CUDA" in result.claims[0].reason
 
 
 @pytest.mark.parametrize(("claimed", "is_kept"), [(1.5, True), (1.06, False)])

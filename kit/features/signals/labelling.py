@@ -53,7 +53,7 @@ def _labelled(result: Result, signal: Signal, routes: Sequence[Route], device: s
             entry.reason = route
         else:
             _label(entry, measured.get((route[0], repr(sorted(route[1].items())))))
-            if entry.measured:
+            if entry.label != "not run":
                 entry.reason = "; ".join(filter(None, [entry.reason, _unlike(claim, device)]))
         entries.append(entry)
     return entries

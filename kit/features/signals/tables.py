@@ -44,9 +44,9 @@ def verdict(result: Result) -> Section:
 def _tally(result: Result) -> str:
     """A run on another device confirms nothing, so it says only what happens there."""
     counts = Counter(claim.label for claim in result.claims)
-    measured = [read_claim(claim.test) for claim in result.claims if claim.measured]
+    tried = [read_claim(claim.test) for claim in result.claims if claim.label != "not run"]
     device = next((comparison.device for comparison in result.main if comparison.pairs), "")
-    elsewhere = sorted({str(claim.device).upper() for claim in measured if is_elsewhere(claim, device)})
+    elsewhere = sorted({str(claim.device).upper() for claim in tried if is_elsewhere(claim, device)})
     if not elsewhere:
         parts = [f"{counts[label]:,} {label}" for label in LABELS if counts[label] or label == "confirmed"]
         return f"Of {count(len(result.claims), 'claim')}: {listed(parts, 5)}."
