@@ -31,6 +31,8 @@ from kit.features.search.section import SearchSection
 from kit.features.signals.section import SignalSections
 from kit.features.suites.reader import SuiteReader
 from kit.features.sweeps.section import SweepSection
+from kit.features.work.follow_up import WorkFollowUp, count_work
+from kit.features.work.section import WorkSection
 from kit.inputs import attachments, workloads
 from kit.model import frontend, gate
 from kit.model import result as stored
@@ -70,6 +72,7 @@ FEATURES = Features(
     follow_ups=[
         SearchFollowUp(profile=added_by_module),
         LeakFollowUp(),
+        WorkFollowUp(),
         CauseFollowUp(),
         PatchFollowUp(),
         FixFollowUp(),
@@ -79,10 +82,12 @@ FEATURES = Features(
         SweepSection(),
         LeakSection(),
         CauseSection(),
+        WorkSection(),
         FixSection(),
         RoleSections(),
         SignalSections(),
     ],
+    count=count_work,
 )
 
 # A file, a folder or a function, or whatever else a reader knows.
@@ -165,6 +170,9 @@ def read_workload(source: WorkloadSource, settings: Settings, arguments: Sequenc
     if settings.metric == "growth" and settings.once:
         once = format_option("once", True)
         raise InputError(f"Growth shows only over many calls. Leave out {once}, or change the metric.")
+    if settings.is_counted and (settings.command or settings.ranks > 1):
+        other = format_option("command") if settings.command else format_option("ranks")
+        raise InputError(f"Work is counted in one process only. Give a script, and leave out {other}.")
     readings = (reader.workload(source, settings, arguments) for reader in FEATURES.readers)
     workload = next(filter(None, readings), None) or workloads.read(source, settings, arguments)
     if settings.step and (workload.lines or not workload.runs_whole):

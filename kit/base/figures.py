@@ -13,6 +13,7 @@ METRIC_NAMES = {
     "event_time": "CUDA event time",
     "host_memory": "peak host memory",
     "gpu_memory": "peak GPU memory",
+    "tensor_memory": "peak tensor memory",
     "gpu_utilization": "GPU utilization",
     "cmem": "cmem",
     "gmem": "gmem",
@@ -60,7 +61,7 @@ def times(ratio: float | None) -> str:
 def span(metric: Bounded) -> str:
     if metric.low is None or metric.high is None:
         return NOTHING if metric.ratio is None else "too few pairs"
-    return interval(metric.low, metric.high)
+    return "exact" if metric.low == metric.high else interval(metric.low, metric.high)
 
 
 def interval(low: float, high: float) -> str:

@@ -16,7 +16,7 @@ from kit.engine.workers.folders import chosen_folder
 from kit.envs import needs
 from kit.envs.prepared import SideError
 from kit.features.scripts import reader as scripts
-from kit.features.tickets import handover, loops
+from kit.features.tickets import gpus, handover, loops
 from kit.features.tickets.fetching import ticket_text
 from kit.features.tickets.pinning import pins_that_fit
 from kit.features.tickets.reading import Reading, about_python, reading_of
@@ -53,6 +53,8 @@ def read(
     if ticket.script and "lines" in chosen and (ticket.memory or judges_memory):
         sampled, chosen["lines"] = loops.sampled(ticket.script, can_lift=judges_memory)
         ticket = dataclasses.replace(ticket, script=sampled)
+    if ticket.script and Settings.of(options).device == "auto" and gpus.is_lacking(ticket.script.source):
+        chosen["device"] = "simulated"
     settings = Settings.of({**options, **chosen})
     workload = scripts.from_script(ticket.script, handover.SCRIPT, settings) if ticket.script else None
     return dataclasses.replace(reading_of(ticket, workload, given, settings), options=chosen)
@@ -125,6 +127,7 @@ def _plan(reading: Reading, options: Any) -> Plan:
             step = requirements.adding(step, pins)
             plan.notes += notes
     plan.steps, plan.reported, plan.from_ticket = [step], reading.reported, True
+    plan.notes += [gpus.SIMULATED] * ("device" in reading.options)
     plan.command = _command(step)
     return plan
 

@@ -41,6 +41,7 @@ def offered(asked: str) -> str:
         "cuda": not is_hidden and (bool(nvml.installed()) or any(map(os.path.exists, DRIVER_FILES))),
         "mps": sys.platform == "darwin" and platform.machine() == "arm64",
         "cpu": True,
+        "simulated": True,
         # Most Intel GPUs only draw the screen, so one is used only when asked for.
         "xpu": asked == "xpu" and "0x8086" in vendors,
     }
@@ -49,7 +50,8 @@ def offered(asked: str) -> str:
     if not present[asked]:
         why = "CUDA_VISIBLE_DEVICES hides it" if is_hidden and asked == "cuda" else "no driver for one was found"
         raise InputError(
-            f"The device {asked} was asked for, and this machine has none: {why}. Use cpu, or leave it out."
+            f"The device {asked} was asked for, and this machine has none: {why}. "
+            f"Use cpu{' or simulated' * (asked == 'cuda')}, or leave it out."
         )
     return asked
 
@@ -57,7 +59,7 @@ def offered(asked: str) -> str:
 def choose(step: Step, sides: Sides) -> DeviceChoice:
     """Try the offered device with each side's torch. Both sides must run on the same one."""
     asked, device = step.settings.device, offered(step.settings.device)
-    if device == "cpu" or not _depends_on_torch(step):
+    if device in ("cpu", "simulated") or not _depends_on_torch(step):
         return DeviceChoice(device)
     for which, side in sides.items():
         if "torch" not in side.record.packages or not (problem := _problem(side, device)):

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from kit.model.findings import Explanation, Leak, Newest, OperatorScript, Oversubscription, Proof, Suspect
+from kit.model.findings import Explanation, Leak, Newest, OperatorScript, Oversubscription, Proof, Suspect, Work
 from kit.model.plan import Case
 from kit.model.samples import Pair
 from kit.model.settings import ALPHA
@@ -14,7 +14,7 @@ from kit.timing.timeline import TimelinePoint
 
 Verdict = Literal["regressed", "improved", "unchanged", "inconclusive", "failed"]
 Which = Literal["baseline", "candidate"]
-Method = Literal["forked", "fresh", "apart", "solo"]
+Method = Literal["forked", "fresh", "apart", "solo", "counted"]
 Phase = Literal["imports", "trial run", "set-up", "first call", "later call", "profile"]
 Outputs = Literal["same", "different", "unknown"]
 Doubt = Literal["unaudited", "few calls", "contradicted", "load", "skipped work", "unseen", "shared file", "hash seed"]
@@ -48,6 +48,8 @@ class Failure(BaseModel):
     in_library: bool = False
     # The error says that a file, a model or a data set could not be had.
     lacks: bool = False
+    # The error says that there is no GPU.
+    needs_gpu: bool = False
     # The error says that the code cannot run in a forked process.
     blames_fork: bool = False
     # Whether the baseline, run alone, got through what the candidate did not.
@@ -76,6 +78,7 @@ class Amendment(BaseModel):
     requirements: list[str] = []
     as_of: str | None = None
     borrow: list[str] = []
+    is_simulated: bool = False
 
 
 class Imported(BaseModel):
@@ -100,6 +103,7 @@ class Comparison(BaseModel):
     fix: Fix | None = None
     proof: Proof | None = None
     leak: Leak | None = None
+    work: Work | None = None
     operator: OperatorScript | None = None
     newest: Newest | None = None
     # The part of a script that this is about or, for a whole script, what each of its parts showed.
@@ -154,6 +158,16 @@ class Comparison(BaseModel):
     @property
     def ratio(self) -> float | None:
         return self.deciding.ratio
+
+    @property
+    def has_run(self) -> bool:
+        """Say whether both sides were timed or counted."""
+        return bool(self.pairs) or self.method == "counted"
+
+    @property
+    def is_untimed(self) -> bool:
+        """Say whether it asks about a figure, such as the time, of which counts can give no verdict."""
+        return self.method == "counted" and self.judged != ["tensor_memory"]
 
     @property
     def main_metric(self) -> str:

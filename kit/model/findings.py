@@ -178,6 +178,83 @@ class Leak(BaseModel):
     problem: str = ""
 
 
+# The kinds of work that can be new, those that cost a GPU most first.
+WorkKind = Literal[
+    "recompilation",
+    "graph break",
+    "decomposition",
+    "to host",
+    "wait",
+    "wider dtype",
+    "larger shape",
+    "to device",
+    "scatter",
+    "operators",
+]
+
+
+class WorkPlace(BaseModel):
+    file: str = ""
+    function: str = ""
+    line: int = 0
+    # The nearest functions above it, innermost first.
+    callers: list[str] = []
+
+
+class WorkChange(WorkPlace):
+    """One kind of work that a function of the candidate adds. Each dict counts operators by their names."""
+
+    kind: WorkKind
+    added: dict[str, int]
+    # What the function no longer runs.
+    removed: dict[str, int] = {}
+    # The dtype or the shape on each side, or torch.compile's reason as `now`.
+    was: str = ""
+    now: str = ""
+    # The bytes that are read and written, less those of the work that it replaces.
+    moved: int = 0
+    is_minor: bool = False
+    # The other functions whose tensors have changed in the same way, later in the call.
+    followers: int = 0
+
+
+class HeldMemory(WorkPlace):
+    """The MiB that one function's tensors add to the peak."""
+
+    added: float
+
+
+class Work(BaseModel):
+    """How the work that the two sides ask of torch differs, in one call."""
+
+    # Operators, FLOPs, bytes, waits, copies, graph breaks and recompilations, for the baseline and the candidate.
+    totals: dict[str, tuple[int, int]] = {}
+    changes: list[WorkChange] = []
+    # The baseline's operators that have no counterpart in the candidate.
+    dropped: int = 0
+    memory: list[HeldMemory] = []
+    # Whether the changes are of the first call, since later calls have none.
+    is_first_call: bool = False
+    # False if two runs of the baseline differed. What varied is left out.
+    is_steady: bool = True
+    stand_ins: list[str] = []
+
+    @property
+    def is_same(self) -> bool:
+        return self.is_steady and not (self.changes or self.dropped)
+
+    @property
+    def lead(self) -> WorkChange | None:
+        """The change that is most likely to cost time."""
+        return next((change for change in self.changes if not change.is_minor), None)
+
+    def shares_lead_with(self, other: "Work") -> bool:
+        """Say whether it adds the work that leads the other's changes, in whichever function."""
+        lead = other.lead
+        alike = (change for change in self.changes if lead and change.kind == lead.kind and not change.is_minor)
+        return any(lead and next(iter(lead.added)) in change.added for change in alike)
+
+
 class Point(BaseModel):
     """One release or commit that a bisection visited, against the good end."""
 

@@ -8,8 +8,10 @@ from typing import Annotated, Any, Literal, TypedDict, get_args, get_type_hints
 
 from annotated_types import Gt, Le
 
-MetricName = Literal["all", "time", "first_call", "host_memory", "gpu_memory", "growth", "cmem", "gmem"]
-Device = Literal["auto", "cpu", "cuda", "mps", "xpu"]
+MetricName = Literal[
+    "all", "time", "first_call", "host_memory", "gpu_memory", "tensor_memory", "growth", "cmem", "gmem"
+]
+Device = Literal["auto", "cpu", "cuda", "mps", "xpu", "simulated"]
 MAX_BARE_FRACTION = 0.25
 
 
@@ -87,7 +89,9 @@ class Options(TypedDict, total=False):
     wheelhouse: Annotated[
         str | os.PathLike[str] | None, Option("install from this folder only", "DIR", stored=str | None, read=str)
     ]
-    device: Annotated[Device, Option("cpu, cuda, mps or xpu; auto takes the GPU if there is one", default="auto")]
+    device: Annotated[
+        Device, Option("cpu, cuda, mps, xpu or simulated; auto takes the GPU if there is one", default="auto")
+    ]
     threads: Annotated[Count | None, Option("threads per process (default: left alone)", "N")]
     ranks: Annotated[Count, Le(1024), Option("processes per side", "N", 1)]
     lines: Annotated[

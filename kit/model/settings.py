@@ -9,7 +9,7 @@ from kit.base.errors import InputError, suggest
 from kit.model.frontend import format_option
 from kit.model.options import OPTIONS, AdvisedError
 
-MEMORY_METRICS = ("host_memory", "gpu_memory", "growth", "cmem", "gmem")
+MEMORY_METRICS = ("host_memory", "gpu_memory", "tensor_memory", "growth", "cmem", "gmem")
 # What decides when no metric is named, in the order in which regressions lead.
 EVERY_FIGURE = ("time", "growth", "host_memory", "gpu_memory", "first_call", "region_time", "script_time")
 ALPHA = 0.05
@@ -53,6 +53,11 @@ class Settings(_Fields):
         if self.metric == "all":
             return EVERY_FIGURE
         return (self.metric, "growth") if self.metric in ("host_memory", "gpu_memory") else (self.metric,)
+
+    @property
+    def is_counted(self) -> bool:
+        """Say whether the workload's work is counted, and nothing is timed."""
+        return bool(self.device == "simulated" or self.metric == "tensor_memory")
 
     @property
     def judges_memory(self) -> bool:

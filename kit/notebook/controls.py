@@ -41,7 +41,7 @@ def value_of(control: widgets.Widget) -> Any:
 def control(name: str, value: Any, choices: Sequence[Any] | None) -> widgets.Widget:
     looks = {"description": name, "style": {"description_width": "124px"}, "layout": {"width": "372px"}}
     if name == "device" and choices is None:
-        choices = list(dict.fromkeys(["auto", "cpu", device_selection.offered("auto")]))
+        choices = list(dict.fromkeys(["auto", "cpu", device_selection.offered("auto"), "simulated"]))
     if name == "budget":
         return _Typed(
             f"{value:g}" if value else "", _seconds, placeholder="seconds; empty lets the kit choose", **looks

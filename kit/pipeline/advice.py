@@ -25,6 +25,10 @@ def advise(failure: Failure, step: Step, environments: Environments) -> str:
     side = environments.prepare(step)[failure.side] if failure.side else None
     if side and side.project and (advice := _holding(failure, side.project)):
         return advice
+    if failure.needs_gpu and step.settings.device == "simulated":
+        return "The simulated device has no stand-in for that call, so this needs a real GPU."
+    if failure.needs_gpu:
+        return f"To count its work without a GPU, add {format_option('device', 'simulated')}."
     if failure.lacks and step.workload.form != "suite" and (advice := _replacing(failure, step)):
         return advice
     if side is None or side.record.kind != "built" or failure.kind not in ("error", "crash"):
@@ -40,6 +44,12 @@ def advise(failure: Failure, step: Step, environments: Environments) -> str:
     )
     dated = format_option("as_of", day)
     return f"Old code can break on today's dependencies. Try {dated}, when the newer side came out.{keep}"
+
+
+def simulation_helps(failure: Failure, step: Step) -> bool:
+    """Say whether a side lacks a GPU, or a model whose config may be enough."""
+    lacks_model = failure.lacks and "from_pretrained" in failure.log and "torch" in step.workload.modules()
+    return failure.needs_gpu or (lacks_model and "modeling_utils" in failure.log)
 
 
 def about_missing(modules: list[str]) -> str:
@@ -77,14 +87,21 @@ def _replacing(failure: Failure, step: Step) -> str:
     others = [text for text in hub_ids(source) if text not in wanted]
     also = f" The script also names {listed(others)}." if others else ""
     swap = format_option("replace", [f"{wanted[0]}=PATH"])
-    return f"{wanted[0]} cannot be had here. Put a copy or a stand-in in its place with {swap}.{also}"
+    if step.settings.device == "simulated":
+        return f"{wanted[0]} cannot be fetched. Put its config.json in a folder, and give that with {swap}.{also}"
+    return f"{wanted[0]} is not available here. Put a copy or a stand-in in its place with {swap}.{also}"
 
 
 def release_day(failure: Failure, step: Step, environments: Environments) -> str | None:
     """Return the day of the newer side's release, if the packages of that day may mend the failure."""
     prepared = environments.prepare(step)
     is_inside = failure.kind == "crash" or (failure.kind == "error" and failure.in_library)
-    if step.settings.as_of or not is_inside or any(side.record.kind != "built" for side in prepared.values()):
+    if (
+        step.settings.as_of
+        or failure.needs_gpu
+        or not is_inside
+        or any(side.record.kind != "built" for side in prepared.values())
+    ):
         return None
     try:
         sources = environments.indexes(step)

@@ -14,7 +14,7 @@ from kit.model.result import Result
 from kit.model.settings import Settings
 from kit.model.workload import Workload
 from kit.pipeline.environments import Environments
-from kit.pipeline.run import Finding, Measured, Run
+from kit.pipeline.run import Count, Finding, Measured, Run
 from kit.report.view import SectionWriter
 
 
@@ -53,6 +53,8 @@ class Features:
     readers: Sequence[Reader] = ()
     follow_ups: Sequence[FollowUp] = ()
     sections: Sequence[SectionWriter] = ()
+    # What measures a step whose work is counted, and not timed.
+    count: Count | None = None
 
     def environments(self) -> Environments:
         return Environments([reader.side for reader in self.readers])

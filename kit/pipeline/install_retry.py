@@ -14,11 +14,12 @@ from kit.envs import host, needs
 from kit.envs.prepared import SideError
 from kit.model.comparison import Amendment, Comparison, Failure
 from kit.model.plan import Step
-from kit.pipeline.advice import release_day
+from kit.pipeline.advice import release_day, simulation_helps
 from kit.pipeline.environments import Environments
 from kit.pipeline.requirements import adding, is_built
 
 MAX_ADDED = 4
+SIMULATED_NOTE = "The script needs a GPU or weights that are not at hand, so it ran on the simulated device."
 # How libraries ask for an optional dependency.
 _ASKS_FOR = re.compile(r"(?:install|optional dependency) [`'\"]?([A-Za-z][\w.-]*\w)", re.IGNORECASE)
 
@@ -26,13 +27,14 @@ _ASKS_FOR = re.compile(r"(?:install|optional dependency) [`'\"]?([A-Za-z][\w.-]*
 class InstallRetry:
     """Says how to amend a step's packages after a failure, and remembers what has worked."""
 
-    def __init__(self, environments: Environments) -> None:
+    def __init__(self, environments: Environments, may_simulate: bool = False) -> None:
         self.environments = environments
+        self.may_simulate = may_simulate
         # What each workload has turned out to need, for the steps that follow.
         self.learned: dict[str, Amendment] = {}
 
     def first_amendment(self, step: Step, earlier: Comparison) -> Amendment | None:
-        if earlier.amendment or earlier.pairs:
+        if earlier.amendment or earlier.has_run:
             return earlier.amendment
         with contextlib.suppress(SideError, FileNotFoundError):
             return Amendment.model_validate_json(self._memo(step).read_text())
@@ -41,8 +43,10 @@ class InstallRetry:
     def next_amendment(self, failure: Failure, step: Step, so_far: Amendment | None) -> Amendment | None:
         """Return what may mend this failure of the amended step, if anything may."""
         so_far = so_far or Amendment()
+        if self.may_simulate and step.settings.device == "auto" and simulation_helps(failure, step):
+            return so_far.model_copy(update={"is_simulated": True})
         is_at_start = failure.phase not in (None, "later call", "profile")
-        if failure.side is None or not is_at_start or failure.lacks or not is_built(step):
+        if failure.side is None or not is_at_start or failure.lacks or failure.needs_gpu or not is_built(step):
             return None
         sides = self.environments.prepare(step)
         wanted = _asked_for(failure) - sides[failure.side].record.packages.keys()
@@ -57,8 +61,9 @@ class InstallRetry:
 
     def remember(self, step: Step, amendment: Amendment) -> list[str]:
         """Keep an amendment that has worked, and return notes on it for the report."""
-        write_text(self._memo(step), amendment.model_dump_json())
-        notes = []
+        # A later run may have the weights.
+        write_text(self._memo(step), amendment.model_dump_json(exclude={"is_simulated"}))
+        notes = [SIMULATED_NOTE] * amendment.is_simulated
         if added := amendment.requirements:
             self.learned[step.workload.source] = Amendment(requirements=added)
             notes.append(f"The sides were also given {listed(added)}, which a library asked for.")
@@ -86,7 +91,8 @@ def amended(step: Step, amendment: Amendment | None) -> Step:
     if amendment is None:
         return step
     dated = {"as_of": amendment.as_of, "borrow": (*step.settings.borrow, *amendment.borrow)} if amendment.as_of else {}
-    return adding(step, amendment.requirements, **dated)
+    device = {"device": "simulated"} if amendment.is_simulated else {}
+    return adding(step, amendment.requirements, **dated, **device)
 
 
 def _asked_for(failure: Failure) -> set[str]:

@@ -1,7 +1,7 @@
 """A run in progress. The plan's steps and every follow-up measure through it, and it stores what they find."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,6 +21,9 @@ from kit.pipeline.environments import Environments
 from kit.pipeline.install_retry import InstallRetry, amended
 from kit.pipeline.resuming import reopened
 from kit.report.wording import status_lines
+
+# Takes a step, its sides, its device and its unfinished cases, and yields each case once it is done.
+Count = Callable[[Step, Sides, str, Sequence[Comparison]], Iterator[Comparison]]
 
 
 class Measured(NamedTuple):
@@ -61,7 +64,14 @@ class Finding(NamedTuple):
 
 
 class Run:
-    def __init__(self, result: Result, folder: Path, environments: Environments, earlier: Result | None) -> None:
+    def __init__(
+        self,
+        result: Result,
+        folder: Path,
+        environments: Environments,
+        earlier: Result | None,
+        count: Count | None = None,
+    ) -> None:
         self.result = result
         self.folder = folder
         self.environments = environments
@@ -70,7 +80,8 @@ class Run:
         self.subject: Measured | None = None
         self._cases: dict[str, Judged] = {}
         self._open: Experiment | None = None
-        self._retry = InstallRetry(environments)
+        self._count = count
+        self._retry = InstallRetry(environments, may_simulate=result.plan.from_ticket and count is not None)
         if earlier:
             result.started, result.environments = earlier.started, earlier.environments
             self._cases = reopened(earlier, result.plan)
@@ -143,7 +154,7 @@ class Run:
                 whole.amendment, whole.failure = amendment, None
             measured = self._attempt(amended(step, amendment), keys, until)
             first = measured.cases[0].whole
-            has_begun = any(case.whole.pairs or case.whole.done for case in measured.cases)
+            has_begun = any(case.whole.has_run or case.whole.done for case in measured.cases)
             if has_begun or not first.failure or first.failure.kind == "install":
                 break
             failures.append(first.failure)
@@ -151,7 +162,7 @@ class Run:
                 break
             progress.status(f"Trying again after {first.failure.cause[:80]}")
             amendment = further
-        if amendment and first.pairs:
+        if amendment and first.has_run:
             self.note(*self._retry.remember(step, amendment))
         elif amendment and failures and first.failure:
             # An attempt that could not be installed says less than the failure that led to it.
@@ -173,16 +184,24 @@ class Run:
         self._record_environments(cases, sides)
         if not self._unfinished(keys):
             return Measured(step, cases)
+        if step.settings.is_counted:
+            if self._count is None:
+                raise InputError("This installation of the kit cannot count work.")
+            self._follow(step, map(Judged, self._count(step, sides, choice.device, self._unfinished(keys))))
+            return Measured(step, [self._cases[key] for key in keys])
         experiment = self._experiment(step, sides, choice.device, [case.whole for case in cases])
         progress.status(status_lines.about_step(step))
-        for case in experiment.measure(until):
+        self._follow(step, experiment.measure(until))
+        self._store(*experiment.finish())
+        return Measured(step, [self._cases[key] for key in keys], experiment)
+
+    def _follow(self, step: Step, cases: Iterator[Judged]) -> None:
+        for case in cases:
             if (failure := case.whole.failure) and not failure.advice:
                 failure.advice = advise(failure, step, self.environments)
             _show_progress(case)
             self._store(case)
             self.save()
-        self._store(*experiment.finish())
-        return Measured(step, [self._cases[key] for key in keys], experiment)
 
     def _experiment(self, step: Step, sides: Sides, device: str, earlier: list[Comparison]) -> Experiment:
         self.end_workers()

@@ -22,7 +22,7 @@ def carry_out(plan: Plan, out: store.Out, features: Features) -> Result:
         earlier = store.earlier(folder, result)
         publishing.protect(folder, features.sections)
         result.plan = _completed(plan, environments, features)
-        run = Run(result, folder, environments, earlier)
+        run = Run(result, folder, environments, earlier, features.count)
         try:
             _build_environments(run)
             _measure_steps(run, features)

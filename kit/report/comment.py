@@ -41,7 +41,8 @@ def _table(head: list[str], rows: list[list[str]]) -> str:
 
 
 def table(view: View) -> tuple[list[str], list[list[str]]]:
-    if view.lead and (own := next((section.table for section in view.sections["sweep"] if section.table), None)):
+    with_tables = (section.table for section in (view.lead, *view.sections.get("sweep", [])) if section)
+    if view.lead and (own := next(filter(None, with_tables), None)):
         return list(own.columns), [[cell.partition("\n")[0] for cell in row] for row in own.rows]
     head = [view.row_heading, "Verdict", "Ratio", "Interval", "Before", "After", "Outputs"]
     return head, [

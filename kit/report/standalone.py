@@ -104,7 +104,8 @@ def _checking_out(project: ProjectRecord | None) -> list[str]:
 
 def script(result: Result, comparison: Comparison, step: Step) -> str:
     workload = step.workload
-    params = ({"device": comparison.device} if takes(workload, "device") else {}) | comparison.case
+    device = "cuda" if comparison.device == "simulated" else comparison.device
+    params = ({"device": device} if takes(workload, "device") else {}) | comparison.case
     workload = _as_lines(workload, comparison.region)
     if workload.command:
         line = with_values(workload.command, params)
@@ -126,7 +127,7 @@ def script(result: Result, comparison: Comparison, step: Step) -> str:
         "FORM": "script" if workload.runs_whole else workload.form,
         "FUNCTION": workload.function,
         "PARAMS": params | step.elsewhere,
-        "DEVICE": comparison.device,
+        "DEVICE": device,
         "ARGUMENTS": list(workload.arguments),
         "ONCE": step.settings.once or workload.runs_whole,
         "RANKS": comparison.ranks,

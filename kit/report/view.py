@@ -94,7 +94,8 @@ class View:
             return [answer for writer in self.writers for answer in writer.about_sweep(self.answers).items()]
         sentences = dict.fromkeys(questions.QUESTIONS, "") | questions.about_focus(self.answers, self.focus)
         for writer in self.writers:
-            sentences |= writer.answers(self.answers)
+            for question, sentence in writer.answers(self.answers).items():
+                sentences[question] = f"{sentences.get(question, '')} {sentence}".strip()
         return [(question, sentence) for question, sentence in sentences.items() if sentence]
 
     def rows(self, role: str = "main") -> list[Row]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
-Tool = Literal["sampler", "tracer", "kernels", "operators", "holders", "plain"]
+Tool = Literal["sampler", "tracer", "kernels", "operators", "holders", "probe", "plain"]
 # The key of a case that names one benchmark of a suite.
 BENCHMARK = "benchmark"
 # The kind of a span that is a phase of a script's steps, and those phases.
@@ -41,6 +41,8 @@ class Outline(NamedTuple):
     neighbour_prints: Sequence[tuple[str, Sequence[int], Sequence[int]]] = ()
     # Whether to look for a step that repeats, since the script does not say what to time.
     finds_steps: bool = False
+    # Whether its work is counted. How often its lines run must then not depend on the time that they take.
+    is_counted: bool = False
 
 
 class Span(NamedTuple):
@@ -146,6 +148,8 @@ class SetUp(NamedTuple):
     spy_of: int | None = None
     # Do nothing yet, and wait for `Try`.
     is_trial: bool = False
+    # A module of the kit whose `Probe` is made before the set-up, and the order for it.
+    probe: tuple[str, Any] | None = None
 
 
 class Try(NamedTuple):
@@ -318,6 +322,8 @@ class Costs(NamedTuple):
     repeats: int = 1
     # What keeps more and more memory alive, as the fields of each `Holding`.
     holdings: Any = ()
+    # What the set-up's probe has recorded.
+    probed: Any = None
 
 
 class Holding(NamedTuple):

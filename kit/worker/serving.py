@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import importlib
 import os
 import resource
 import sys
@@ -36,6 +37,7 @@ from .messages import (
     Listed,
     Loop,
     Looped,
+    Outline,
     Profile,
     Program,
     Ready,
@@ -62,14 +64,22 @@ def serve(channel: Channel, program: Program, order: SetUp, inherited: memory.In
         if order.heap_seed:
             heap.shuffle(order.heap_seed)
         allocations = tracing.trace_memory(order.trace, order.trace_seconds) if order.trace else None
+        probe = _start_probe(program, *order.probe) if order.probe else None
+        if probe and program.outline:
+            program = program._replace(outline=Outline(*program.outline)._replace(is_counted=True))
         imports = late_imports.Watch()
 
         def answer(work: loading.Work) -> NoReturn:
-            _Server(program, work, inherited, allocations).answer(channel, Ready(late_imports=imports.imported()))
+            server = _Server(program, work, inherited, allocations, probe)
+            server.answer(channel, Ready(late_imports=imports.imported()))
 
         loading.run(program, order.params, answer)
     except BaseException as error:
         fail(channel, error)
+
+
+def _start_probe(program: Program, module: str, order: Any) -> Any:
+    return importlib.import_module(f"..{module}", __package__).Probe(program, order)
 
 
 def _try_out(channel: Channel, program: Program, order: SetUp) -> NoReturn:
@@ -123,8 +133,14 @@ def _flush() -> None:
 
 class _Server:
     def __init__(
-        self, program: Program, work: loading.Work, inherited: memory.Inherited, allocations: tracing.Tracer | None
+        self,
+        program: Program,
+        work: loading.Work,
+        inherited: memory.Inherited,
+        allocations: tracing.Tracer | None,
+        probe: Any,
     ) -> None:
+        self.probe = probe
         self.program = program
         self.work = work
         self.inherited = inherited
@@ -216,7 +232,9 @@ class _Server:
     def profile(self, order: Profile) -> Costs:
         seeding.seed()
         self._limit_steps(order)
-        if self.allocations is not None:
+        if order.tool == "probe":
+            costs = Costs(probed=self.probe.record(self.work))
+        elif self.allocations is not None:
             clock.time_block(self.work, order.calls, order.limit)
             costs = self.allocations.finish(Costs())
         elif order.span and order.tool != "plain" and isinstance(self.work, Command):

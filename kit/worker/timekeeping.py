@@ -177,12 +177,12 @@ class Timekeeper:
             return True
         recent = self.closed[-ENOUGH_PASSES:]
         is_steady = len(recent) == ENOUGH_PASSES and all(mark.place == end.place for _, mark, _ in recent)
-        return is_steady and end.entered - self.closed[0][0].left > ENOUGH_SECONDS
+        return is_steady and (self.outline.is_counted or end.entered - self.closed[0][0].left > ENOUGH_SECONDS)
 
     def repeats(self, first: int, last: int) -> Iterator[None]:
         """Drive a loop around lines that the script itself asks to repeat, as `%timeit` does."""
         calls, began = 1, self.now()
-        for block in range(1 + BLOCKS):
+        for block in range(1 if self.outline.is_counted else 1 + BLOCKS):
             start = self._mark(self.now(), first)
             self._leave(start)
             yield from itertools.repeat(None, calls)

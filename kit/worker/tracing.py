@@ -12,6 +12,7 @@ from typing import Any, Callable
 
 from ..timing import devices, memory
 from . import describing
+from .after_import import after_import
 from .messages import Costs
 from .stacks import Stack, is_ours, listed, stack_of
 
@@ -76,6 +77,7 @@ class Tracer:
                 self.cut_short = True
                 sys.setprofile(None)
 
+        _hide_from_dynamo(on_event.__code__)
         sys.setprofile(on_event)
         return self
 
@@ -94,6 +96,21 @@ class Tracer:
             arguments=arguments, standard_builtins=[n for n, home in self.homes.items() if _is_standard(n, home)]
         )
         return costs._replace(stacks=listed(self.weights), calls=calls, builtins=builtins, cut_short=self.cut_short)
+
+
+def _hide_from_dynamo(code: CodeType) -> None:
+    """Inside a compiled function, torch.compile would compile the tracer too, and whatever that calls."""
+
+    def hide(torch: Any) -> None:
+        frames = torch._C._dynamo.eval_frame
+        if hasattr(frames, "set_code_exec_strategy"):
+            skip = frames._FrameAction.SKIP
+            frames.set_code_exec_strategy(code, frames._FrameExecStrategy(skip, skip))
+        else:
+            frames.skip_code(code)
+
+    with contextlib.suppress(AttributeError):
+        after_import("torch", hide)
 
 
 def _is_standard(name: str, home: str) -> bool:

@@ -9,6 +9,10 @@ from kit.worker.messages import Raised
 
 _OUT_OF_MEMORY = re.compile(r"MemoryError|out of memory|can(no|')t allocate memory|bad_alloc", re.IGNORECASE)
 _CANNOT_BE_HAD = re.compile(r"\b(?!Module)\w*(NotFound|Gated|Connect|HTTP|URL|HFValidation|OSError|OfflineMode|Proxy)")
+_NO_GPU = re.compile(
+    r"no NVIDIA driver|not compiled with CUDA|No (CUDA|HIP) GPUs|CUDA driver version is insufficient"
+    r"|cuda\.is_available\(\) is False|CUDA is not available|Cannot access accelerator"
+)
 
 
 def _during(phase: Phase) -> str:
@@ -23,6 +27,7 @@ def from_error(raised: Raised, phase: Phase) -> Failure:
     failure = Failure(kind="error", phase=phase, cause=f"{error}, {_during(phase)}", log=raised.traceback)
     failure.missing_module, failure.in_library = raised.missing_module, "site-packages" in raised.traceback
     failure.lacks = bool(_CANNOT_BE_HAD.search(" ".join([raised.error, *raised.causes])))
+    failure.needs_gpu = bool(_NO_GPU.search(error))
     failure.blames_fork = "fork" in error.lower()
     if _OUT_OF_MEMORY.search(error):
         failure.kind = "memory"

@@ -65,7 +65,7 @@ def _release_lines(result: Result) -> list[list[Comparison]]:
     lines: dict[str, list[tuple[Version, Comparison]]] = {}
     for comparison in result.main:
         step, release = result.step_of(comparison), result.release_of(comparison)
-        if step is None or step.bisect or step.fixes or release is None:
+        if step is None or step.bisect or step.fixes or release is None or comparison.is_untimed:
             continue
         package, old, new = release
         try:
@@ -88,7 +88,13 @@ def _proposed(result: Result) -> Iterator[tuple[Comparison, Comparison]]:
     }
     for fix in main:
         step = result.step_of(fix)
-        if step and step.fixes and (bad := by_side.get((fix.cell, fix.baseline, step.fixes, repr(fix.case)))):
+        # Counts never show that a time is fixed.
+        if (
+            step
+            and step.fixes
+            and not fix.is_untimed
+            and (bad := by_side.get((fix.cell, fix.baseline, step.fixes, repr(fix.case))))
+        ):
             yield fix, bad
 
 

@@ -33,7 +33,8 @@ class Classified(NamedTuple):
 
 
 def is_bad(comparison: Comparison) -> bool:
-    return comparison.verdict == "regressed" or gives_out(comparison)
+    has_new_work = comparison.is_untimed and comparison.work is not None and comparison.work.lead is not None
+    return comparison.verdict == "regressed" or gives_out(comparison) or has_new_work
 
 
 def gives_out(comparison: Comparison) -> bool:
@@ -48,6 +49,8 @@ def is_faster(ends: Comparison) -> bool:
 
 
 def why_no_search(ends: Comparison) -> str:
+    if ends.is_untimed:
+        return "The bad end adds no work to speak of, so there was no search."
     return {
         "failed": "An end could not be run, so there was no search.",
         "inconclusive": "The two ends were not shown to differ, so there was no search.",
@@ -77,6 +80,9 @@ class Classifier:
         if probe.failure:
             status: Literal["bad", "skipped"] = "bad" if gives_out(probe) else "skipped"
             return Classified(status, reason=probe.failure.cause)
+        if probe.is_untimed and probe.work and self.ends.work:
+            has_it = probe.work.shares_lead_with(self.ends.work) if self.ends.work.lead else is_bad(probe)
+            return Classified("bad" if has_it else "good", probe)
         is_beyond, certain = self._is_beyond(probe)[0], is_certain(probe)
         if not is_beyond and (reason := self._reason_to_distrust(probe)):
             return Classified("skipped", reason=reason)
@@ -108,7 +114,7 @@ class Classifier:
     def _is_beyond(self, probe: Comparison | CaseSamples) -> tuple[bool, bool]:
         """Return whether it lies beyond the line, and whether that is certain."""
         metric = probe.deciding
-        if not probe.pairs or metric.ratio is None:
+        if not metric.pairs or metric.ratio is None:
             return False, False
         ran_out = self.ends.failure is not None and self.ends.failure.kind == "memory"
         if self.ends.ratio is None and ran_out != (self.ends.metric in MEMORY_METRICS):

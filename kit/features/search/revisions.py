@@ -101,7 +101,7 @@ class RevisionSearch:
         bisection.last_good, bisection.first_bad = self.revisions[good].version, self.revisions[bad].version
         bisection.hidden = [revision.version for revision in self.revisions[good + 1 : bad]]
         bisection.confirmed = is_bad(pair)
-        if pair.ratio and self.ends.ratio:
+        if pair.ratio and self.ends.ratio and not pair.is_untimed:
             bisection.share = round(share_left(pair.ratio, self.ends.ratio), 3)
         if guessed := [short_version(point.version) for point in bisection.points if not point.certain]:
             bisection.note = (

@@ -26,7 +26,7 @@ class SearchSection(SectionWriter):
             return {}
         return {
             "Which package": which(bisection) if bisection.narrowing else "",
-            "Since when": since(bisection) if has_since(bisection) else "",
+            "Since when": since(bisection, _is_untimed(answers.result)) if has_since(bisection) else "",
             "What to pin": pin(answers.scope),
         }
 
@@ -38,8 +38,8 @@ class SearchSection(SectionWriter):
             TEMPLATE,
             bisection=bisection,
             mixes=mixes(bisection.narrowing) if bisection.narrowing and bisection.narrowing.mixes else None,
-            since=since(bisection) if has_since(bisection) else "",
-            plot=_plot(bisection, view.margin) if bisection.points else None,
+            since=since(bisection, _is_untimed(view.result)) if has_since(bisection) else "",
+            plot=_plot(bisection, view.margin) if bisection.points and not _is_untimed(view.result) else None,
             short_version=short_version,
         )
 
@@ -49,12 +49,22 @@ def has_since(bisection: Bisection) -> bool:
     return not bisection.narrowing or bool(bisection.packages and (bisection.points or bisection.note))
 
 
-def since(bisection: Bisection) -> str:
+def _is_untimed(result: Result) -> bool:
+    return any(comparison.is_untimed for comparison in result.main)
+
+
+def since(bisection: Bisection, is_untimed: bool = False) -> str:
+    """A search that counted can only say where the work changed."""
     if bisection.first_bad is None or bisection.last_good is None:
         return bisection.note or "The search did not finish."
     good, bad = short_version(bisection.last_good), short_version(bisection.first_bad)
     noun = "commit" if len(bisection.first_bad) == 40 else "release"
-    if bisection.hidden:
+    if is_untimed:
+        first, what = (good, "no longer has") if bisection.fixed else (bad, "has")
+        text = f"The first {noun} of {bisection.package} that {what} this work is {first}"
+        text += f"; the one before it is {bad if bisection.fixed else good}."
+        text += f" {listed(bisection.hidden)} in between had to be skipped." if bisection.hidden else ""
+    elif bisection.hidden:
         hidden = listed([short_version(version) for version in bisection.hidden])
         first, last = (bad, good) if bisection.fixed else (good, bad)
         text = f"It {'was fixed' if bisection.fixed else 'began'} after {bisection.package} {first} and by {last}; "

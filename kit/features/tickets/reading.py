@@ -13,6 +13,7 @@ from packaging.utils import canonicalize_name
 from kit.base.errors import InputError
 from kit.base.figures import amount, columns, printable
 from kit.envs import needs
+from kit.features.tickets import gpus
 from kit.features.tickets.ticket import Found, Ticket
 from kit.inputs import sides
 from kit.model.frontend import format_option
@@ -91,6 +92,7 @@ class Reading:
                 if self.cwd == NEW_FOLDER
                 else os.path.abspath(os.path.expanduser(self.cwd))
             )
+            parts += [gpus.SIMULATED] * ("device" in self.options)
             parts += [*self.workload.notes, f"It will run in {folder}. {NO_SANDBOX}"]
         return printable("\n\n".join(filter(None, parts)))
 

@@ -44,7 +44,7 @@ def decide(result: Result) -> Answers:
     scope = _only_its_region(result, focus)
     with_cause = [comparison for comparison in scope.main if comparison.explanation] if result.bisect else []
     statuses = fixes.statuses(result)
-    pin = None if result.is_sweep or result.bisect else fixes.what_to_pin(scope)
+    pin = None if result.is_sweep or result.bisect or (focus and focus.is_untimed) else fixes.what_to_pin(scope)
     return Answers(
         result=result,
         focus=focus,
@@ -70,6 +70,7 @@ def _focus(result: Result) -> Comparison | None:
         key=lambda c: (
             c.verdict == gravest,
             c.cell == searched,
+            c.is_untimed and c.work is not None and c.work.lead is not None,
             c.proof is not None,
             c.explanation is not None,
             c.leads or not c.region,

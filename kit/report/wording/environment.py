@@ -12,6 +12,7 @@ METHODS = {
     "fresh": "fresh processes, interleaved in random order",
     "apart": "forked workers, one side after the other",
     "solo": "fresh processes, one side after the other",
+    "counted": "torch's operators were counted, and nothing was timed",
 }
 
 
@@ -19,7 +20,7 @@ def facts(result: Result, comparison: Comparison | None) -> list[tuple[str, str]
     """Return the environment block that maintainers ask for."""
     machines = {cell.machine.identity: cell.machine for cell in result.cells if cell.machine}
     stated = [fact for machine in list(machines.values())[:5] or [result.machine] for fact in machine_facts(machine)]
-    if comparison and comparison.pairs:
+    if comparison and comparison.has_run:
         for which in SIDES:
             side = result.environments[comparison.environments[which]]
             names = [name for name in side.packages if name in (*side.named, *side.shared, "torch", "numpy")]
@@ -29,12 +30,16 @@ def facts(result: Result, comparison: Comparison | None) -> list[tuple[str, str]
             words[MAX_NAMED:] = [f"and {len(words) - MAX_NAMED} more"] if words[MAX_NAMED:] else []
             words += [f"the rest as in {side.file}"] if side.file else []
             stated.append((which.capitalize(), ", ".join([f"Python {side.python}", *words])))
-        how = f"{comparison.device.upper()}, {count(comparison.ranks, 'rank')}"
-        threads = comparison.pairs[-1].candidate.threads
+        how = f"{device_name(comparison)}, {count(comparison.ranks, 'rank')}"
+        threads = comparison.pairs[-1].candidate.threads if comparison.pairs else None
         stated.append(("Ran on", f"{how}, {count(threads, 'thread')}" if threads else how))
         methods = dict.fromkeys(_method(comparison) for comparison in result.main if comparison.method)
         stated.append(("Method", f"{'; '.join(methods)}; margin {100 * comparison.margin:g}%"))
     return [*stated, ("Kit", f"perf-repro-kit {result.kit_version}, {result.started[:10]}")]
+
+
+def device_name(comparison: Comparison) -> str:
+    return "a simulated GPU" if comparison.device == "simulated" else comparison.device.upper()
 
 
 def machine_facts(machine: Machine) -> list[tuple[str, str]]:

@@ -98,4 +98,4 @@ def state(comparison: Comparison) -> str:
     """Return the verdict, or the more telling word for a case that never ran."""
     if comparison.failure and comparison.failure.kind == "unsupported":
         return "unsupported"
-    return "not measured" if comparison.verdict == "inconclusive" and not comparison.pairs else comparison.verdict
+    return "not measured" if comparison.verdict == "inconclusive" and not comparison.has_run else comparison.verdict

@@ -41,6 +41,8 @@ def _how_large(comparison: Comparison) -> str:
     samples = count(metric.pairs, "plain loop") + " a side" if metric.plain else count(metric.pairs, "pair")
     if comparison.metric == "growth":
         return f"{before_and_after(metric)} kept by each call ({samples})."
+    if comparison.method == "counted":
+        return f"{before_and_after(metric)} of tensors at their peak, {times(metric.ratio)}."
     interval = f"95% interval {span(metric)}" if metric.low else "no interval yet"
     return f"{before_and_after(metric)}, {times(metric.ratio)} ({interval}, {samples})."
 
@@ -54,7 +56,7 @@ def _what_is_known(result: Result, comparison: Comparison) -> str:
     if main and main.ratio and comparison.metric != comparison.main_metric and not (comparison.regions or is_boundless):
         name = "a later call's time" if comparison.main_metric == "time" else METRIC_NAMES[comparison.main_metric]
         said.append(f"In {name} the ratio is {times(main.ratio)} ({span(main)}).")
-    if comparison.verdict == "inconclusive":
+    if comparison.verdict == "inconclusive" and comparison.pairs:
         said.append(undecided(result, comparison))
     elif comparison.verdict in ("unchanged", "improved") and comparison.pairs:
         others = [METRIC_NAMES[name] for name in comparison.judged[1:] if name in comparison.metrics]

@@ -21,5 +21,7 @@ def about_comparison(comparison: Comparison) -> str:
     state = f"{count(metric.pairs, 'pair')}, {what}{times(metric.ratio)} ({span(metric)})"
     if comparison.metric == "growth" and comparison.loops:
         state = f"{count(metric.pairs, 'plain loop')}, {what}{before_and_after(metric)}"
+    if comparison.method == "counted":
+        state = "counted"
     state += f", {count(len(comparison.loops), 'plain loop')}" if comparison.loops and not metric.plain else ""
     return f"{comparison.candidate}{f' [{case}]' if case else ''}: {'failed' if comparison.failure else state}"
