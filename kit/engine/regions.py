@@ -46,14 +46,16 @@ def paired(spans: dict[Which, dict[str, Span]]) -> dict[str, tuple[list[float], 
     return passes
 
 
-def why_missing(spans: dict[Which, dict[str, Span]], states: Sequence[State]) -> str:
+def why_missing(spans: dict[Which, dict[str, Span]], states: Sequence[State], scripts_differ: bool) -> str:
     """Say why some of a script's regions cannot be judged, or nothing."""
     if any(state.spans_cut_short for state in states):
         return "The script reads its clock too often to be followed to its end, so regions may be missing."
     in_both = paired(spans)
     alone = [span for side in spans.values() for key, span in side.items() if key not in in_both]
     # Two commits' scripts may differ in a statement that takes no time.
-    if any(span.kind != "statements" or sum(span.seconds) >= FLOORS["s"] for span in alone):
+    if scripts_differ:
+        alone = [span for span in alone if span.kind != "statements" or sum(span.seconds) >= FLOORS["s"]]
+    if alone:
         return "The sides took different paths through the script, and what only one of them timed is left out."
     return ""
 

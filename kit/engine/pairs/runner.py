@@ -223,12 +223,12 @@ class PairRunner:
         spans = {which: regions.spans_of(recorders[which].first, self.pool.line_numbers[which]) for which in SIDES}
         pair.regions = regions.paired(spans)
         if workload.form == "regions":
-            pair.unseen = regions.why_missing(
-                spans, [state for recorder in recorders.values() for state in recorder.first]
-            )
+            scripts_differ = any(numbers is not None for numbers in self.pool.line_numbers.values())
+            states = [state for recorder in recorders.values() for state in recorder.first]
+            pair.unseen = regions.why_missing(spans, states, scripts_differ)
             # A script that repeats something for a fixed time takes no longer on the slower side.
             is_alike = len({recorder.first[0].timed_calls for recorder in recorders.values()}) == 1
-            if not (workload.lines or pair.stopped) and (is_alike or any(self.pool.line_numbers.values())):
+            if not (workload.lines or pair.stopped) and (is_alike or scripts_differ):
                 for which, recorder in recorders.items():
                     getattr(pair, which).script_time = recorder.first_seconds + recorder.first[0].import_seconds
         if {"time", "region_time"} & set(samples.figures) and not self._has_named_regions:
