@@ -37,6 +37,9 @@ class Command:
         self.step_limit = StepLimit()
         self.profile: Profile | None = None
         self.records: list[Record] = []
+        # Each record's file, with the time at which it was written. Two threads read them.
+        self._read: dict[str, tuple[int, Record]] = {}
+        self._reading = threading.Lock()
         self.folder = tempfile.mkdtemp(prefix="command-", dir=os.environ["KIT_SIDE_FOLDER"])
         _write_programs(os.path.join(self.folder, "bin"))
         self._last_line = ""
@@ -74,12 +77,13 @@ class Command:
                 return
 
     def _read_records(self) -> None:
-        paths = sorted(glob.glob(os.path.join(glob.escape(self.folder), f"*{RECORD_SUFFIX}")), key=os.path.getmtime)
-        records = list(self.records)
-        for path in paths[len(records) :]:
-            with open(path) as file:
-                records.append(Record(*json.load(file)))
-        self.records = records
+        """Bring `records` up to date, oldest first. A record may appear after one that was written later."""
+        with self._reading:
+            for path in glob.glob(os.path.join(glob.escape(self.folder), f"*{RECORD_SUFFIX}")):
+                if path not in self._read:
+                    with open(path) as file:
+                        self._read[path] = os.stat(path).st_mtime_ns, Record(*json.load(file))
+            self.records = [record for _, record in sorted(self._read.values(), key=lambda entry: entry[0])]
 
     def _has_enough(self) -> bool:
         return any(_steps(record).stopped for record in self.records)
