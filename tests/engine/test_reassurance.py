@@ -208,3 +208,14 @@ def test_a_sides_own_threads_win_in_every_library_and_jax_takes_no_more_than_it_
     [found] = kit.compare("w.py", "host", "OMP_NUM_THREADS=3", threads=1, budget=0.1).main
     assert found.notes["baseline"] == "[1, '1', '1', 'false']"
     assert found.notes["candidate"] == f"[None, '3', {os.environ.get('MKL_NUM_THREADS')!r}, 'false']"
+
+
+def test_a_file_at_home_that_a_side_has_set_aside_is_not_saved_over(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(Path(write("home/model.pt", "precious")).parent.absolute()))
+    write("home/notes.txt", "old")
+    folders = SideFolders(tmp_path / "side", [], {})
+    (folders.home / "model.pt").rename(folders.home / "model.bak")
+    for name in ("model.pt", "notes.txt"):
+        Path(write(folders.home / "draft", "new")).replace(folders.home / name)
+    folders.hand_back()
+    assert (Path("home/model.pt").read_text(), Path("home/notes.txt").read_text()) == ("precious", "new")

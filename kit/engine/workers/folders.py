@@ -87,12 +87,15 @@ class SideFolders:
 
     def hand_back(self) -> None:
         """Move what the workload saved in its home folder to the user's own. New hidden entries are caches."""
+        # A workload that renames a file to keep it as a backup has renamed only the link.
+        links = {path: path.readlink() for path in _walk(self.home) if path.is_symlink()}
+        set_aside = {target for path, target in links.items() if path != self.home / target.name}
         for entry in _entries(self.home):
             target = Path.home() / entry.name
             # Saving by a rename replaces the link, where it was meant to replace the user's file.
             is_saved_over = entry.name in self.linked and entry.is_file() and target.is_file()
             is_new = not (entry.name.startswith(".") or os.path.lexists(target))
-            if not entry.is_symlink() and (is_new or is_saved_over):
+            if not entry.is_symlink() and (is_new or is_saved_over) and target not in set_aside:
                 if is_new and _is_small(entry):
                     _made_by_a_side.add(target)
                 with contextlib.suppress(OSError):
