@@ -49,6 +49,8 @@ class SideContents:
     # The projects among the side's checkouts that need not be buildable.
     applications: list[Checkout] = field(default_factory=list)
     source: Source | None = None
+    # In place of the requirements that every side gets, if this side has its own version of the script.
+    shared: list[Requirement] | None = None
 
     @property
     def ambiguous(self) -> set[str]:

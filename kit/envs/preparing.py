@@ -47,7 +47,7 @@ def prepare(step: Step, contents: dict[Which, SideContents], held: contextlib.Ex
     resolved: dict[Which, Resolution] = {}
     for which in SIDES:
         with blaming(which):
-            if request := request_for(contents[which], contents[_RIVAL[which]], shared_words(step), step):
+            if request := request_for(contents[which], contents[_RIVAL[which]], _shared(contents[which], step), step):
                 request = with_stubs(request, contents[which], both[which].label, held)
                 requests[which], resolved[which] = _resolved(request, contents[which], resolved.get("baseline"))
     if len(resolved) == 2 and _differ(requests, resolved):
@@ -158,6 +158,11 @@ def shared_words(step: Step) -> Words:
     return shared
 
 
+def _shared(side: SideContents, step: Step) -> Words:
+    shared = shared_words(step)
+    return shared if side.shared is None else dataclasses.replace(shared, requirements=side.shared)
+
+
 def _built(
     side: Side, contents: SideContents, request: Request, resolution: Resolution, step: Step, held: contextlib.ExitStack
 ) -> Prepared:
@@ -173,7 +178,7 @@ def _built(
     listed_only = {r.name for r in contents.requirements} - used(step, installed) if contents.file else set()
     shared = sorted(set(map(name_of, request.requirements)) - request.named - listed_only)
     packages = {name: host.version(dist) for name, dist in sorted(installed.items())}
-    asked = [*words.requirements, *contents.requirements, *contents.optional, *shared_words(step).requirements]
+    asked = [*words.requirements, *contents.requirements, *contents.optional, *_shared(contents, step).requirements]
     others = departures(asked, packages)
     record = Environment(
         kind="built",

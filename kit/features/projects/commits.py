@@ -43,8 +43,9 @@ class Commit:
         is_new = side.is_new
         if key not in made:
             progress.status(f"Checking out {side.side.label}")
-            folder = held.enter_context(tempfile.TemporaryDirectory(dir=places.cache_folder("projects")))
-            made[key] = self._copy(Path(folder), record.held)
+            folder = Path(held.enter_context(tempfile.TemporaryDirectory(dir=places.cache_folder("projects"))))
+            root = held.enter_context(place_for(self.repository, folder))
+            made[key] = self._copy(folder, root, record.held)
             is_new |= not _compile(made[key], side.python)
         copy = made[key]
         # A commit whose script cannot be read fails here, as one that does not build does.
@@ -82,8 +83,7 @@ class Commit:
         # Unlike `git diff`, this never refreshes the index.
         return "" if self.checkout.revision else checkouts.git(self.repository, "diff-index", "--patch", "HEAD")
 
-    def _copy(self, folder: Path, held: list[str]) -> ProjectCopy:
-        root = place_for(self.repository, folder)
+    def _copy(self, folder: Path, root: Path, held: list[str]) -> ProjectCopy:
         checkouts.clone(self.checkout, root)
         if self.checkout.revision is None:
             untracked.copy_tracked(self.repository, root)

@@ -3,11 +3,10 @@
 import contextlib
 import dataclasses
 import filecmp
-import itertools
 import os
 import re
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from kit.base.errors import InputError
@@ -15,7 +14,7 @@ from kit.envs import host
 from kit.envs.prepared import Project
 from kit.envs.uv import InstallError
 from kit.features.projects.versions import version_of
-from kit.features.scripts.reader import outlined
+from kit.features.scripts.reader import outlined, script_in
 from kit.inputs.workloads import local_sources
 from kit.model.plan import Step
 from kit.model.workload import Workload
@@ -54,7 +53,7 @@ class ProjectCopy:
         if not (self.root / name).is_file():
             raise InstallError(f"It has no {name}")
         try:
-            own = version_of(workload, self.root / name, step.settings)
+            own = version_of(workload, script_in(self.root / name), step.settings)
             neighbours = local_sources((self.root / name).parent, own.source)
         except InputError as error:
             raise InstallError(str(error).replace(f"{self.root}{os.sep}", "")) from None
@@ -90,14 +89,35 @@ def _link_or_copy(source: str, target: str) -> None:
         shutil.copy2(source, target)
 
 
-def place_for(repository: Path, folder: Path) -> Path:
-    """Return where in `folder` the copy goes. Links around it keep a path such as ../data working."""
-    way = [*reversed(repository.parents), repository]
-    for above, next_down in itertools.pairwise(way):
-        # Real names would put the user's folders in every traceback.
-        folder /= "..."
-        folder.mkdir()
+@contextlib.contextmanager
+def place_for(repository: Path, folder: Path) -> Iterator[Path]:
+    """Yield where in `folder` the copy goes.
+
+    Links around it keep a path such as ../data working. What is saved among them moves to the real folders at the end.
+    """
+    # Real names would put the user's folders in every traceback.
+    stand_ins = {above: folder.joinpath(*["..."] * len(above.parts)) for above in reversed(repository.parents)}
+    root = stand_ins[repository.parent] / repository.name
+    way_down = {*stand_ins.values(), root}
+    for above, stand_in in stand_ins.items():
+        stand_in.mkdir()
         with contextlib.suppress(OSError):
-            for name in set(os.listdir(above)) - {"...", repository.name if next_down == repository else ""}:
-                (folder / name).symlink_to(above / name)
-    return folder / repository.name
+            for link in {stand_in / name for name in os.listdir(above)} - way_down:
+                link.symlink_to(above / link.name)
+    try:
+        yield root
+    finally:
+        for above, stand_in in stand_ins.items():
+            for entry in set(stand_in.glob("*")) - way_down:
+                if not (entry.is_symlink() and entry.readlink().parent in stand_ins):
+                    _hand_back(entry, above / entry.name)
+
+
+def _hand_back(saved: Path, target: Path) -> None:
+    """Replace nothing: a workload that has renamed the user's file to keep it has renamed only the link."""
+    with contextlib.suppress(OSError):
+        if not os.path.lexists(target):
+            shutil.move(saved, target)
+        elif saved.is_dir() and not saved.is_symlink() and target.is_dir():
+            for entry in list(saved.iterdir()):
+                _hand_back(entry, target / entry.name)

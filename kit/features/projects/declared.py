@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from packaging.requirements import InvalidRequirement, Requirement
-from packaging.utils import parse_wheel_filename
+from packaging.utils import canonicalize_name, parse_wheel_filename
 
 from kit.base import places
 from kit.base.digests import digest
@@ -17,9 +17,10 @@ from kit.envs import checkouts, pythons, uv
 from kit.envs.contents import SideContents
 from kit.envs.indexes import Indexes
 from kit.envs.preparing import shared_words
-from kit.features.projects import choice
+from kit.features.projects import choice, untracked
 from kit.features.projects.commits import Commit
-from kit.inputs.sides import Checkout, Words
+from kit.features.projects.versions import script_at
+from kit.inputs.sides import Checkout, Words, name_of
 from kit.model.plan import Step
 from kit.pipeline.features import Reader
 
@@ -40,6 +41,9 @@ def contents_of(
     project = choice.with_its_declarations(typed, repository)
     words.checkouts = [project if checkout is typed else checkout for checkout in words.checkouts]
 
+    shared = _shared(project, repository, step)
+    needed = {*needed, *map(name_of, shared or ())}
+
     def read() -> SideContents:
         readings = (reader.side(words, step, needed) for reader in file_readers)
         return next(filter(None, readings), None) or SideContents(words, Indexes.of(step.settings))
@@ -58,7 +62,25 @@ def contents_of(
     contents.applications = [checkout for checkout in contents.applications if checkout != project]
     package = parse_wheel_filename(wheel.name)[0] if wheel else STUB
     contents.source = Commit(package, project, repository, wheel, step)
+    contents.shared = shared
     return contents
+
+
+def _shared(project: Checkout, repository: Path, step: Step) -> list[Requirement] | None:
+    """Return what every side gets, with what the commit's script asks for in place of what the step's does."""
+    file = Path(step.workload.path or "").resolve()
+    is_held = any(file.is_relative_to(untracked.absolute(path)) for path in step.settings.hold)
+    if not step.workload.path or is_held or not file.is_relative_to(repository):
+        return None
+    try:
+        asked = list(map(Requirement, script_at(file, project).requirements))
+    except InputError:
+        # It fails with its side, which names the cause.
+        return None
+    shown = set(map(Requirement, step.workload.requirements))
+    given = [requirement for requirement in shared_words(step).requirements if requirement not in shown]
+    chosen = {name_of(requirement) for requirement in given if requirement.specifier or requirement.url}
+    return given + [requirement for requirement in asked if name_of(requirement) not in chosen]
 
 
 def _pyproject(project: Checkout) -> dict[str, Any]:
@@ -88,7 +110,7 @@ def _dependencies(project: Checkout, described: dict[str, Any]) -> list[str]:
     table = described.get("project", {})
     lines, extras = list(table.get("dependencies", [])), table.get("optional-dependencies", {})
     for extra in project.extras if "optional-dependencies" not in table.get("dynamic", []) and table else ():
-        spelled = next((name for name in extras if name.lower().replace("_", "-") == extra), None)
+        spelled = next((name for name in extras if canonicalize_name(name) == extra), None)
         if spelled is None:
             raise InputError(f"{project.path.name} has no extra {extra}. {suggest(extra, extras)}")
         lines += extras[spelled]

@@ -2,19 +2,17 @@
 
 import contextlib
 import os
-import tempfile
 from pathlib import Path
 
 from kit.base.errors import InputError
 from kit.base.figures import listed
 from kit.envs import checkouts
 from kit.features.projects import choice, untracked
-from kit.features.projects.versions import version_of
+from kit.features.projects.versions import script_at, text_at, version_of
 from kit.inputs import sides
 from kit.inputs.attachments import as_typed
 from kit.inputs.command_lines import named_files
 from kit.inputs.sides import Checkout
-from kit.inputs.workloads import MAX_SOURCE
 from kit.model.frontend import format_option
 from kit.model.plan import Plan, Step
 from kit.model.workload import Workload
@@ -30,7 +28,8 @@ def with_origins(plan: Plan) -> Plan:
         alike = [other for other in plan.steps if other.workload == step.workload]
         projects = {label: checkout for other in alike for label, checkout in _projects(other).items()}
         if projects:
-            step, said = _settled(step, projects, shown=alike[0].candidate.label)
+            labels = {side.label for other in alike for side in (other.baseline, other.candidate)}
+            step, said = _settled(step, projects, alike[0].candidate.label, has_others=bool(labels - projects.keys()))
             notes += said
         steps.append(step)
     return plan.model_copy(update={"steps": steps, "notes": list(dict.fromkeys(notes))})
@@ -41,7 +40,7 @@ def _projects(step: Step) -> Projects:
     return {label: checkout for label, checkout in chosen.items() if checkout}
 
 
-def _settled(step: Step, projects: Projects, shown: str) -> tuple[Step, list[str]]:
+def _settled(step: Step, projects: Projects, shown: str, has_others: bool) -> tuple[Step, list[str]]:
     repositories = {label: Path(checkouts.repository_of(project.path) or "") for label, project in projects.items()}
     held = [_checked(path, list(repositories.values())) for path in step.settings.hold]
     notes = [f"Every side has the working tree's {listed(list(map(as_typed, held)), 8)}, as asked."] if held else []
@@ -60,8 +59,13 @@ def _settled(step: Step, projects: Projects, shown: str) -> tuple[Step, list[str
     workload = step.workload
     if workload.path and Path(workload.path).resolve() in own and shown in projects:
         workload = _as_in(projects[shown], step)
-        versions = {_text(Path(workload.path or ""), project) for project in projects.values()}
+        versions = {text_at(Path(workload.path or ""), project) for project in projects.values()}
         notes += [f"{workload.name} differs between the sides. The report shows that of {shown}."] * (len(versions) > 1)
+        is_in_all = all(Path(workload.path or "").resolve().is_relative_to(top) for top in repositories.values())
+        if workload.requirements and is_in_all and not has_others:
+            # Each side reads them from its own version.
+            workload = workload.model_copy(update={"requirements": ()})
+            notes.append(f"Each side was also given what its own {workload.name} asks for.")
     if all(project.revision for project in projects.values()) and any(map(_has_changes, set(repositories.values()))):
         notes.append("Uncommitted changes were not measured. The side . would have them.")
     settings = step.settings.model_copy(update={"hold": tuple(map(as_typed, held))})
@@ -85,17 +89,10 @@ def _files(step: Step) -> list[Path]:
     return list(dict.fromkeys([*([Path(workload.path).resolve()] if workload.path else []), *named]))
 
 
-def _text(file: Path, project: Checkout) -> str:
-    return checkouts.text_of(Checkout(file.resolve(), project.revision), MAX_SOURCE)
-
-
 def _as_in(project: Checkout, step: Step) -> Workload:
     """A version that cannot be read fails with its side, which names the cause."""
-    file = Path(step.workload.path or "")
-    with tempfile.TemporaryDirectory() as scratch, contextlib.suppress(InputError):
-        copy = Path(scratch, file.name)
-        copy.write_text(_text(file, project), encoding="utf-8")
-        return version_of(step.workload, copy, step.settings)
+    with contextlib.suppress(InputError):
+        return version_of(step.workload, script_at(Path(step.workload.path or ""), project), step.settings)
     return step.workload
 
 

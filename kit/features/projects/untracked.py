@@ -61,6 +61,11 @@ def add(repository: Path, root: Path, held: Sequence[str], with_builds: bool) ->
         elif _is_plain_file(source) and source.stat().st_size <= bytes_left:
             shutil.copy2(source, target)
             bytes_left -= source.stat().st_size
+        elif not is_merged and source.is_symlink() and source.exists() and source.resolve().is_relative_to(repository):
+            # The user's link to a path in the repository means the copy's.
+            meant = source.resolve().relative_to(repository)
+            target.symlink_to(os.path.relpath(root / meant, target.parent))
+            waiting += [] if os.path.lexists(root / meant) else [(str(meant), takes_builds)]
         elif not is_merged:
             target.symlink_to(source)
 

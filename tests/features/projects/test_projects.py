@@ -1,6 +1,7 @@
 """A commit as a side is the whole project."""
 
 import json
+import platform
 import subprocess
 import sys
 from pathlib import Path
@@ -11,7 +12,10 @@ from helpers import answer, kit_command, write
 from planted import commit, git
 
 import kit
-from kit.features.projects import untracked
+from kit import api
+from kit.features.projects import declared, origins, untracked
+from kit.inputs.sides import Checkout
+from kit.pipeline.requirements import inferred
 from kit.report import standalone
 
 QUICK = {"metric": "time", "explain": False, "out": "../out"}
@@ -105,6 +109,31 @@ def test_the_dependencies_are_those_that_each_commit_declares(project, declare):
     assert [side.packages for side in result.environments.values()] == [{"toy": "1.0"}, {"toy": "2.0"}]
 
 
+def header(*requirements):
+    return f"# /// script\n# dependencies = {list(requirements)}\n# ///\n{planted.WORKLOAD}"
+
+
+@pytest.mark.parametrize(
+    ("sides", "options", "versions"),
+    [
+        ([".@good", ".@HEAD"], {}, ["1.0", "2.0"]),
+        ([".@good", "."], {}, ["1.0", "1.1"]),
+        ([".@good", "python==" + platform.python_version()], {}, ["1.0", "1.1"]),
+        (["toy==1.1 .@good", ".@HEAD"], {}, ["1.1", "2.0"]),
+        ([".@good", ".@HEAD"], {"requirements": "toy==2.0"}, ["2.0", "2.0"]),
+        ([".@good", ".@HEAD"], {"hold": "bench.py"}, ["1.1", "1.1"]),
+    ],
+)
+def test_a_side_gets_what_the_header_of_its_own_script_asks_for(project, sides, options, versions):
+    project({"bench.py": header("toy==1.0")})
+    commit(".", {"bench.py": header("toy==2.0")})
+    write("bench.py", header("toy==1.1"))
+    with api.FEATURES.environments() as environments:
+        [step] = origins.with_origins(api.plan("bench.py", *sides, **options)).steps
+        prepared = environments.prepare(inferred(step, environments)[0])
+    assert [side.record.packages["toy"] for side in prepared.values()] == versions
+
+
 def test_a_built_package_has_its_generated_files_and_lies_in_its_source(project):
     checks = """
         import importlib.metadata, pathlib, demo.generated
@@ -115,6 +144,11 @@ def test_a_built_package_has_its_generated_files_and_lies_in_its_source(project)
     project(BUILDS | {"bench.py": checks}, "src/")
     commit(".", {"src/demo/__init__.py": PACKAGE.replace("0.002", "0.01")})
     assert kit.compare("bench.py", ".@good", ".@HEAD", **QUICK).verdict == "regressed"
+
+
+def test_an_extra_is_found_however_it_is_spelled():
+    described = {"project": {"optional-dependencies": {"Fast.Math": ["toy"]}}}
+    assert declared._dependencies(Checkout(Path(), None, ("fast-math",)), described) == ["toy"]
 
 
 def test_a_benchmark_that_a_commit_lacks_is_the_working_trees_on_both_sides(project):
@@ -160,6 +194,43 @@ def test_untracked_data_is_reached_and_never_written(project):
     result = kit.compare("bench.py", ".@good", ".@HEAD", arguments=[str(Path("size").resolve())], **QUICK)
     assert result.main[0].ratio == pytest.approx(4, rel=0.1)
     assert state_of_checkout() == before
+
+
+def test_what_is_saved_around_the_repository_is_kept_and_replaces_nothing(project, tmp_path):
+    script = """
+        import os, pathlib
+        size = pathlib.Path("size").read_text()
+        os.makedirs("../runs", exist_ok=True)
+        for name in ("../new.log", f"../runs/{size}.log", "../draft"):
+            pathlib.Path(name).write_text("saved")
+        os.replace("../draft", "../model.pt")
+        if os.path.exists("../inbox/rows.csv"):
+            os.rename("../inbox/rows.csv", "../read.csv")
+        work = list
+    """
+    project({"bench.py": script, "size": "1"})
+    commit(".", {"size": "2"})
+    write("../model.pt", "precious")
+    write("../inbox/rows.csv", "1,2")
+    assert kit.compare("bench.py", ".@good", ".@HEAD", budget=0.1, **QUICK).main[0].failure is None
+    expected = dict.fromkeys(("new.log", "runs/1.log", "runs/2.log"), "saved")
+    expected |= {"model.pt": "precious", "read.csv": "1,2"}
+    assert {name: (tmp_path / name).read_text() for name in expected} == expected
+
+
+def test_a_write_through_an_untracked_link_stays_in_the_copy(tmp_path):
+    commit("repo", {"new.yaml": "only today"})
+    Path("repo/config").symlink_to("new.yaml")
+    checkpoint = Path(write("repo/runs/3.ckpt", "precious"))
+    Path("repo/relative").symlink_to("runs/3.ckpt")
+    Path("repo/absolute").symlink_to(checkpoint.absolute())
+    Path("repo/outside").symlink_to(Path(write("data.csv", "1,2")).absolute())
+    Path("copy").mkdir()
+    untracked.add(tmp_path / "repo", tmp_path / "copy", held=[], with_builds=False)
+    for name in ("relative", "absolute"):
+        Path("copy", name).write_text(name)
+        assert (checkpoint.read_text(), Path("copy/runs/3.ckpt").read_text()) == ("precious", name)
+    assert (Path("copy/outside").read_text(), Path("copy/config").read_text()) == ("1,2", "only today")
 
 
 def test_what_is_past_the_limits_is_linked_and_what_was_built_is_left_out(tmp_path, monkeypatch):
