@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import tempfile
 from pathlib import Path
+from typing import Any
 
 from kit.base import places, progress
 from kit.base.digests import digest, file_digest
@@ -92,6 +93,12 @@ def state_of(checkout: Checkout) -> str:
         return commit and commit + "+changes" * bool(git(checkout.path, "status", "--porcelain", "-uno", "."))
     except InputError:
         return ""
+
+
+def is_no_package(pyproject: dict[str, Any]) -> bool:
+    """Say whether a project tells uv or Poetry not to build it."""
+    tools = pyproject.get("tool", {})
+    return False in (tools.get("uv", {}).get("package"), tools.get("poetry", {}).get("package-mode"))
 
 
 def wheel_from(source: Checkout | Path, python: Interpreter, sources: Indexes) -> Path:

@@ -2,8 +2,8 @@
 
 import functools
 import importlib.metadata
-import os
 import sys
+import uuid
 import zipfile
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -87,33 +87,37 @@ def write_stubs(
     """
     chosen = {name: installed[name] for name in sorted(names)}
     folder = places.cache_folder("stubs") / digest([fingerprint(dist) for dist in chosen.values()], *coming)
-    folder.mkdir(exist_ok=True)
-    stubs = {}
-    for name, dist in chosen.items():
-        stem = f"{name.replace('-', '_')}-{version(dist)}"
-        stubs[name] = folder / f"{stem}-py3-none-any.whl"
-        if stubs[name].exists():
-            continue
-        draft = folder.parent / f"{stem}.{os.getpid()}"
+    return {
+        name: write_stub(folder, name, version(dist), _metadata(dist, installed, coming))
+        for name, dist in chosen.items()
+    }
+
+
+def write_stub(folder: Path, name: str, release: str, metadata: Iterable[str]) -> Path:
+    """Return a wheel that holds only these lines of metadata. They are not read if the folder has it already."""
+    stem = f"{name.replace('-', '_')}-{release}"
+    stub = folder / f"{stem}-py3-none-any.whl"
+    if not stub.exists():
+        folder.mkdir(exist_ok=True)
+        lines = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {release}", *metadata]
+        draft = folder.parent / f"{stem}.{uuid.uuid4().hex}"
         with zipfile.ZipFile(draft, "w") as wheel:
-            wheel.writestr(f"{stem}.dist-info/METADATA", _metadata(name, dist, installed, coming))
+            wheel.writestr(f"{stem}.dist-info/METADATA", "\n".join(lines) + "\n")
             wheel.writestr(f"{stem}.dist-info/WHEEL", "Wheel-Version: 1.0\nTag: py3-none-any\n")
-        draft.replace(stubs[name])
-    return stubs
+        draft.replace(stub)
+    return stub
 
 
-def _metadata(name: str, dist: Distribution, installed: dict[str, Distribution], coming: Sequence[str]) -> str:
-    lines = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version(dist)}"]
-    lines += [f"Provides-Extra: {extra}" for extra in dist.metadata.get_all("Provides-Extra") or []]
+def _metadata(dist: Distribution, installed: dict[str, Distribution], coming: Sequence[str]) -> Iterator[str]:
+    yield from (f"Provides-Extra: {extra}" for extra in dist.metadata.get_all("Provides-Extra") or [])
     # Conda and vendor builds declare things that they do not have. The host works, so it is believed.
     for requirement in _declared(fingerprint(dist), _folder(dist)):
         present = installed.get(name_of(requirement))
         marker = f" ; {requirement.marker}" if requirement.marker else ""
         if present and not fits(requirement, present):
-            lines.append(f"Requires-Dist: {requirement.name}{marker}")
+            yield f"Requires-Dist: {requirement.name}{marker}"
         elif present or "extra" in marker or name_of(requirement) in coming:
-            lines.append(f"Requires-Dist: {requirement}")
-    return "\n".join(lines) + "\n"
+            yield f"Requires-Dist: {requirement}"
 
 
 def fits(requirement: Requirement, dist: Distribution) -> bool:

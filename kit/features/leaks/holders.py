@@ -1,13 +1,10 @@
 """Have a worker search its heap, and keep the holders that explain the growth which was measured."""
 
-import os
-import re
-from pathlib import Path
-
 from kit.base import progress
 from kit.base.figures import MIB
 from kit.engine.pairs.runner import PairRunner
 from kit.envs.prepared import SideError
+from kit.envs.source_paths import split_source_path
 from kit.model.comparison import Which
 from kit.model.findings import Holder, Leak
 from kit.worker.holders.search import STRETCHES
@@ -62,13 +59,10 @@ def _holder(holding: Holding, share: float, runner: PairRunner) -> Holder:
 
 
 def _place(place: tuple[str, int] | None, runner: PairRunner) -> tuple[str, int] | None:
-    """Name the file from its package or its project, and not by where it lies on this machine."""
     if place is None:
         return None
     (file, line), project = place, runner.pool.prepared["candidate"].project
-    if installed := re.fullmatch(r".*-packages/(.*)", file):
-        return installed[1], line
-    if project and Path(file).is_relative_to(project.root):
-        return os.path.relpath(file, project.root), line
-    is_workload = file == runner.pool.launchers["candidate"].program.path
-    return runner.pool.step.workload.name if is_workload else os.path.basename(file), line
+    root = project.root if project else None
+    folder, name = split_source_path(file, root)
+    is_workload = folder != root and file == runner.pool.launchers["candidate"].program.path
+    return runner.pool.step.workload.name if is_workload else name, line

@@ -115,9 +115,7 @@ def is_application(project: Checkout) -> bool:
     if not (_lock_of(project) and checkouts.has(file)):
         return False
     described = tomllib.loads(_text(file))
-    tools = described.get("tool", {})
-    is_refused = False in (tools.get("uv", {}).get("package"), tools.get("poetry", {}).get("package-mode"))
-    return is_refused or "build-system" not in described
+    return checkouts.is_no_package(described) or "build-system" not in described
 
 
 def _lock_of(project: Checkout) -> Checkout | None:

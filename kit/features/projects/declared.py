@@ -1,6 +1,5 @@
 """What a commit declares: the package that it builds, if any, and its dependencies."""
 
-import tempfile
 import tomllib
 import zipfile
 from collections.abc import Collection, Sequence
@@ -13,7 +12,7 @@ from packaging.utils import canonicalize_name, parse_wheel_filename
 from kit.base import places
 from kit.base.digests import digest
 from kit.base.errors import InputError, suggest
-from kit.envs import checkouts, pythons, uv
+from kit.envs import checkouts, host, pythons, uv
 from kit.envs.contents import SideContents
 from kit.envs.indexes import Indexes
 from kit.envs.preparing import shared_words
@@ -94,8 +93,7 @@ def _pyproject(project: Checkout) -> dict[str, Any]:
 
 def _wheel(project: Checkout, described: dict[str, Any], python: pythons.Interpreter, sources: Indexes) -> Path | None:
     """A project that says how to build it must build. One that only has a name is built if it happens to."""
-    tools = described.get("tool", {})
-    if False in (tools.get("uv", {}).get("package"), tools.get("poetry", {}).get("package-mode")):
+    if checkouts.is_no_package(described):
         return None
     must_build = "build-system" in described or choice.has(project, "setup.py")
     try:
@@ -134,13 +132,5 @@ def _lists_requirements(project: Checkout) -> bool:
 
 def _stub(dependencies: list[str]) -> Path:
     """Return a wheel that holds only these requirements, so that they are resolved as a package's would be."""
-    stem = f"{STUB.replace('-', '_')}-0"
-    wheel = places.cache_folder("stubs") / digest(dependencies) / f"{stem}-py3-none-any.whl"
-    if not wheel.exists():
-        wheel.parent.mkdir(exist_ok=True)
-        lines = ["Metadata-Version: 2.1", f"Name: {STUB}", "Version: 0", *(f"Requires-Dist: {d}" for d in dependencies)]
-        with tempfile.NamedTemporaryFile(dir=wheel.parent, delete=False) as draft, zipfile.ZipFile(draft, "w") as stub:
-            stub.writestr(f"{stem}.dist-info/METADATA", "\n".join(lines) + "\n")
-            stub.writestr(f"{stem}.dist-info/WHEEL", "Wheel-Version: 1.0\nTag: py3-none-any\n")
-        Path(draft.name).replace(wheel)
-    return wheel
+    folder = places.cache_folder("stubs") / digest(dependencies)
+    return host.write_stub(folder, STUB, "0", [f"Requires-Dist: {line}" for line in dependencies])

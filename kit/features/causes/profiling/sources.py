@@ -3,7 +3,6 @@
 import ast
 import copy
 import functools
-import os
 import re
 import warnings
 from collections.abc import Iterable, Iterator
@@ -12,9 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from kit.envs.prepared import Prepared
+from kit.envs.source_paths import split_source_path
 
 Definition = ast.FunctionDef | ast.AsyncFunctionDef
-_LIBRARY = re.compile(r"(.*/(?:site|dist)-packages|.*/lib/python3\.\d+t?)/(.*)")
 
 
 class _Bare(ast.NodeTransformer):
@@ -121,7 +120,7 @@ class SourceFiles:
         """Return the function that a frame belongs to. Lambdas and comprehensions belong to the one around them."""
         key = path, name, first_line
         if key not in self._found:
-            root, file = _split(path, self.project)
+            root, file = split_source_path(path, self.project)
             self.roots.setdefault(root)
             around = [f for f in self._functions(root, file) if f.node and _span_has(f.node, first_line)]
             self._found[key] = around[-1] if around else Function(file, name)
@@ -141,17 +140,6 @@ class SourceFiles:
                 tree = ast.Module([], [])
             self._files[root / file] = list(_definitions(tree, root, file, "", {}))
         return self._files[root / file]
-
-
-def _split(path: str, project: Path | None) -> tuple[Path, str]:
-    if match := _LIBRARY.fullmatch(path):
-        return Path(match[1]), match[2]
-    if project and (file := Path(os.path.normpath(path))).is_relative_to(project):
-        return project, file.relative_to(project).as_posix()
-    root = Path(path).parent
-    while root != root.parent and (root / "__init__.py").exists():
-        root = root.parent
-    return root, Path(path).relative_to(root).as_posix()
 
 
 def _span_has(node: Definition, line: int) -> bool:
