@@ -5,6 +5,7 @@ import math
 import statistics
 from collections.abc import Mapping, Sequence
 
+from kit.engine.judge.alerts import OWN_STATEMENT
 from kit.engine.judge.metrics import FLOORS
 from kit.model.comparison import SIDES, Which
 from kit.worker.messages import BETWEEN_STEPS, STEADY_STEP, STEPS, Span, State
@@ -52,12 +53,10 @@ def why_missing(spans: dict[Which, dict[str, Span]], states: Sequence[State], sc
         return "The script reads its clock too often to be followed to its end, so regions may be missing."
     in_both = paired(spans)
     alone = [span for side in spans.values() for key, span in side.items() if key not in in_both]
-    # Two commits' scripts may differ in a statement that takes no time.
-    if scripts_differ:
-        alone = [span for span in alone if span.kind != "statements" or sum(span.seconds) >= FLOORS["s"]]
-    if alone:
+    if any(span.kind != "statements" or not scripts_differ for span in alone):
         return "The sides took different paths through the script, and what only one of them timed is left out."
-    return ""
+    # Two commits' scripts may differ in a statement that takes no time.
+    return OWN_STATEMENT if any(sum(span.seconds) >= FLOORS["s"] for span in alone) else ""
 
 
 def _is_known(span: Span) -> bool:

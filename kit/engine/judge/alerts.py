@@ -17,6 +17,8 @@ CACHED_FACTOR, CACHED_SECONDS = 10, 0.1
 # Generations whose ratios differ by this factor, beyond their own scatter, did not do the same thing.
 START_FACTOR = 1.25
 TURNS_FOR_SCATTER = 5
+# What a pair says of a statement that only one side's script has, if that took long enough to matter.
+OWN_STATEMENT = "The sides' scripts differ, and the statements that only one of them has are left out."
 
 Labels = Mapping[Which, str]
 
@@ -33,8 +35,7 @@ def about(
     """Return the alerts that the samples themselves raise. `lead` is the metric that the verdict is about."""
     every = [*pairs, *loops]
     alerts = [*_tracebacks(every, labels), *_iterators(pairs[0], lead, labels), *_lapses(every, labels)]
-    if unseen := next((pair.unseen for pair in every if pair.unseen), None):
-        alerts.append(Alert("unseen", unseen))
+    alerts += _unseen(every)
     if lead.verdict != "regressed":
         alerts += [*_shared_file(pairs[0], labels), *_cache_on_disk(pairs)]
     if lead.unit == "s" and not is_of_regions:
@@ -68,6 +69,13 @@ def _skipping_work(which: Which, text: str) -> Alert:
     """A side that may have left work undone can still be shown to be the slower, but nothing else."""
     faster: Verdict = "improved" if which == "candidate" else "regressed"
     return Alert("skipped work", text, ("unchanged", "inconclusive", faster))
+
+
+def _unseen(pairs: Sequence[Pair]) -> list[Alert]:
+    """On a busy machine any statement takes long now and then, so a side's own counts only if it usually does."""
+    reasons = [pair.unseen for pair in pairs if pair.unseen]
+    is_usual = 2 * reasons.count(OWN_STATEMENT) > len(pairs)
+    return [Alert("unseen", reason) for reason in reasons if reason != OWN_STATEMENT or is_usual][:1]
 
 
 def _tracebacks(pairs: Sequence[Pair], labels: Labels) -> Iterator[Alert]:

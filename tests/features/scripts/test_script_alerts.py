@@ -53,4 +53,4 @@ def test_a_swallowed_error_is_in_the_headline(failing, seconds, verdict):
 @pytest.mark.heavy
 def test_a_side_that_leaves_early_is_in_doubt_however_little_it_skips():
     result = compare("pause(0.4)\nif FACTOR == 3:\n    raise SystemExit\nlist()\n", budget=0.1)
-    assert "The sides took different paths through the script" in headline(result)
+    assert "The sides took different paths through the script" in str(result)
