@@ -21,6 +21,19 @@ CLOCK = """
     def pause(seconds):
         time.skipped += seconds
 """
+# For a script that measures in its own process: time passes only as it sleeps, and a little with each look at it.
+SLEEPLESS = """
+def stop_sleeping():
+    import time
+
+    now = [time.monotonic()]
+
+    def sleep(seconds):
+        now[0] += seconds
+
+    time.sleep = sleep
+    time.monotonic = time.perf_counter = lambda: sleep(1e-6) or now[0]
+"""
 FAST = f"""{CLOCK}
     def run():
         pause(0.004)

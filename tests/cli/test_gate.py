@@ -81,7 +81,7 @@ def test_the_gate_and_its_summary(monkeypatch, capsys):
     secret = "hf_" + "k3Jd8sLq0ZxVb7Nm2WcRt5YhUe9PaGf4Oi"
     monkeypatch.setenv("HF_TOKEN", secret)
     monkeypatch.setenv(job_summary.VARIABLE, write("job.md", "An earlier step's text."))
-    write("w.py", "import os, time\n\ndef work():\n    return time.sleep(0.005), os.environ['WHO']")
+    write("w.py", planted.beside("import os\n\ndef work():\n    return pause(0.005), os.environ['WHO']"))
     sides = ["WHO=a", f"WHO=b HF_TOKEN={secret}"]
     words = ["compare", "w.py", *sides, "--margin", "90%", "--budget", "30", "--no-explain", "--out", "out"]
     assert main([*words, "--fail-on", "regressed,outputs"]) == 1

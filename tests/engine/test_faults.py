@@ -102,13 +102,13 @@ def test_one_rank_ends_the_rest(fault, cause):
 
 
 def test_one_case_failing_costs_only_that_case():
-    def nap(n: int, slow=False):
-        import time
-
-        if n == 3:
-            raise NotImplementedError("three is refused")
-        return lambda: time.sleep(0.02 if slow and n == 5 else 0.004)
-
+    source = """
+        def setup(n: int, slow=False):
+            if n == 3:
+                raise NotImplementedError("three is refused")
+            return lambda: pause(0.02 if slow and n == 5 else 0.004)
+    """
+    nap = write("nap.py", planted.beside(source))
     cases = [{"n": n} for n in range(9)]
     result = kit.compare(
         nap, "host", kit.Side("host", "new", {"slow": True}), cases=cases, budget=25, margin="50%", explain=False

@@ -168,8 +168,9 @@ def test_each_side_talks_to_the_server_that_it_started():
         listener = socket.create_server(("127.0.0.1", {port}))
         print(flush=True)
         while True:
-            with listener.accept()[0]:
+            with listener.accept()[0] as connection:
                 time.sleep(0.004 * float(os.environ["FACTOR"]))
+                connection.send(os.environ["FACTOR"].encode())
     """
     write("server.py", server)
     source = f"""
@@ -178,11 +179,11 @@ def test_each_side_talks_to_the_server_that_it_started():
 
         def work():
             with socket.create_connection(("127.0.0.1", {port})) as connection:
-                connection.recv(1)
+                return {{"kit_note": connection.recv(1).decode()}}
     """
     found = only(source)
     assert found.verdict == "regressed"
-    assert found.ratio > 2
+    assert found.notes == {"baseline": "1", "candidate": "3"}
     assert wait_for(lambda: not leftovers(), 20)
 
 
@@ -271,7 +272,7 @@ def test_later_calls_that_return_nothing_are_not_an_improvement():
 
 
 def test_state_that_changes_on_both_sides_is_no_difference():
-    found = only("calls = []\ndef work():\n    calls.append(burn(0.001 * FACTOR))\n    return len(calls)", budget=1)
+    found = only("calls = []\ndef work():\n    calls.append(pause(0.001 * FACTOR))\n    return len(calls)", budget=1)
     assert (found.outputs, found.alerts) == ("same", [])
 
 

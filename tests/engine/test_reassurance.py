@@ -183,7 +183,8 @@ def test_a_busy_machine_is_on_the_first_line_and_threads_get_no_reassurance():
     source = """
 import hashlib
 from concurrent.futures import ThreadPoolExecutor
-pool, data = ThreadPoolExecutor(2), bytes(4 << 20)
+# So much that each thread gets enough CPU time to count, however small its share of a core is.
+pool, data = ThreadPoolExecutor(2), bytes(32 << 20)
 work = lambda: len(list(pool.map(hashlib.sha1, [data] * 2)))
 """
     burners = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in machine.cores()]

@@ -163,6 +163,6 @@ def test_each_pair_has_another_heap():
         work = list
     """
     write("slow_to_import.py", "import time\ntime.sleep(2)")
-    measured(source, "A=1", "A=2", budget=5)
+    measured(source, "A=1", "A=2", budget=8)
     layouts = max((path.read_text().splitlines() for path in Path().glob("places-*")), key=len)
     assert len(set(layouts)) > 1

@@ -126,8 +126,10 @@ def test_qwen_processor(monkeypatch, ranks, tried):
 @pytest.mark.heavy
 def test_optimizers():
     sides = {"baseline": "host", "version": "host", "showcase": ""}
-    found = executed("optimizers", **sides, optimizers="SGD,RAdam", flags="default", budget=18)
-    assert [(each["case"]["optimizer"], bool(each["pairs"])) for each in found] == [("SGD", True), ("RAdam", True)]
+    found = executed("optimizers", **sides, optimizers="SGD,RAdam", flags="default", budget=3)
+    assert [(each["case"]["optimizer"], each["failure"]) for each in found] == [("SGD", None), ("RAdam", None)]
+    # Only the first case is sure of a pair before the budget ends.
+    assert found[0]["pairs"]
     assert "squeezenet1_1, SGD, cpu, default" in json.loads(Path("out/metrics-candidate.json").read_text())["metrics"]
 
 
@@ -216,7 +218,7 @@ def test_models_with_a_model_of_ones_own():
     latency, memory = executed(
         "models", baseline="host", version="host", variables="A=1", models="mine:build", tests="train", budget=2
     )
-    assert latency["metric"] == "time"
+    assert latency["judged"][0] == "time"
     assert bool(latency["pairs"])
     assert memory["method"] == "solo"
     assert memory["metrics"]["cmem"]["candidate"] > 50

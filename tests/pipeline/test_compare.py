@@ -126,7 +126,9 @@ def test_growth_is_reported_as_a_leak():
         "leak.py",
         "import os, time\nkept = []\ndef work():\n    time.sleep(0.01)\n    kept.append(b'x' * int(os.environ['N']))",
     )
-    leaks = [w for w in only(kit.compare(script, "N=0", "N=1048576", budget=4)).warnings if "leak" in w]
+    # Where growth is judged too, its verdict takes the warning's place if the budget reaches it.
+    found = only(kit.compare(script, "N=0", "N=1048576", metric="time", budget=0.1, explain=False))
+    leaks = [warning for warning in found.warnings if "leak" in warning]
     assert len(leaks) == 1
     assert "N=1048576 grows by 1" in leaks[0]
 

@@ -172,10 +172,11 @@ def test_a_function_on_labelled_sides(house):
 
 
 def test_a_sweep(house):
-    cases = [{"size": 1}, {"size": 3}]
+    # The budget may end before the second case is begun.
+    cases = [{"size": 3}, {"size": 1}]
     result = kit.compare(write("sized.py", SIZED), "toy==1.0", "toy==1.1 A=1", cases=cases, budget=3, explain=False)
     assert [each.case for each in result.main] == cases
-    assert result.main[1].failure.kind == "unsupported"
+    assert result.main[0].failure.kind == "unsupported"
     assert (result.folder / "results.csv").exists()
 
 

@@ -200,9 +200,10 @@ def test_an_error_passes_through_a_block_that_is_still_measured():
     assert found.calls == 1
 
 
-def test_several_functions_take_turns():
+def test_several_functions_take_turns(monkeypatch):
     order = []
-    functions = {name: lambda s=s: order.append(s) or time.sleep(s) for name, s in {"<a>": 0.01, "b": 0.03}.items()}
+    monkeypatch.setattr(time, "perf_counter", lambda real=time.perf_counter: real() + sum(order))
+    functions = {name: lambda s=s: order.append(s) for name, s in {"<a>": 0.01, "b": 0.03}.items()}
     found = kit.measure(functions, 0.3)
     assert (list(found), found["<a>"].ratio, set(order[-2:])) == (["<a>", "b"], 1, {0.01, 0.03})
     assert 1.5 < found["b"].ratio < 3.5

@@ -112,7 +112,7 @@ def test_a_triage_does_not_begin_a_model_that_is_too_slow_to_decide(checkout):
     first = "import time; self.invoke = lambda: time.sleep(4)"
     write("tb/torchbenchmark/models/sleepy/__init__.py", MODEL.format(imports="", resizes=True, first=first))
     write("two.txt", "".join(f"- test_eval[{name}-cpu-eager]_latency: +300%\n" for name in ("fixed", "sleepy")))
-    options = {"torchbench": checkout, "device": "cpu", "margin": "90%", "budget": 60}
+    options = {"torchbench": checkout, "device": "cpu", "margin": "90%", "budget": 60, "threads": 1}
     quick, slow = kit.triage("two.txt", baseline="host", version="host", **options).claims
     assert (quick.label, slow.label, slow.reason) == ("not reproduced", "not run", "the budget ended first")
 

@@ -136,10 +136,15 @@ def test_a_matrix_opens_with_what_to_pin(house):
     assert "Pin toy==10.0, and avoid 2.0 and 11.0." in printed
 
 
-def test_an_inconclusive_run_says_what_it_knows(house, monkeypatch):
-    # At a margin that nothing can decide, the machine's noise alone can set the plain loops against the pairs.
-    monkeypatch.setattr("kit.engine.judge.audit.contradicts", lambda *_: False)
-    printed = str(kit.compare("slow.py", "toy==1.0", "toy==1.1", margin="0.0001%", budget=6))
-    assert "What is known: toy 1.1 is " in printed
-    assert "is ruled out." in printed
+def test_an_inconclusive_run_says_what_it_knows():
+    result = simulated.result([{}])
+    undecided = simulated.decided(random.Random(0), 1.05, most=6)
+    result.comparisons = [
+        result.main[0].model_copy(update={"verdict": undecided.verdict, "metrics": undecided.metrics})
+    ]
+    assert "What is known: toy 2.0 is at most " in str(result)
+    assert "is ruled out." in str(result)
+
+
+def test_a_run_that_the_budget_cut_short_names_one_that_would_do(house):
     assert "would probably settle it with `budget=" in str(kit.compare("slow.py", "toy==1.0", "toy==1.1", budget=0.1))

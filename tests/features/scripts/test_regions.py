@@ -156,6 +156,8 @@ SWEEP = """
         print(size, time.perf_counter() - began)
     print(found)
 """
+# The fake clock takes the place of perf_counter, which the kit then does not know as a clock.
+ON_FAKE_CLOCK = SWEEP.replace("time.sleep", "toy.pause").replace("perf_counter", "monotonic")
 
 
 def test_the_region_that_changed_leads_and_is_explained(sleeping_house):
@@ -170,19 +172,18 @@ def test_the_region_that_changed_leads_and_is_explained(sleeping_house):
     assert (steady.explanation, slow.suspects[0].name) == (None, "run")
 
 
-def test_a_script_that_is_timed_whole_cannot_hide_a_slower_region(sleeping_house):
-    result = kit.compare(
-        write("sweep.py", SWEEP), "toy==1.0", "toy==2.0", lines="all", budget=6, margin="50%", explain=False
-    )
+def test_a_script_that_is_timed_whole_cannot_hide_a_slower_region(house):
+    script = write("sweep.py", ON_FAKE_CLOCK.replace("pause(0.1)", "pause(10)"))
+    result = kit.compare(script, "toy==1.0", "toy==2.0", lines="all", margin="50%", explain=False)
     [whole] = result.comparisons
     assert whole.metrics["time"].verdict != "regressed"
     assert (whole.verdict, whole.metric) == ("regressed", "region_time")
     assert "line 7 (size=1) regressed" in str(result)
 
 
-def test_a_search_and_a_fix_follow_the_slow_region(sleeping_house):
-    script = write("sweep.py", SWEEP)
-    assert kit.bisect(script, "toy==1.0", "toy==2.0", lines="auto", explain=False, budget=5).bisect.last_good == "1.1"
+def test_a_search_and_a_fix_follow_the_slow_region(house):
+    script = write("sweep.py", ON_FAKE_CLOCK)
+    assert kit.bisect(script, "toy==1.0", "toy==2.0", lines="auto", explain=False).bisect.last_good == "1.1"
     fixed = kit.verify(
         script, "toy==1.0", "toy==2.0", "toy==1.1", lines="auto", explain=False, margin="30%", check=True
     ).main[-1]

@@ -18,13 +18,9 @@ from kit.model.settings import Settings
 from kit.report import standalone
 from kit.report.wording.naming import state
 
-OLD = """
-    import time
-
+OLD = f"""{planted.CLOCK}
     def run(seconds=0.002):
-        end = time.perf_counter() + seconds
-        while time.perf_counter() < end:
-            pass
+        pause(seconds)
         return 1
 
     def drain(items):
@@ -38,7 +34,7 @@ OLD = """
     ANSWER = 1
 """
 NEW = (
-    OLD.replace("+ seconds", "+ 5 * seconds")
+    OLD.replace("pause(seconds)\n", "pause(5 * seconds)\n")
     .replace("1_000_000", "80_000_000")
     .replace('"gone"', '"added"')
     .replace("ANSWER = 1", "ANSWER = 2")
