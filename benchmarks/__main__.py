@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import helper, scale, speed, sweep, verdicts
+from benchmarks import helper, scale, speed, sweep, verdicts, work
 from benchmarks.rows import Options
 from kit.base import progress
 from kit.engine.machine import describe
@@ -28,6 +28,9 @@ GROUPS = {
     "large": speed.large,
     "convnext": speed.convnext,
     "sweep": sweep.optimizers,
+    "counted": work.convnext,
+    "counted-identical": work.identical,
+    "counted-peaks": work.peaks,
     "scale": scale.growth,
 }
 

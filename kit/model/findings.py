@@ -233,6 +233,8 @@ class Work(BaseModel):
     # The baseline's operators that have no counterpart in the candidate.
     dropped: int = 0
     memory: list[HeldMemory] = []
+    # The functions whose code has changed and whose work differs, or that of their callees, the earliest first.
+    sources: list[str] = []
     # Whether the changes are of the first call, since later calls have none.
     is_first_call: bool = False
     # False if two runs of the baseline differed. What varied is left out.

@@ -61,8 +61,7 @@ def _count(pool: WorkerPool, comparison: Comparison, order: Order) -> None:
     comparison.work, comparison.method = work, "counted"
     comparison.outputs_detail = "Counting compares no values."
     comparison.imported = {which: records[which].imported for which in SIDES}
-    comparison.metrics = {METRIC: _peaks(old, new, comparison.margin, work.is_steady)}
-    _judge(comparison, pool.settings.metric)
+    judge(comparison, old, new, pool.settings.metric)
 
 
 def _peaks(old: Record, new: Record, margin: float, is_steady: bool) -> Metric:
@@ -75,8 +74,10 @@ def _peaks(old: Record, new: Record, margin: float, is_steady: bool) -> Metric:
     )
 
 
-def _judge(comparison: Comparison, asked: str) -> None:
+def judge(comparison: Comparison, old: Record, new: Record, asked: str) -> None:
     """More tensors are more GPU memory, but as many tensors say nothing of the time, or of what kernels allocate."""
+    is_steady = comparison.work is not None and comparison.work.is_steady
+    comparison.metrics = {METRIC: _peaks(old, new, comparison.margin, is_steady)}
     main = "time" if asked == "all" else asked
     comparison.judged = list(dict.fromkeys([main, *[METRIC] * (asked in ("all", "gpu_memory"))]))
     verdict = comparison.metrics[METRIC].verdict

@@ -11,7 +11,7 @@ from kit.features.work.probe.messages import Operation, Place
 from kit.features.work.records import Counts, Record
 from kit.model.findings import HeldMemory, Work, WorkChange, WorkKind, WorkPlace
 
-MAX_CHANGES, MAX_HOLDERS = 30, 5
+MAX_CHANGES, MAX_HOLDERS, MAX_CALLERS = 30, 5, 3
 # Ordinary work that adds less than this share of the baseline's operators and bytes is minor, and so is such memory.
 MINOR_SHARE = 0.01
 KINDS: tuple[WorkKind, ...] = get_args(WorkKind)
@@ -37,17 +37,21 @@ def compare(old: Record, new: Record, old_again: Record | None = None) -> Work:
     """Compare the last calls or, if nothing is new in those, the first. `old_again` shows what varies by chance."""
     repeats = zip(old.calls, old_again.calls, strict=True) if old_again else ()
     varying = {entry[1].name for one, other in repeats for entry in (one - other) + (other - one)}
-    last, first = (_of_call(old.calls[index], new.calls[index], varying) for index in (-1, 0))
+    edited = {name for name, code in new.code.items() if old.code.get(name) != code}
+    last, first = (_of_call(old.calls[index], new.calls[index], varying, edited) for index in (-1, 0))
     work = last
     if len(old.calls) > 1 and ((first.lead and not last.lead) or (last.is_same and not first.is_same)):
         work = first.model_copy(update={"is_first_call": True})
     work.is_steady = not varying and (old_again is None or old_again.peak == old.peak)
-    work.memory = _memory(old, new)
+    holders = _holders(old, new)
+    work.memory = [HeldMemory(**_fields(place), added=size / MIB) for place, size in holders]
+    on_path = [name for place, _ in holders[:1] for name in (place.function, *place.callers) if name in edited]
+    work.sources = list(dict.fromkeys(on_path + work.sources))[:MAX_CHANGES]
     work.stand_ins = list(dict.fromkeys(old.stand_ins + new.stand_ins))
     return work
 
 
-def _of_call(old: Counts, new: Counts, varying: set[str]) -> Work:
+def _of_call(old: Counts, new: Counts, varying: set[str], edited: set[str]) -> Work:
     totals = {name: (before, _totals(new)[name]) for name, before in _totals(old).items()}
     added, removed = (Counter({e: n for e, n in counts.items() if e[1].name not in varying}) for counts in (new, old))
     for home in _HOMES:
@@ -58,7 +62,18 @@ def _of_call(old: Counts, new: Counts, varying: set[str]) -> Work:
     every = sorted([*grown, *(_Added(*entry, n) for entry, n in (+added).items())], key=lambda one: order[one[:2]])
     dropped = (+removed).total() + sum(one.times for one in changed) - sum(one.times for one in grown)
     changes = _ranked(list(_changes(every, +removed, totals)))
-    return Work(totals=totals, changes=changes[:MAX_CHANGES], dropped=dropped)
+    places = [one.place for one in sorted([*every, *changed], key=lambda one: order[one[:2]])]
+    sources = _sources([*places, *(place for place, _ in +removed)], edited)
+    return Work(totals=totals, changes=changes[:MAX_CHANGES], dropped=dropped, sources=sources)
+
+
+def _sources(differing: list[Place], edited: set[str]) -> list[str]:
+    """Return the functions whose code has changed and that are nearest to work that differs, the earliest first.
+
+    Code that is the same can do other work only because such a function has given it other tensors or calls.
+    """
+    nearest = (next((name for name in (one.function, *one.callers) if name in edited), "") for one in differing)
+    return list(filter(None, dict.fromkeys(nearest)))[:MAX_CHANGES]
 
 
 def _totals(counts: Counts) -> dict[str, int]:
@@ -201,7 +216,7 @@ def _ranked(changes: list[WorkChange]) -> list[WorkChange]:
     return sorted(changes, key=rank)
 
 
-def _memory(old: Record, new: Record) -> list[HeldMemory]:
+def _holders(old: Record, new: Record) -> list[tuple[Place, int]]:
     """Return the functions that hold more at the peak. A tensor of a size that the baseline has too has only moved."""
     added, removed = new.at_peak.copy(), old.at_peak.copy()
     for home in _HOMES:
@@ -211,7 +226,7 @@ def _memory(old: Record, new: Record) -> list[HeldMemory]:
     for function, size in (more - less).most_common(MAX_HOLDERS):
         if new.peak > old.peak and size >= MINOR_SHARE * (new.peak - old.peak):
             place, _ = max((key for key in added if key[0].function == function), key=lambda key: key[1] * added[key])
-            holders.append(HeldMemory(**_fields(place), added=size / MIB))
+            holders.append((place, size))
     return holders
 
 
@@ -223,4 +238,4 @@ def _by_function(storages: Counter[tuple[Place, int]]) -> Counter[str]:
 
 
 def _fields(place: Place) -> dict[str, Any]:
-    return {name: getattr(place, name) for name in WorkPlace.model_fields}
+    return {name: getattr(place, name) for name in WorkPlace.model_fields} | {"callers": place.callers[:MAX_CALLERS]}

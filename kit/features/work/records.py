@@ -27,7 +27,8 @@ class Record(NamedTuple):
     peak: int
     at_peak: Counter[tuple[Place, int]]
     stand_ins: list[str]
-    imported: dict[str, Imported] = {}  # noqa: RUF012
+    code: dict[str, list[str]]
+    imported: dict[str, Imported]
 
 
 def record(pool: WorkerPool, sides: Sequence[Which], case: Case, method: Method, order: Order) -> dict[Which, Record]:
@@ -37,21 +38,22 @@ def record(pool: WorkerPool, sides: Sequence[Which], case: Case, method: Method,
         started = {which: workers for which, workers, _ in groups}
         for workers in started.values():
             workers.send(Profile("probe", order.calls, pool.settings.timeout, step_limit=limit))
-        records = {which: _read(workers.collect(Costs, "first call")[0].probed) for which, workers in started.items()}
+        records = {}
         for which, workers in started.items():
+            recorded = workers.collect(Costs, "first call")[0].probed
             state = workers.ask(Describe(), State, "first call")[0]
-            records[which] = records[which]._replace(imported=check_imported(which, pool.prepared[which], state))
+            records[which] = _read(recorded, check_imported(which, pool.prepared[which], state))
     return records
 
 
-def _read(fields: list[Any]) -> Record:
+def _read(fields: list[Any], imported: dict[str, Imported]) -> Record:
     sent = messages.Record(*fields)
     calls = [
         Counter({(Place(*_frozen(place)), Operation(*_frozen(operation))): count for place, operation, count in call})
         for call in sent.calls
     ]
     at_peak = Counter({(Place(*_frozen(place)), size): count for place, size, count in sent.at_peak})
-    return Record(calls, sent.peak, at_peak, sent.stand_ins)
+    return Record(calls, sent.peak, at_peak, sent.stand_ins, sent.code, imported)
 
 
 def _frozen(value: Any) -> Any:

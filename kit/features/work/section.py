@@ -26,10 +26,13 @@ class WorkSection(SectionWriter):
         work = comparison.work
         if comparison.method != "counted":
             return {"Why": wording.what_changed(work, most=1) if work.lead else ""}
-        if holder := _leading_holder(comparison):
-            why = f"{wording.held(holder)} {wording.what_changed(work, first=holder.function)}".strip()
-        else:
-            why = wording.what_changed(work)
+        holder = _leading_holder(comparison)
+        sentences = [
+            wording.held(holder) if holder else "",
+            wording.what_changed(work, first=holder.function if holder else None),
+            wording.changed_code(work, holder or work.lead),
+        ]
+        why = " ".join(filter(None, sentences))
         if not comparison.is_untimed:
             return {"Why": why}
         return {"How large": _how_large(comparison, work), "Why": why, "What stood in": " ".join(work.stand_ins)}
@@ -124,7 +127,8 @@ def _advice(result: Result) -> str:
     for spelling in ("--device simulated", "device='simulated'"):
         command = command.replace(spelling, spelling.replace("simulated", "cuda"))
     if front.kind in ("command", "python") and command:
-        return f"To time it, run this on a machine with a GPU: `{command}`"
+        weights = " and the real weights" * any(step.settings.replace for step in result.plan.steps)
+        return f"To time it, run this on a machine with a GPU{weights}: `{command}`"
     return f"To time it, run it again on a machine with a GPU, with {front.format_option('device', 'cuda')}."
 
 
@@ -132,7 +136,7 @@ def _changes(work: Work) -> Section | None:
     rows = [
         [
             f"{change.function or 'Unknown'}\n{change.file}:{change.line}"
-            + (f", called from {' ← '.join(change.callers[:3])}" if change.callers else ""),
+            + (f", called from {' ← '.join(change.callers)}" if change.callers else ""),
             change.kind + (", minor" if change.is_minor else ""),
             f"Now {wording.action(change)}",
         ]
@@ -141,6 +145,7 @@ def _changes(work: Work) -> Section | None:
     remarks = ["Work that only moved to another function is left out, and so is the building of models."]
     remarks += ["Two runs of the baseline differed, so the operators that varied are left out."] * (not work.is_steady)
     remarks += map(wording.held, work.memory)
+    remarks += ["Other functions may hold less, so these need not add up to the rise."] * (len(work.memory) > 1)
     table = Table(columns={"Function": "text", "Kind": "text", "Change": "text"}, rows=rows)
     call = "the first call" if work.is_first_call else "one call"
     return Section(title=f"The work that is new, in {call}", table=table, remarks=remarks) if rows else None

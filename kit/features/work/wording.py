@@ -28,6 +28,14 @@ def what_changed(work: Work, most: int = MAX_CHANGES, first: str | None = None) 
     return " ".join(sentences)
 
 
+def changed_code(work: Work, place: WorkPlace | None) -> str:
+    """Where the function that does the added work is itself the same, name those that are not."""
+    if place is None or not work.sources or place.function in work.sources:
+        return ""
+    names = listed([f"`{name}`" for name in work.sources], MAX_CHANGES + 1)
+    return f"The code of `{place.function}` is the same. The nearest code that has changed is {names}."
+
+
 def where(place: WorkPlace) -> str:
     if not place.function:
         return "The workload"
@@ -45,7 +53,7 @@ def action(change: WorkChange) -> str:
     followers = f", and so do {count(change.followers, 'more function')}" if change.followers else ""
     match change.kind:
         case "recompilation":
-            return f"is compiled again {times} ({change.now})"
+            return f"gets compiled again {times} ({change.now})"
         case "graph break":
             return f"breaks the compiled graph {times} ({change.now})"
         case "wait":
@@ -63,6 +71,8 @@ def action(change: WorkChange) -> str:
 
 def operators(counts: dict[str, int], most: int = MAX_OPERATORS, drops_rest: bool = False) -> str:
     named = [count(times, _NOUNS.get(name.strip("_"), f"`{name}` call")) for name, times in counts.items()]
+    # One more name is as short as the count of the rest.
+    most += len(counts) == most + 1 and not drops_rest
     others = 0 if drops_rest else sum(list(counts.values())[most:])
     return listed([*named[:most], *[count(others, "other operator")] * bool(others)], most + 1)
 

@@ -154,5 +154,5 @@ def _better_in(comparison: Comparison) -> Metric | None:
 
 
 def _has_many_changes(result: Result, focus: Comparison) -> bool:
-    old, new = (result.environments[key].packages for key in focus.environments.values())
-    return sum(old.get(name) != new.get(name) for name in {*old, *new}) > 1
+    sides = [result.environments[key].packages for key in focus.environments.values()]
+    return sum(len({side.get(name) for side in sides}) > 1 for name in set().union(*sides)) > 1

@@ -19,7 +19,7 @@ class Place(NamedTuple):
     file: str
     function: str
     line: int
-    # The nearest functions above it, innermost first.
+    # The functions above it, innermost first.
     callers: tuple[str, ...] = ()
     is_backward: bool = False
 
@@ -47,3 +47,5 @@ class Record(NamedTuple):
     at_peak: list[Any]
     # Sentences on what stood in for a GPU's ways and for weights.
     stand_ins: list[str]
+    # For each name of a function that has asked for work, digests of its code.
+    code: dict[str, list[str]]

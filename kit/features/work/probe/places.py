@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import functools
+import hashlib
 import os
 import sys
+from collections import defaultdict
 from types import CodeType, FrameType
 
 import torch
@@ -12,7 +14,6 @@ import torch
 from ....worker.stacks import is_ours
 from .messages import Order, Place
 
-MAX_CALLERS = 6
 NOWHERE = Place("", "", 0)
 _TORCH = os.path.join(os.path.dirname(torch.__file__), "")
 _PROBE = os.path.dirname(__file__)
@@ -23,6 +24,7 @@ class Places:
     def __init__(self, order: Order, path: str) -> None:
         self.order, self.path = order, path
         self._builds: dict[CodeType, bool] = {}
+        self._seen: set[CodeType] = set()
         self._forward: dict[int, tuple[Place, bool]] = {}
 
     def current(self) -> tuple[Place, bool]:
@@ -56,8 +58,17 @@ class Places:
         if not frames:
             return NOWHERE
         (code, line), names = frames[0], dict.fromkeys(_function_name(code) for code, _ in frames)
-        function, *callers = list(names)[: 1 + MAX_CALLERS]
+        function, *callers = names
+        self._seen.update(code for code, _ in frames)
         return Place(self.file_name(code.co_filename), function, line, tuple(callers))
+
+    def digests(self) -> dict[str, list[str]]:
+        """Return what tells whether the code of each function that has asked for work is the same on another side."""
+        digests = defaultdict(set)
+        for code in self._seen:
+            if not code.co_name.startswith("<"):
+                digests[_function_name(code)].add(_digest(code))
+        return {name: sorted(own) for name, own in digests.items()}
 
     def counts(self, frames: list[tuple[CodeType, int]]) -> bool:
         if self.order.lines is None:
@@ -92,6 +103,14 @@ def _function_name(code: CodeType) -> str:
     """A lambda or a comprehension belongs to the function around it."""
     parts = getattr(code, "co_qualname", code.co_name).split(".")
     return ".".join(part for part in parts if not part.startswith("<")) or "<module>"
+
+
+def _digest(code: CodeType) -> str:
+    """Neither its place in the file nor its docstring counts, nor any other text that is longer than a name."""
+    kept = [value for value in code.co_consts if not isinstance(value, str) or value.isidentifier()]
+    # Both sides have the same hash seed, so a set's members come in the same order.
+    constants = [_digest(value) if isinstance(value, CodeType) else value for value in kept]
+    return hashlib.sha256(repr((code.co_code, code.co_names, constants)).encode()).hexdigest()[:12]
 
 
 @functools.cache

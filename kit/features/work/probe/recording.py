@@ -66,7 +66,7 @@ class Probe:
             stand_ins = [*recorder.stand_ins, *(path for name, path in _OTHER_PATHS.items() if name in names)]
         listed = [[[*key, count] for key, count in counts.items()] for counts in calls]
         at_peak = [[*key, count] for key, count in recorder.storages.at_peak().items()]
-        return Record(listed, recorder.storages.peak, at_peak, stand_ins)
+        return Record(listed, recorder.storages.peak, at_peak, stand_ins, self.places.digests())
 
 
 def _count_waits(recorder: Recorder) -> None:
