@@ -9,7 +9,7 @@ from kit.base.figures import Estimate
 
 
 class Observer:
-    """The default shows nothing. Frontends override `status` and `measured`."""
+    """The default shows nothing. Frontends override `status`, `measured` and `answered`."""
 
     def __init__(self) -> None:
         self.stop = threading.Event()
@@ -19,6 +19,10 @@ class Observer:
 
     def measured(self, key: str, text: str, estimate: Estimate) -> None:
         """A pair has arrived for the comparison with this key."""
+
+    def answered(self, text: str) -> None:
+        """One of the report's answers is known, and more is still to be measured."""
+        self.status(text)
 
 
 _current: ContextVar[Observer | None] = ContextVar("observer", default=None)

@@ -47,6 +47,7 @@ class CaseSamples:
     small_regions: list[Region] = field(default_factory=list)
     regions_decide: bool = False
     cores: int = 1
+    threads_capped: bool = False
     labels: dict[Which, str] = field(default_factory=lambda: {which: f"the {which}" for which in SIDES})
     # An earlier run finished this case, or it has failed.
     closed: bool = False
@@ -93,6 +94,7 @@ class CaseSamples:
             small_regions=self.small_regions,
             regions_decide=self.regions_decide,
             cores=self.cores,
+            threads_capped=self.threads_capped,
             labels=self.labels,
         )
         self.judgement = judge(self.pairs, self.loops, terms)

@@ -23,7 +23,7 @@ from kit.model.samples import narrowed
 SCRIPT_ROLE = "script"
 # The fields that a region's comparison takes from its script's.
 _SHARED = {"baseline", "candidate", "step", "margin", "ranks", "threads", "device", "method", "why_apart", "load"}
-_SHARED |= {"environments", "imported", "horizon", "extensions", "amendment", "alerts", "doubts"}
+_SHARED |= {"threads_capped", "environments", "imported", "horizon", "extensions", "amendment", "alerts", "doubts"}
 
 
 class Judged(NamedTuple):
@@ -57,6 +57,7 @@ def new_comparison(step: Step, case: Case, key: str = "") -> Comparison:
         baseline=step.baseline.label,
         candidate=step.candidate.label,
         metric=step.deciding_figures[0],
+        threads_capped=step.threads_capped,
         **step.settings.model_dump(include={"margin", "ranks", "threads"}),
     )
 
@@ -179,6 +180,7 @@ def samples_of(comparison: Comparison, step: Step) -> CaseSamples:
         regions=[] if step.region else [figures.region for figures in comparison.regions],
         regions_decide=step.workload.form == "regions" and figures[0] == "time" and not step.region,
         cores=len(machine.cores()),
+        threads_capped=comparison.threads_capped,
         labels={which: comparison.label(which) for which in SIDES},
         closed=comparison.done,
         region=step.region,

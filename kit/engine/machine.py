@@ -6,6 +6,7 @@ import os
 import platform
 import re
 import sys
+import time
 from pathlib import Path
 
 import psutil
@@ -95,6 +96,13 @@ def busy_seconds() -> float:
     times = psutil.cpu_times(percpu=True)
     fields = ("user", "nice", "system", "steal")
     return float(sum(getattr(times[core], f, 0) for core in cores() if core < len(times) for f in fields))
+
+
+def load_now(seconds: float = 0.5) -> float:
+    """Return the cores that are in use while this process waits."""
+    before = busy_seconds()
+    time.sleep(seconds)
+    return (busy_seconds() - before) / seconds
 
 
 def throttle_count() -> int:

@@ -5,6 +5,7 @@ import statistics
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from kit.base.figures import count
 from kit.base.student import fixed_interval
 from kit.engine import machine
 from kit.engine.pairs.runner import PairRunner
@@ -91,6 +92,16 @@ def about_run(comparison: Comparison, step: Step, before: Conditions) -> Iterato
     if not comparison.pairs:
         return
     yield from _machine(comparison, before)
+    if comparison.threads_capped:
+        yield (
+            f"The machine was busy, so libraries were limited to {count(comparison.threads or 1, 'thread')}. "
+            f"With more, the ratio may differ. To choose the number yourself, give {format_option('threads')}."
+        )
+    if comparison.deciding.at_least:
+        yield (
+            f"{comparison.candidate} was stopped once it had taken many times as long as the baseline, so its time "
+            "and the ratio are lower bounds, and only each process's first call was timed."
+        )
     if not comparison.region:
         yield from _repeats(comparison)
     yield from _sharing(comparison)

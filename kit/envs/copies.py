@@ -24,7 +24,9 @@ def altered(
     `packages` become as `other` has them, or lacks them.
     """
     project = side.project
-    in_project = {file: text for file, text in files.items() if project and (project.root / file).is_file()}
+    in_project = {
+        file: text for file, text in files.items() if project and (project.root / Path(file).parts[0]).exists()
+    }
     uv.run(["venv", "--no-project", "--python", side.python, folder])
     site = building.site_packages(folder)
     for source in sites(side):

@@ -17,7 +17,9 @@ Which = Literal["baseline", "candidate"]
 Method = Literal["forked", "fresh", "apart", "solo", "counted"]
 Phase = Literal["imports", "trial run", "set-up", "first call", "later call", "profile"]
 Outputs = Literal["same", "different", "unknown"]
-Doubt = Literal["unaudited", "few calls", "contradicted", "load", "skipped work", "unseen", "shared file", "hash seed"]
+Doubt = Literal[
+    "unaudited", "few calls", "contradicted", "load", "capped", "skipped work", "unseen", "shared file", "hash seed"
+]
 # The doubts that a larger budget would settle.
 CURED_BY_TIME: frozenset[Doubt] = frozenset({"unaudited", "few calls", "contradicted"})
 SIDES: tuple[Which, Which] = ("baseline", "candidate")
@@ -36,6 +38,8 @@ class Metric(BaseModel):
     basis: Literal["median", "mean"] | None = None
     # Whether it comes from the plain loops, and not from the pairs.
     plain: bool = False
+    # Whether the candidate's call was stopped, so that its figure, the ratio and the interval are lower bounds.
+    at_least: bool = False
 
 
 class Failure(BaseModel):
@@ -140,6 +144,8 @@ class Comparison(BaseModel):
     extensions: int = 0
     ranks: int = 1
     threads: int | None = None
+    # Whether the kit chose that number, because other programs had the remaining cores.
+    threads_capped: bool = False
     device: str = "cpu"
     method: Method | None = None
     why_apart: str = ""

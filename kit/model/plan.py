@@ -49,6 +49,8 @@ class Step(BaseModel):
     region: Region | None = Field(default=None, exclude=True)
     # Whether a script must not be stopped after enough steps, since what is followed up may come later.
     runs_to_end: bool = Field(default=False, exclude=True)
+    # Whether the kit has set the number of threads, because the machine is busy.
+    threads_capped: bool = Field(default=False, exclude=True)
     # Its place in the plan. A step that is derived from it keeps that.
     index: int = Field(default=0, exclude=True)
 

@@ -48,6 +48,8 @@ class Sample(BaseModel):
     iterator: str | None = None
     # Whether a late call stopped returning what the first did, on this side alone.
     lapsed: bool = False
+    # Whether its one call was stopped for taking many times the baseline's, so that its times are lower bounds.
+    cut_off: bool = False
 
     @property
     def typical(self) -> float:

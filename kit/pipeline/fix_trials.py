@@ -76,7 +76,7 @@ class FixTrials:
         if fix.failure or not ratio:
             return Outcome(fix, status, 0, f"it fails: {fix.failure.cause if fix.failure else 'no figure'}")
         outcome = Outcome(fix, status, self._share_gone(ratio))
-        is_in_doubt = fix.withheld and set(fix.doubts) - CURED_BY_TIME - {"load"}
+        is_in_doubt = fix.withheld and set(fix.doubts) - CURED_BY_TIME - {"load", "capped"}
         if is_in_doubt or (fix.outputs == "unknown" and ratio < TOO_QUICK["unknown"]):
             return outcome._replace(invalid=f"it may not have done the work. {' '.join(fix.alerts[:1])}".strip())
         return outcome

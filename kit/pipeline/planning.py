@@ -121,16 +121,18 @@ def repeat_command(verb: str, steps: list[Step]) -> str:
 def focused(step: Step, bad: Comparison) -> Step:
     """Return a step that keeps to the figure and the region that regressed, by plain loops if only they showed it."""
     return step.model_copy(
-        update={"region": bad.region, "figures": (bad.metric,), "audit": "none", **_as_measured(bad)}
+        update={"region": bad.region, "figures": (bad.metric,), "audit": "none", **_as_measured(step, bad)}
     )
 
 
 def verifying(step: Step, bad: Comparison) -> Step:
     """Return a proposed fix's step, which is judged first on what regressed, and then on all the other figures."""
     figures = tuple(dict.fromkeys([bad.metric, *step.settings.figures]))
-    return step.model_copy(update={"region": bad.region, "figures": figures, **_as_measured(bad)})
+    return step.model_copy(update={"region": bad.region, "figures": figures, **_as_measured(step, bad)})
 
 
-def _as_measured(bad: Comparison) -> dict[str, Any]:
+def _as_measured(step: Step, bad: Comparison) -> dict[str, Any]:
+    # A side that was stopped is known to be slow only in its first call.
+    once = {"settings": step.settings.model_copy(update={"once": True})} if bad.deciding.at_least else {}
     by_loops = {"audit": "loops", "loop_calls": bad.loops[0].loop_calls} if bad.deciding.plain else {}
-    return {"runs_to_end": bool(bad.pairs) and not bad.pairs[-1].stopped, **by_loops}
+    return {"runs_to_end": bool(bad.pairs) and not bad.pairs[-1].stopped, **by_loops, **once}

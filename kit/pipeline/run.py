@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from kit.base import progress
 from kit.base.digests import digest
 from kit.base.errors import InputError
+from kit.base.figures import count
 from kit.engine.experiment import Experiment, Judged, new_comparison
 from kit.engine.stopping import StopRule, has_pair, has_verdict
 from kit.envs.prepared import SideError, Sides
@@ -20,6 +21,7 @@ from kit.pipeline.advice import advise
 from kit.pipeline.environments import Environments
 from kit.pipeline.install_retry import InstallRetry, amended
 from kit.pipeline.resuming import reopened
+from kit.pipeline.thread_cap import ThreadCap
 from kit.report.wording import status_lines
 
 # Takes a step, its sides, its device and its unfinished cases, and yields each case once it is done.
@@ -70,7 +72,7 @@ class Run:
         folder: Path,
         environments: Environments,
         earlier: Result | None,
-        count: Count | None = None,
+        count_work: Count | None = None,
     ) -> None:
         self.result = result
         self.folder = folder
@@ -80,8 +82,9 @@ class Run:
         self.subject: Measured | None = None
         self._cases: dict[str, Judged] = {}
         self._open: Experiment | None = None
-        self._count = count
-        self._retry = InstallRetry(environments, may_simulate=result.plan.from_ticket and count is not None)
+        self._count_work = count_work
+        self._thread_cap = ThreadCap(earlier.comparisons if earlier else [])
+        self._retry = InstallRetry(environments, may_simulate=result.plan.from_ticket and count_work is not None)
         if earlier:
             result.started, result.environments = earlier.started, earlier.environments
             self._cases = reopened(earlier, result.plan)
@@ -93,13 +96,16 @@ class Run:
 
     def expect(self, step: Step, tag: str = "") -> list[str]:
         """Give each case of a step its place in the result, and return their keys."""
-        keys = []
+        step, keys = self._thread_cap.applied(step), []
         for case in step.cases:
             key = digest(
                 step.index, step.role, tag, step.baseline.label, step.candidate.label, case, *step.candidate.only
             )
             new = new_comparison(step, case, key)
             whole = self._cases.setdefault(key, Judged(new)).whole
+            if whole.threads != new.threads and not whole.done:
+                # Samples with another number of threads cannot be added to.
+                self._cases[key] = Judged(new)
             # A stored result may be a scrubbed one, and the workers need the real values.
             whole.case, whole.region = new.case, new.region
             keys.append(key)
@@ -109,7 +115,14 @@ class Run:
     def begin(self, step: Step, tag: str = "") -> Measured:
         """Measure a step and store it, as the subject of the follow-ups to come. It is `done` only after them."""
         self.end_step()
-        self.subject = self._with_retries(step, has_pair if step.depth == "profile" else has_verdict, tag)
+        until, cap = has_pair if step.depth == "profile" else has_verdict, self._thread_cap
+        threads = cap.threads
+        measured = self._with_retries(step, cap.watching(step, until), tag)
+        if cap.threads != threads:
+            progress.status(f"The machine is busy, so each side gets {count(cap.threads or 1, 'thread')}")
+            threads, measured = cap.threads, self._with_retries(step, until, tag)
+        cap.lift_if_quiet(self.result.main)
+        self.subject = measured if cap.threads == threads else self._with_retries(step, until, tag)
         return self.subject
 
     def end_step(self) -> None:
@@ -147,6 +160,7 @@ class Run:
 
     def _with_retries(self, step: Step, until: StopRule, tag: str) -> Measured:
         """A side that fails before its first pair may only lack a package, or need those of an earlier day."""
+        step = self._thread_cap.applied(step)
         keys = self.expect(step, tag)
         amendment, failures = self._retry.first_amendment(step, self._cases[keys[0]].whole), []
         while True:
@@ -185,9 +199,9 @@ class Run:
         if not self._unfinished(keys):
             return Measured(step, cases)
         if step.settings.is_counted:
-            if self._count is None:
+            if self._count_work is None:
                 raise InputError("This installation of the kit cannot count work.")
-            self._follow(step, map(Judged, self._count(step, sides, choice.device, self._unfinished(keys))))
+            self._follow(step, map(Judged, self._count_work(step, sides, choice.device, self._unfinished(keys))))
             return Measured(step, [self._cases[key] for key in keys])
         experiment = self._experiment(step, sides, choice.device, [case.whole for case in cases])
         progress.status(status_lines.about_step(step))

@@ -8,6 +8,7 @@ from kit.envs.prepared import SideError
 from kit.model.plan import Plan
 from kit.model.result import Result
 from kit.pipeline import publishing, requirements, store
+from kit.pipeline.announcing import Announcer
 from kit.pipeline.environments import Environments
 from kit.pipeline.features import Features
 from kit.pipeline.planning import verifying
@@ -73,12 +74,17 @@ def _build_environments(run: Run) -> None:
 
 
 def _measure_steps(run: Run, features: Features) -> None:
-    bad = None
+    bad, announcer = None, Announcer(run, features.sections)
     for step in run.result.plan.steps:
         measured = run.begin(verifying(step, bad) if step.fixes and bad else step)
         bad = bad if step.fixes else measured.comparison
+        announcer.verdict(measured)
         for follow_up in features.follow_ups:
+            findings = 0
             for finding in follow_up.follow(run, run.subject or measured):
                 finding.add()
                 run.save()
+                findings += 1
+            if findings:
+                announcer.findings(run.subject or measured)
         run.end_step()

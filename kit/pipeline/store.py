@@ -186,3 +186,7 @@ class Saver:
         if began >= self.due:
             save(self.result, self.folder, self.scrubber)
             self.due = began + 20 * (time.monotonic() - began)
+
+    def now(self) -> None:
+        self.due = 0
+        self()

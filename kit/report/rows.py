@@ -30,6 +30,8 @@ class Row:
 
 def ratio_cells(metric: Metric) -> tuple[str, str]:
     """Return the ratio and its interval. A baseline mostly keeps nothing, so growth has its difference instead."""
+    if metric.at_least:
+        return f"≥ {figures.times(metric.ratio)}", figures.NOTHING
     if metric.unit != "MiB/call" or metric.baseline is None or metric.candidate is None:
         return figures.times(metric.ratio), figures.span(metric)
     gap = metric.candidate - metric.baseline

@@ -209,6 +209,9 @@ class State(NamedTuple):
     steps: Any = StepsSeen()
     # The files of the program's `repository` that have been imported.
     strays: Sequence[str] = ()
+    # Whether the call was cut off. For a script: where it last read its clock, and the time per call since then.
+    is_cut_off: bool = False
+    open_span: tuple[str, float] | None = None
 
 
 class Turn(NamedTuple):

@@ -10,7 +10,7 @@ from collections import defaultdict
 from typing import Any, Callable
 
 from ..timing import clock, devices
-from . import describing, operators
+from . import cutoff, describing, operators
 from .messages import Costs, Profile
 from .script import Script
 from .stacks import Stack, listed, stack_of
@@ -159,11 +159,16 @@ def profile(work: Callable[[], Any], order: Profile) -> Costs:
     is_resetting = isinstance(work, clock.Resetting)
     if order.tool == "plain":
         # It is watched from outside.
-        return Costs(clock.time_block(work, order.calls, order.limit if is_resetting else None).seconds)
-    tool = tool_for(order)
+        with cutoff.allowed():
+            return Costs(clock.time_block(work, order.calls, order.limit if is_resetting else None).seconds)
+        return Costs()
+    tool, cut = tool_for(order), cutoff.Cut()
     if order.span and isinstance(work, Script):
         work.watch(*order.span, tool)
-        work()
+        with cutoff.allowed() as cut:
+            work()
+        if cut.has_happened:
+            work.keeper.end_watching()
     elif order.tool == "holders":
         tool.search_in(work)
     elif isinstance(work, clock.Resetting):
@@ -181,7 +186,9 @@ def profile(work: Callable[[], Any], order: Profile) -> Costs:
         used = devices.in_use()
         used.wait()
         tool.begin()
-        output, _ = clock.repeat(work, calls, used.jax)
-        (used if used.is_asynchronous else devices.in_use()).wait(output)
+        with cutoff.allowed() as cut:
+            output, _ = clock.repeat(work, calls, used.jax)
+            (used if used.is_asynchronous else devices.in_use()).wait(output)
         tool.end(calls)
-    return tool.finish()  # type: ignore[no-any-return]
+    costs: Costs = tool.finish()
+    return costs._replace(cut_short=costs.cut_short or cut.has_happened)

@@ -16,6 +16,7 @@ from typing import Any, NoReturn
 from ..timing import clock, devices, memory
 from . import (
     activity,
+    cutoff,
     heap,
     late_imports,
     loading,
@@ -175,7 +176,11 @@ class _Server:
         seeding.seed()
         self._limit_steps(order)
         late = _wait_until(order.start_at)
-        block, output = clock.time_once(self.work)
+        began = time.perf_counter()
+        with cutoff.allowed() as cut:
+            block, output = clock.time_once(self.work)
+        if cut.has_happened:
+            return self._cut_off(time.perf_counter() - began)
         if self.program.form != "lines" and isinstance(output, (types.GeneratorType, types.CoroutineType)):
             kind = type(output).__name__
             raise TypeError(f"the timed function returned a {kind}, which has done no work yet. Run it to its end")
@@ -194,6 +199,13 @@ class _Server:
             self.inherited = self.inherited._replace(peak=state.peak)
             memory.reset_peak()
         return state
+
+    def _cut_off(self, seconds: float) -> State:
+        self.first_call = seconds
+        if not isinstance(self.work, Script):
+            return self.state()._replace(is_cut_off=True)
+        open_span, self.spans = self.work.keeper.open_span(), self.work.spans()
+        return self.state()._replace(is_cut_off=True, open_span=open_span)
 
     def turn(self, order: Turn) -> Timings:
         _move_to(order.core)

@@ -15,6 +15,7 @@ from collections.abc import Iterator
 from typing import Any, Callable, Protocol
 
 from ..timing import devices
+from .cutoff import CutOff
 from .messages import Outline, Span
 from .spans import Mark, Place, tagged, timed_stretches
 
@@ -52,6 +53,8 @@ class Timekeeper:
         self.watched: tuple[str, str, Watcher] | None = None
         self._is_watching = False
         self._ended: Mark | None = None
+        # The latest mark, and the calls that the script times from there.
+        self._latest: tuple[Mark, int] | None = None
         # Once the script is being stopped, the statements that it leaves have not been run to their end.
         self.is_stopped = False
         # How often the script has been at a mark, and how many calls it has timed.
@@ -120,7 +123,8 @@ class Timekeeper:
             self._ended = mark
         return mark
 
-    def _leave(self, mark: Mark) -> None:
+    def _leave(self, mark: Mark, calls: int = 1) -> None:
+        self._latest = mark, max(1, calls)
         # A region that ends where it began would otherwise be watched until the script's end.
         may_begin = not self._is_watching and mark is not self._ended
         if self.watched and may_begin and mark.place.matches(self.watched[0]):
@@ -164,8 +168,9 @@ class Timekeeper:
         try:
             yield
         finally:
-            end = self._mark(self.now(), last)
-            if self.counts[end.place] <= 2 * MAX_READS and not self.is_stopped:
+            is_cut_off = isinstance(sys.exc_info()[1], CutOff)
+            end = start if is_cut_off else self._mark(self.now(), last)
+            if not is_cut_off and self.counts[end.place] <= 2 * MAX_READS and not self.is_stopped:
                 self.closed.append((start, end, end.entered - start.left))
         # Ranks must all make the same calls, so none may stop by its own clock.
         may_stop = self.outline.stops_early and not start.place.passes and "RANK" not in os.environ
@@ -184,7 +189,7 @@ class Timekeeper:
         calls, began = 1, self.now()
         for block in range(1 if self.outline.is_counted else 1 + BLOCKS):
             start = self._mark(self.now(), first)
-            self._leave(start)
+            self._leave(start, calls)
             yield from itertools.repeat(None, calls)
             end = self._mark(self.now(), last, calls=calls)
             seconds = max(end.entered - start.left, 1e-9) / calls
@@ -203,7 +208,7 @@ class Timekeeper:
 
         def followed(timer: timeit.Timer, number: int = 1_000_000) -> float:
             start = self._mark(self.now())
-            self._leave(start)
+            self._leave(start, number)
             aside = self.aside
             seconds = plain(timer, number)
             returned = self.now()
@@ -216,8 +221,23 @@ class Timekeeper:
 
         timeit.Timer.timeit = followed  # type: ignore[method-assign, assignment]
 
+    def open_span(self) -> tuple[str, float] | None:
+        """Return where the stretch began that a script was cut off in, and its time per call so far."""
+        if self._latest is None or self._latest[0].is_cpu:
+            return None
+        mark, calls = self._latest
+        return mark.place.text(self._pooled()), (self.now() - mark.left) / calls
+
+    def end_watching(self) -> None:
+        if self.watched and self._is_watching:
+            self._is_watching = False
+            self.watched[2].end(self._latest[1] if self._latest else 1)
+
+    def _pooled(self) -> set[int]:
+        return {loop for loop, known in enumerate(self.passes) if len(known) > MAX_PASSES}
+
     def spans(self) -> list[Span]:
-        pooled = {loop for loop, known in enumerate(self.passes) if len(known) > MAX_PASSES}
+        pooled = self._pooled()
         every = [("statements", *stretch) for stretch in self.closed]
         for start, end in timed_stretches(self.reads, self.subtracted):
             if start.is_cpu == end.is_cpu and end.entered >= start.left:

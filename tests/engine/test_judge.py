@@ -174,6 +174,20 @@ def test_load_that_could_turn_the_ratio_round_allows_no_reassurance(load, thread
     assert series.judgement.load == (load if load > 0.3 else None)
 
 
+@pytest.mark.parametrize(("load", "is_left_out"), [(1.0, True), (0.0, False)])
+def test_one_slow_pair_is_left_out_only_if_other_programs_disturbed_it(load, is_left_out):
+    threads = {"working_threads": 2}
+    *quiet, _ = pairs(1, threads, threads, load=0, timed_seconds=1)
+    slow = pairs(30, threads, threads, load=load, timed_seconds=20 if load else 1)[-1]
+    series = CaseSamples(pairs=[*quiet, slow], loops=plain_loops(), cores=2)
+    assert (series.verdict, series.deciding.pairs) == (("unchanged", 11) if is_left_out else ("inconclusive", 12))
+
+
+@pytest.mark.parametrize(("ratio", "verdict"), [(1, "inconclusive"), (0.5, "inconclusive"), (3, "regressed")])
+def test_fewer_threads_can_show_a_regression_but_give_no_reassurance(ratio, verdict):
+    assert CaseSamples(pairs=pairs(ratio), audit="none", threads_capped=True).verdict == verdict
+
+
 def script(*ratios, small=0):
     rng = random.Random(0)
     samples = pairs(once=True)

@@ -29,17 +29,13 @@ class Alert(NamedTuple):
     voids: tuple[Verdict, ...] = ("unchanged", "improved")
 
 
-def about(
-    pairs: Sequence[Pair], loops: Sequence[Pair], lead: Metric, labels: Labels, is_of_regions: bool
-) -> list[Alert]:
+def about(pairs: Sequence[Pair], loops: Sequence[Pair], lead: Metric, labels: Labels) -> list[Alert]:
     """Return the alerts that the samples themselves raise. `lead` is the metric that the verdict is about."""
     every = [*pairs, *loops]
     alerts = [*_tracebacks(every, labels), *_iterators(pairs[0], lead, labels), *_lapses(every, labels)]
     alerts += _unseen(every)
     if lead.verdict != "regressed":
         alerts += [*_shared_file(pairs[0], labels), *_cache_on_disk(pairs)]
-    if lead.unit == "s" and not is_of_regions:
-        alerts += _hash_seeds(pairs)
     return alerts
 
 
@@ -63,6 +59,11 @@ def about_load(pairs: Sequence[Pair], cores: int) -> Alert:
     fewer = f", or use {format_option('threads', max(1, int(cores - load.mean_load(pairs))))}" if threads > 1 else ""
     text = f"A side runs {count(threads, 'thread')} and fewer cores were free, which can turn the ratio round."
     return Alert("load", f"{text} Stop the other programs{fewer}.", ("unchanged", "improved", "inconclusive"))
+
+
+def about_capped_threads() -> Alert:
+    text = "The sides ran with fewer threads because the machine was busy, which can hide a slowdown that needs more."
+    return Alert("capped", f"{text} Stop the other programs.")
 
 
 def _skipping_work(which: Which, text: str) -> Alert:
@@ -134,7 +135,7 @@ def _cache_on_disk(pairs: Sequence[Pair]) -> Iterator[Alert]:
         )
 
 
-def _hash_seeds(pairs: Sequence[Pair]) -> Iterator[Alert]:
+def about_hash_seeds(pairs: Sequence[Pair]) -> Iterator[Alert]:
     """Find a workload that takes another path under another hash seed."""
     pairs = [pair for pair in pairs if len(pair.baseline.turns) > 1 and not pair.screening]
     scatters = [_scatter(pair) for pair in pairs if len(pair.baseline.turns) >= TURNS_FOR_SCATTER]

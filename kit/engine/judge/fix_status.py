@@ -27,6 +27,9 @@ def fix_status(
     if bad.pairs and fix.device != bad.device:
         return verdict
     doubts = set(fix.doubts) - {"few calls", *forgiven}
+    if fix.threads == bad.threads:
+        # These threads were enough to show the slowdown.
+        doubts.discard("capped")
     metric = fix.metrics.get(bad.metric, Metric(verdict="inconclusive"))
     # A bad side that ran out of memory has no ratio.
     slowdown = math.log(bad.ratio) if bad.ratio else math.inf

@@ -4,6 +4,7 @@ import math
 import statistics
 from collections.abc import Sequence
 
+from kit.engine.judge.stats import MIN_SAMPLES
 from kit.model.comparison import SIDES, Which
 from kit.model.samples import Pair
 
@@ -22,6 +23,21 @@ def mean_load(pairs: Sequence[Pair]) -> float:
     seconds = sum(pair.timed_seconds for pair in pairs)
     others = sum((pair.load or 0) * pair.timed_seconds for pair in pairs)
     return others / seconds if others > max(MIN_OTHERS_SECONDS, 3 * TICK * math.sqrt(len(pairs))) else 0
+
+
+def is_disturbed(pair: Pair, cores: int) -> bool:
+    """Say whether other programs took a core that a side needed."""
+    threads = max(pair.baseline.working_threads, pair.candidate.working_threads)
+    return mean_load([pair]) > max(0, cores - threads) + BUSY_CORES
+
+
+def undisturbed(pairs: Sequence[Pair], cores: int) -> Sequence[Pair]:
+    """Leave out the disturbed pairs, if they are few.
+
+    They are chosen by the load and never by their times, so the rest are not biased.
+    """
+    quiet = [pair for pair in pairs if not is_disturbed(pair, cores)]
+    return quiet if len(quiet) >= max(MIN_SAMPLES, 2 / 3 * len(pairs)) else pairs
 
 
 def working_threads(pairs: Sequence[Pair], which: Which) -> int:

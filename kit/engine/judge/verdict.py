@@ -34,6 +34,8 @@ class Terms:
     small_regions: Sequence[Region] = ()
     regions_decide: bool = False
     cores: int = 1
+    # Whether the sides have fewer threads than they would by themselves, because the machine is busy.
+    threads_capped: bool = False
     labels: dict[Which, str] = field(default_factory=lambda: {"baseline": "the baseline", "candidate": "the candidate"})
 
 
@@ -74,6 +76,7 @@ def judge(pairs: Sequence[Pair], loops: Sequence[Pair], terms: Terms) -> Judgeme
         return Judgement("inconclusive", nothing, nothing)
     if not terms.counts_imports:
         pairs, loops = (list(map(metrics.without_imports, samples)) for samples in (pairs, loops))
+    every_pair, pairs = pairs, load.undisturbed(pairs, terms.cores)
     main_share = 1 - FURTHER_SHARE * (len(terms.figures) - 1)
     whole = {
         name: figure
@@ -94,10 +97,14 @@ def judge(pairs: Sequence[Pair], loops: Sequence[Pair], terms: Terms) -> Judgeme
     main = max(mains, key=_gravity)
     lead = _lead(main, further)
 
-    raised = alerts.about(pairs, loops, lead.metric, terms.labels, is_of_regions=main.region is not None)
+    raised = alerts.about(every_pair, loops, lead.metric, terms.labels)
+    if lead.metric.unit == "s" and main.region is None:
+        raised += alerts.about_hash_seeds(pairs)
     raised += _about_the_audit([*mains, *further], pairs, loops, terms)
     if lead.metric.unit == "s" and load.could_turn_ratio(pairs, terms.cores, terms.margin):
         raised.append(alerts.about_load(pairs, terms.cores))
+    if terms.threads_capped and lead.metric.unit == "s" and lead.metric.verdict != "regressed":
+        raised.append(alerts.about_capped_threads())
     if lead.metric.verdict == "regressed":
         raised = [alert for alert in raised if alert.doubt not in CURED_BY_TIME]
     voided = {verdict for alert in raised for verdict in alert.voids}
@@ -185,6 +192,7 @@ def _figure(
 
     if (metric := _with_strict_alarm(by_pairs, terms, share)) is None:
         return None
+    metric.at_least = metric.unit == "s" and any(pair.candidate.cut_off for pair in pairs)
     if not counted:
         metric.verdict, metric.low, metric.high = "inconclusive", None, None
     if metric.unit == "%":

@@ -24,6 +24,8 @@ def check_outputs(runner: PairRunner, may_restart: bool) -> Agreement | None:
     saved = runner.outputs
     if runner.pool.step.workload.command:
         return Agreement("unknown", "What a command prints or writes is not compared.", {})
+    if any(pair.candidate.cut_off for pair in runner.samples.pairs):
+        return Agreement("unknown", "The slow side was stopped before it had any.", {})
     try:
         if may_restart and not saved.matched():
             # A resumed run starts with none.

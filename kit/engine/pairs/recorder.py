@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from kit.base.figures import MIB
-from kit.engine.pairs import growth
+from kit.engine.pairs import cutoffs, growth
 from kit.engine.pairs.activity import ActivityLog
 from kit.engine.pairs.calibration import TURN_SECONDS
 from kit.engine.workers.group import WorkerGroup
@@ -62,9 +62,10 @@ class Recorder:
         self.gpu_in_use: Gpu | None = None
         self.throttled = False
 
-    def first_call(self, output: Path | None, step_limit: StepLimit) -> None:
+    def first_call(self, output: Path | None, step_limit: StepLimit, cutoff: float | None = None) -> None:
         order = Call(str(output) if output else None, step_limit=step_limit)
-        self.first = self.last = self.workers.ask(order, State, "first call", self.process_tree)
+        watch = cutoffs.stopping(self.workers, cutoff, self.process_tree)
+        self.first = self.last = self.workers.ask(order, State, "first call", watch)
         self.gpu_in_use = nvml.find(self.first[0].gpu)
         self.process_tree(is_last=True)
         # The timeline goes on only in a turn that is not timed.
@@ -186,6 +187,9 @@ class Recorder:
             host_memory=_mib(max(process_tree, sum(reply.peak for reply in described))),
             gpu_memory=_mib(_total(reply.gpu_peak for reply in described)),
         )
+        if self.first[0].is_cut_off:
+            # Its peaks were still to come.
+            return sample.model_copy(update={"cut_off": True, "host_memory": None, "gpu_memory": None})
         if self.steady:
             sample.gpu_utilization = self.steady.utilization
             sample.cmem, sample.gmem = _mib(self.steady.cmem), _mib(self.steady.gmem)

@@ -13,7 +13,7 @@ from typing import Any
 from kit.engine import regions
 from kit.engine.case import CaseSamples
 from kit.engine.outputs.saved import SavedOutputs
-from kit.engine.pairs import activity, headroom, step_limits, trial_runs
+from kit.engine.pairs import activity, cutoffs, headroom, step_limits, trial_runs
 from kit.engine.pairs.imported import check_imported
 from kit.engine.pairs.interleaving import Interleaver
 from kit.engine.pairs.recorder import Recorder
@@ -61,6 +61,8 @@ class PairRunner:
         self.pool = pool
         self.samples = samples
         self.once = pool.settings.once or pool.step.workload.runs_whole
+        self.cutoffs = cutoffs.Cutoffs(pool.step, samples, self.once)
+        self.once = self.cutoffs.is_once
         self.method: Method | None = samples.method
         # A slower call gives up the pair. Only the baseline's counts, or a large regression would be what stops it.
         self.longest_call = math.inf
@@ -111,6 +113,10 @@ class PairRunner:
                 self.method, self.why_apart = unsuited.method, str(unsuited)
             except _StoppedTooSoon:
                 self._run_to_end()
+            except cutoffs.Reconsidered:
+                self.once = self.cutoffs.is_once
+                self._has_named_regions = False
+                self.samples.clear()
 
     def measure_loops(self, calls: int) -> Pair | None:
         """Return a plain loop of each side, with the other side gone, or None if the pairs must be taken again."""
@@ -169,7 +175,7 @@ class PairRunner:
                 recorders |= self._run(group, set_up, method, meter, loop_calls)
                 self.baseline_ran |= "baseline" in group
             stopped = self._were_stopped(recorders)
-        except (SideError, _Unsuited, _StoppedTooSoon, TooSlow):
+        except (SideError, _Unsuited, _StoppedTooSoon, cutoffs.Reconsidered, TooSlow):
             # The next try must not take a first call that finds this one's cache for a cold one.
             pool.remove_cached(pool.cached)
             raise
@@ -208,7 +214,7 @@ class PairRunner:
 
     def _were_stopped(self, recorders: dict[Which, Recorder]) -> bool:
         old, new = (recorders[which].steps for which in SIDES)
-        if self.step_limits.runs_to_end:
+        if self.step_limits.runs_to_end or recorders["candidate"].first[0].is_cut_off:
             return False
         if self.pool.step.workload.outline and not step_limits.are_alike(old, new):
             raise _StoppedTooSoon
@@ -221,6 +227,8 @@ class PairRunner:
         workload, samples = self.pool.step.workload, self.samples
         assert workload.outline is not None
         spans = {which: regions.spans_of(recorders[which].first, self.pool.line_numbers[which]) for which in SIDES}
+        if pair.candidate.cut_off:
+            spans = self.cutoffs.reached(spans, recorders["candidate"].first[0])
         pair.regions = regions.paired(spans)
         if workload.form == "regions":
             scripts_differ = any(numbers is not None for numbers in self.pool.line_numbers.values())
@@ -228,7 +236,7 @@ class PairRunner:
             pair.unseen = regions.why_missing(spans, states, scripts_differ)
             # A script that repeats something for a fixed time takes no longer on the slower side.
             is_alike = len({recorder.first[0].timed_calls for recorder in recorders.values()}) == 1
-            if not (workload.lines or pair.stopped) and (is_alike or scripts_differ):
+            if not (workload.lines or pair.stopped or pair.candidate.cut_off) and (is_alike or scripts_differ):
                 for which, recorder in recorders.items():
                     getattr(pair, which).script_time = recorder.first_seconds + recorder.first[0].import_seconds
         if {"time", "region_time"} & set(samples.figures) and not self._has_named_regions:
@@ -278,9 +286,11 @@ class PairRunner:
                     limit = self.step_limits.of_loop(loop_calls) if loop_calls else self.step_limits.usual
                     # A longer run prints more, so its output cannot be set against a pair's.
                     is_longer = loop_calls and not self.step_limits.runs_to_end
-                    recorder.first_call(
-                        None if is_longer else self.outputs.next_path(which, self.pool.generation), limit
-                    )
+                    output = None if is_longer else self.outputs.next_path(which, self.pool.generation)
+                    recorder.first_call(output, limit, None if loop_calls else self.cutoffs.seconds(which))
+                if recorder.first[0].is_cut_off:
+                    self.outputs.clear()
+                self.cutoffs.learn(which, recorder.first[0])
                 if not loop_calls:
                     self.step_limits.learn(recorder.steps)
                 self._note_first_call(which, recorder)

@@ -76,9 +76,11 @@ class ProjectCopy:
             file = root / name
             # The file is a hard link to this copy's.
             for stale in (file, *file.parent.glob(f"__pycache__/{file.stem}.*")):
-                stale.unlink()
+                stale.unlink(missing_ok=True)
+            file.parent.mkdir(parents=True, exist_ok=True)
             file.write_text(text, encoding="utf-8", newline="")
-            shutil.copymode(self.root / name, file)
+            if (self.root / name).exists():
+                shutil.copymode(self.root / name, file)
         return dataclasses.replace(self, folder=folder, root=root, source_folders=sources)
 
 

@@ -90,7 +90,7 @@ class Classifier:
 
     def _reason_to_distrust(self, probe: Comparison) -> str:
         """A side that is quick because it skips the work says nothing about the slowdown."""
-        if probe.withheld and set(probe.doubts) - {"load", "few calls"}:
+        if probe.withheld and set(probe.doubts) - {"load", "capped", "few calls"}:
             return probe.alerts[0]
         is_quick = (probe.ratio or 1) < TOO_QUICK.get(probe.outputs, 0)
         if probe.outputs == "different" and (is_quick or self.ends.outputs == "same"):

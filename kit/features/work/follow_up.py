@@ -22,6 +22,7 @@ class WorkFollowUp(FollowUp):
         step, case, bad = measured.step, measured.cases[0], measured.comparison
         is_one_process = step.settings.ranks == 1 and not step.workload.command
         is_due = measured.needs_cause and len(measured.cases) == 1 and bad.verdict == "regressed" and case.is_measured
+        is_due &= not bad.deciding.at_least
         if not (is_due and is_one_process and measured.experiment and "torch" in step.workload.modules()):
             return
         from kit.features.work import counting, differences

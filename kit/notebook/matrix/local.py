@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from kit.base import commands, progress
 from kit.engine.workers.processes import Supervisor
 from kit.notebook.matrix.cell_files import PROGRESS, Cell
+from kit.report.watchers import ANSWER
 
 
 def run_here(cell: Cell, command: list[str], prefix: str, variables: Mapping[str, str] | None = None) -> str | None:
@@ -28,7 +29,10 @@ def run_here(cell: Cell, command: list[str], prefix: str, variables: Mapping[str
         owner.tell(f"+{process.pid}")
 
         def pass_on_progress() -> None:
-            if latest := lines.readlines():
+            latest = lines.readlines()
+            for answer in (line for line in latest if line.startswith(ANSWER)):
+                progress.observer().answered(f"{prefix}: {answer.strip()}")
+            if latest and not latest[-1].startswith(ANSWER):
                 progress.status(f"{prefix}: {latest[-1].strip()}")
 
         try:

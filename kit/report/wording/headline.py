@@ -14,6 +14,7 @@ ORDER: tuple[Verdict, ...] = ("regressed", "improved", "unchanged", "inconclusiv
 _DOUBTS: dict[Doubt, str] = {
     "skipped work": "A side may not have done the work",
     "load": "Other programs took cores that a side needed",
+    "capped": "The sides ran with fewer threads, because the machine was busy",
     "contradicted": "A plain loop was worse than the pairs",
     "shared file": "One side may have used a file that the other wrote",
     "hash seed": "The ratio depends on how the interpreter starts",
@@ -38,7 +39,7 @@ def _change(comparison: Comparison) -> str:
         "region_time": " in one region",
         "script_time": " over the whole script",
     }.get(comparison.metric, "")
-    return f"is {size} {'slower' if ratio > 1 else 'faster'}{where} than"
+    return f"is {'at least ' * metric.at_least}{size} {'slower' if ratio > 1 else 'faster'}{where} than"
 
 
 def sentence(result: Result, comparison: Comparison) -> str:

@@ -2,7 +2,7 @@
 
 import math
 
-from kit.base.figures import METRIC_NAMES, count, listed, span, times
+from kit.base.figures import METRIC_NAMES, amount, count, listed, span, times
 from kit.model.comparison import Comparison, Failure
 from kit.model.result import Result
 from kit.report.answers.deciding import Answers
@@ -43,6 +43,9 @@ def _how_large(comparison: Comparison) -> str:
         return f"{before_and_after(metric)} kept by each call ({samples})."
     if comparison.method == "counted":
         return f"{before_and_after(metric)} of tensors at their peak, {times(metric.ratio)}."
+    if metric.at_least:
+        stopped = amount(metric.candidate, metric.unit)
+        return f"{amount(metric.baseline, metric.unit)} → over {stopped}, at least {times(metric.ratio)} ({samples})."
     interval = f"95% interval {span(metric)}" if metric.low else "no interval yet"
     return f"{before_and_after(metric)}, {times(metric.ratio)} ({interval}, {samples})."
 

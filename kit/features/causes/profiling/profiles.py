@@ -11,6 +11,7 @@ from typing import Any
 
 from kit.base.figures import MIB
 from kit.engine.judge.audit import MIN_CALLS
+from kit.engine.pairs import cutoffs
 from kit.engine.pairs.runner import PairRunner
 from kit.envs.prepared import SideError
 from kit.features.causes.profiling.sources import Function, SourceFiles, project_root
@@ -191,7 +192,9 @@ def run_tools(
                     limit = PASS_LIMIT + 1.5 * seconds * (calls if samples.deciding.plain else 1)
                     order = messages.Profile(tool, calls, limit, span, runner.step_limits.usual)
                     with around(workers.processes[0].pid) if around and tool == "plain" else contextlib.nullcontext():
-                        ranks = workers.ask(order, Costs, "profile")
+                        ranks = workers.ask(
+                            order, Costs, "profile", cutoffs.stopping(workers, runner.cutoffs.seconds(which))
+                        )
                     costs[tool] = max(ranks, key=lambda rank: rank.seconds)
     except SideError as error:
         if not costs:

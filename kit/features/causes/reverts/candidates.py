@@ -1,6 +1,7 @@
 """What to try reverting, best first."""
 
 import ast
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,7 +10,9 @@ from kit.envs.prepared import Prepared
 from kit.features.causes.profiling.matching import Matching
 from kit.features.causes.profiling.profiles import Profile
 from kit.features.causes.profiling.sources import Function, project_root
-from kit.features.causes.reverts.edits import WHOLE_FILE, Edit, Editor, is_constant
+from kit.features.causes.reverts.edits import WHOLE_FILE, Edit, Editor
+from kit.features.causes.reverts.modules import is_constant
+from kit.model.comparison import Failure
 
 MAX_SUSPECTS = 3
 # A package with no more files than this is searched whole, since the cause may have run only in the set-up.
@@ -96,6 +99,20 @@ class RevertCandidates:
         upward = [edits for function in reversed(functions[:place]) if (edits := self._edits([function]))]
         sizes = dict.fromkeys(size for size in (1, 2, len(upward)) if 0 < size <= len(upward))
         return [list(dict.fromkeys(unit for edits in upward[:size] for unit in edits)) for size in sizes]
+
+    def to_mend(self, failure: Failure | None, units: list[Unit]) -> list[Unit]:
+        """Return what else to undo in a copy that has failed: the function that its error names, or arose in."""
+        if failure is None or failure.kind != "error" or not all(isinstance(unit, Edit) for unit in units):
+            return []
+        called = re.findall(r"(\w+)\(\)", failure.cause)
+        raised_in = re.findall(r'File "(.*)", line \d+, in (\w+)', failure.log)
+        for path, name in [*(("", name) for name in called), *reversed(raised_in)]:
+            named = [
+                one for one in self.new.functions if one.short_name == name and (not path or path.endswith(one.file))
+            ]
+            if more := [edit for edit in self._edits(named) if edit not in units]:
+                return more
+        return []
 
     def on_path(self) -> list[Unit]:
         costs = self.new.inclusive

@@ -3,16 +3,14 @@
 import ast
 import builtins
 import functools
-import io
 import re
-import textwrap
-import warnings
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from kit.features.causes.profiling.sources import Definition, bare
+from kit.features.causes.profiling.sources import bare
+from kit.features.causes.reverts import imports
+from kit.features.causes.reverts.modules import Module, is_constant, is_python, is_same, span
 
 WHOLE_FILE = "<module>"
 
@@ -28,90 +26,6 @@ class Edit(NamedTuple):
     @property
     def label(self) -> str:
         return self.file if self.name == WHOLE_FILE else self.name
-
-
-class Module:
-    """A source file, with its definitions by dotted name. A second of one name, such as a setter, is `name (2)`.
-
-    A file that is not Python, such as a config file, has none.
-    """
-
-    def __init__(self, text: str, file: str) -> None:
-        self.text = text
-        self.lines = io.StringIO(text, newline="").readlines()
-        with warnings.catch_warnings(action="ignore"):
-            self.tree = ast.parse(text if is_python(file) else "")
-        self.definitions: dict[str, ast.stmt] = {}
-        seen = Counter[str]()
-        for name, node in _definitions(self.tree, ""):
-            seen[name] += 1
-            self.definitions[f"{name} ({seen[name]})" if seen[name] > 1 else name] = node
-        # A name may be bound more than once, as when an import is then wrapped.
-        self.bindings: dict[str, list[ast.stmt]] = {}
-        for name, node in _bindings(self.tree.body):
-            self.bindings.setdefault(name, []).append(node)
-
-    def source_of(self, node: ast.stmt, indent: str = "") -> str:
-        first, last = span(node)
-        text = "".join(self.lines[first - 1 : last]).rstrip("\r\n") + "\n"
-        return text if self.indent_of(node) == indent else textwrap.indent(textwrap.dedent(text), indent)
-
-    def indent_of(self, node: ast.stmt) -> str:
-        return self.lines[node.lineno - 1][: node.col_offset]
-
-
-def is_python(file: str) -> bool:
-    return file.endswith(".py")
-
-
-def span(node: ast.stmt) -> tuple[int, int]:
-    return min(part.lineno for part in (node, *getattr(node, "decorator_list", ()))), node.end_lineno or 0
-
-
-def _definitions(scope: ast.AST, prefix: str) -> Iterator[tuple[str, ast.stmt]]:
-    for node in ast.iter_child_nodes(scope):
-        match node:
-            case ast.FunctionDef(name=name) | ast.AsyncFunctionDef(name=name):
-                if not any("overload" in ast.unparse(decorator) for decorator in node.decorator_list):
-                    yield prefix + name, node
-            case ast.Assign(targets=[ast.Name(id=name)]) | ast.AnnAssign(target=ast.Name(id=name), value=ast.expr()):
-                if not name.startswith("__") and "doc" not in name.lower():
-                    yield prefix + name, node
-            case ast.ClassDef(name=name):
-                yield from _definitions(node, f"{prefix}{name}.")
-            case ast.If() | ast.Try() | ast.With() | ast.ExceptHandler():
-                yield from _definitions(node, prefix)
-
-
-def _bindings(block: Iterable[ast.AST]) -> Iterator[tuple[str, ast.stmt]]:
-    """Yield each global name with a statement that binds it and, of an import, nothing else."""
-    for node in block:
-        if isinstance(node, ast.Import | ast.ImportFrom):
-            for alias in node.names:
-                alone = (
-                    ast.Import([alias])
-                    if isinstance(node, ast.Import)
-                    else ast.ImportFrom(node.module, [alias], node.level)
-                )
-                yield (alias.asname or alias.name).partition(".")[0], alone
-        elif isinstance(node, Definition | ast.ClassDef):
-            yield node.name, node
-        elif isinstance(node, ast.Assign | ast.AnnAssign):
-            yield from (
-                (n.id, node) for n in ast.walk(node) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)
-            )
-        elif isinstance(node, ast.If) and "TYPE_CHECKING" in ast.unparse(node.test):
-            yield from _bindings(node.orelse)
-        elif isinstance(node, ast.If | ast.Try | ast.With | ast.ExceptHandler):
-            yield from _bindings(ast.iter_child_nodes(node))
-
-
-def is_constant(node: ast.stmt) -> bool:
-    return not isinstance(node, Definition) and not re.search(r"\bdoc\w*=", ast.unparse(node))
-
-
-def is_same(old: ast.AST, new: ast.AST) -> bool:
-    return ast.dump(old) == ast.dump(new) or ast.unparse(bare(old)) == ast.unparse(bare(new))
 
 
 class Editor:
@@ -172,7 +86,42 @@ class Editor:
             pairs = [(edit, old) for edit in own if (old := self.old(edit.old_file))]
             whole = next((old.text for edit, old in pairs if edit.name == WHOLE_FILE), None)
             files[file] = _undone(new, pairs) if whole is None else whole
+        return self._with_imports(files)
+
+    def current(self, file: str) -> Module:
+        """Return a file of the bad side, which is empty if only a revert would create it."""
+        return self.new(file) or Module("", file)
+
+    def _with_imports(self, files: dict[str, str]) -> dict[str, str]:
+        """Add the modules, and the names in other modules, that the old code imports and the bad side lacks."""
+        waiting = list(filter(is_python, files))
+        while waiting:
+            file = waiting.pop()
+            taken = imports.taken_by(Module(files[file], file), file) - imports.taken_by(self.current(file), file)
+            for path, name in sorted(taken):
+                for target, text in self._lost(path, name, files):
+                    files[target] = text
+                    waiting.append(target)
         return files
+
+    def _lost(self, path: str, name: str, files: dict[str, str]) -> Iterator[tuple[str, str]]:
+        """Yield each file that has to change for this import to work, with its new text."""
+        forms = [f"{path}.py", f"{path}/__init__.py"]
+        old_file = next((file for file in forms if self.old(file)), None)
+        # Another package is the same on both sides, or is swapped whole.
+        if old_file is None or not any(file.startswith(path.partition("/")[0] + "/") for file in files):
+            return
+        file = next((file for file in forms if file in files or self.new(file)), None)
+        if file is None:
+            packages = (f"{folder}/__init__.py" for folder in PurePosixPath(path).parents)
+            for lost in (old_file, *packages):
+                if (old := self.old(lost)) and not (self.new(lost) or lost in files):
+                    yield lost, old.text
+        elif (old := self.old(old_file)) and name in old.bindings:
+            new = Module(files[file], file) if file in files else self.current(file)
+            if name not in new.bindings:
+                needs = _needs(ast.Expr(ast.Name(name)), Edit(file, name, old_file, name), old, new, set())
+                yield file, "\n\n".join([new.text.rstrip("\n") + "\n", *(_source(one, old) for one in needs)])
 
 
 def _text(sites: Iterable[Path], file: str) -> bytes | None:
@@ -187,7 +136,7 @@ def _module(sites: Iterable[Path], file: str) -> Module | None:
 
 
 def _undone(new: Module, edits: list[tuple[Edit, Module]]) -> str:
-    lines, brought = list(new.lines), set[str]()
+    lines, brought = [*new.lines, ""], set[str]()
     before: dict[int, str] = {}
     for edit, old in sorted(edits, key=lambda entry: new.definitions[entry[0].name].lineno):
         node, was = new.definitions[edit.name], old.definitions.get(edit.old_name)
@@ -199,6 +148,8 @@ def _undone(new: Module, edits: list[tuple[Edit, Module]]) -> str:
             for needed in _needs(was, edit, old, new, brought):
                 place, source = _placed(needed, node, old, new)
                 before[place] = before.get(place, "") + source
+            for place, source in _lost_attributes(was, edit, old, new, brought | {one.name for one, _ in edits}):
+                before[place] = before.get(place, "") + source * (source not in before.get(place, ""))
         lines[first - 1 : last] = [text, *[""] * (last - first)]
     return "".join(before.get(number, "") + line for number, line in enumerate(lines, 1))
 
@@ -228,6 +179,34 @@ def _lost_method(name: str, old: Module, new: Module) -> list[ast.stmt]:
     ending = "." + name.rpartition(".")[2]
     is_lost = not any(key.endswith(ending) for key in new.definitions)
     return [node for key, node in old.definitions.items() if key.endswith(ending) and is_lost][:1]
+
+
+def _lost_attributes(
+    node: ast.stmt, edit: Edit, old: Module, new: Module, undone: set[str]
+) -> Iterator[tuple[int, str]]:
+    """Yield the statements that set the attributes which old code reads and no new code sets, each with its line."""
+    old_class, new_class = (name.rpartition(".")[0] for name in (edit.old_name, edit.name))
+    known = _attributes(new.tree, ast.Store) | {name.rpartition(".")[2] for name in new.definitions}
+    lost = _attributes(node, ast.Load) - known
+    for name, method in old.definitions.items() if lost else ():
+        own = new_class + name.removeprefix(old_class)
+        target = new.definitions.get(own) if name.rpartition(".")[0] == old_class and own not in undone else None
+        if isinstance(method, ast.FunctionDef) and isinstance(target, ast.FunctionDef):
+            last = target.body[-1]
+            place = span(last)[0] if isinstance(last, ast.Return) else span(last)[1] + 1
+            for statement in method.body:
+                if lost & _attributes(statement, ast.Store):
+                    yield place, old.source_of(statement, new.indent_of(last))
+
+
+def _attributes(scope: ast.AST, use: type[ast.expr_context]) -> set[str]:
+    attributes = (node for node in ast.walk(scope) if isinstance(node, ast.Attribute) and isinstance(node.ctx, use))
+    return {node.attr for node in attributes if getattr(node.value, "id", "") == "self"}
+
+
+def _source(statement: ast.stmt, old: Module) -> str:
+    is_import = isinstance(statement, ast.Import | ast.ImportFrom)
+    return ast.unparse(statement) + "\n" if is_import else old.source_of(statement)
 
 
 def _placed(needed: ast.stmt, user: ast.stmt, old: Module, new: Module) -> tuple[int, str]:

@@ -12,7 +12,8 @@ from typing import NamedTuple
 
 from kit.base.digests import digest
 from kit.features.causes.profiling.sources import bare
-from kit.features.causes.reverts.edits import Editor, is_python
+from kit.features.causes.reverts.edits import Editor
+from kit.features.causes.reverts.modules import is_python
 
 
 class Hunk(NamedTuple):
@@ -28,8 +29,7 @@ def hunks_of(editor: Editor, files: dict[str, str]) -> list[Hunk]:
     """Split the change into pieces, without those that touch only comments, docstrings or annotations."""
     hunks = []
     for file, text in files.items():
-        new = editor.new(file)
-        assert new
+        new = editor.current(file)
         lines = io.StringIO(text, newline="").readlines()
         changes = difflib.SequenceMatcher(None, new.lines, lines, autojunk=False).get_opcodes()
         own = [Hunk(file, a, b, tuple(lines[c:d])) for tag, a, b, c, d in changes if tag != "equal"]
@@ -64,8 +64,7 @@ def _code(file: str, text: str) -> str | None:
 def with_hunks(editor: Editor, chosen: Sequence[Hunk]) -> dict[str, str]:
     files: dict[str, list[str]] = {}
     for hunk in sorted(chosen, reverse=True):
-        new = editor.new(hunk.file)
-        assert new
+        new = editor.current(hunk.file)
         files.setdefault(hunk.file, list(new.lines))[hunk.start : hunk.stop] = hunk.text
     return {file: "".join(lines) for file, lines in files.items()}
 
@@ -73,7 +72,7 @@ def with_hunks(editor: Editor, chosen: Sequence[Hunk]) -> dict[str, str]:
 def may_run(editor: Editor, files: dict[str, str]) -> bool:
     """Some of a function's hunks without the others often use a name that nothing sets. That needs no experiment."""
     originals = {file: new.text for file in files if (new := editor.new(file))}
-    code = {file: text for file, text in files.items() if is_python(file)}
+    code = {file: text for file, text in files.items() if is_python(file) and file in originals}
     return all(_code(file, text) and _unset(text) <= _unset(originals[file]) for file, text in code.items())
 
 

@@ -6,8 +6,9 @@ import io
 from collections.abc import Sequence
 
 from kit.features.causes.profiling.sources import bare
-from kit.features.causes.reverts.edits import Editor, Module, is_same, span
+from kit.features.causes.reverts.edits import Editor
 from kit.features.causes.reverts.hunks import Hunk, with_hunks
+from kit.features.causes.reverts.modules import Module, is_same, span
 
 MAX_PASTED_LINES = 40
 
@@ -16,9 +17,9 @@ def patch(editor: Editor, hunks: Sequence[Hunk]) -> str:
     """Return a diff that `patch -p1` applies in the folder that holds the package, or at a project's root."""
     lines: list[str] = []
     for file, text in sorted(with_hunks(editor, hunks).items()):
-        new = editor.new(file)
-        assert new
-        lines += difflib.unified_diff(new.lines, io.StringIO(text, newline="").readlines(), f"a/{file}", f"b/{file}")
+        new = editor.current(file)
+        source = f"a/{file}" if editor.new(file) else "/dev/null"
+        lines += difflib.unified_diff(new.lines, io.StringIO(text, newline="").readlines(), source, f"b/{file}")
     return "".join(line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines)
 
 
@@ -26,8 +27,7 @@ def touched(editor: Editor, hunks: Sequence[Hunk]) -> list[tuple[str, str]]:
     """Return the file and the name of each definition that the hunks change, or the file alone if they change none."""
     definitions = []
     for file, text in with_hunks(editor, hunks).items():
-        new, fixed = editor.new(file), Module(text, file)
-        assert new
+        new, fixed = editor.current(file), Module(text, file)
         for name, node in new.definitions.items():
             if name not in fixed.definitions or not is_same(node, fixed.definitions[name]):
                 definitions.append((file, name))

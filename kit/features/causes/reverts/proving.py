@@ -8,11 +8,12 @@ from kit.base.figures import listed
 from kit.engine.ddmin import ddmin
 from kit.engine.judge.fix_status import HELPS
 from kit.features.causes.profiling.ownership import is_public
-from kit.features.causes.reverts import edits, patches
+from kit.features.causes.reverts import patches
 from kit.features.causes.reverts.candidates import RevertCandidate, RevertCandidates, Unit
 from kit.features.causes.reverts.copies import measure_copy
 from kit.features.causes.reverts.edits import Edit
 from kit.features.causes.reverts.hunks import Hunk, hunks_of, may_run, meaning, with_hunks
+from kit.features.causes.reverts.modules import span
 from kit.model.findings import Attempt, Change, Proof
 from kit.pipeline.fix_trials import FixTrials, Outcome, Rigour
 
@@ -21,6 +22,8 @@ RESERVE = 0.4
 # With experiments this short, a second change that the slowdown needs is also sought in the set-up.
 CHEAP_SECONDS = 3.0
 MAX_HUNKS, HUNK_SECONDS = 16, 45.0
+# A copy that fails is tried again this often, each time with the code that its error points to undone as well.
+MAX_MENDINGS = 3
 
 Piece = Unit | Hunk
 
@@ -45,7 +48,9 @@ class Prover:
                 units, outcome = helpful, self._try(helpful, Rigour.ESTIMATE)
             if outcome.works and (proof := self._finish(units)):
                 return proof
-            if candidate.suspect and not outcome.invalid and outcome.status == "not fixed" and outcome.share < HELPS:
+            # A copy that was stopped may still be much faster than the bad side.
+            is_in_vain = outcome.status == "not fixed" and outcome.share < HELPS
+            if candidate.suspect and is_in_vain and not (outcome.invalid or outcome.comparison.deciding.at_least):
                 self.refuted.append(candidate.suspect)
         return (self._finish(helpful) if helpful else None) or self._unproven(candidates)
 
@@ -60,6 +65,11 @@ class Prover:
             else:
                 rigour = Rigour.REFUTE if candidate.suspect else Rigour.ESTIMATE
             outcome = self._try(units, rigour)
+            for _ in range(MAX_MENDINGS):
+                if not (self._has_time() and (more := self.candidates.to_mend(outcome.comparison.failure, units))):
+                    break
+                units = [*units, *more]
+                outcome = self._try(units, Rigour.ESTIMATE)
             is_part = len(units) < len(candidate.alternatives[0])
             if outcome.helps or not self._has_time() or not (outcome.invalid or is_part):
                 break
@@ -116,6 +126,10 @@ class Prover:
         """Reduce a revert that works, and measure it again on new pairs, to avoid selection bias."""
         pieces = self._reduced(units)
         outcome = self._try(pieces, Rigour.STATUS)
+        if not outcome.works and pieces != self._pieces(units):
+            # The smaller revert has lost what the whole one had.
+            whole = self._pieces(units), self._try(units, Rigour.STATUS)
+            pieces, outcome = max((pieces, outcome), whole, key=lambda tried: tried[1].helps * tried[1].share)
         if not outcome.helps:
             return None
         proof = self._proof(pieces, outcome)
@@ -181,15 +195,19 @@ class Prover:
         changes = []
         for file, name in patches.touched(self.editor, hunks):
             module = self.editor.new(file)
-            first, last = (
-                edits.span(module.definitions[name]) if module and name in module.definitions else (0, 1 << 30)
-            )
+            first, last = span(module.definitions[name]) if module and name in module.definitions else (0, 1 << 30)
             own = [hunk for hunk in hunks if hunk.file == file and first <= hunk.stop and hunk.start < last]
             lines = [line for hunk in sorted(own) for line in range(hunk.start + 1, max(hunk.stop, hunk.start + 1) + 1)]
             changes.append(Change(name=name, package=self.candidates.package_of(file), file=file, lines=lines))
         return changes
 
     def _unproven(self, candidates: list[RevertCandidate]) -> Proof:
+        best = max(self.attempts, key=lambda attempt: attempt.share * (not attempt.void))
+        if best.share >= HELPS and not best.void:
+            gone = f"{min(1, best.share):.0%} of the slowdown"
+            reason = f"Undoing {listed(best.undone)} seemed to remove {gone}, but that could not be confirmed."
+            figures = best.model_dump(include={"undone", "share", "ratio", "low", "high"})
+            return Proof(status="not shown", reason=reason, attempts=self.attempts, **figures)
         if next((candidate.suspect for candidate in candidates if candidate.suspect), None) in self.refuted:
             return Proof(status="refuted", undone=[name for _, name in self.refuted], attempts=self.attempts)
         if void := self.attempts[0].void:
