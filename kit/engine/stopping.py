@@ -30,7 +30,7 @@ def has_verdict(samples: CaseSamples) -> bool:
     is_cheap = start_seconds + samples.evidence[-1].seconds < CHEAP_GENERATION
     if is_cheap and samples.generations < SEEDS_FOR[verdict]:
         return False
-    if verdict == "unchanged" or not (metric.ratio and metric.high):
+    if verdict == "unchanged" or metric.at_least or not (metric.ratio and metric.high):
         return True
     radius = math.log(metric.high / metric.ratio)
     return radius < max(SHARP_RADIUS, abs(math.log(metric.ratio)) / 6) or metric.pairs >= SHARPENING_PAIRS

@@ -15,6 +15,8 @@ from kit.worker.messages import Span, State, StepsSeen
 
 # A call is stopped after this many times the baseline's, but a wait this short is worth the exact figure.
 FACTOR, MIN_SECONDS = 8, 10.0
+# Once that figure is out of reach, later calls get only this share of the wait.
+LATER_SHARE = 0.3
 
 Spans = dict[Which, dict[str, Span]]
 
@@ -45,7 +47,8 @@ class Cutoffs:
     def seconds(self, which: Which) -> float | None:
         """Return how long this side's first call may take."""
         is_due = which == "candidate" and self._is_allowed and (self._has_cut or not self.samples.pairs)
-        return max(MIN_SECONDS, FACTOR * self._baseline_seconds) if is_due else None
+        least = MIN_SECONDS * (LATER_SHARE if self._has_cut else 1)
+        return max(least, FACTOR * self._baseline_seconds) if is_due else None
 
     def learn(self, which: Which, state: State) -> None:
         if which == "baseline":
