@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import helper, scale, speed, sweep, verdicts, work
+from benchmarks import helper, scale, speed, sweep, verdicts, whole_runs, work
 from benchmarks.rows import Options
 from kit.base import progress
 from kit.engine.machine import describe
@@ -28,6 +28,10 @@ GROUPS = {
     "large": speed.large,
     "convnext": speed.convnext,
     "sweep": sweep.optimizers,
+    "quick": whole_runs.quick,
+    "papermill": whole_runs.papermill,
+    "busy": whole_runs.busy,
+    "slow-calls": whole_runs.slow_calls,
     "counted": work.convnext,
     "counted-identical": work.identical,
     "counted-peaks": work.peaks,

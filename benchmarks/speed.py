@@ -1,6 +1,5 @@
 """How soon the kit answers."""
 
-import contextlib
 import json
 import shutil
 import statistics
@@ -14,8 +13,8 @@ import kit
 from benchmarks import peers
 from benchmarks.rows import KIT, Options, Row
 from benchmarks.verdicts import Tally
+from kit.api import FEATURES
 from kit.base import places
-from kit.envs.preparing import prepare
 from kit.notebook.convnext import SIZES
 
 NEEDS = ["torch", "matplotlib"]
@@ -48,14 +47,14 @@ def _convnext(options: Options, size: str) -> Path:
 
 def convnext(options: Options) -> Iterator[Row]:
     workload = _convnext(options, "atto")
-    with contextlib.ExitStack() as held:
+    with FEATURES.environments() as environments:
         plan = kit.plan(workload, *SIDES, requirements=NEEDS)
-        pythons = [side.python for side in prepare(plan.steps[0], held).values()]
+        pythons = [side.python for side in environments.prepare(plan.steps[0]).values()]
         for python in pythons:
             _seconds(python, workload)
         outs = [options.folder() for _ in range(max(3, options.peers))]
         command = [KIT, "compare", workload, *SIDES, "--with", "torch", "--with", "matplotlib", "--no-explain"]
-        rivals = (("asv", peers.asv_compare, 1.5), ("pyperf", peers.pyperf_compare, 15))
+        rivals = (("asv", peers.asv_compare, 3), ("pyperf", peers.pyperf_compare, 25))
         seconds: list[float] = []
         found: dict[str, list[peers.PeerVerdict]] = {name: [] for name, _, _ in rivals}
         # The three take turns, since the machine's speed drifts from minute to minute.
@@ -83,8 +82,8 @@ def convnext(options: Options) -> Iterator[Row]:
 def _unchanged(options: Options, size: str, candidate: str, count: int) -> Tally:
     workload, found = _convnext(options, size), Tally([], [])
     plan = kit.plan(workload, SIDES[0], candidate, requirements=NEEDS, threads=2, explain=False)
-    with contextlib.ExitStack() as held:
-        for side in prepare(plan.steps[0], held).values():
+    with FEATURES.environments() as environments:
+        for side in environments.prepare(plan.steps[0]).values():
             _seconds(side.python, workload)
     for _ in range(options.count(count)):
         began = time.perf_counter()

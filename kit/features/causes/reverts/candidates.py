@@ -98,7 +98,11 @@ class RevertCandidates:
         place = len(functions) - functions[::-1].index(suspect)
         upward = [edits for function in reversed(functions[:place]) if (edits := self._edits([function]))]
         sizes = dict.fromkeys(size for size in (1, 2, len(upward)) if 0 < size <= len(upward))
-        return [list(dict.fromkeys(unit for edits in upward[:size] for unit in edits)) for size in sizes]
+        by_functions = [list(dict.fromkeys(unit for edits in upward[:size] for unit in edits)) for size in sizes]
+        # Where a file was rewritten, its old functions run only with each other.
+        own = [edit for edits in upward[:1] for edit in edits if isinstance(edit, Edit)][:1]
+        whole: list[list[Unit]] = [[Edit(edit.file, WHOLE_FILE, edit.old_file, WHOLE_FILE)] for edit in own]
+        return [*by_functions[:2], *whole, *by_functions[2:]]
 
     def to_mend(self, failure: Failure | None, units: list[Unit]) -> list[Unit]:
         """Return what else to undo in a copy that has failed: the function that its error names, or arose in."""

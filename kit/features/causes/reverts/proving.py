@@ -22,8 +22,6 @@ RESERVE = 0.4
 # With experiments this short, a second change that the slowdown needs is also sought in the set-up.
 CHEAP_SECONDS = 3.0
 MAX_HUNKS, HUNK_SECONDS = 16, 45.0
-# A copy that fails is tried again this often, each time with the code that its error points to undone as well.
-MAX_MENDINGS = 3
 
 Piece = Unit | Hunk
 
@@ -65,9 +63,8 @@ class Prover:
             else:
                 rigour = Rigour.REFUTE if candidate.suspect else Rigour.ESTIMATE
             outcome = self._try(units, rigour)
-            for _ in range(MAX_MENDINGS):
-                if not (self._has_time() and (more := self.candidates.to_mend(outcome.comparison.failure, units))):
-                    break
+            more = self.candidates.to_mend(outcome.comparison.failure, units)
+            if more and self._has_time():
                 units = [*units, *more]
                 outcome = self._try(units, Rigour.ESTIMATE)
             is_part = len(units) < len(candidate.alternatives[0])
