@@ -4,7 +4,6 @@ import math
 import os
 import subprocess
 import sys
-import tarfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -30,8 +29,9 @@ print(time.perf_counter() - start)
 
 def _released(options: Options) -> Path:
     tree = options.folder()
-    with subprocess.Popen(["git", "archive", RELEASED], cwd=ROOT, stdout=subprocess.PIPE) as git:
-        tarfile.open(fileobj=git.stdout, mode="r|").extractall(tree, filter="data")
+    subprocess.run(
+        ["tar", "-x"], input=subprocess.check_output(["git", "archive", RELEASED], cwd=ROOT), cwd=tree, check=True
+    )
     return tree
 
 
