@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import os
 import sys
 from collections.abc import Mapping
@@ -10,16 +11,20 @@ from typing import Any, Unpack
 
 from kit import api
 from kit.api import Result
-from kit.base import owned
+from kit.base import owned, progress
 from kit.base.errors import InputError
+from kit.base.figures import listed
 from kit.engine.workers.folders import chosen_folder
 from kit.envs import needs
+from kit.envs.indexes import Indexes
 from kit.envs.prepared import SideError
 from kit.features.scripts import reader as scripts
 from kit.features.tickets import gpus, handover, loops
 from kit.features.tickets.fetching import ticket_text
+from kit.features.tickets.lookup import Lookup
 from kit.features.tickets.pinning import pins_that_fit
 from kit.features.tickets.reading import Reading, about_python, reading_of
+from kit.features.tickets.screening import Ends, Screening, change_in, regions_of
 from kit.features.tickets.ticket import read_ticket
 from kit.inputs.replacing import swaps_in
 from kit.model import gate
@@ -27,11 +32,12 @@ from kit.model.frontend import format_option
 from kit.model.options import Options
 from kit.model.plan import Plan, Step
 from kit.model.settings import AUTO_LINES, Settings
-from kit.pipeline import requirements
+from kit.pipeline import requirements, store
 from kit.pipeline.advice import about_missing
 from kit.pipeline.install_retry import amended
 from kit.pipeline.planning import repeat_command
 from kit.pipeline.store import RESULT, Out
+from kit.report.pages import file_names
 from kit.report.watchers import is_unattended, watched
 
 
@@ -45,7 +51,9 @@ def read(
         raise InputError("Give both a good and a bad side after the ticket, or neither.")
     number = int(script) if str(script).isdecimal() else None  # type: ignore[arg-type]
     own = scripts.script_in(Path(str(script))) if script is not None and number is None else None
-    ticket = read_ticket(ticket_text(source), package=package, script=own or number, has_sides=bool(given))
+    lookup = Lookup(Indexes.of(Settings.of(options)))
+    text = ticket_text(source)
+    ticket = read_ticket(text, package=package, script=own or number, has_sides=bool(given), lookup=lookup)
     chosen = {} if options.get("lines") else {"lines": AUTO_LINES}
     if ticket.memory and ticket.memory.value and not options.get("metric"):
         chosen["metric"] = ticket.memory.value
@@ -57,7 +65,7 @@ def read(
         chosen["device"] = "simulated"
     settings = Settings.of({**options, **chosen})
     workload = scripts.from_script(ticket.script, handover.SCRIPT, settings) if ticket.script else None
-    return dataclasses.replace(reading_of(ticket, workload, given, settings), options=chosen)
+    return dataclasses.replace(reading_of(ticket, workload, given, settings, lookup), options=chosen)
 
 
 @api.lists_options
@@ -89,8 +97,7 @@ def repro(
     if not yes:
         _ask(reading)
     with watched():
-        plan = _plan(reading, {**options, **reading.options, "cwd": reading.cwd})
-        result = api.run(plan, out)
+        plan, result = _measure(reading, {**options, **reading.options, "cwd": reading.cwd}, out)
     _hand_over(result, plan, reading)
     return api.checked(result, outcomes)
 
@@ -100,7 +107,7 @@ def _can_ask() -> bool:
 
 
 def _ask(reading: Reading) -> None:
-    warning = "This installs those packages, and perhaps the newest release too, and runs that script with your rights."
+    warning = "This installs those packages, and runs that script with your rights."
     if not _can_ask():
         raise InputError(f"Nothing was installed or run. {warning} To agree, add {format_option('yes', True)}.")
     with contextlib.suppress(EOFError):
@@ -112,13 +119,60 @@ def _ask(reading: Reading) -> None:
     raise InputError("Nothing was installed or run.")
 
 
-def _plan(reading: Reading, options: Any) -> Plan:
-    assert reading.workload and reading.good and reading.bad
-    plan = api.plan(reading.workload, reading.good.value, reading.bad.value, title=reading.ticket.title, **options)
+def _measure(reading: Reading, options: Any, out: Out) -> tuple[Plan, Result]:
+    """Compare the two versions that screening picks. If they show no regression and two others do, compare those."""
+    assert reading.good and reading.bad
+    memory_counts = bool(reading.ticket.memory)
+    screening = Screening(functools.partial(_plan, reading, options), api.FEATURES, memory_counts)
+    choices = [fact.value for fact in reading.choices]
+    resumed = _stored_ends(out, reading)
+    ends = resumed or screening.choose(choices, (reading.good.value, reading.bad.value))
+    plan = _plan(reading, options, ends)
+    plan.notes += screening.notes
+    result = api.run(plan, out)
+    leading = next((one for one in result.main if one.leads), result.main[0])
+    if not choices or not leading.has_run or result.verdict in ("regressed", "failed"):
+        return plan, result
+    change = change_in(leading, regions_of(result.comparisons), memory_counts)
+    if change.is_clearly_worse:
+        return plan, result
+    try:
+        others = screening.second_look(ends, change, [(fact.value, choices[0]) for fact in reading.reserves])
+    except KeyboardInterrupt:
+        raise api.Interrupted(result) from None
+    if others is None or result.folder is None:
+        return plan, result
+    found = "was the worse one" if set(others) == set(ends) else f"was not shown to be better than {ends[1]}"
+    note = f"{ends[0]} was tried as the good side first, and {found}."
+    progress.status(f"{note} Comparing {others[1]} with {others[0]}")
+    plan = _plan(reading, options, others)
+    plan.notes += [*screening.notes, note]
+    with store.claim(result.folder, ""):
+        owned.remove(result.folder, RESULT, *file_names(api.FEATURES.sections))
+    return plan, api.run(plan, result.folder)
+
+
+def _stored_ends(out: Out, reading: Reading) -> Ends | None:
+    """Return the sides of the run that `out` holds, since another screening might pick others."""
+    if not out or not (path := Path(out, RESULT).expanduser()).exists():
+        return None
+    sides = {fact.value for fact in (*reading.choices, *reading.reserves)}
+    stored = [(step.baseline.spec, step.candidate.spec) for step in store.read(path).plan.steps]
+    return next((ends for ends in stored if set(ends) <= sides), None)
+
+
+def _plan(reading: Reading, options: Any, ends: Ends) -> Plan:
+    assert reading.workload
+    plan = api.plan(reading.workload, *ends, title=reading.ticket.title, notes=reading.notes, **options)
     step = requirements.adding(plan.steps[0], list(reading.requirements))
     with api.FEATURES.environments() as environments, contextlib.suppress(SideError):
         # A side that cannot be installed fails again in the run, which reports it.
         plain = environments.prepare(step)
+        lacking = needs.missing(step.workload, plain.values(), also=reading.providers)
+        if published := sorted({reading.providers[module] for module in lacking if module in reading.providers}):
+            step = requirements.adding(step, published)
+            plain = environments.prepare(step)
+            plan.notes.append(f"The sides were also given {listed(published, 12)}, which the script imports.")
         if modules := needs.missing(step.workload, plain.values()):
             raise InputError(about_missing(modules))
         plan.notes += about_python(reading.ticket, plain["candidate"].record.python)
@@ -126,7 +180,7 @@ def _plan(reading: Reading, options: Any) -> Plan:
             pins, notes = pins_that_fit(step, plain, {n: f.value for n, f in reading.ticket.pins.items()}, environments)
             step = requirements.adding(step, pins)
             plan.notes += notes
-    plan.steps, plan.reported, plan.from_ticket = [step], reading.reported, True
+    plan.steps, plan.reported, plan.from_ticket = [step], reading.reported(*ends), True
     plan.notes += [gpus.SIMULATED] * ("device" in reading.options)
     plan.command = _command(step)
     return plan

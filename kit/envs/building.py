@@ -9,12 +9,14 @@ from pathlib import Path
 
 from kit.base import places, progress
 from kit.base.digests import digest
+from kit.base.figures import listed
 from kit.base.files import write_text
 from kit.base.locks import locked
 from kit.envs import cache, host, uv
 from kit.envs.checking import check_install
 from kit.envs.indexes import Indexes
 from kit.envs.resolving import Request, Resolution
+from kit.envs.wheels import without_wheels
 
 
 def site_packages(folder: Path) -> Path:
@@ -61,7 +63,15 @@ def _install(pins: list[str], python: Path, sources: Indexes) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         inputs = [f"--requirement={file}" for file in sources.requirement_files(pins, Path(scratch))]
         refresh = ["--refresh"] if sources.offline else []
-        uv.run(["pip", "install", "--no-deps", "--python", python, *refresh, *sources.arguments(), *inputs])
+        command = ["pip", "install", "--no-deps", "--python", str(python), *refresh, *sources.arguments(), *inputs]
+        try:
+            uv.run([*command, "--no-build"])
+        except uv.InstallError as error:
+            if not re.search(r"--no-build|[Bb]uilding (from )?source|no usable wheels", " ".join(error.log.split())):
+                raise
+            names = listed(without_wheels(error.log)) or "a package"
+            progress.status(f"Building {names} from source, for want of a wheel. This can take many minutes")
+            uv.run(command)
 
 
 def _is_file_of(filename: str, pins: dict[str, str]) -> bool:

@@ -25,11 +25,12 @@ def third_party(workload: Workload) -> list[str]:
     return sorted(needed_modules(workload) - sys.stdlib_module_names - workload.local_modules() - beside - {"__main__"})
 
 
-def missing(workload: Workload, prepared: Iterable[Prepared]) -> list[str]:
+def missing(workload: Workload, prepared: Iterable[Prepared], also: Iterable[str] = ()) -> list[str]:
     """Only a side that the kit has built is known to have nothing but its packages."""
     built = [side for side in prepared if side.record.kind == "built" and "PYTHONPATH" not in side.variables]
     present = [{name.partition(".")[0] for folder in _folders(side) for name in os.listdir(folder)} for side in built]
-    return [module for module in third_party(workload) if any(module not in names for names in present)]
+    wanted = sorted({*third_party(workload), *also})
+    return [module for module in wanted if any(module not in names for names in present)]
 
 
 def _folders(side: Prepared) -> list[str | Path]:

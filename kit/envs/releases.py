@@ -36,6 +36,24 @@ class _File(NamedTuple):
     is_yanked: bool = False
     date: str | None = None
     requires_python: str | None = None
+    # It may hold credentials, so it is not saved.
+    url: str = ""
+
+
+class PublishedWheel(NamedTuple):
+    url: str
+    index: str
+    sources: Indexes
+
+    @property
+    def path(self) -> Path | None:
+        parts = urllib.parse.urlsplit(self.url)
+        return Path(urllib.request.url2pathname(parts.path)) if parts.scheme == "file" else None
+
+    def get(self, headers: dict[str, str]) -> Any:
+        """Return a streamed response. An index's credentials go only to its own host."""
+        is_own = urllib.parse.urlsplit(self.url)[:2] == urllib.parse.urlsplit(self.index)[:2]
+        return _get(self.url, self.index if is_own else "", self.sources, headers)
 
 
 @dataclass(frozen=True)
@@ -77,6 +95,21 @@ def releases(package: str, sources: Indexes) -> list[Release]:
     return [release for release in releases if not (sources.as_of and (release.date or "") > sources.as_of)]
 
 
+def published_wheel(package: str, sources: Indexes) -> PublishedWheel | None:
+    """Return a wheel of the newest release on the first index that has the package. A folder of files is no index."""
+    name = canonicalize_name(package)
+    for index in () if sources.offline else [sources.homes[name]] if name in sources.homes else sources.in_order():
+        if files := _files(index, name, sources):
+            wheels = [
+                (not version.is_prerelease, version, "linux" in file.name, file.url)
+                for file in files
+                if file.name.endswith(".whl") and file.url and not file.is_yanked
+                if (version := _version_of(file.name, name))
+            ]
+            return PublishedWheel(max(wheels)[-1], index, sources) if wheels else None
+    return None
+
+
 def _every_file(name: str, sources: Indexes) -> list[_File]:
     """Ask the indexes that uv would ask, and no others."""
     if name in sources.homes and not sources.offline:
@@ -94,7 +127,8 @@ def _files(index: str, name: str, sources: Indexes) -> list[_File]:
     if "://" not in page or page.startswith("file:"):
         folder = Path(urllib.request.url2pathname(urllib.parse.urlsplit(page).path) if "://" in page else page)
         if (folder / "index.html").is_file():
-            return _listed(pypi_simple.ProjectPage.from_html("", (folder / "index.html").read_text()))
+            listing = (folder / "index.html").absolute()
+            return _listed(pypi_simple.ProjectPage.from_html("", listing.read_text(), listing.as_uri()))
         return list(map(_File, os.listdir(folder))) if folder.is_dir() else []
     saved = places.cache_folder("releases") / f"{digest(page)}.json"
     try:
@@ -103,7 +137,7 @@ def _files(index: str, name: str, sources: Indexes) -> list[_File]:
         if not saved.exists():
             raise
         return [_File(*file) for file in json.loads(saved.read_text())]
-    write_text(saved, json.dumps(files))
+    write_text(saved, json.dumps([file[:-1] for file in files]))
     return files
 
 
@@ -123,7 +157,7 @@ def _fetch(page: str, index: str, sources: Indexes) -> list[_File]:
     return _listed(pypi_simple.ProjectPage.from_response(response, ""))
 
 
-def _get(page: str, index: str, sources: Indexes) -> Any:
+def _get(page: str, index: str, sources: Indexes, headers: dict[str, str] | None = None) -> Any:
     variables = uv_settings.variables()
     prefix = "UV_INDEX_" + re.sub(r"[^A-Z0-9]", "_", sources.names.get(index, "").upper())
     user, password = (variables.get(f"{prefix}_{part}", "") for part in ("USERNAME", "PASSWORD"))
@@ -132,7 +166,8 @@ def _get(page: str, index: str, sources: Indexes) -> Any:
     bundle = bundle or (ssl.get_default_verify_paths().cafile if trusts_system else None)
     return requests.get(
         page,
-        headers={"Accept": pypi_simple.ACCEPT_JSON_PREFERRED},
+        headers=headers or {"Accept": pypi_simple.ACCEPT_JSON_PREFERRED},
+        stream=bool(headers),
         auth=(user, password) if user or password else None,
         timeout=TIMEOUT,
         verify=urllib.parse.urlsplit(page).hostname not in sources.trusted and (bundle or True),
@@ -141,8 +176,8 @@ def _get(page: str, index: str, sources: Indexes) -> Any:
 
 def _listed(page: Any) -> list[_File]:
     return [
-        _File(file.filename, file.is_yanked, file.upload_time and str(file.upload_time.date()), file.requires_python)
-        for file in page.packages
+        _File(f.filename, f.is_yanked, f.upload_time and str(f.upload_time.date()), f.requires_python, f.url)
+        for f in page.packages
     ]
 
 

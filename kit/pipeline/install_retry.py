@@ -1,6 +1,7 @@
 """When a side fails for want of an optional dependency, or on today's packages, mend that and try again."""
 
 import contextlib
+import dataclasses
 import re
 from pathlib import Path
 
@@ -10,8 +11,10 @@ from kit.base import places
 from kit.base.digests import digest
 from kit.base.figures import listed
 from kit.base.files import write_text
-from kit.envs import host, needs
+from kit.envs import host, needs, wheels
 from kit.envs.prepared import SideError
+from kit.envs.preparing import shared_words
+from kit.inputs.sides import parse
 from kit.model.comparison import Amendment, Comparison, Failure
 from kit.model.plan import Step
 from kit.pipeline.advice import release_day, simulation_helps
@@ -19,6 +22,8 @@ from kit.pipeline.environments import Environments
 from kit.pipeline.requirements import adding, is_built
 
 MAX_ADDED = 4
+# Old releases import `pkg_resources` without asking for it, and later releases of setuptools have dropped it.
+OLD_SETUPTOOLS = "setuptools<80"
 SIMULATED_NOTE = "The script needs a GPU or weights that are not at hand, so it ran on the simulated device."
 # How libraries ask for an optional dependency.
 _ASKS_FOR = re.compile(r"(?:install|optional dependency) [`'\"]?([A-Za-z][\w.-]*\w)", re.IGNORECASE)
@@ -50,6 +55,8 @@ class InstallRetry:
             return None
         sides = self.environments.prepare(step)
         wanted = _asked_for(failure) - sides[failure.side].record.packages.keys()
+        if failure.missing_module == "pkg_resources":
+            wanted = {OLD_SETUPTOOLS} - set(so_far.requirements)
         if wanted and len(so_far.requirements) < MAX_ADDED:
             return so_far.model_copy(update={"requirements": [*so_far.requirements, *sorted(wanted)]})
         if failure.missing_module in step.workload.modules() or step.settings.index:
@@ -57,14 +64,31 @@ class InstallRetry:
         # The host's torch stays, since an old one may be gigabytes to fetch.
         kept = sorted({name for side in sides.values() for name in side.record.borrowed if name in host.TORCH})
         day = release_day(failure, step, self.environments)
-        return so_far.model_copy(update={"as_of": day, "borrow": kept}) if day else None
+        if not day:
+            return None
+        python = [] if kept else self._python_of(day, step)
+        return so_far.model_copy(update={"as_of": day, "borrow": kept, "requirements": [*so_far.requirements, *python]})
+
+    def _python_of(self, day: str, step: Step) -> list[str]:
+        """Return the requirement for another Python, if the packages of that day have no wheels for this one."""
+        shared, both = shared_words(step), [parse(side.spec) for side in (step.baseline, step.candidate)]
+        is_chosen = any(words.python or words.listing or words.host for words in (shared, *both))
+        if is_chosen or step.settings.borrow or not all(words.requirements for words in both):
+            return []
+        sources = dataclasses.replace(self.environments.indexes(step), as_of=f"{day}T23:59:59Z")
+        wanted = [[str(line) for line in (*words.requirements, *shared.requirements)] for words in both]
+        python = wheels.choose_python(wanted, sources, wheels.in_order()).python
+        return [] if python == wheels.HOST else [f"python=={python}"]
 
     def remember(self, step: Step, amendment: Amendment) -> list[str]:
         """Keep an amendment that has worked, and return notes on it for the report."""
         # A later run may have the weights.
         write_text(self._memo(step), amendment.model_dump_json(exclude={"is_simulated"}))
         notes = [SIMULATED_NOTE] * amendment.is_simulated
-        if added := amendment.requirements:
+        added = [line for line in amendment.requirements if not line.startswith("python==")]
+        for line in set(amendment.requirements) - set(added):
+            notes.append(f"This ran on Python {line.partition('==')[2]}, for which the older packages have wheels.")
+        if added:
             self.learned[step.workload.source] = Amendment(requirements=added)
             notes.append(f"The sides were also given {listed(added)}, which a library asked for.")
         if day := amendment.as_of:

@@ -7,7 +7,7 @@ from packaging.version import InvalidVersion, Version
 from kit.base.errors import KitError
 from kit.engine.judge.fix_status import other_regressions
 from kit.envs import host
-from kit.envs.prepared import SideError
+from kit.envs.prepared import SideError, Sides
 from kit.envs.releases import ordinary, releases
 from kit.inputs.sides import with_requirement
 from kit.model.comparison import Comparison
@@ -28,10 +28,13 @@ def newest_release(run: Run, step: Step, bad: Comparison) -> Newest | None:
     """Return None if there is no such release to ask about, or if the run has candidates of its own for that."""
     release = run.result.release_of(bad)
     candidates = {planned.candidate.spec for planned in run.result.plan.steps if planned.role == "main"}
-    if release is None or len(candidates) > 1 or os.environ.get(CELL_VARIABLE) or step.settings.as_of:
+    if release is None or len(candidates) > 1 or os.environ.get(CELL_VARIABLE):
+        return None
+    # A date that the user has set rules out later releases. One that the kit has set does not.
+    if run.result.plan.steps[step.index].settings.as_of:
         return None
     try:
-        offered = ordinary(releases(release.package, run.environments.indexes(step)))
+        offered = ordinary(releases(release.package, run.environments.indexes(run.result.plan.steps[step.index])))
         old, new = Version(release.old), Version(release.new)
     except KitError as error:
         return Newest(package=release.package, version="", reason=str(error))
@@ -47,13 +50,21 @@ def newest_release(run: Run, step: Step, bad: Comparison) -> Newest | None:
     return _measured(newest, release, FixTrials(run, step, bad))
 
 
+def _prepared(step: Step, trials: FixTrials) -> Sides:
+    """The good side keeps the dependencies of its day, and the newest release gets today's."""
+    if not step.settings.as_of:
+        return trials.run.environments.prepare(step)
+    today = {"baseline": step.candidate, "settings": step.settings.model_copy(update={"as_of": None})}
+    return trials.sides | {"candidate": trials.run.environments.prepare(step.model_copy(update=today))["candidate"]}
+
+
 def _measured(newest: Newest, release: Upgrade, trials: FixTrials) -> Newest:
     # The resolver takes the newest that fits the Python and the other requirements.
     spec = with_requirement(trials.step.candidate.spec, release.package, f">{release.new}")
     candidate = Side(spec, f"the newest {release.package}", trials.step.candidate.params)
     step = trials.step.model_copy(update={"candidate": candidate})
     try:
-        sides = trials.run.environments.prepare(step)
+        sides = _prepared(step, trials)
     except (SideError, KitError):
         sides = {}
     if not sides or set(sides["candidate"].record.overridden) - set(trials.sides["candidate"].record.overridden):

@@ -24,6 +24,7 @@ _ABOUT_VERSIONS = re.compile(
     r"__version__|show_(?:versions|config|runtime)|collect_env|sys\.version|platform\.|\.VERSION"
 )
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+_BLOCKS = (ast.For, ast.While, ast.With, ast.If, ast.Try)
 _WORK = (ast.Call, ast.BinOp, ast.Subscript, ast.For, ast.While, ast.comprehension, ast.Await, ast.Compare)
 
 
@@ -89,7 +90,7 @@ def read_code(page: Page) -> Code:
         if not (piece.does_work or piece.modules or piece.defines):
             continue
         statements = [line.partition("#")[0].strip() for line in piece.script.source.split("\n")]
-        code.lines |= {piece.first + offset for offset, text in enumerate(statements) if text}
+        code.lines |= {line for line, text in zip(range(piece.first, piece.last + 1), statements, strict=False) if text}
         # The same code is often shown once for each version.
         if (key := tuple(filter(None, statements))) not in seen:
             seen.add(key)
@@ -115,18 +116,33 @@ def _piece(block: Block, author: str) -> Piece:
     source = "\n".join(lines[blank:]) + "\n"
     first = min(block.start + blank + 1, block.stop)
     last = min(block.start + len(lines), block.stop)
-    piece = Piece(Script(source, script.requirements, script.python, script.notes), first, last, author)
+    piece = Piece(Script(_one_per_line(source), script.requirements, script.python, script.notes), first, last, author)
     piece.is_command = block.is_command
     tree = parse(script.source)
     _read_names(tree, piece)
-    about_versions = {number for number, line in enumerate(lines, 1) if _ABOUT_VERSIONS.search(line)}
-    piece.shows_versions = bool(about_versions)
     for statement in tree.body:
+        shows_versions = bool(_ABOUT_VERSIONS.search("\n".join(_segment(statement, lines))))
+        piece.shows_versions |= shows_versions
         if isinstance(statement, _DEFINITIONS):
             piece.has_definitions = True
-        elif statement.lineno not in about_versions:
+        elif not shows_versions or isinstance(statement, _BLOCKS):
             piece.does_work |= any(isinstance(node, _WORK) for node in ast.walk(statement))
     return piece
+
+
+def _segment(statement: ast.stmt, lines: list[str]) -> list[str]:
+    own = [line.encode() for line in lines[statement.lineno - 1 : statement.end_lineno]]
+    own[-1] = own[-1][: statement.end_col_offset]
+    own[0] = own[0][statement.col_offset :]
+    return [line.decode(errors="replace") for line in own]
+
+
+def _one_per_line(source: str) -> str:
+    """Give each statement of a one-liner a line, so that it can be timed and blamed by itself."""
+    line = source.strip()
+    if "\n" in line or ";" not in line or "#" in line:
+        return source
+    return "".join(f"{_segment(statement, [line])[0]}\n" for statement in parse(line).body)
 
 
 def _read_names(tree: ast.Module, piece: Piece) -> None:

@@ -75,16 +75,26 @@ def _from_github(url: re.Match[str]) -> str:
     issue, _ = api.get(address)
     if not isinstance(issue, dict) or not isinstance(issue.get("title"), str):
         raise api.strange()
-    text = f"{' '.join(issue['title'].split())}\n{url.string[: url.end('number')]}\n{_post(issue)}"
+    head = f"{' '.join(issue['title'].split())}\n{url.string[: url.end('number')]}\n"
+    linked = re.search(r"#issuecomment-(\d+)$", url.string)
+    text, opening = _post(issue), ""
     following = f"{address}/comments?per_page=100" if issue.get("comments") != 0 else None
     while True:
-        check_size(len(text.encode(errors="replace")), f"{api.name} with its comments")
+        check_size(len((head + opening + text).encode(errors="replace")), f"{api.name} with its comments")
         if not following:
-            return text
+            break
         comments, following = api.get(following)
         if not isinstance(comments, list) or not all(isinstance(comment, dict) for comment in comments):
             raise api.strange()
-        text += "".join(map(_post, comments))
+        for comment in comments:
+            if linked and str(comment.get("id")) == linked[1]:
+                opening = _post(comment)
+            else:
+                text += _post(comment)
+    if linked and not opening:
+        raise InputError(f"{api.name} has no comment {linked[1]}. Check the URL, or leave out its #issuecomment part.")
+    # The comment that a URL points at is read as the opening post.
+    return head + opening + text
 
 
 def _post(post: dict[str, Any]) -> str:

@@ -54,23 +54,10 @@ class Mention:
     end: int = 0
     # Whether the owner's name stands beside it, and not only beside an earlier one in a list.
     is_named: bool = False
-    # For a range of versions, its upper end.
-    upper: "Mention | None" = None
 
     def covers(self, other: Version) -> bool:
         release = self.version.release
         return other.release[: len(release)] == release if self.is_series else other == self.version
-
-    def precedes(self, other: "Mention") -> bool:
-        return self.version < other.version and not self.covers(other.version)
-
-    def spans(self, other: "Mention") -> bool:
-        """Say whether this is a range that has the other version in it."""
-        if not self.upper:
-            return False
-        is_above = self.precedes(other) if self.operator == ">" else not other.precedes(self)
-        is_below = other.precedes(self.upper) if self.upper.operator == "<" else not self.upper.precedes(other)
-        return is_above and is_below
 
     def __str__(self) -> str:
         return f"{self.version}.*" if self.is_series else str(self.version)

@@ -20,6 +20,8 @@ _LABELS = {
     "lxml-etree": "lxml",
     "pytables": "tables",
     "yaml": "pyyaml",
+    "cv2": "opencv-python-headless",
+    "attr": "attrs",
     "cpython": "python",
     "python3": "python",
     "py": "python",

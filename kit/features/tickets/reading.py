@@ -11,9 +11,10 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
 from kit.base.errors import InputError
-from kit.base.figures import amount, columns, printable
-from kit.envs import needs
+from kit.base.figures import amount, columns, listed, printable
+from kit.envs import needs, wheels
 from kit.features.tickets import gpus
+from kit.features.tickets.lookup import Lookup
 from kit.features.tickets.ticket import Found, Ticket
 from kit.inputs import sides
 from kit.model.frontend import format_option
@@ -25,6 +26,10 @@ NO_SANDBOX = (
     "This is no sandbox: the script has your rights, so it can read, change or delete any of your files, "
     "see your environment variables and use the network."
 )
+MAY_INSTALL = (
+    "Each comes with its dependencies. The kit may also install the newest release and, if a side fails, "
+    "the dependencies of its day with a Python that suits them, setuptools, or a package that this machine has."
+)
 _VERSION = re.compile(r"v?(\d+(\.\d+)*(\.\*|[a-z.+][\w.+]*)?)")
 
 
@@ -34,9 +39,17 @@ class Reading:
     workload: Workload | None
     good: Found | None
     bad: Found | None
+    # The sides to choose from by measuring, oldest first, and one before them. None if the user gave the sides.
+    choices: list[Found] = field(default_factory=list)
+    reserves: list[Found] = field(default_factory=list)
     # What every side gets, each with what gives it, and the imports that nothing gives a package for.
     requirements: dict[str, str] = field(default_factory=dict)
     unknown_modules: list[str] = field(default_factory=list)
+    # The published package of each further import. It is installed only if the sides do not bring that module.
+    providers: dict[str, str] = field(default_factory=dict)
+    # The packages that have no wheel.
+    builds: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     # The options that the ticket decides, as the user has not.
     options: dict[str, str] = field(default_factory=dict)
@@ -46,11 +59,12 @@ class Reading:
     def metric(self) -> Found | None:
         return self.ticket.memory if "metric" in self.options else None
 
-    @property
-    def reported(self) -> list[Reported]:
-        if not self.ticket.figures:
-            return []
-        old, new = (float(figure.value) for figure in self.ticket.figures)
+    def reported(self, good: str, bad: str) -> list[Reported]:
+        """Return the reporter's times for these sides."""
+        ticket, package = self.ticket, self.ticket.package.value if self.ticket.package else ""
+        own = [ticket.times.get(side.removeprefix(package)) for side in (good, bad)]
+        figures = own if self.choices and ticket.times else ticket.figures or [None, None]
+        old, new = (float(figure.value) if figure else 0 for figure in figures)
         return [Reported(what="The ticket's time", metric="time", baseline=old, candidate=new)] if old and new else []
 
     def data(self) -> dict[str, Any]:
@@ -64,7 +78,11 @@ class Reading:
             "lines": self.workload.lines if self.workload else None,
             **{name: fact._asdict() if fact else None for name, fact in single.items()},
             "versions": [fact._asdict() for fact in ticket.versions],
+            "choices": [fact._asdict() for fact in self.choices],
+            "reserves": [fact._asdict() for fact in self.reserves],
             "requirements": self.requirements,
+            "providers": self.providers,
+            "builds": self.builds,
             "unknown_modules": self.unknown_modules,
             "pins": {name: fact._asdict() for name, fact in ticket.pins.items()},
             "figures": [fact._asdict() for fact in ticket.figures or ()],
@@ -74,15 +92,26 @@ class Reading:
 
     def __repr__(self) -> str:
         ticket = self.ticket
-        read = {"Good": self.good, "Bad": self.bad, "Metric": self.metric}
-        rows = [[what, fact.value, _origin(fact)] for what, fact in read.items() if fact]
+        rows = [["Measure", fact.value, _origin(fact)] for fact in self.choices]
+        rows += [["If those are alike", fact.value, _origin(fact)] for fact in self.reserves]
+        read = {} if self.choices else {"Good": self.good, "Bad": self.bad}
+        rows += [[what, fact.value, _origin(fact)] for what, fact in (read | {"Metric": self.metric}).items() if fact]
         rows += [["Install", name, origin] for name, origin in self.requirements.items()]
+        rows += [
+            ["Install, if missing", name, f"the script imports {module}, which its published wheel has"]
+            for module, name in self.providers.items()
+        ]
+        rows += [["Build from source", name, "it has no wheel, so this can take many minutes"] for name in self.builds]
         rows += [["Unknown import", name, "nothing says which package gives it"] for name in self.unknown_modules]
         rows += [["Pin, if it fits", f"{n}=={f.value}", f"line {f.line}"] for n, f in ticket.pins.items()]
         rows += [["Reported", amount(float(f.value), "s"), _origin(f)] for f in ticket.figures or ()]
         if ticket.python:
             rows.append(["Reporter's Python", ticket.python.value, f"line {ticket.python.line}"])
         parts = [ticket.title, "\n".join(f"  {line}" for line in columns(rows))]
+        if self.choices and self.good and self.bad:
+            guess = f"{self.good.value} is taken as good and {self.bad.value} as bad"
+            parts.append(f"The figures will say which is good and which is bad. If they cannot, {guess}.")
+        parts += [*self.notes, MAY_INSTALL] if self.good and self.bad else []
         if self.workload:
             where = ", from lines {}-{} of the ticket".format(*ticket.script_lines) if ticket.script_lines else ""
             numbered = enumerate(self.workload.source.expandtabs().rstrip().split("\n"), 1)
@@ -101,18 +130,26 @@ def _origin(fact: Found) -> str:
     return f"line {fact.line}: {fact.quote}" if fact.line else "given"
 
 
-def reading_of(ticket: Ticket, workload: Workload | None, given: list[str], settings: Settings) -> Reading:
+def reading_of(
+    ticket: Ticket, workload: Workload | None, given: list[str], settings: Settings, lookup: Lookup
+) -> Reading:
     """`given` is the user's good and bad side, or nothing."""
+
+    def as_side(fact: Found) -> Found:
+        return fact._replace(value=(ticket.package.value if ticket.package else "") + fact.value)
+
     ends: list[Found | None] = [Found(_side(ticket, text), 0, "given") for text in given]
-    ends = ends or [
-        fact._replace(value=ticket.package.value + fact.value) if fact and ticket.package else None
-        for fact in (ticket.good, ticket.bad)
-    ]
+    ends = ends or [as_side(fact) if fact else None for fact in (ticket.good, ticket.bad)]
     reading = Reading(
         ticket, workload, ends[0], ends[1], problems=list(ticket.problems), cwd=settings.cwd or NEW_FOLDER
     )
+    if not given and ticket.good:
+        reading.choices, reading.reserves = list(map(as_side, ticket.choices)), list(map(as_side, ticket.reserves))
+        reading.notes += ticket.notes
     if workload:
-        _add_requirements(reading, workload, settings)
+        _add_requirements(reading, workload, settings, lookup)
+    if workload and not reading.problems:
+        _choose_python(reading, settings, lookup)
     return reading
 
 
@@ -126,7 +163,7 @@ def _side(ticket: Ticket, text: str) -> str:
     return f"{ticket.package.value}=={version[1]}"
 
 
-def _add_requirements(reading: Reading, workload: Workload, settings: Settings) -> None:
+def _add_requirements(reading: Reading, workload: Workload, settings: Settings, lookup: Lookup) -> None:
     ticket = reading.ticket
     words = [
         sides.parse(text) for text in (*settings.requirements, *(e.value for e in (reading.good, reading.bad) if e))
@@ -136,7 +173,7 @@ def _add_requirements(reading: Reading, workload: Workload, settings: Settings) 
     wanted |= {line: "the script asks for it" for line in workload.requirements if line not in wanted}
     reading.requirements = {line: why for line, why in wanted.items() if sides.name_of(Requirement(line)) not in taken}
     taken |= {sides.name_of(Requirement(line)) for line in wanted}
-    modules = needs.third_party(workload)
+    modules = sorted({*needs.third_party(workload), *ticket.modules})
     installed = needs.packages_of(modules)
     for module in modules:
         package = installed.get(module) or canonicalize_name(module)
@@ -145,27 +182,68 @@ def _add_requirements(reading: Reading, workload: Workload, settings: Settings) 
         if module in installed or package in ticket.pins:
             origin = "it is installed here" if module in installed else f"line {ticket.pins[package].line} has it"
             reading.requirements[package] = f"the script imports {module}, and {origin}"
+        elif published := lookup.provider(module, workload.source, [*sorted(taken), *ticket.pins]):
+            reading.providers |= {} if published in taken else {module: published}
         else:
             reading.unknown_modules.append(module)
-    if python := _other_python(ticket, words):
-        reading.requirements[f"python=={python}"] = "the script's header rules out this Python"
 
 
-def _other_python(ticket: Ticket, words: list[sides.Words]) -> str | None:
-    """The host's Python is kept wherever it may be, since only then can its torch be borrowed."""
+def _choose_python(reading: Reading, settings: Settings, lookup: Lookup) -> None:
+    """Choose one Python for all the sides. A further version that it has no wheels for is left out."""
+    assert reading.good and reading.bad
+    further = [fact for fact in (*reading.choices, *reading.reserves) if fact not in (reading.good, reading.bad)]
+    every = [sides.parse(fact.value) for fact in (reading.good, reading.bad, *further)]
+    shared = [sides.parse(text) for text in settings.requirements]
+    if any(words.interpreter or words.host or words.listing for words in every) or any(w.python for w in every):
+        return
+    theirs = _reporters_python(reading.ticket)
+    given = [".".join(words.python.removesuffix("t").split(".")[:2]) for words in shared if words.python][-1:]
+    allowed = [python for python in wheels.in_order(theirs) if _header_allows(reading.ticket, python)]
+    candidates = given or ([wheels.HOST] if settings.borrow or not allowed else allowed)
+    python, builds = wheels.PythonChoice(candidates[0], [[] for _ in every])
+    if lookup.sources and all(words.requirements for words in every):
+        common = [*reading.requirements, *reading.providers.values()]
+        common += [str(requirement) for words in shared for requirement in words.requirements]
+        common = [line for line in common if not Requirement(line).url]
+        wanted = [[*(_exact(r, lookup) for r in words.requirements if not r.url), *common] for words in every]
+        python, builds = wheels.choose_python(wanted, lookup.sources, candidates)
+    if python != wheels.HOST and not given:
+        why = "the script's header rules out" if wheels.HOST not in allowed else "there are no wheels for"
+        reading.requirements[f"python=={python}"] = f"{why} Python {wheels.HOST}"
+        reading.notes.append(f"Python {python} is used, because {why} Python {wheels.HOST}.")
+    reading.builds = sorted({*builds[0], *builds[1]})
+    if unfit := [fact for fact, own in zip(further, builds[2:], strict=True) if set(own) - set(reading.builds)]:
+        reading.choices = [fact for fact in reading.choices if fact not in unfit]
+        reading.reserves = [fact for fact in reading.reserves if fact not in unfit]
+        names = listed([fact.value for fact in unfit])
+        reading.notes.append(f"Not measured, for want of wheels for Python {python}: {names}.")
+
+
+def _exact(requirement: Requirement, lookup: Lookup) -> str:
+    """With builds turned off, uv would go back to any older release that has a wheel."""
+    specifier = str(requirement.specifier)
+    extras = f"[{','.join(sorted(requirement.extras))}]" if requirement.extras else ""
+    return f"{requirement.name}{extras}{lookup.exact(requirement.name, specifier) if specifier else ''}"
+
+
+def _header_allows(ticket: Ticket, python: str) -> bool:
     try:
         allowed = SpecifierSet(ticket.script.python or "") if ticket.script else SpecifierSet()
     except InvalidSpecifier:
-        return None
-    if platform.python_version() in allowed or any(side.python or side.interpreter for side in words):
-        return None
-    return next((f"3.{minor}" for minor in range(9, 20) if f"3.{minor}.99" in allowed), None)
+        return True
+    return (platform.python_version() if python == wheels.HOST else f"{python}.99") in allowed
+
+
+def _reporters_python(ticket: Ticket) -> str | None:
+    return ".".join(ticket.python.value.split(".")[:2]) if ticket.python else None
 
 
 def about_python(ticket: Ticket, used: str) -> list[str]:
-    theirs = ".".join(ticket.python.value.split(".")[:2]) if ticket.python else None
+    theirs = _reporters_python(ticket)
     if theirs is None or used.startswith(f"{theirs}."):
         return []
+    if theirs not in wheels.in_order():
+        return [f"The reporter had Python {theirs}, which the kit does not measure on."]
     return [
         f"The reporter had Python {theirs}. To use that, add {format_option('requirements', [f'python=={theirs}'])}."
     ]

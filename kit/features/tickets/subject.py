@@ -1,9 +1,11 @@
 """Which package a ticket is about: the one whose versions it sets against each other."""
 
 import difflib
+import functools
+import itertools
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
 
 from packaging.requirements import Requirement
@@ -14,7 +16,7 @@ from kit.features.tickets.figures import Timings
 from kit.features.tickets.mentions import Mention, read_mentions
 from kit.features.tickets.names import distribution, installed_as, is_system
 from kit.features.tickets.page import Found, Page
-from kit.features.tickets.versions import Sides, prior_lines, read_sides
+from kit.features.tickets.versions import Versions, collect
 
 MAX_CANDIDATES = 20
 
@@ -30,13 +32,13 @@ class Evidence:
         installs: list[Found],
         modules: dict[str, int],
         given: str | None,
+        published: Callable[[str, Collection[str]], str | None],
     ) -> None:
-        """`modules` has the line of the script that imports each."""
+        """`modules` has the line of the script that imports each. `published` looks up a module's package."""
         self.page = page
         self.entries = [entry for entry in entries if entry.name != "python" and page.by_reporter(entry.line)]
         self.timings = Timings(page, prose)
         self.opening = [(line, text) for line, text in prose if page.in_opening(line) and line - 1 not in page.fenced]
-        self._prior = prior_lines(page)
         words = {word: line for line, text in reversed(prose) for word in re.findall(r"[A-Za-z][\w-]{1,50}", text)}
         self._in_prose = {distribution(word): line for word, line in words.items()}
         self._declared = {entry.name: entry.line for entry in reversed(self.entries)}
@@ -46,7 +48,7 @@ class Evidence:
         self.imported: dict[str, int] = {}
         self.unknown_modules: list[str] = []
         for module, line in modules.items():
-            if name := self._provider(module):
+            if name := self._provider(module) or published(module, self._declared):
                 self.imported[name] = line
             else:
                 self.unknown_modules.append(module)
@@ -144,21 +146,28 @@ class Evidence:
         prose = [replace(mention, owner=name) for mention in self.mentions if mention.owner == name or fits(mention)]
         return prose + dumped
 
-    def sides_of(self, mentions: list[Mention]) -> Sides:
+    def choices_in(self, mentions: list[Mention], exists: Callable[[str], bool] = lambda _: True) -> Versions:
         """What the opening post says wins over the comments. No index has a development build."""
         released = [mention for mention in mentions if not mention.version.is_devrelease]
         opening = [mention for mention in released if self.page.in_opening(mention.line)]
-        sides = read_sides(self.page, opening[:200], self.timings.of(opening), self._prior, self.opening)
-        if not (sides.good and sides.bad):
-            later = read_sides(self.page, released[:200], self.timings.of(released), self._prior, self.opening)
-            if later.good and later.bad and later.is_stated:
-                return later
-        return sides
+        own, every = (collect(self.page, m[:200], self.timings.of(m), exists) for m in (opening, released))
+        has_both_ends = own.is_stated or sum(choice.operator == "==" for choice in own.choices) > 1
+        chosen = own if own.guess and has_both_ends else every
+        # One version beside two Pythons is no complaint about that package.
+        return chosen if chosen.is_stated or len(chosen.choices) < 3 or not self._compares_systems else Versions()
+
+    @functools.cached_property
+    def _compares_systems(self) -> bool:
+        return any(
+            one.owner == other.owner and one.sentence == other.sentence and is_system(one.owner or "")
+            for one, other in itertools.pairwise(self.mentions)
+        )
 
     def subjects(self) -> list[str]:
         """Return the packages that the ticket may be about. One alone is the answer."""
-        sides = {name: self.sides_of(self.versions_of(name, name == self.bare_owner)) for name in self.candidates()}
-        complete = [name for name, ends in sides.items() if ends.good and ends.bad]
+        sides = {name: self.choices_in(self.versions_of(name, name == self.bare_owner)) for name in self.candidates()}
+        named = {name: sum(choice.operator == "==" for choice in own.choices) for name, own in sides.items()}
+        complete = [name for name, own in sides.items() if own.guess and (own.is_stated or named[name] > 1)]
         stated = [name for name in complete if sides[name].is_stated]
         in_title = {m.owner or self.bare_owner for m in self.mentions if m.line == self.page.title_line}
         for names in ([name for name in complete if name in in_title], stated):
@@ -166,7 +175,7 @@ class Evidence:
                 return names
         if self.bare_owner and (self.bare_owner in complete or any(not m.owner for m in self.mentions)):
             return [self.bare_owner]
-        return complete or list(sides)
+        return complete or [name for name in sides if name in in_title] or list(sides)
 
     def source_of(self, name: str) -> Found:
         """Return the line that best shows that the ticket is about a package."""

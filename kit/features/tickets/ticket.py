@@ -1,5 +1,6 @@
 """A ticket's text becomes a script, a package and two versions, or the reasons why it does not."""
 
+import functools
 import re
 from collections import defaultdict
 from dataclasses import dataclass
@@ -13,11 +14,13 @@ from kit.features.scripts.install_lines import index_requirement, shortened
 from kit.features.scripts.pasted import Script
 from kit.features.tickets.code import Code, Piece, read_code
 from kit.features.tickets.dumps import Entry, read_dumps, read_installs
+from kit.features.tickets.lookup import Lookup
 from kit.features.tickets.memory import read_memory
 from kit.features.tickets.mentions import Mention, sentences
 from kit.features.tickets.page import Found, Page
 from kit.features.tickets.subject import Evidence
-from kit.features.tickets.versions import Sides
+from kit.features.tickets.variants import merged
+from kit.features.tickets.versions import Versions, time_of
 from kit.model.frontend import format_option
 
 __all__ = ["Found", "Ticket", "read_ticket"]
@@ -32,7 +35,11 @@ class Ticket:
     script_lines: tuple[int, int] | None
     # A distribution's name, with extras if the ticket installs it so.
     package: Found | None
-    # Specifiers, such as ==2.2.6, ==4.50.* and <4.25.
+    # The versions to measure, oldest first, as specifiers such as ==2.2.6, ==4.50.* and <4.25.
+    choices: list[Found]
+    # Those to measure only if none of them is worse than another.
+    reserves: list[Found]
+    # The first guess among the choices. Measuring overrules it.
     good: Found | None
     bad: Found | None
     # Every version of the package that the ticket names.
@@ -43,6 +50,11 @@ class Ticket:
     python: Found | None
     # The reporter's good and bad time, in seconds.
     figures: tuple[Found, Found] | None
+    # The reporter's time for each choice that has one.
+    times: dict[str, Found]
+    # What its script for either version imports.
+    modules: list[str]
+    notes: list[str]
     # Its complaint about memory. The value is the metric that decides it, or empty if no single one does.
     memory: Found | None
     # Why it cannot be run as it stands. Each names the argument that settles it.
@@ -50,53 +62,78 @@ class Ticket:
 
 
 def read_ticket(
-    text: str, *, package: str | None = None, script: int | Script | None = None, has_sides: bool = False
+    text: str,
+    *,
+    package: str | None = None,
+    script: int | Script | None = None,
+    has_sides: bool = False,
+    lookup: Lookup | None = None,
 ) -> Ticket:
     """Read a ticket of at most 1 MiB. With `has_sides`, it need not say which package or versions it is about.
 
     `script` picks one of its scripts by number, or is one to use instead.
     """
-    page = Page(text)
+    page, index = Page(text), lookup or Lookup()
     code = read_code(page)
     own = script if isinstance(script, Script) else None
-    choices = [] if isinstance(script, Script) else _choices(page, code, script)
-    piece = choices[0] if len(choices) == 1 else None
+    choices = _choices(page, code, None if isinstance(script, Script) else script)
+    piece = choices[0] if len(choices) == 1 and not own else None
     entries = read_dumps(page, code.lines)
     installs = _installs(page, piece)
     given = index_requirement(package) if package else None
     name: str | None = canonicalize_name(given.name) if given else None
     prose = list(sentences(page, {entry.line for entry in entries}, code.lines))
     modules = {module: piece.first for piece in choices for module in piece.third_party[:100]}
-    evidence = Evidence(page, prose, entries, installs, modules, name)
+    sources = {module: piece.script.source for piece in choices for module in piece.third_party}
+    evidence = Evidence(
+        page,
+        prose,
+        entries,
+        installs,
+        modules,
+        name,
+        lambda module, named: index.provider(module, sources[module], named),
+    )
 
     subjects = [name] if name else evidence.subjects()
     name = subjects[0] if len(subjects) == 1 and (given or not package) else None
     mentions = evidence.versions_of(name, bool(given) or evidence.bare_owner in (name, None)) if name else []
-    sides = evidence.sides_of(mentions)
+    sides = evidence.choices_in(mentions, functools.partial(index.exists, name or ""))
+    if name and not own and len(choices) == 2:
+        piece = _for_each_version(page, choices, mentions, name)
     versions = [page.found(typed, line) for typed, line in _first_lines(mentions).items()]
 
-    problems = [] if piece or own else [_script_problem(code, choices, name, sides, versions)]
+    problems = [] if piece or own else [_script_problem(code, choices, name, versions)]
     if package and not given:
         problems.append(
             f"{shortened(package)!r} is not a package's name. Give one with {format_option('package', 'NAME')}."
         )
     elif not has_sides and not name:
         problems.append(_package_problem(evidence, subjects))
-    elif not has_sides and name and not (sides.good and sides.bad):
-        problems.append(_sides_problem(name, sides, versions))
-    chosen, figures = piece.script if piece else own, _figures(evidence, mentions, sides)
+    elif not has_sides and name and not sides.guess:
+        problems.append(_sides_problem(name, versions))
+    timed = evidence.timings.of(mentions)
+    times = {choice.found(page).value: time for choice in sides.choices if (time := time_of(choice, timed))}
+    good, bad = (choice.found(page) for choice in sides.guess) if sides.guess else (None, None)
+    chosen, figures = piece.script if piece else own, _figures(evidence, times, good, bad)
+    left_out = listed([str(mention) for mention in sides.left_out], MAX_LISTED)
     return Ticket(
         title=page.title,
         script=chosen,
         script_lines=(piece.first, piece.last) if piece else None,
         package=_package(name, given, evidence, installs) if name else None,
-        good=sides.good,
-        bad=sides.bad,
+        choices=[choice.found(page) for choice in sides.choices],
+        reserves=[choice.found(page) for choice in sides.reserves],
+        good=good,
+        bad=bad,
         versions=versions,
         pins=_pins(page, evidence.entries, name, sides),
         installs=_others(installs, name),
         python=_python(page, entries, evidence.mentions),
         figures=figures,
+        times=times,
+        modules=piece.third_party if piece and len(choices) == 2 else [],
+        notes=[f"Not measured, as one too many or on no index: {name} {left_out}."] if left_out else [],
         memory=read_memory(page, evidence.opening, chosen.source if chosen else "", has_times=bool(figures)),
         problems=problems,
     )
@@ -104,7 +141,8 @@ def read_ticket(
 
 def _choices(page: Page, code: Code, number: int | None) -> list[Piece]:
     if number is None:
-        return [piece for piece in code.scripts if page.in_opening(piece.first)] or code.scripts
+        posts = ([piece for piece in code.scripts if start < piece.first <= stop] for start, stop, _ in page.posts)
+        return next(filter(None, posts), [])
     if not 1 <= number <= len(code.scripts):
         has = f"the ticket has {count(len(code.scripts), 'runnable script')}"
         advice = _numbered(code) or f"Give your own with {format_option('script', 'FILE')}"
@@ -112,24 +150,41 @@ def _choices(page: Page, code: Code, number: int | None) -> list[Piece]:
     return [code.scripts[number - 1]]
 
 
+def _for_each_version(page: Page, pieces: list[Piece], mentions: list[Mention], package: str) -> Piece | None:
+    """Merge two scripts if each stands under a version of its own, or names one in its comments."""
+    labelled, start = [], page.title_line
+    for piece in pieces:
+        near = [mention for mention in mentions if mention.sentence and start < mention.line <= piece.last]
+        # The nearest line above it, or else its first comment with a version.
+        line = max((m.line for m in near if m.line < piece.first), default=0)
+        line = min((m.line for m in near if m.line >= piece.first), default=line)
+        if len(versions := {mention.version for mention in near if mention.line == line}) != 1:
+            return None
+        labelled.append((versions.pop(), piece))
+        start = piece.last
+    (before, old), (since, new) = sorted(labelled, key=lambda entry: entry[0])
+    if before == since:
+        return None
+    script = merged(old.script, new.script, package, since)
+    return Piece(script, pieces[0].first, pieces[1].last, new.author, modules=old.modules | new.modules)
+
+
 def _numbered(code: Code) -> str:
     shown = enumerate(code.scripts[:MAX_LISTED], 1)
     return "; ".join(f"{format_option('script', number)} is {piece.describe()}" for number, piece in shown)
 
 
-def _script_problem(code: Code, choices: list[Piece], name: str | None, sides: Sides, versions: list[Found]) -> str:
+def _script_problem(code: Code, choices: list[Piece], name: str | None, versions: list[Found]) -> str:
     if choices:
         return f"The ticket has {len(code.scripts)} runnable scripts. Choose one: {_numbered(code)}."
     said = ["The ticket has no runnable script.", *code.misses[:3], f"Give one with {format_option('script', 'FILE')}."]
     if name:
-        said.append(f"It is about {name}, and names {_versions(sides, versions)}.")
+        said.append(f"It is about {name}, and names {_versions(versions)}.")
     return " ".join(said)
 
 
-def _versions(sides: Sides, versions: list[Found]) -> str:
-    roles = {side.value.removeprefix("=="): role for side, role in ((sides.good, "good"), (sides.bad, "bad")) if side}
-    others = [version.value for version in versions if version.value not in roles]
-    return listed([f"{version} ({role})" for version, role in roles.items()] + others, MAX_LISTED) or "no version"
+def _versions(versions: list[Found]) -> str:
+    return listed([version.value for version in versions], MAX_LISTED) or "no version"
 
 
 def _package_problem(evidence: Evidence, subjects: list[str]) -> str:
@@ -143,12 +198,10 @@ def _package_problem(evidence: Evidence, subjects: list[str]) -> str:
     return " ".join([*said, f"Name the package with {format_option('package', 'NAME')}."])
 
 
-def _sides_problem(name: str, sides: Sides, versions: list[Found]) -> str:
-    missing = "good" if sides.bad else "bad" if sides.good else "good and which is bad"
-    good, bad = sides.good.value if sides.good else "==OLD", sides.bad.value if sides.bad else "==NEW"
+def _sides_problem(name: str, versions: list[Found]) -> str:
     return (
-        f"The ticket does not say which version of {name} is {missing}. It names {_versions(sides, versions)}. "
-        f"Give GOOD and BAD after the ticket, as in '{name}{good}' '{name}{bad}'."
+        f"The ticket does not say which versions of {name} to compare. It names {_versions(versions)}. "
+        f"Give GOOD and BAD after the ticket, as in '{name}==OLD' '{name}==NEW'."
     )
 
 
@@ -190,9 +243,9 @@ def _others(installs: list[Found], package: str | None) -> list[Found]:
     ]
 
 
-def _pins(page: Page, entries: list[Entry], package: str | None, sides: Sides) -> dict[str, Found]:
+def _pins(page: Page, entries: list[Entry], package: str | None, sides: Versions) -> dict[str, Found]:
     """Where two dumps disagree, the one of the bad version counts, or else neither."""
-    bad = sides.mentions[1] if sides.mentions else None
+    bad = sides.guess[1].mention if sides.guess else None
     bad_dumps = {entry.dump for entry in entries if bad and entry.name == package and bad.covers(entry.version)}
     by_name = defaultdict(list)
     for entry in entries:
@@ -221,16 +274,12 @@ def _python(page: Page, entries: list[Entry], mentions: list[Mention]) -> Found 
     return None
 
 
-def _figures(evidence: Evidence, mentions: list[Mention], sides: Sides) -> tuple[Found, Found] | None:
-    timed = evidence.timings.of(mentions)
-    per_side = [
-        {fact.value: fact for mention, fact in timed if side and mention.covers(side.version)}
-        for side in sides.mentions
-    ]
+def _figures(
+    evidence: Evidence, times: dict[str, Found], good: Found | None, bad: Found | None
+) -> tuple[Found, Found] | None:
     figures = None
-    if [len(times) for times in per_side] == [1, 1]:
-        good, bad = (fact for times in per_side for fact in times.values())
-        figures = good, bad
-    elif not (per_side and per_side[0]):
+    if good and bad and good.value in times and bad.value in times:
+        figures = times[good.value], times[bad.value]
+    elif not times:
         figures = evidence.timings.before_and_after()
     return figures if figures and float(figures[0].value) < float(figures[1].value) else None

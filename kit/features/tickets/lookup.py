@@ -1,0 +1,68 @@
+"""What the indexes publish about a ticket's names. Asking them installs nothing and runs nothing."""
+
+import ast
+import contextlib
+from collections.abc import Iterable
+
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+
+from kit.base.errors import KitError
+from kit.envs.indexes import Indexes
+from kit.envs.providers import provider
+from kit.envs.releases import Release, ordinary, releases
+from kit.features.tickets.names import distribution
+
+MAX_LOOKUPS = 20
+
+
+class Lookup:
+    """With no `sources`, or none that answers, every version is taken to exist and no import has a package."""
+
+    def __init__(self, sources: Indexes | None = None) -> None:
+        self.sources = sources
+        self._releases: dict[str, list[Release]] = {}
+        self._providers: dict[str, str | None] = {}
+
+    def exists(self, package: str, specifier: str) -> bool:
+        offered = self._offered(package)
+        if specifier.startswith("=="):
+            return not offered or any(SpecifierSet(specifier).contains(r.version, prereleases=True) for r in offered)
+        return not offered or any(SpecifierSet(specifier).filter(ordinary(offered)))
+
+    def exact(self, package: str, specifier: str) -> str:
+        """Return the specifier of the release that an installer would pick. The newest depends on the Python."""
+        fitting = list(SpecifierSet(specifier).filter(ordinary(self._offered(package))))
+        return f"=={fitting[-1]}" if fitting and not specifier.startswith(">") else specifier
+
+    def provider(self, module: str, source: str, named: Iterable[str] = ()) -> str | None:
+        """Return the package of an import of `source`: one that the ticket names, or else one named like the module."""
+        if module not in self._providers and self.sources and len(self._providers) < MAX_LOOKUPS:
+            own = str(canonicalize_name(module))
+            alike = [name for name in named if own in name][:3]
+            candidates = [*alike, *filter(None, [distribution(module)])]
+            self._providers[module] = provider(module, _names_used(module, source), candidates, self.sources)
+        return self._providers.get(module)
+
+    def _offered(self, package: str) -> list[Release]:
+        if package not in self._releases:
+            self._releases[package] = []
+            # The host lends what a folder lacks.
+            if self.sources and not self.sources.offline:
+                with contextlib.suppress(KitError):
+                    self._releases[package] = releases(package, self.sources)
+        return self._releases[package]
+
+
+def _names_used(module: str, source: str) -> set[str]:
+    """Return the attributes and submodules of a top-level module that a script uses."""
+    nodes = list(ast.walk(ast.parse(source)))
+    imports = [alias for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+    bound = {alias.asname or module for alias in imports if alias.name == module}
+    dotted = [alias.name for alias in imports]
+    for node in nodes:
+        if isinstance(node, ast.ImportFrom) and not node.level:
+            dotted += [f"{node.module}.{alias.name}" for alias in node.names if alias.name != "*"]
+        elif isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name) and node.value.id in bound:
+            dotted.append(f"{module}.{node.attr}")
+    return {name.split(".")[1] for name in dotted if name.startswith(f"{module}.")}
