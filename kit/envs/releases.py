@@ -42,7 +42,7 @@ class _File(NamedTuple):
 
 class PublishedWheel(NamedTuple):
     url: str
-    index: str
+    home: str
     sources: Indexes
 
     @property
@@ -52,8 +52,8 @@ class PublishedWheel(NamedTuple):
 
     def get(self, headers: dict[str, str]) -> Any:
         """Return a streamed response. An index's credentials go only to its own host."""
-        is_own = urllib.parse.urlsplit(self.url)[:2] == urllib.parse.urlsplit(self.index)[:2]
-        return _get(self.url, self.index if is_own else "", self.sources, headers)
+        is_own = urllib.parse.urlsplit(self.url)[:2] == urllib.parse.urlsplit(self.home)[:2]
+        return _get(self.url, self.home if is_own else "", self.sources, headers)
 
 
 @dataclass(frozen=True)

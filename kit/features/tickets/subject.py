@@ -170,10 +170,13 @@ class Evidence:
         complete = [name for name, own in sides.items() if own.guess and (own.is_stated or named[name] > 1)]
         stated = [name for name in complete if sides[name].is_stated]
         in_title = {m.owner or self.bare_owner for m in self.mentions if m.line == self.page.title_line}
+        # Others are mentioned by name, in passing. Versions that stand alone are of what the ticket is about.
+        has_bare = any(not mention.owner for mention in self.mentions)
+        stated = [name for name in stated if name == self.bare_owner and has_bare] or stated
         for names in ([name for name in complete if name in in_title], stated):
             if names:
                 return names
-        if self.bare_owner and (self.bare_owner in complete or any(not m.owner for m in self.mentions)):
+        if self.bare_owner and (self.bare_owner in complete or has_bare):
             return [self.bare_owner]
         return complete or [name for name in sides if name in in_title] or list(sides)
 

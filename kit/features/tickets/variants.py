@@ -19,10 +19,10 @@ def merged(old: Script, new: Script, package: str, since: Version) -> Script:
     What the two share is written once, so that both sides have the same regions, and every later release has a script.
     """
     olds, news = _statements(old.source), _statements(new.source)
-    keys = ([ast.dump(node) for node, _ in statements] for statements in (olds, news))
+    before, after = ([ast.dump(node) for node, _ in statements] for statements in (olds, news))
     lines: list[str] = []
     has_flag = False
-    for kind, a, b, c, d in difflib.SequenceMatcher(None, *keys, autojunk=False).get_opcodes():
+    for kind, a, b, c, d in difflib.SequenceMatcher(None, before, after, autojunk=False).get_opcodes():
         if kind == "equal":
             lines += [text for _, text in news[c:d]]
             continue

@@ -44,6 +44,11 @@ unrelated==1.0
 """
 
 
+@pytest.fixture(autouse=True)
+def no_index(monkeypatch):
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
+
+
 @pytest.fixture
 def ticket(house):
     for version, source in {"1.0": planted.FAST, "2.0": planted.SLOW}.items():

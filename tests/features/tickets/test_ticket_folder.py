@@ -35,6 +35,11 @@ print(time.perf_counter() - start)
 """
 
 
+@pytest.fixture(autouse=True)
+def no_index(monkeypatch):
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
+
+
 def test_a_ticket_and_all_that_repeats_it_leave_the_users_files_alone(house, capsys):
     mine = [Path(write(name, "mine")) for name in ("data/precious", "mine.csv", "ticket_script.py")]
     result = kit.repro(CLEANS_UP, yes=True, replace=["theirs.csv=mine.csv"], out="out", **QUICK)

@@ -2,8 +2,10 @@ import contextlib
 import http.server
 import io
 import json
+import sys
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given, settings
@@ -13,6 +15,7 @@ from packaging.version import Version
 from planted import serving
 
 from kit.base.errors import InputError, RunError
+from kit.features.scripts.pasted import Script
 from kit.features.tickets.fetching import ticket_text
 from kit.features.tickets.page import MAX_TICKET
 from kit.features.tickets.ticket import Found, read_ticket
@@ -38,132 +41,84 @@ def values(*found):
 
 
 @pytest.mark.parametrize(
-    ("prose", "good", "bad"),
+    ("prose", "choices"),
     [
-        ("4x slower after 1.2.6 -> 1.3.0, 2.5 s a call", "==1.2.6", "==1.3.0"),
-        ("It changed between 1.2.* and 1.3.x. Tried numpy version 2.4 & 2.7.", "==1.2.*", "==1.3.*"),
-        ("I moved toy from 1.2 to 1.3 on Python 3.12 (not 3.11), CUDA 12.4, Ubuntu 22.04.", "==1.2.*", "==1.3.*"),
-        ("v1.3.0 is slower than v1.2.0.", "==1.2.0", "==1.3.0"),
-        ("Works on 1.2.0, but 1.3.0 is slow. Fixed in 1.4.1.", "==1.2.0", "==1.3.0"),
-        ("This happens only with toy v1.3.2 (not v1.1.0).", "==1.1.0", "==1.3.2"),
-        ("It stopped being fast between 1.2.0 and 1.3.0.\n\n- toy version: 1.3.2", "==1.2.0", "==1.3.0"),
-        ("Slow since 1.3.0.", "<1.3.0", "==1.3.0"),
-        ("Pinning toy<1.3 helps.", "<1.3", "==1.3.*"),
-        ("Pinning toy<1.3 helps.\n\n- toy version: 1.3.2", "<1.3", "==1.3.2"),
-        ("It was fine on 1.1.0.\n\n- toy version: 1.3.2", "==1.1.0", "==1.3.2"),
-        ("toy : 2.0.1\n### Prior Performance\nA blink on 1.9.0.", "==1.9.0", "==2.0.1"),
-        ("| 1.1.0 | 10 ms |\n| 1.2.0 | 11 ms |\n| 1.3.0 | 0.2 s |\n| 1.4.0 | 0.21 s |", "==1.2.0", "==1.3.0"),
-        ("From 1.2.0 to 1.3.0.\n[@other]\nFor me, from 0.8.0 to 0.9.0.", "==1.2.0", "==1.3.0"),
+        ("4x slower after 1.2.6 -> 1.3.0, 2.5 s a call", "==1.2.6 ==1.3.0"),
+        ("It changed between 1.2.* and 1.3.x. Tried numpy version 2.4 & 2.7.", "==1.2.* ==1.3.*"),
+        ("I moved toy from 1.2 to 1.3 on Python 3.12 (not 3.11), CUDA 12.4, Ubuntu 22.04.", "==1.2.* ==1.3.*"),
+        ("toy 1.3.0 ist viel langsamer als toy 1.2.0.", "==1.2.0 ==1.3.0"),
+        ("Works on 1.2.0, but 1.3.0 is slow. Fixed in 1.4.1.", "==1.2.0 ==1.3.0 ==1.4.1"),
+        ("Slow since 1.3.0.", "<1.3.0 ==1.3.0"),
+        ("Slow since 1.3.0, and still on 1.3.2.", "<1.3.0 ==1.3.0 ==1.3.2"),
+        ("Pinning toy<1.3 helps.", "<1.3 ==1.3.*"),
+        ("Pinning toy<1.3 helps.\n\n- toy version: 1.3.2", "<1.3 ==1.3.2"),
+        ("A regression in 1.3.0.", "<1.3.0 ==1.3.0 >1.3.0"),
+        ("It was fine on 1.1.0.\n\n- toy version: 1.3.2", "==1.1.0 ==1.3.2"),
+        ("toy : 2.0.1\n### Prior Performance\nA blink on 1.9.0.", "==1.9.0 ==2.0.1"),
+        ("A gap between `1.3.0<=toy<=1.3.1` and `1.1.0<=toy<=1.2.6`.", "==1.1.0 ==1.2.6 ==1.3.0 ==1.3.1"),
+        ("Fast: 1.1.0-1.2.6\nSlow: 1.3.0-1.3.2", "==1.1.0 ==1.2.6 ==1.3.0 ==1.3.2"),
+        ("From 1.2.0 to 1.3.0.\n[@other]\nFor me, from 0.8.0 to 0.9.0.", "==1.2.0 ==1.3.0"),
+        ("Slow on 1.3.0.\n[@other]\nIt is fine on 1.1.0.", "==1.1.0 ==1.3.0"),
     ],
 )
-def test_good_and_bad(prose, good, bad):
+def test_the_versions_to_measure(prose, choices):
     ticket = read(f"A title\n{URL}\n{prose}{fenced()}")
-    assert (values(ticket.package, ticket.good, ticket.bad), ticket.problems) == (("toy", good, bad), [])
-
-
-def sides(prose):
-    ticket = read(f"A title\n{URL}\n{prose}{fenced()}")
-    return values(ticket.good, ticket.bad)
-
-
-@pytest.mark.parametrize(
-    "prose",
-    [
-        "Since downgrading toy from 1.3.0 to 1.2.0, a run takes far longer.",
-        "Slower after 1.3.0 -> 1.2.0",
-        "We had to go from toy 1.3.0 back to toy 1.2.0 because of a crash, and now it is 3x slower.",
-        "Rolling back to 1.2.0 from 1.3.0 made it slow, whereas it was fast before.",
-        "I downgraded from 1.3.0 to 1.2.0. Now it takes twice as long.",
-        "Slow on 1.2.0 and fast on 1.3.0.",
-        "After reverting to 1.2.0 it is slow. On 1.3.0 it was fine.",
-        "Going from 1.3.0 to 1.2.0 needs more memory. I never tried 1.1.0.",
-        "I downgraded from 1.3.0 to 1.2.0. It needs more memory for the same job.",
-        "toy 1.2.0 is much slower than 1.3.0.",
-        "1.2.0 is slower compared to 1.3.0.",
-        "It is slower on 1.2.0 than on 1.3.0.",
-        "1.3.0 is faster than 1.2.0, which we are stuck with.",
-        "Slow on 1.2.0. Fast on 1.3.0.",
-        "Upgrading from 1.2.0 to 1.3.0 fixes it.",
-        "1.2.0: 5 s\n1.3.0: 1 s",
-    ],
-)
-def test_the_older_version_can_be_the_bad_one(prose):
-    assert sides(prose) == ("==1.3.0", "==1.2.0")
-
-
-@pytest.mark.parametrize(
-    "prose",
-    [
-        "Downgrading from 1.3.0 to 1.2.0 fixes the slowdown.",
-        "The slowdown goes away after downgrading from 1.3.0 to 1.2.0.",
-        "It is slow, so I went from 1.3.0 to 1.2.0.",
-        "I downgraded from 1.3.0 to 1.2.0 because it is so slow.",
-        "I downgraded to 1.2.0 as 1.3.0 is slow.",
-        "I downgraded to 1.2.0 since 1.3.0 is slow.",
-        "After downgrading from 1.3.0 to 1.2.0 it is no longer slow.",
-        "Slow after 1.2.0 -> 1.3.0. It is still slow after downgrading helper.",
-        "Slow after 1.2.0 -> 1.3.0. Downgrading Python makes it slower yet.",
-        "Slow on 1.3.0. Reverting to 1.2.0 takes the slow step from a minute to a blink.",
-        "Slow after 1.2.0 -> 1.3.0. Please revert the commit that made it slow.",
-        "I have 1.1.0, 1.2.0 and 1.3.0 at hand. Going from 1.3.0 to 1.2.0 helps.",
-        "1.2.0 is faster than 1.3.0.",
-    ],
-)
-def test_a_downgrade_can_be_the_cure(prose):
-    assert sides(prose) == ("==1.2.0", "==1.3.0")
+    assert (ticket.package.value, " ".join(values(*ticket.choices)), ticket.problems) == ("toy", choices, [])
 
 
 @pytest.mark.parametrize(
     ("prose", "good", "bad"),
     [
-        ("toy version: 1.3.2\n\nI see a gap between `1.3.0<=toy<=1.3.1` and `1.1.0<=toy<=1.2.6`.", "1.2.6", "1.3.0"),
-        ("1.3.0 <= toy <= 1.3.1 is slower than 1.1.0 <= toy <= 1.2.6.", "1.2.6", "1.3.0"),
-        ("Slow with toy>=1.3.0,<=1.3.1, but fine with toy>=1.1.0,<=1.2.6.", "1.2.6", "1.3.0"),
-        ("Slow with toy>=1.3.0,<1.4. 1.2.6 is fine.", "1.2.6", "1.3.0"),
-        ("toy>=1.1.0,<1.3.0 is fine.\n\ntoy version: 1.3.0", "1.1.0", "1.3.0"),
-        ("It crawls with 1.3.0≤toy≤1.3.1. 1.2.6 is fine.\n\ntoy version: 1.3.2", "1.2.6", "1.3.0"),
-        ("I see it on toy>=1.3.0, <=1.3.1 but not on toy>=1.1.0, <=1.2.6.", "1.2.6", "1.3.0"),
-        ("Slow for 1.2.6<toy<=1.3.1.", "1.2.6", "1.3.1"),
-        ("Fast: 1.1.0-1.2.6\nSlow: 1.3.0-1.3.2", "1.2.6", "1.3.0"),
-        ("Fast on 1.1.0-1.2.6 and slow on 1.3.0-1.3.2.", "1.2.6", "1.3.0"),
-        ("1.3.0 through 1.3.2 are slow, while 1.2.6 is OK.", "1.2.6", "1.3.0"),
-        ("Fine from 1.1.0 to 1.2.6, slow from 1.3.0 to 1.3.2.", "1.2.6", "1.3.2"),
-        ("All releases between 1.3.0 and 1.3.2 are slow. 1.2.6 is fine.", "1.2.6", "1.3.2"),
-        ("It grows (from toy 1.3 on). With 1.2.1 it is flat.\n\ntoy version: 1.4.0", "1.2.1", "1.4.0"),
+        ("toy 1.3.0 is slower than 1.2.0.", "1.2.0", "1.3.0"),
+        ("Slower after 1.3.0 -> 1.2.0", "1.3.0", "1.2.0"),
+        ("1.2.0: 5 s\n1.3.0: 1 s", "1.3.0", "1.2.0"),
+        ("| 1.1.0 | 10 ms |\n| 1.2.0 | 11 ms |\n| 1.3.0 | 0.2 s |\n| 1.4.0 | 0.21 s |", "1.2.0", "1.3.0"),
+        ("I have tried 1.2.5, 1.2.6, 1.3.0 and 1.3.2.", "1.2.6", "1.3.0"),
+        ("Between 1.2.0 and 1.3.0.\n\n- toy version: 1.4.2", "1.2.0", "1.3.0"),
     ],
 )
-def test_ranges(prose, good, bad):
-    assert sides(prose) == (f"=={good}", f"=={bad}")
+def test_the_guess_for_when_measuring_shows_no_change(prose, good, bad):
+    ticket = read(f"A title\n{URL}\n{prose}{fenced()}")
+    assert values(ticket.good, ticket.bad) == (f"=={good}", f"=={bad}")
 
 
-@pytest.mark.parametrize("prose", ["toy 1.3.0 -> 1.2.0", "I had toy 1.3.0.\n\n- toy version: 1.2.0"])
-def test_the_title_alone_can_blame_a_downgrade(prose):
-    ticket = read(f"Regression after a downgrade\n{URL}\n{prose}{fenced()}")
-    assert values(ticket.good, ticket.bad) == ("==1.3.0", "==1.2.0")
-
-
-def test_a_slow_range_alone_is_set_against_the_release_before_it():
-    assert sides("Slow with 1.3.0<=toy<=1.3.1.\n\ntoy version: 1.3.2") == ("<1.3.0", "==1.3.0")
+def test_the_release_before_is_held_in_reserve_unless_both_ends_are_named():
+    assert values(*read(f"Slow\n{URL}\nA regression in 1.3.0.\n\ntoy: 1.3.2{fenced()}").reserves) == ("<1.3.0",)
+    assert read(f"Slow\n{URL}\n1.2.0 -> 1.3.0{fenced()}").reserves == []
 
 
 @pytest.mark.parametrize(
-    "prose",
-    [
-        "It is slow.",
-        "It is slow on 1.2.0 and 1.3.0.",
-        "I have 1.1.0, 1.2.0, 1.3.0 here.",
-        "A regression in 1.2.0 - 1.3.0.",
-        "It got slow after a downgrade to 1.1.0. I have had 1.2.0 and 1.3.0.",
-        "It is slow with 1.2.0<=toy<=1.3.0. Perhaps 1.2.5 is faster than 1.3.0.",
-        "Slow since 1.2.0. It is fast on 1.2.0. I have 1.3.0 and 1.4.0.",
-        "Slower from Python 3.11 to 3.12, with toy 1.3.0.",
-    ],
+    "prose", ["It is slow.", "It is slow.\n\ntoy version: 1.3.0", "Slower from Python 3.11 to 3.12, with toy 1.3.0."]
 )
-def test_versions_that_are_not_singled_out(prose):
+def test_a_ticket_with_no_versions_to_compare(prose):
     text = f"A title\n{URL}\n{prose}{fenced()}"
     (problem,) = read(text).problems
     assert "Give GOOD and BAD after the ticket" in problem
     assert read(text, has_sides=True).problems == []
+
+
+def test_a_one_liner_gets_a_line_for_each_statement():
+    command = """python -c "import toy,time;s=time.time();toy.run(';');print(toy.__version__, time.time()-s)"\n"""
+    ticket = read(f"Slow after toy 1.2.0 -> 1.3.0{fenced(command, '')}")
+    assert ticket.script.source.split("\n")[1:3] == ["s=time.time()", "toy.run(';')"]
+
+
+@pytest.mark.parametrize(("installed", "call"), [("1.2.0", "old"), ("1.2.9", "old"), ("1.10", "new"), ("2.0", "new")])
+@pytest.mark.parametrize("ending", ["toy.{0}(text)", "x = toy.{0}(text)", "for _ in [1]:\n    toy.{0}(text)"])
+def test_a_script_for_each_version(installed, call, ending, monkeypatch):
+    old, new = (fenced(f"import toy\ntext = '''{name}\n!'''\n{ending.format(name)}\n") for name in ("old", "new"))
+    ticket = read(f"Slow\n\nWith toy 1.10.0:{new}\nWith toy 1.2.0:{old}")
+    calls = []
+    toy = SimpleNamespace(**{name: lambda text, name=name: calls.append((name, text)) for name in ("old", "new")})
+    monkeypatch.setitem(sys.modules, "toy", toy)
+    monkeypatch.setattr("importlib.metadata.version", {"toy": installed}.get)
+    exec(ticket.script.source, {})
+    assert (calls, ticket.problems) == ([(call, f"{call}\n!")], [])
+
+
+def test_your_own_script_changes_no_version():
+    text = f"Slow\n{URL}\n1.2.0 -> 1.3.0{fenced(CODE + 'toy.walk(1.4)' + chr(10))}"
+    assert read(text, script=Script("import toy\n")).choices == read(text).choices
 
 
 def test_a_ticket_copied_from_the_rendered_page():
@@ -269,7 +224,7 @@ def test_of_two_dumps_the_bad_one_gives_the_pins():
 )
 def test_what_is_no_script(block):
     (problem,) = read(f"Slow\nIt occurs on toy v1.3.0 (not v1.2.0). I need toy 1.3.0.{fenced(block, '')}").problems
-    assert all(words in problem for words in ("no runnable script", "--script FILE", "1.2.0 (good) and 1.3.0 (bad)"))
+    assert all(words in problem for words in ("no runnable script", "--script FILE", "1.2.0 and 1.3.0"))
 
 
 def test_blocks_that_need_each_other_are_one_script():
@@ -399,6 +354,17 @@ def test_an_issue_with_paged_comments(github, monkeypatch):
     assert (ticket.title, ticket.script.source) == ("Slow since 1.3.0", CODE)
     assert values(ticket.package, ticket.good) == ("toy", "<1.3.0")
     assert asked == [(path, "Bearer made-up") for path in (ISSUE, COMMENTS, "/next", "/moved")]
+
+
+def test_the_comment_that_a_url_points_at_leads(github):
+    github[1][ISSUE][2]["body"] = fenced()
+    other = fenced("import toy\ntoy.walk()\n")
+    github[1][COMMENTS] = 200, {}, [{"id": 4, "body": "Try 0.9.0."}, {"id": 5, "body": f"From 1.1.0 on.{other}"}]
+    ticket = read(ticket_text(f"{ENTERPRISE_URL}#issuecomment-5"))
+    assert (values(*ticket.choices), "walk" in ticket.script.source) == (("==1.1.0", "==1.3.0"), True)
+    assert read(ticket_text(f"{ENTERPRISE_URL}#issuecomment-4")).script.source == CODE
+    with pytest.raises(InputError, match="has no comment 6"):
+        ticket_text(f"{ENTERPRISE_URL}#issuecomment-6")
 
 
 @pytest.mark.parametrize(
