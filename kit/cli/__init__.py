@@ -1,6 +1,7 @@
 """The `kit` command."""
 
 import gc
+import io
 import os
 import signal
 import sys
@@ -13,6 +14,9 @@ from kit.model import frontend
 
 
 def main(words: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors in ("strict", "surrogateescape"):
+        # A user's text may have characters that the locale lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         command, options = parse(list(sys.argv[1:] if words is None else words))
         # Imported late, so that help and mistakes in the arguments answer at once.

@@ -30,6 +30,10 @@ class Lookup:
             return not offered or any(SpecifierSet(specifier).contains(r.version, prereleases=True) for r in offered)
         return not offered or any(SpecifierSet(specifier).filter(ordinary(offered)))
 
+    def confirms(self, package: str, specifiers: Iterable[str]) -> bool:
+        """Say whether an index is known to have all these versions of a package."""
+        return bool(self._offered(package)) and all(self.exists(package, specifier) for specifier in specifiers)
+
     def exact(self, package: str, specifier: str) -> str:
         """Return the specifier of the release that an installer would pick. The newest depends on the Python."""
         fitting = list(SpecifierSet(specifier).filter(ordinary(self._offered(package))))

@@ -211,6 +211,8 @@ def _choose_python(reading: Reading, settings: Settings, lookup: Lookup) -> None
         why = "the script's header rules out" if wheels.HOST not in allowed else "there are no wheels for"
         reading.requirements[f"python=={python}"] = f"{why} Python {wheels.HOST}"
         reading.notes.append(f"Python {python} is used, because {why} Python {wheels.HOST}.")
+        if reading.workload and "torch" in reading.workload.modules():
+            reading.notes.append("The host's torch cannot be borrowed there, so one is downloaded: gigabytes, perhaps.")
     reading.builds = sorted({*builds[0], *builds[1]})
     if unfit := [fact for fact, own in zip(further, builds[2:], strict=True) if set(own) - set(reading.builds)]:
         reading.choices = [fact for fact in reading.choices if fact not in unfit]

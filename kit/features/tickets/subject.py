@@ -13,6 +13,7 @@ from packaging.version import Version
 
 from kit.features.tickets.dumps import Entry
 from kit.features.tickets.figures import Timings
+from kit.features.tickets.lookup import Lookup
 from kit.features.tickets.mentions import Mention, read_mentions
 from kit.features.tickets.names import distribution, installed_as, is_system
 from kit.features.tickets.page import Found, Page
@@ -32,10 +33,11 @@ class Evidence:
         installs: list[Found],
         modules: dict[str, int],
         given: str | None,
-        published: Callable[[str, Collection[str]], str | None],
+        sources: dict[str, str],
+        lookup: Lookup,
     ) -> None:
-        """`modules` has the line of the script that imports each. `published` looks up a module's package."""
-        self.page = page
+        """`modules` has the line of the script that imports each. `sources` has that script."""
+        self.page, self.lookup = page, lookup
         self.entries = [entry for entry in entries if entry.name != "python" and page.by_reporter(entry.line)]
         self.timings = Timings(page, prose)
         self.opening = [(line, text) for line, text in prose if page.in_opening(line) and line - 1 not in page.fenced]
@@ -48,7 +50,7 @@ class Evidence:
         self.imported: dict[str, int] = {}
         self.unknown_modules: list[str] = []
         for module, line in modules.items():
-            if name := self._provider(module) or published(module, self._declared):
+            if name := self._provider(module) or lookup.provider(module, sources[module], self._declared):
                 self.imported[name] = line
             else:
                 self.unknown_modules.append(module)
@@ -84,6 +86,10 @@ class Evidence:
             for name, count in counts.most_common(10 * MAX_CANDIDATES)
             if name in self._known or name in required or count > 1 or installed_as(name)
         ]
+        # In "toy 1.2 -> 1.3" the name stands before only one, so the index has to bear it out.
+        for name in [name for name in counts if name not in names][:MAX_CANDIDATES]:
+            own = {f"=={mention}" for mention in self.mentions if mention.owner == name}
+            names += [name] if len(own) > 1 and self.lookup.confirms(name, own) else []
         versions = Counter(name for name, _ in {(entry.name, entry.version) for entry in self.entries})
         twice = [name for name, count in versions.items() if count > 1]
         return list(dict.fromkeys([*filter(None, [self.bare_owner]), *names, *sorted(twice)]))[:MAX_CANDIDATES]

@@ -85,15 +85,7 @@ def read_ticket(
     prose = list(sentences(page, {entry.line for entry in entries}, code.lines))
     modules = {module: piece.first for piece in choices for module in piece.third_party[:100]}
     sources = {module: piece.script.source for piece in choices for module in piece.third_party}
-    evidence = Evidence(
-        page,
-        prose,
-        entries,
-        installs,
-        modules,
-        name,
-        lambda module, named: index.provider(module, sources[module], named),
-    )
+    evidence = Evidence(page, prose, entries, installs, modules, name, sources, index)
 
     subjects = [name] if name else evidence.subjects()
     name = subjects[0] if len(subjects) == 1 and (given or not package) else None

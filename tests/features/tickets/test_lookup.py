@@ -2,6 +2,7 @@
 
 import functools
 import http.server
+import io
 import os
 import sys
 import textwrap
@@ -12,7 +13,7 @@ import planted
 import pytest
 
 import kit
-from kit.cli import repro
+from kit.cli import main, repro
 from kit.envs import wheels
 from kit.envs.indexes import Indexes
 
@@ -77,6 +78,19 @@ def test_a_name_alone_is_no_evidence(publish):
 def test_the_index_names_the_package_and_rules_out_versions(publish):
     read = reading(prose="Slow after 1.0.0 -> 2.0.0. Please mend it in 2.1.0.")
     assert [fact.value for fact in read.choices] == ["toy==1.0.0", "toy==2.0.0"]
+
+
+def test_the_index_bears_out_a_package_that_the_script_does_not_import(publish):
+    for version in ("3.0.0", "3.1.0"):
+        publish("zqcore", version)
+    assert reading(prose="Slow after zqcore 3.0.0 -> 3.1.0").bad.value == "zqcore==3.1.0"
+
+
+def test_an_accent_is_no_traceback_in_an_ascii_locale(publish, monkeypatch):
+    monkeypatch.setattr("sys.stdout", io.TextIOWrapper(io.BytesIO(), encoding="ascii", write_through=True))
+    Path("t.md").write_text(ticket("# café"), encoding="utf-8")
+    assert main(["repro", "t.md", "--dry-run"]) == 0
+    assert rb"# caf\xe9" in sys.stdout.buffer.getvalue()
 
 
 def test_a_python_is_chosen_for_which_the_dependencies_have_wheels(publish):
