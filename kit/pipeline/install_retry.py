@@ -11,7 +11,7 @@ from kit.base import places
 from kit.base.digests import digest
 from kit.base.figures import listed
 from kit.base.files import write_text
-from kit.envs import host, needs, wheels
+from kit.envs import host, needs, pythons, uv, wheels
 from kit.envs.prepared import SideError
 from kit.envs.preparing import shared_words
 from kit.inputs.sides import parse
@@ -78,7 +78,10 @@ class InstallRetry:
         sources = dataclasses.replace(self.environments.indexes(step), as_of=f"{day}T23:59:59Z")
         wanted = [[str(line) for line in (*words.requirements, *shared.requirements)] for words in both]
         python = wheels.choose_python(wanted, sources, wheels.in_order()).python
-        return [] if python == wheels.HOST else [f"python=={python}"]
+        # Where that Python cannot be had, a build from source may still work.
+        with contextlib.suppress(uv.InstallError):
+            return [f"python=={python}"] if python != wheels.HOST and pythons.find(python) else []
+        return []
 
     def remember(self, step: Step, amendment: Amendment) -> list[str]:
         """Keep an amendment that has worked, and return notes on it for the report."""
@@ -86,8 +89,6 @@ class InstallRetry:
         write_text(self._memo(step), amendment.model_dump_json(exclude={"is_simulated"}))
         notes = [SIMULATED_NOTE] * amendment.is_simulated
         added = [line for line in amendment.requirements if not line.startswith("python==")]
-        for line in set(amendment.requirements) - set(added):
-            notes.append(f"This ran on Python {line.partition('==')[2]}, for which the older packages have wheels.")
         if added:
             self.learned[step.workload.source] = Amendment(requirements=added)
             notes.append(f"The sides were also given {listed(added)}, which a library asked for.")
@@ -95,6 +96,8 @@ class InstallRetry:
             notes.append(
                 f"Today's dependencies break a side, so all packages are those of {day}, the newer side's day."
             )
+        for line in set(amendment.requirements) - set(added):
+            notes.append(f"This ran on Python {line.partition('==')[2]}, for which the older packages have wheels.")
         return notes
 
     def given_up(self, failure: Failure, amendment: Amendment) -> Failure:
