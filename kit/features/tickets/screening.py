@@ -5,6 +5,7 @@ The verdict comes from new pairs of the chosen two, so the choice cannot bias it
 
 import itertools
 import math
+import statistics
 import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -14,6 +15,7 @@ from kit.base import progress
 from kit.base.errors import InputError
 from kit.base.figures import times
 from kit.engine.case import CaseSamples
+from kit.engine.judge.metrics import typical_log_ratio
 from kit.engine.stopping import StopRule, has_verdict
 from kit.model.comparison import Comparison, Metric
 from kit.model.plan import Plan
@@ -22,7 +24,7 @@ from kit.pipeline import store
 from kit.pipeline.features import Features
 from kit.pipeline.run import Run
 
-PAIRS, SECONDS = 3, 10.0
+PAIRS, SECONDS = 5, 10.0
 # A change of this size needs no confidence interval to be worth a full comparison.
 CLEAR = math.log(1.5)
 
@@ -46,7 +48,8 @@ def change_in(leading: Comparison, regions: Sequence[Comparison], memory_counts:
         return _counted(leading)
     names = {leading.main_metric, *(MEMORY_METRICS if memory_counts else ())}
     own = [metric for name, metric in leading.metrics.items() if name in names]
-    logs = [math.log(metric.ratio) for metric in (*own, *(r.deciding for r in regions)) if metric.ratio]
+    figures = [*((leading, name) for name in names), *((region, "time") for region in regions)]
+    logs = [_log_ratio(comparison, name) for comparison, name in figures]
     worse, better = max([0, *logs]), -min([0, *logs])
     has_improved = leading.withheld == "improved" or any(_is_better(metric) for metric in own)
     has_regressed = any(metric.verdict == "regressed" for metric in own) or (
@@ -55,6 +58,16 @@ def change_in(leading: Comparison, regions: Sequence[Comparison], memory_counts:
     worse = math.inf if leading.failure and has_regressed else worse
     is_open = worse > math.log1p(leading.margin) or leading.verdict == "regressed"
     return Change(worse, better, has_regressed or worse > CLEAR, has_improved or better > CLEAR, is_open)
+
+
+def _log_ratio(comparison: Comparison, name: str) -> float:
+    """Until a time has a verdict, the median pair stands for it, so that one stall does not choose the sides."""
+    metric = comparison.metrics.get(name)
+    if not (metric and metric.ratio):
+        return 0
+    if name == "time" and metric.verdict == "inconclusive" and comparison.pairs and not metric.plain:
+        return statistics.median(map(typical_log_ratio, comparison.pairs))
+    return math.log(metric.ratio)
 
 
 def _is_better(metric: Metric) -> bool:

@@ -35,6 +35,22 @@ def test_a_good_side_that_is_the_slower_needs_no_second_command(house):
     assert "toy==2.1" in (result.folder / "params.yaml").read_text().partition("matrix")[0]
 
 
+def pair(ratio):
+    """It stands in for a pair as its log ratio, which the fixture below passes through."""
+    return math.log(ratio)
+
+
+@pytest.fixture
+def plain_pairs(monkeypatch):
+    monkeypatch.setattr("kit.features.tickets.screening.typical_log_ratio", float)
+
+
+def test_one_stall_is_no_clear_change(plain_pairs):
+    own = {"metrics": {"time": Metric(verdict="inconclusive", ratio=3)}, "pairs": [pair(1), pair(27), pair(1)]}
+    comparison = Comparison(baseline="old", candidate="new").model_copy(update=own)
+    assert not change_in(comparison, (), memory_counts=False).is_clearly_worse
+
+
 class Planted(Screening):
     """Each side has a time, or None if it fails."""
 
@@ -49,7 +65,11 @@ class Planted(Screening):
             comparison.fail(Failure(side="candidate" if old else "baseline", kind="error", cause="Boom"))
             return comparison, ()
         verdict = "regressed" if new / old > 1.05 and not is_brief else "inconclusive"
-        own = {"verdict": verdict, "metrics": {"time": Metric(verdict=verdict, ratio=new / old)}, "pairs": [None]}
+        own = {
+            "verdict": verdict,
+            "metrics": {"time": Metric(verdict=verdict, ratio=new / old)},
+            "pairs": [pair(new / old)],
+        }
         return comparison.model_copy(update=own), ()
 
 
@@ -65,14 +85,14 @@ class Planted(Screening):
         ([1, 1.1, 1.1, None], "ab"),
     ],
 )
-def test_which_neighbours_are_chosen(seconds, ends):
+def test_which_neighbours_are_chosen(seconds, ends, plain_pairs):
     assert Planted(dict(zip("abcd", seconds, strict=True))).choose("abcd", ("c", "d")) == tuple(ends)
 
 
 @pytest.mark.parametrize(
     ("seconds", "ends"), [([1, 1, 1.2, 1.2], ("a", "b")), ([0.2, 1, 1, 1], ("<", "a")), ([0.9, 1, 1, 1], None)]
 )
-def test_what_else_is_tried_before_reassuring(seconds, ends):
+def test_what_else_is_tried_before_reassuring(seconds, ends, plain_pairs):
     screening = Planted(dict(zip("<abc", seconds, strict=True)))
     ran = screening.choose("abc", ("b", "c"))
     assert screening.second_look(ran, Change(0, 0, False, False), [("<", "a")]) == ends
