@@ -67,10 +67,9 @@ def _install(pins: list[str], python: Path, sources: Indexes) -> None:
         try:
             uv.run([*command, "--no-build"])
         except uv.InstallError as error:
-            if not re.search(r"--no-build|[Bb]uilding (from )?source|no usable wheels", " ".join(error.log.split())):
-                raise
-            names = listed(without_wheels(error.log)) or "a package"
-            progress.status(f"Building {names} from source, for want of a wheel. This can take many minutes")
+            # Any other failure happens again, and is raised then.
+            if names := listed(without_wheels(error.log)):
+                progress.status(f"Building {names} from source, for want of a wheel. This can take many minutes")
             uv.run(command)
 
 

@@ -46,7 +46,8 @@ def choose_python(
 
 def without_wheels(log: str) -> list[str]:
     """Return the packages that uv has refused to build."""
-    return sorted(set(re.findall(r"Wheels are required for `([\w.-]+)`", " ".join(log.split()))))
+    said = r"(?:Wheels are required|Building source distributions) for `([\w.-]+)`"
+    return sorted(set(re.findall(said, " ".join(log.split()))))
 
 
 def _builds(side: Sequence[str], python: str, sources: Indexes) -> list[str]:

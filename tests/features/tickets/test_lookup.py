@@ -13,6 +13,7 @@ import planted
 import pytest
 
 import kit
+from kit import api
 from kit.cli import main, repro
 from kit.envs import wheels
 from kit.envs.indexes import Indexes
@@ -129,3 +130,17 @@ def test_a_published_import_and_pkg_resources_do_not_stop_a_run(publish):
         for side in map(result.environments.get, result.main[0].environments.values())
     )
     assert "python==3.8" not in " ".join(result.plan.notes)
+
+
+@pytest.mark.heavy
+def test_an_install_says_when_it_builds_from_source(publish, tmp_path, capsys):
+    files = {"backend.py": planted.BACKEND, "pyproject.toml": planted.PYPROJECT, "toy.py": ""}
+    files["PKG-INFO"] = "Metadata-Version: 2.2\nName: toy\nVersion: 1.0\n"
+    with zipfile.ZipFile(
+        next((tmp_path / "index/toy").glob("toy-1.0.0*")).rename("index/toy/toy-1.0.zip"), "w"
+    ) as sdist:
+        for name, text in files.items():
+            sdist.writestr(f"toy-1.0/{name}", text)
+    Path("w.py").write_text("def work(): pass")
+    api.device_for(kit.plan("w.py", "toy==1.0", "toy==2.0.0").steps[0])
+    assert "Building toy from source" in capsys.readouterr().err
