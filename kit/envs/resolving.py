@@ -31,6 +31,7 @@ from kit.inputs.sides import exact_version, name_of
 FRESH_SECONDS = 86400
 # Resolutions saved under format 1 may have obeyed some project's overrides.
 CACHE_FORMAT = 2
+BUILD_TOOLS = {"setuptools", "wheel"}
 
 
 @dataclass(frozen=True)
@@ -213,7 +214,9 @@ class _Resolver:
         self, roots: list[str], lendable: set[str], overrides: list[str], held: Sequence[str] = ()
     ) -> tuple[dict[str, str], str]:
         request = self.request
-        stubs = host.write_stubs(lendable, self.installed)
+        # uv would also take an empty stub for the tool with which it builds a source distribution.
+        tools = set() if request.sources.offline else BUILD_TOOLS - set(roots)
+        stubs = host.write_stubs(lendable - tools, self.installed)
         preferred = {name: f"{name}=={host.version(self.installed[name])}" for name in lendable - request.named}
         preferred = self.liked | preferred if request.like_host else preferred | self.liked
         stubbed = {name: stubs[name].as_uri() for name in roots} | request.stubs
