@@ -2,6 +2,7 @@ from .api import Result, bisect, compare, load, plan, run, verify
 from .base.errors import InputError, KitError, RegressionError, RunError
 from .cli.magic import load_ipython_extension as load_ipython_extension
 from .cli.repro import repro
+from .cli.rerun import rerun
 from .envs.releases import release
 from .model.section import Section, Table
 from .model.side import Side
@@ -26,6 +27,7 @@ __all__ = [
     "plan",
     "release",
     "repro",
+    "rerun",
     "run",
     "triage",
     "verify",

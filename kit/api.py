@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack
 
+from jinja2 import TemplateError
+
 from kit.base import places
 from kit.base.errors import InputError, RegressionError, RunError, suggest
 from kit.base.files import naming_a_full_disk
@@ -24,6 +26,7 @@ from kit.features.leaks.section import LeakSection
 from kit.features.lockfiles.reader import LockFileReader
 from kit.features.projects.follow_up import PatchFollowUp
 from kit.features.projects.reader import ProjectReader
+from kit.features.reruns.section import RerunSection
 from kit.features.roles.section import RoleSections
 from kit.features.scripts.reader import ScriptReader
 from kit.features.search.follow_up import EndsReader, SearchFollowUp
@@ -78,6 +81,7 @@ FEATURES = Features(
         FixFollowUp(),
     ],
     sections=[
+        RerunSection(),
         SearchSection(),
         SweepSection(),
         LeakSection(),
@@ -124,7 +128,7 @@ class Result(stored.Result):
     __str__ = __repr__
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
-        return notebook_output(self, (*pages.OPENING, "since", "cause"))
+        return notebook_output(self, (*pages.OPENING, "rerun", "since", "cause"))
 
 
 class Interrupted(KeyboardInterrupt):
@@ -245,9 +249,9 @@ def run(plan: Plan, out: Out = None, sections: Sequence[Author] = ()) -> Result:
     return run_with(plan, out, _OwnSections(sections))
 
 
-def run_with(plan: Plan, out: Out, follow_up: FollowUp) -> Result:
-    """Carry out a plan with one more follow-up than usual."""
-    features = replace(FEATURES, follow_ups=[*FEATURES.follow_ups, follow_up])
+def run_with(plan: Plan, out: Out, follow_up: FollowUp, *readers: Reader) -> Result:
+    """Carry out a plan with one more follow-up than usual. Any `readers` are asked before the usual ones."""
+    features = replace(FEATURES, readers=[*readers, *FEATURES.readers], follow_ups=[*FEATURES.follow_ups, follow_up])
     with watched(), naming_a_full_disk(*places.in_use()):
         if os.environ.get(PLAN_ONLY_VARIABLE):
             stages.only_install(plan, features)
@@ -262,6 +266,16 @@ def run_with(plan: Plan, out: Out, follow_up: FollowUp) -> Result:
 def load(source: str | os.PathLike[str]) -> Result:
     """Open a run's folder, its `result.json` or `report.html`, or a notebook that showed a result."""
     return Result.of(loading.load(source))
+
+
+def load_checked(source: str | os.PathLike[str]) -> Result:
+    """Open a result, and refuse one that cannot be rendered."""
+    result = load(source)
+    try:
+        pages.page(view_of(result)), str(result)
+    except (ArithmeticError, AttributeError, LookupError, StopIteration, TypeError, ValueError, TemplateError) as error:
+        raise InputError(f"{source} is damaged: its parts do not fit together ({error!r}).") from None
+    return result
 
 
 def device_for(step: Step) -> str:

@@ -7,10 +7,18 @@ import stat
 import tempfile
 import time
 from collections.abc import Iterator
+from contextvars import ContextVar
 from pathlib import Path
 
 from kit.base import progress
 from kit.base.errors import RunError
+
+_waited: ContextVar[float] = ContextVar("waited", default=0.0)
+
+
+def own_time() -> float:
+    """Return a monotonic clock that stands still while this run waits for another."""
+    return time.monotonic() - _waited.get()
 
 
 @contextlib.contextmanager
@@ -21,9 +29,11 @@ def locked(path: Path, waiting: str | None, shared: bool = False, remedy: str = 
         held = _try_lock(fd, shared)
         if not held and waiting is not None:
             progress.status(waiting)
+            began = time.monotonic()
             while not (held := _try_lock(fd, shared)):
                 progress.checkpoint()
                 time.sleep(0.1)
+            _waited.set(_waited.get() + time.monotonic() - began)
         yield held
     finally:
         os.close(fd)

@@ -75,6 +75,14 @@ def _repro(add: Add) -> None:
     _out(add)
 
 
+def _rerun(add: Add) -> None:
+    add("report", metavar="REPORT", help="a report.html that the kit wrote")
+    add("--yes", action="store_true", help="install and run what it holds, without asking")
+    add("--cwd", metavar="DIR", help="run here, and take from here the files and wheels that the report only names")
+    _options(add, ("device", "budget"))
+    _out(add)
+
+
 def _run(add: Add) -> None:
     add("params", metavar="PARAMS", help="a params file, or the name of a shipped one such as convnext-quick")
     add("--dry-run", action="store_true", help="check the file and print its cells")
@@ -127,6 +135,7 @@ def _doctor(add: Add) -> None:
 
 _COMMANDS = {
     "repro": ("go from a ticket as it was posted to a report", _repro),
+    "rerun": ("repeat a run from its report, on the same packages", _rerun),
     "compare": ("measure a workload on two or more sides", _compare),
     "bisect": ("find the package, the first bad release or commit, or the fix", _bisect),
     "verify": ("say whether a fix removes a slowdown", _verify),
@@ -146,6 +155,16 @@ Turn "it got slower after I upgraded" into a verdict, a cause and a report.
 For example: kit compare slow.py numpy==2.2.6 numpy==2.3.0
 Exit status: 0 measured, 1 --check or --fail-on failed, 2 bad input, 3 something could not be run.
 See kit COMMAND --help."""
+
+
+def cell_help() -> str:
+    parser = _Parser(
+        usage="%%%%kit BASELINE CANDIDATE... [OPTION...]",
+        description="Time the cell's last statement on each side. What comes before it is set-up.",
+    )
+    _options(parser.add_argument, (name for name in OPTIONS if name not in OF_OWN_WORKLOADS))
+    _out(parser.add_argument)
+    return parser.format_help()
 
 
 def parse(words: list[str]) -> tuple[str, dict[str, Any]]:

@@ -2,25 +2,27 @@
 
 import datetime
 import json
+import os
+import shlex
 import sys
+import zlib
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
-
-from jinja2 import TemplateError
 
 from kit import api
 from kit.api import Result
 from kit.base import owned, places, progress
 from kit.base.errors import InputError
 from kit.base.figures import columns, count, printable
-from kit.base.files import write_text
+from kit.base.files import read_text, write_text
 from kit.base.privacy import Scrubber
 from kit.model.frontend import format_option
 from kit.model.options import OPTIONS
 from kit.pipeline import publishing, store
-from kit.report.pages import REPORT, page
+from kit.report.downloads import embedded_result
+from kit.report.pages import REPORT
 from kit.report.watchers import watched
 
 DOCTOR = "doctor.txt"
@@ -54,6 +56,7 @@ def repro(ticket: str, sides: list[str], dry_run: bool, as_json: bool, fail_on: 
     from kit.cli import repro as tickets
     from kit.features.tickets import handover
 
+    _refuse_report(ticket, "a ticket")
     if as_json and not dry_run:
         raise InputError("--json goes with --dry-run. A run writes result.json.")
     if len(sides) not in (0, 2):
@@ -71,6 +74,25 @@ def repro(ticket: str, sides: list[str], dry_run: bool, as_json: bool, fail_on: 
     return 0
 
 
+def rerun(report: str, fail_on: Sequence[str], **options: Any) -> int:
+    from kit.cli.rerun import rerun
+
+    return _finish(rerun(report, **options), fail_on)
+
+
+def _refuse_report(file: str, expected: str) -> None:
+    """A report is known by what it holds, since a download may have any name. A pipe can be read only once."""
+    try:
+        is_report = os.path.isfile(file) and embedded_result(read_text(Path(file), store.MAX_RESULT_BYTES))
+    except InputError:
+        return
+    except (ValueError, OSError, EOFError, RecursionError, zlib.error):
+        # It has a result, which is damaged.
+        is_report = True
+    if is_report:
+        raise InputError(f"{file} is a report of the kit, not {expected}. To repeat it: kit rerun {shlex.quote(file)}")
+
+
 def _with_params(params: list[list[str]] | None, sweep: list[list[str]] | None, **options: Any) -> dict[str, Any]:
     for flag, given in (("-p", params or []), ("--sweep", sweep or [])):
         for name, times in Counter(name for name, *_ in given).items():
@@ -86,6 +108,7 @@ def run(params: str, dry_run: bool, executor: str, out: str | None, fail_on: Seq
     from kit.notebook.matrix.matrix import run_matrix
     from kit.notebook.matrix.params_file import read_params
 
+    _refuse_report(params, "a params file")
     checked = read_params(params)
     if dry_run:
         print(f"{checked.notebook.name}, {count(len(checked.cells), 'cell')}:")
@@ -129,11 +152,7 @@ def triage(signal: list[str], only_list: bool, as_json: bool, fail_on: Sequence[
 
 
 def report(source: str, out: str | None) -> int:
-    result = api.load(source)
-    try:
-        page(api.view_of(result)), str(result)
-    except (ArithmeticError, AttributeError, LookupError, StopIteration, TypeError, ValueError, TemplateError) as error:
-        raise InputError(f"{source} is damaged: its parts do not fit together ({error!r}).") from None
+    result = api.load_checked(source)
     if result.folder is not None and out is None:
         # A run may still be going, so its result is left as it is.
         publishing.write_report(result, result.folder, api.FEATURES.sections)

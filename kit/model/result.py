@@ -92,6 +92,26 @@ class TriagedClaim(BaseModel):
     measured: Metric | None = None
 
 
+class EarlierRow(BaseModel):
+    """A main comparison of the run that was repeated. `key` is that of the comparison that repeats it."""
+
+    name: str
+    state: str
+    metric: str
+    figures: Metric
+    outputs: str
+    key: str | None = None
+
+
+class EarlierRun(BaseModel):
+    started: str
+    machine: Machine
+    rows: list[EarlierRow]
+    first_bad: str | None = None
+    # Each package, Python or device that is not as it was then.
+    differences: list[str] = []
+
+
 class Result(BaseModel):
     format: int = FORMAT
     complete: bool = False
@@ -101,6 +121,8 @@ class Result(BaseModel):
     # For a triage, what the signal says of itself: its `issue`, and the commits and versions of its two builds.
     signal: dict[str, str] = {}
     cells: list[CellRecord] = []
+    # For a rerun, the run that it repeats.
+    earlier: EarlierRun | None = None
     # A notebook's own sections, by name.
     sections: dict[str, list[Section]] = {}
     notes: list[str] = []

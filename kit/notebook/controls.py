@@ -2,6 +2,7 @@
 
 import contextlib
 import shlex
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -15,6 +16,8 @@ from kit.inputs import sides
 from kit.model.settings import Settings
 
 VERSIONS = ("version", "baseline")
+# The index is asked about a package once its name has stood for this long.
+TYPING_SECONDS = 1.0
 
 
 class _Typed(widgets.Text):
@@ -25,6 +28,14 @@ class _Typed(widgets.Text):
         self.read = read
 
 
+class _Choice(widgets.Combobox):
+    """A browser offers only the choices that match a box's text, so this starts empty, and empty is its default."""
+
+    def __init__(self, default: str, **looks: Any) -> None:
+        super().__init__(placeholder=default or "type or pick", **looks)
+        self.read = lambda text: text or default
+
+
 def _seconds(text: str) -> float:
     try:
         return float(text or 0)
@@ -33,7 +44,7 @@ def _seconds(text: str) -> float:
 
 
 def value_of(control: widgets.Widget) -> Any:
-    if isinstance(control, _Typed):
+    if isinstance(control, _Typed | _Choice):
         return control.read(control.value.strip())
     return list(control.value) if isinstance(control.value, tuple) else control.value
 
@@ -53,7 +64,9 @@ def control(name: str, value: Any, choices: Sequence[Any] | None) -> widgets.Wid
         return widgets.SelectMultiple(options=options, value=value, rows=min(6, len(options)), **looks)
     if isinstance(value, bool):
         return widgets.Checkbox(value, **looks)
-    if name in VERSIONS or (name == "model" and choices):
+    if name == "model" and choices:
+        return _Choice(str(value), options=list(choices), **looks)
+    if name in VERSIONS:
         return widgets.Combobox(value=str(value), options=list(choices or ()), placeholder="type or pick", **looks)
     if choices:
         return widgets.Dropdown(options=list(dict.fromkeys([*choices, value])), value=value, **looks)
@@ -63,9 +76,29 @@ def control(name: str, value: Any, choices: Sequence[Any] | None) -> widgets.Wid
     return widgets.Text("" if value is None else str(value), placeholder=hint, **looks)
 
 
-def offer_releases(package: str, boxes: Sequence[widgets.Combobox]) -> None:
-    """With no index at hand, a version can still be typed."""
-    with contextlib.suppress(KitError):
-        versions = [str(version) for version in reversed(ordinary(releases(package, Indexes.of(Settings()))))]
+def offer_releases(package: str, chooser: widgets.Widget | None, boxes: Sequence[widgets.Combobox]) -> None:
+    """Offer the package's releases, and then those of whichever package `chooser` is changed to."""
+    wanted = package
+
+    def look_up(name: str) -> None:
+        # With no index at hand, a version can still be typed.
+        with contextlib.suppress(KitError):
+            found = ordinary(releases(name, Indexes.of(Settings()))) if name and name == wanted else []
+            for box in boxes if name == wanted else ():
+                box.options = [str(version) for version in reversed(found)]
+
+    def start(name: str, delay: float) -> None:
+        timer = threading.Timer(delay, look_up, [name])
+        timer.daemon = True
+        timer.start()
+
+    def follow(change: Any) -> None:
+        nonlocal wanted
+        wanted = str(change.new).strip()
         for box in boxes:
-            box.options = versions
+            box.options = []
+        start(wanted, TYPING_SECONDS)
+
+    start(package, 0)
+    if chooser is not None and chooser.value == package:
+        chooser.observe(follow, "value")

@@ -1,12 +1,13 @@
 """One notebook, two ways to run: from its panel in JupyterLab, or straight through under papermill."""
 
+import contextlib
 import html
 import inspect
 import os
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from IPython import get_ipython
 from IPython.display import display
@@ -25,6 +26,9 @@ from kit.pipeline import store
 from kit.report.pages import OPENING, REPORT, fragment, section_names
 from kit.report.watchers import is_unattended, watched
 
+if TYPE_CHECKING:
+    from kit.notebook.page import Page, Place
+
 
 class Notebook:
     """Make one in the cell after the parameters. `path` is the notebook's own, for the command that repeats it."""
@@ -40,9 +44,10 @@ class Notebook:
         self._names = shell.user_ns
         self._declared = read_history(self._names["In"][:-1], self._names)
         self._cells = WorkloadCells(shell)
-        self._shown: list[tuple[Any, Sequence[str], str]] = []
+        self._shown: list[tuple[Place, Sequence[str], str]] = []
         self._authors: Sequence[api.Author] = ()
-        self._verdict: Any = None
+        self._page: Page | None = None
+        self._verdict: Place | None = None
         self.result: Result | None = None
         privacy.know(self._parameters({}))
         # A workload that is tried in this kernel finds the modules that each side is given.
@@ -88,11 +93,14 @@ class Notebook:
         if "google.colab" in sys.modules or is_unattended():
             self._show_whole_run(carry_out(values))
             return
+        from kit.notebook.page import Page, Place, show_with_hint
         from kit.notebook.panel import Panel
-        from kit.notebook.places import LivePlace
 
-        display(Panel(values, package, choices or {}, self._command, carry_out).widget)
-        self._verdict = LivePlace({"text/plain": "", "text/html": ""})
+        self._page = self._page or Page()
+        panel = Panel(values, package, choices or {}, self._page, self._cells.match, self._command, carry_out)
+        show_with_hint(panel.widget)
+        self._verdict = Place(self._page, _paragraph(""))
+        self._fill(None)
 
     def show(self, *sections: str, otherwise: str = "This run has nothing to show here.") -> None:
         """Show sections of the report. They are filled in again after each run from the panel."""
@@ -100,11 +108,12 @@ class Notebook:
         for name in sections:
             if name not in known:
                 raise InputError(f"A report has no section {name}. {suggest(name, known)}")
-        if self._verdict is None:
-            place = display(self._sections(sections, otherwise), raw=True, display_id=True)
-        else:
-            place = type(self._verdict)(self._sections(sections, otherwise))
-        self._shown.append((place, sections, otherwise))
+        if self._page is None:
+            display(self._sections(sections, otherwise), raw=True)
+            return
+        from kit.notebook.page import Place
+
+        self._shown.append((Place(self._page, self._sections(sections, otherwise)), sections, otherwise))
 
     def _parameters(self, values: Mapping[str, Any]) -> dict[str, Any]:
         """Return them all, since a plan may read one that it does not take as an argument."""
@@ -119,8 +128,7 @@ class Notebook:
     def _sections(self, sections: Sequence[str], otherwise: str) -> dict[str, str]:
         if shown := self.result and fragment(api.view_of(self.result), sections):
             return {"text/html": shown, "text/plain": f"({', '.join(sections)})"}
-        text = otherwise if self.result else "Press Run in the panel above."
-        return {"text/html": f"<p>{html.escape(text)}</p>", "text/plain": text}
+        return _paragraph(otherwise if self.result else "Press Run in the panel above.")
 
     def _show_whole_run(self, result: Result) -> None:
         display(api.notebook_output(result, OPENING), raw=True)
@@ -133,8 +141,7 @@ class Notebook:
     def _carry_out(self, make_plan: Callable[[], Plan], values: Mapping[str, Any]) -> Result:
         kind: Any = "params file" if os.environ.get(store.CELL_VARIABLE) else "notebook"
         privacy.know(values)
-        self._fill(None)
-        with watched(), frontend.using(frontend.Frontend(kind, tuple(self._declared))):
+        with watched(), frontend.using(frontend.Frontend(kind, tuple(self._declared))), self._making_way():
             plan = make_plan()
             if not isinstance(plan, Plan):
                 raise InputError(f"The notebook's function must return kit.plan(...), not {type(plan).__name__}.")
@@ -147,30 +154,29 @@ class Notebook:
         self._fill(result)
         return result
 
-    def _fill(self, result: Result | None) -> None:
-        """While a run is on its way, the verdict of the one before must not stand under its panel."""
+    @contextlib.contextmanager
+    def _making_way(self) -> Iterator[None]:
+        """The last verdict must not stand under a run that is on its way. It returns if that run gives none."""
+        earlier = self.result
+        self._fill(None, "A run has started, and has no result yet.")
+        try:
+            yield
+        except BaseException:
+            self._fill(earlier, "The last run gave no result. This is the one before it." if earlier else "")
+            raise
+
+    def _fill(self, result: Result | None, remark: str = "") -> None:
         self.result = result
         if self._verdict is not None:
-            bundle = (
-                api.notebook_output(result, ("verdict", "failures")) if result else {"text/plain": "", "text/html": ""}
-            )
-            if result and result.folder:
-                bundle["text/html"] = _link(result) + bundle["text/html"]
+            bundle = _paragraph(remark)
+            if result:
+                opening = bundle["text/html"] + whereabouts.link_to(result)
+                bundle = api.notebook_output(result, ("verdict", "failures"))
+                bundle["text/html"] = opening + bundle["text/html"]
             self._verdict.update(bundle)
         for place, sections, otherwise in self._shown:
-            place.update(self._sections(sections, otherwise), raw=True)
+            place.update(self._sections(sections, otherwise))
 
 
-def _link(result: Result) -> str:
-    path = Path(result.folder or "", REPORT)
-    address, text = (
-        whereabouts.address_of(path),
-        html.escape(Scrubber().text(f"{path}. {api.view_of(result).privacy()}")),
-    )
-    style = "color:var(--jp-content-link-color);font-weight:650"
-    opening = (
-        f'<a href="{html.escape(address)}" target="_blank" style="{style}">Open the report</a>:'
-        if address
-        else "The report is"
-    )
-    return f"<p>{opening} {text}</p>"
+def _paragraph(text: str) -> dict[str, str]:
+    return {"text/html": text and f"<p>{html.escape(text)}</p>", "text/plain": text}

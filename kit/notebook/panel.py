@@ -17,10 +17,16 @@ from kit.base.errors import KitError
 from kit.base.figures import Estimate
 from kit.base.privacy import Scrubber
 from kit.notebook import controls, live
+from kit.notebook.page import Page
 from kit.report.downloads import Download
 from kit.report.pages import REPORT, fragment
 from kit.report.view import matching
 from kit.report.watchers import Lines
+
+_NOT_LINKED = (
+    "The panel cannot read this page, so it measured the cells as they last ran, and after a reload it cannot update "
+    "the outputs below. Both need JupyterLab, with anywidget installed beside it."
+)
 
 
 class _Watcher(Lines):
@@ -49,9 +55,14 @@ class _Watcher(Lines):
         self.bars.value, text = "", html.escape(self.scrubber.text(text))
         self.line.value = f"<b>✕ {text}</b>" if is_failure else text
 
+    def status(self, text: str) -> None:
+        super().status(text)
+        self.bars.value = ""
+
     def measured(self, key: str, text: str, estimate: Estimate) -> None:
-        super().measured(key, text, estimate)
-        self.history.setdefault(key, []).append(estimate)
+        super().status(text)
+        # Experiments may share a key, and each counts its pairs from the start.
+        self.history[key] = [*(old for old in self.history.get(key, []) if old.pairs < estimate.pairs), estimate]
         self.bars.value = live.narrowing(self.history[key])
 
 
@@ -64,15 +75,19 @@ class Panel:
         values: Mapping[str, Any],
         package: str | None,
         choices: Mapping[str, Sequence[Any]],
+        page: Page,
+        check_cells: Callable[[Mapping[str, str]], None],
         command: Callable[[Mapping[str, Any]], str],
         carry_out: Callable[[Mapping[str, Any]], Result],
     ) -> None:
+        self.page, self.check_cells = page, check_cells
         self.make_command = command
         self.carry_out = carry_out
         self.result: Result | None = None
         self.watcher: _Watcher | None = None
         self.controls = {name: controls.control(name, value, choices.get(name)) for name, value in values.items()}
         self.run_button = widgets.Button(description="Run", icon="play", button_style="primary")
+        self.run_button.add_class(page.button_class)
         self.stop_button = widgets.Button(description="Stop", icon="stop", disabled=True)
         self.save, self.command, self.status, self.bars, self.table = (widgets.HTML() for _ in range(5))
         self.filter = widgets.Text(placeholder="Filter cases, as in: adam regressed", layout={"display": "none"})
@@ -98,6 +113,8 @@ class Panel:
             earlier.stop()
             earlier.thread.join()
             self.status.value = f"Running this cell again stopped the run that was going. {earlier.status.value}"
+        if earlier and earlier.page is not self.page:
+            earlier.page.close()
 
     def _connect(self, package: str | None) -> None:
         for control in self.controls.values():
@@ -107,7 +124,7 @@ class Panel:
         self.stop_button.on_click(lambda _: self.stop())
         if package:
             boxes = [self.controls[name] for name in controls.VERSIONS if name in self.controls]
-            threading.Thread(target=controls.offer_releases, args=(package, boxes), daemon=True).start()
+            controls.offer_releases(package, self.controls.get("package"), boxes)
         # The run is in a thread while the kernel is idle, and an idle kernel ignores an interrupt.
         kernel = get_ipython().kernel
         idle = getattr(kernel, "saved_sigint_handler", None)
@@ -130,14 +147,20 @@ class Panel:
         self.command.value = f'<code style="user-select:all;line-height:1.6;overflow-wrap:anywhere">{text}</code>'
 
     def start(self) -> None:
-        if self.watcher is None:
-            self.watcher = _Watcher(self.status, self.bars)
-            self._set_running(True)
-            self.status.value, self.bars.value, self.save.value = "Starting", "", ""
-            self.result = None
-            self._show_cases()
-            self.thread = threading.Thread(target=self._work, args=(self.watcher,), daemon=True)
-            self.thread.start()
+        cells = self.page.take_cells()
+        if self.watcher is not None:
+            return
+        try:
+            if cells is not None:
+                self.check_cells(cells)
+        except KitError as error:
+            self.status.value = f"<b>✕ Nothing was measured. {html.escape(str(error))}</b>"
+            return
+        self.watcher = _Watcher(self.status, self.bars)
+        self._set_running(True)
+        self.status.value = "Starting"
+        self.thread = threading.Thread(target=self._work, args=(self.watcher, cells is not None), daemon=True)
+        self.thread.start()
 
     def stop(self) -> None:
         if watcher := self.watcher:
@@ -148,31 +171,37 @@ class Panel:
         for widget in (self.run_button, *self.controls.values()):
             widget.disabled = running
 
-    def _work(self, watcher: _Watcher) -> None:
+    def _work(self, watcher: _Watcher, is_linked: bool) -> None:
+        earlier, result = self.result, None
         try:
+            self._show_result(None)
             with progress.observed_by(watcher):
-                result = self.result = self.carry_out(self.values())
-            self._offer_report(Path(result.folder or "", REPORT))
-            self._show_cases()
+                result = self.carry_out(self.values())
+            self._show_result(result)
             if not result.complete:
                 watcher.end(f"Stopped. What was measured is in {result.folder}. Run with the same choices carries on.")
             elif result.exit_status():
                 watcher.end("Failed: something could not be run. The cause is shown below.", is_failure=True)
             else:
-                watcher.end("Done.")
+                watcher.end("Done." if is_linked else f"Done. {view_of(result).headline} {_NOT_LINKED}")
         except KeyboardInterrupt:
             watcher.end("Stopped before anything was measured.")
         except Exception as error:
             watcher.end(str(error) if isinstance(error, KitError) else f"{type(error).__name__}: {error}", True)
         finally:
+            if result is None:
+                self._show_result(earlier)
             self.watcher = None
             self._set_running(False)
 
-    def _offer_report(self, path: Path) -> None:
-        self.save.value = (
-            '<a class="jupyter-button widget-button" style="display:inline-block;text-align:center;margin:0" '
-            f'download="{REPORT}" href="{Download(REPORT, path.read_bytes()).uri}">Save report</a>'
-        )
+    def _show_result(self, result: Result | None) -> None:
+        self.result, self.save.value = result, ""
+        self._show_cases()
+        if result and (path := Path(result.folder or "", REPORT)).exists():
+            self.save.value = (
+                '<a class="jupyter-button widget-button" style="display:inline-block;text-align:center;margin:0" '
+                f'download="{REPORT}" href="{Download(REPORT, path.read_bytes()).uri}">Save report</a>'
+            )
 
     def _show_cases(self) -> None:
         is_sweep = self.result is not None and self.result.is_sweep

@@ -1,6 +1,7 @@
 """Which file this notebook is, and where its server shows a report. A kernel is told neither."""
 
 import contextlib
+import html
 import os
 import urllib.parse
 from pathlib import Path
@@ -8,7 +9,10 @@ from typing import Any
 
 import psutil
 
+from kit.api import Result, view_of
+from kit.base.privacy import Scrubber
 from kit.pipeline.store import NOTEBOOK_VARIABLE
+from kit.report.pages import REPORT
 
 
 def own_path(claimed: str) -> str:
@@ -44,3 +48,16 @@ def address_of(file: Path) -> str | None:
     if server is None or not file.is_relative_to(root := Path(server["root_dir"]).resolve()):
         return None
     return f"{server['base_url']}files/{urllib.parse.quote(file.relative_to(root).as_posix())}"
+
+
+def report_path(result: Result) -> str:
+    return Scrubber().text(str(Path(result.folder or "", REPORT)))
+
+
+def link_to(result: Result) -> str:
+    """Return a paragraph that links the result's report, and says what that publishes."""
+    text = html.escape(f"{report_path(result)}. {Scrubber().text(view_of(result).privacy())}")
+    if (address := address_of(Path(result.folder or "", REPORT))) is None:
+        return f"<p>The report is {text}</p>"
+    style = "color:var(--jp-content-link-color);font-weight:650"
+    return f'<p><a href="{html.escape(address)}" target="_blank" style="{style}">Open the report</a>: {text}</p>'

@@ -3,10 +3,10 @@
 import enum
 import math
 import statistics
-import time
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
+from kit.base.locks import own_time
 from kit.engine.case import CaseSamples
 from kit.engine.judge.fix_status import HELPS, MAX_LEFT_RATIO, TOO_QUICK, fix_status
 from kit.engine.judge.metrics import typical_log_ratio
@@ -59,14 +59,14 @@ class FixTrials:
         pairs = bad.loops if bad.deciding.plain else bad.pairs
         self.start_seconds = max(pair.start_seconds + pair.seconds for pair in pairs[-4:])
         self.allowance = step.settings.budget or min(MAX_SECONDS, max(USUAL_SECONDS, GENERATIONS * self.start_seconds))
-        self.began = time.monotonic()
+        self.began = own_time()
 
     @property
     def left(self) -> float:
-        return self.allowance - (time.monotonic() - self.began)
+        return self.allowance - (own_time() - self.began)
 
     def renew(self, allowance: float) -> None:
-        self.allowance, self.began = min(allowance, self.step.settings.budget or allowance), time.monotonic()
+        self.allowance, self.began = min(allowance, self.step.settings.budget or allowance), own_time()
 
     def try_fix(self, step: Step, sides: Sides, rigour: Rigour, forgiven: Collection[Doubt] = ()) -> Outcome:
         step = step.audited if rigour is Rigour.STATUS else step

@@ -19,6 +19,7 @@ def merge(whole: Result, part: Result, cell: str | None) -> None:
         suffix = f" ({cell})" if len(whole.cells) > 1 else ""
         whole.sections.setdefault(name, []).extend(s.model_copy(update={"title": s.title + suffix}) for s in sections)
     whole.hidden = sorted({*whole.hidden, *part.hidden})
+    whole.earlier = whole.earlier or part.earlier
     whole.claims += part.claims
     whole.notes += [note for note in part.notes if note not in whole.notes[:100]]
     if part.bisect and not (whole.bisect and whole.bisect.first_bad):

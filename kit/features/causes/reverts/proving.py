@@ -1,10 +1,10 @@
 """Prove a cause by undoing it in a copy of the bad side, with as little undone as still works."""
 
-import time
 from collections.abc import Sequence
 
 from kit.base import progress
 from kit.base.figures import listed
+from kit.base.locks import own_time
 from kit.engine.ddmin import ddmin
 from kit.engine.judge.fix_status import HELPS
 from kit.features.causes.profiling.ownership import is_public
@@ -105,9 +105,9 @@ class Prover:
         likeliest = self._pieces(few[:1])
         pieces = sorted(self._pieces(few), key=lambda piece: piece not in likeliest)
         # The function is known by now, and its exact lines are not worth a long wait.
-        deadline = time.monotonic() + HUNK_SECONDS
+        deadline = own_time() + HUNK_SECONDS
         return (
-            ddmin(pieces, suffice, lambda: self._has_time() and time.monotonic() < deadline)
+            ddmin(pieces, suffice, lambda: self._has_time() and own_time() < deadline)
             if len(pieces) <= MAX_HUNKS
             else pieces
         )
