@@ -24,6 +24,15 @@ export default {
       }
     }
 
+    // ipywidgets leaves a panel looking alive when its kernel is shut down.
+    function markDead() {
+      for (const button of document.getElementsByClassName(model.get("button_class"))) {
+        button.closest(".widget-vbox").classList.add("jupyter-widgets-disconnected");
+      }
+    }
+
+    context.sessionContext.kernelChanged.connect(markDead);
+    context.sessionContext.statusChanged.connect((_, status) => /restarting|dead/.test(status) && markDead());
     model.on("change:outputs", writeOutputs);
     context.ready.then(writeOutputs);
     // In the capturing phase, so that the cells reach the kernel before the button's own message does.

@@ -28,7 +28,8 @@ def load(source: str | os.PathLike[str]) -> Result:
         raise InputError(f"{path} is damaged: its result cannot be read.") from None
     if not any(stored):
         advice = "Run it first, and save it." if suffix == ".ipynb" else "Give a report.html that the kit wrote."
-        raise InputError(f"{path} holds no result. {advice}")
+        is_cut = '<main class="kit">' in text and "</html>" not in text
+        raise InputError(f"{path} is damaged: it is cut short." if is_cut else f"{path} holds no result. {advice}")
     # A result that was shown twice is still one result.
     results = list({(r.digest, r.started): r for r in (store.parse(data, path) for data in stored)}.values())
     for other in results[1:]:

@@ -217,7 +217,7 @@ def a_cell_is_measured_linked_and_stopped(lab):
     sources = {
         "data": "%load_ext kit\ncount, total, twice = 3, 10, lambda n: 2 * n",
         "help": "%%kit --help",
-        "cell": f"%%kit toy==1.0 toy==2.0 --out out --budget 6\n{cell}\nprint(total)",
+        "cell": f"%%kit toy==1.0 toy==2.0 --out out\n{cell}\nprint(total)",
     }
     cells = [nbformat.v4.new_code_cell(source, id=name) for name, source in sources.items()]
     kernel = nbformat.read("notebooks/mine.ipynb", 4).metadata
@@ -236,7 +236,7 @@ def a_cell_is_measured_linked_and_stopped(lab):
     lab.page.wait_for_selector(".kit h1:has-text('slower')")
     lab.see("Timed, line 5 of the cell: total = total + add(twice(count))")
     assert "toy 2.0" in lab.linked_report()
-    assert stored("notebooks/out")["comparisons"][0]["proof"]["attempts"]
+    assert stored("notebooks/out")["comparisons"][0]["proof"]["status"] == "proven"
 
     block = stored("notebooks/out")["plan"]["command"]
     assert block in Path("notebooks/out/summary.md").read_text()
