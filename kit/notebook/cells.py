@@ -22,14 +22,16 @@ class WorkloadCells:
 
     def __init__(self, shell: Any) -> None:
         self.shell = shell
-        # The text that each cell last ran with, and the cell that last set each name.
+        # The text that each cell last ran with.
         self.ran: dict[object, str] = {}
-        self.setters: dict[str, object] = {}
         self.failed: set[object] = set()
         self.between: list[object] = []
         request = shell.kernel.get_parent() if hasattr(shell, "kernel") else {}
         self.first = self.running = request.get("metadata", {}).get("cellId")
         self.last: object = None
+        self.ran[self.first] = request.get("content", {}).get("code", "")
+        # The cell that last set each name.
+        self.setters: dict[str, object] = dict.fromkeys(self._names(self.first).assigned, self.first)
         if earlier := WorkloadCells._following:
             shell.events.unregister("pre_run_cell", earlier._note)
             shell.events.unregister("post_run_cell", earlier._note_outcome)
@@ -64,7 +66,7 @@ class WorkloadCells:
         order: list[object] = list(screen)
         if self.first not in order or self.last not in order[order.index(self.first) :]:
             raise InputError(f"The cell with kit.Notebook or the panel's own has moved or gone. {_RUN_ALL}")
-        span = slice(order.index(self.first) + 1, order.index(self.last) + 1)
+        span = slice(order.index(self.first), order.index(self.last) + 1)
         cells = [cell for cell in list(screen)[span] if screen[cell].strip()]
         for cell in cells:
             if self.ran.get(cell, "").strip() != screen[cell].strip():
@@ -81,7 +83,7 @@ class WorkloadCells:
                 raise InputError(f"{_called(screen[defined[name]])} ended in an error. Fix it, and run it again.")
             if self.setters[name] != defined[name] and callable(self.shell.user_ns.get(name)):
                 raise InputError(f"Another cell has replaced {name}. Run the cell that should define it again.")
-        self.between = [cell for cell in cells if cell != self.last]
+        self.between = [cell for cell in cells if cell not in (self.first, self.last)]
 
     def workload(self) -> WorkloadSource:
         done = [cell for cell in self.between if self.last is not None or cell != self.running]

@@ -31,6 +31,10 @@ class NotCarriedError(InputError):
     """The run needs something that the report only names."""
 
 
+class CheckoutError(NotCarriedError):
+    """What it needs is a commit of the reporter's repository."""
+
+
 class Pinned(NamedTuple):
     """`wanted` is installed besides what the side names. All else is held to its release, if anything needs it."""
 
@@ -74,7 +78,7 @@ def _pinned(
 ) -> Pinned:
     """`telling` are the packages to name besides the side's own, since they tell it from its rival."""
     if own.project:
-        raise NotCarriedError(f"{side.label} ran in a checkout, at commit {own.project.commit[:12]}.")
+        raise CheckoutError(f"{side.label} ran in a checkout, at commit {own.project.commit[:12]}.")
     typed = sides.split(side.spec)
     extras = {name_of(r): f"[{','.join(sorted(r.extras))}]" for r in plain_requirements(typed) if r.extras}
     pins = {name: _pin(own, rival, name, extras.get(name, "")) for name in own.packages}
@@ -132,7 +136,7 @@ def _source(side: Side, environment: Environment, name: str, folder: Path | None
     if _REMOTE.match(source):
         return f"{name}@{source}"
     if commit := environment.commits.get(name):
-        raise NotCarriedError(f"{side.label} has {name} from a checkout, at commit {commit[:12]}.")
+        raise CheckoutError(f"{side.label} has {name} from a checkout, at commit {commit[:12]}.")
     file = unquote(source).rpartition("/")[2]
     if folder and file.endswith(".whl") and os.path.isfile(folder / file):
         return str(folder / file)

@@ -13,7 +13,7 @@ from kit.base.errors import InputError
 from kit.base.figures import count, listed, printable
 from kit.engine.workers.folders import chosen_folder
 from kit.features.reruns import files, pinning
-from kit.features.reruns.pinning import NotCarriedError, Pinned
+from kit.features.reruns.pinning import CheckoutError, NotCarriedError, Pinned
 from kit.inputs import sides
 from kit.model import frontend
 from kit.model.comparison import SIDES, Comparison
@@ -84,15 +84,15 @@ def read(earlier: Result, name: str, options: dict[str, Any]) -> Reading:
         try:
             _add(reading, step.model_copy(update={"index": index}), folder, given)
         except NotCarriedError as error:
-            lacking.append(str(error))
+            lacking.append(error)
         except (ValueError, LookupError, SyntaxError) as error:
             raise InputError(f"{name} is damaged: {str(error).rstrip('.')}.") from None
     if lacking:
-        raise InputError(
-            f"{name} does not carry all that its run needs. {' '.join(dict.fromkeys(lacking))} Ask the reporter for "
-            f"any wheel or file, and give its folder with {format_option('cwd')}. For a checkout, run the report's "
-            f"own command in a clone: {earlier.plan.command[:300]}"
-        )
+        advice = f"Ask the reporter for what is missing, put it in a folder, and give that with {format_option('cwd')}."
+        if any(isinstance(error, CheckoutError) for error in lacking):
+            advice = f"In a clone of the project, run the report's own command: {earlier.plan.command}"
+        causes = " ".join(dict.fromkeys(map(str, lacking)))
+        raise InputError(f"{name} does not carry all that its run needs. {causes} {advice}")
     if HIDDEN in earlier.plan.model_dump_json(include={"steps"}):
         reading.notes.append(f"The report has {HIDDEN} in place of a secret, so the workload may fail without it.")
     reading.notes += ["The signal's claims are measured again, but not labelled."] * bool(earlier.claims)

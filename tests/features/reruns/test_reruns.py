@@ -3,6 +3,7 @@
 import base64
 import gzip
 import json
+import os
 import re
 import shutil
 import sys
@@ -21,6 +22,7 @@ from kit.model.result import Result
 from kit.report.pages import page
 
 RELEASED = ROOT / "tests/released"
+OUTSIDE = dict(os.environ)
 QUICK = {"explain": False, "metric": "time", "margin": "50%"}
 
 
@@ -87,12 +89,16 @@ def test_a_released_report_repeats_once_the_user_agrees(house, monkeypatch, caps
 @pytest.mark.parametrize("kind", ["suite", "command", "script", "wheel", "bisection", "host"])
 def test_every_kind_of_run_repeats(house, monkeypatch, kind):
     sides, options = ["toy==1.0", "toy==2.0"], QUICK | {"budget": 20}
-    write("benchmarks/marks.py", "import toy\ndef time_run():\n    toy.run()")
+    write("benchmarks/marks.py", "import os, time\ndef time_nap():\n    time.sleep(float(os.environ['NAP']))")
+    if kind == "suite":
+        # asv's runner comes from the real index.
+        for name in ("PIP_NO_INDEX", "PIP_CONFIG_FILE", "PIP_FIND_LINKS"):
+            monkeypatch.setenv(name, OUTSIDE[name]) if name in OUTSIDE else monkeypatch.delenv(name)
     write("flat.py", "import time, toy\nbegan = time.perf_counter()\ntoy.run()\nprint(time.perf_counter() - began)")
     write("nap.py", "import os, time\ndef work():\n    time.sleep(float(os.environ['NAP']))")
     write("job.py", "import time, toy\ntime.sleep(float(toy.__version__) - 1)")
     first = {
-        "suite": lambda: kit.compare("benchmarks", *sides, **options),
+        "suite": lambda: kit.compare("benchmarks", "iniconfig NAP=0.002", "iniconfig NAP=0.05", **options),
         "command": lambda: kit.compare(*sides, command="python job.py", attach=["job.py"], **options),
         "script": lambda: kit.compare("flat.py", *sides, **options),
         "wheel": lambda: kit.compare("slow.py", sides[0], house / "toy-2.0-py3-none-any.whl", **options),
