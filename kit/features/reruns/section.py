@@ -1,6 +1,6 @@
 """The earlier result beside the new one."""
 
-from kit.base.figures import MARKS, METRIC_NAMES, amount, count, listed, short_version
+from kit.base.figures import MARKS, METRIC_NAMES, NOTHING, amount, count, listed, short_version
 from kit.model.comparison import Comparison, Metric
 from kit.model.result import EarlierRow, Machine, Result
 from kit.model.section import Columns, Section, Table
@@ -16,8 +16,8 @@ _COLUMNS: Columns = {
     "Verdict": "label",
     "Ratio": "figure",
     "Interval": "figure",
-    "Before": "figure",
-    "After": "figure",
+    "Baseline": "figure",
+    "Candidate": "figure",
     "Outputs": "label",
 }
 
@@ -42,7 +42,7 @@ class RerunSection(SectionWriter):
         remarks = [f"Earlier: {_where(earlier.started, earlier.machine)}"]
         remarks.append(f"Now: {_where(result.started, result.machine)}")
         remarks += [f"This run had {listed(earlier.differences, 100)}."] if earlier.differences else []
-        text = "Compare the ratios. Before and After depend on the machine."
+        text = "Compare the ratios. The figures beside them depend on the machine."
         table = Table(columns=_COLUMNS, rows=rows)
         return {"rerun": [Section(title="The earlier run and this one", text=text, table=table, remarks=remarks)]}
 
@@ -64,7 +64,8 @@ def _where(started: str, machine: Machine) -> str:
 
 def _in_words(verdict: str, metric: str, figures: Metric) -> str:
     what = METRIC_NAMES.get(metric, metric)
-    return verdict if figures.ratio is None else f"{verdict} ({what} {ratio_cells(figures)[0]})"
+    shown = ", ".join(cell for cell in ratio_cells(figures) if cell != NOTHING)
+    return f"{verdict} ({what} {shown})" if shown else verdict
 
 
 def _did_it_repeat(result: Result) -> str:
