@@ -82,9 +82,10 @@ def _did_it_repeat(result: Result) -> str:
         sentences = [f"{word} Earlier: {was}. Now: {now}."]
     else:
         word = "Partly." if len(differing) < len(decided) and (differing or undecided) else word
-        sentences = [f"{word} The verdict is the same in {len(decided) - len(differing)} of {len(pairs)}."]
+        sentences = [word]
+        sentences += [f"The verdict is the same in {len(decided) - len(differing)} of {len(pairs)}."] if decided else []
         sentences += [f"It differs for {listed([old.name for old in differing])}."] if differing else []
-        sentences += [f"For {undecided}, one of the runs has no verdict."] if undecided else []
+        sentences += [f"In {undecided} of {len(pairs)}, one of the runs has no verdict."] if undecided else []
     if first_bad := result.earlier.first_bad:
         found = short_version(result.bisect.first_bad or "") if result.bisect else ""
         sentences.append(f"The earlier search {'also ' * (found == first_bad)}ended at {first_bad}.")
