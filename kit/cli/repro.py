@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import functools
 import os
-import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Unpack
@@ -14,6 +13,7 @@ from kit.api import Result
 from kit.base import owned, progress
 from kit.base.errors import InputError
 from kit.base.figures import listed
+from kit.cli import consent
 from kit.engine.workers.folders import chosen_folder
 from kit.envs import needs
 from kit.envs.indexes import Indexes
@@ -28,7 +28,6 @@ from kit.features.tickets.screening import Ends, Screening, change_in, regions_o
 from kit.features.tickets.ticket import read_ticket
 from kit.inputs.replacing import swaps_in
 from kit.model import gate
-from kit.model.frontend import format_option
 from kit.model.options import Options
 from kit.model.plan import Plan, Step
 from kit.model.settings import AUTO_LINES, Settings
@@ -38,7 +37,7 @@ from kit.pipeline.install_retry import amended
 from kit.pipeline.planning import repeat_command
 from kit.pipeline.store import RESULT, Out
 from kit.report.pages import file_names
-from kit.report.watchers import is_unattended, watched
+from kit.report.watchers import watched
 
 
 def read(
@@ -89,7 +88,7 @@ def repro(
     outcomes = gate.outcomes(check, fail_on)
     given = [side for side in (good, bad) if side]
     reading = read(os.fspath(ticket), given, package, script, options)
-    print(reading, end="\n\n", file=sys.stdout if _can_ask() else sys.stderr, flush=True)
+    consent.show(reading)
     if reading.problems:
         raise InputError("\n".join(reading.problems))
     if out and not Path(out, RESULT).expanduser().exists():
@@ -102,21 +101,12 @@ def repro(
     return api.checked(result, outcomes)
 
 
-def _can_ask() -> bool:
-    return not is_unattended() or (sys.stdin is not None and sys.stdin.isatty())
-
-
 def _ask(reading: Reading) -> None:
-    warning = "This installs those packages, and runs that script with your rights."
-    if not _can_ask():
-        raise InputError(f"Nothing was installed or run. {warning} To agree, add {format_option('yes', True)}.")
     with contextlib.suppress(EOFError):
-        for module in reading.unknown_modules:
+        for module in reading.unknown_modules if consent.can_ask() else ():
             if name := input(f"Which package gives {module}? Leave it empty if one of the others brings it: ").strip():
                 reading.requirements[name] = "given"
-        if input(f"{warning} Go on? [y/N] ").strip().lower() in ("y", "yes"):
-            return
-    raise InputError("Nothing was installed or run.")
+    consent.ask("This installs those packages, and runs that script with your rights.")
 
 
 def _measure(reading: Reading, options: Any, out: Out) -> tuple[Plan, Result]:
