@@ -34,9 +34,9 @@ def uri(svg: bytes) -> str:
     return "data:image/svg+xml;base64," + base64.b64encode(svg).decode()
 
 
-def label(text: str, narrow: bool) -> str:
+def label(text: str, width: int = 44, lines: int = 2) -> str:
     printable = "".join(character if character.isprintable() else " " for character in text)
-    return textwrap.fill(printable, 17 if narrow else 44, max_lines=3 if narrow else 2, placeholder="…")
+    return textwrap.fill(printable, width, max_lines=lines, placeholder="…")
 
 
 class RatioAxis(NamedTuple):

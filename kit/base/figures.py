@@ -15,8 +15,8 @@ METRIC_NAMES = {
     "gpu_memory": "peak GPU memory",
     "tensor_memory": "peak tensor memory",
     "gpu_utilization": "GPU utilization",
-    "cmem": "cmem",
-    "gmem": "gmem",
+    "cmem": "host memory (cmem)",
+    "gmem": "GPU memory (gmem)",
 }
 MARKS = {"regressed": "▲", "improved": "▼", "unchanged": "=", "inconclusive": "?", "failed": "✕"}
 NOTHING = "–"
@@ -79,6 +79,15 @@ def listed(words: list[str], most: int = 4) -> str:
     if len(words) > most:
         words = [*words[: most - 1], f"{len(words) - most + 1:,} more"]
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def clipped(text: str, most: int) -> str:
+    """Return at most this many characters, ending between words where there are any."""
+    return text if len(text) <= most else (text[:most].rpartition(" ")[0] or text[: most - 1]) + "…"
+
+
+def opening(text: str) -> str:
+    return text[:1].upper() + text[1:]
 
 
 def columns(rows: list[list[str]]) -> list[str]:

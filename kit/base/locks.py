@@ -35,7 +35,7 @@ def machine() -> contextlib.AbstractContextManager[bool]:
     shared = "/tmp" if os.access("/tmp", os.W_OK) else tempfile.gettempdir()
     path = Path(os.environ.get("KIT_LOCK") or Path(shared, "perf-repro-kit.lock"))
     waiting = "Waiting for another run on this machine to finish measuring"
-    return locked(path, waiting, remedy="Mend that, or set KIT_LOCK to another path.")
+    return locked(path, waiting, remedy="Fix that, or set KIT_LOCK to another path.")
 
 
 def _open(path: Path, remedy: str) -> int:

@@ -1,4 +1,7 @@
-"""Warnings: the reasons to doubt a verdict, each with what to do."""
+"""Warnings: the reasons to doubt a verdict, each with what to do.
+
+A warning of several sentences ends with one of advice, which the report and the comment leave out.
+"""
 
 import math
 import statistics
@@ -65,7 +68,7 @@ def _sides(step: Step, prepared: Sides) -> Iterator[str]:
         for name in side.record.overridden:
             yield (
                 f"On {side.side.label}, {name} {side.record.packages.get(name, '')} overrides what another "
-                "package requires. Its authors do not support that combination."
+                "package requires, so its authors do not support that combination."
             )
         for pin in side.record.yanked:
             yield f"{pin} was yanked by its authors. Prefer the release after it."
@@ -73,7 +76,7 @@ def _sides(step: Step, prepared: Sides) -> Iterator[str]:
     if len(set(builds)) > 1:
         yield (
             f"The sides have different builds of torch ({' and '.join(builds)}), which can matter as much as "
-            "the release. Unless that is the question, name like builds, or give both sides as wheels."
+            "the release. To compare only the releases, give both sides the same kind of build."
         )
 
 
@@ -96,7 +99,7 @@ def about_run(comparison: Comparison, step: Step, before: Conditions) -> Iterato
     yield from _sharing(comparison)
     time = comparison.metrics.get("time")
     if time and time.basis == "mean":
-        yield "The typical call does not show all of the change, so the ratio is of total time, not of the median."
+        yield "Some calls changed far more than the typical one, so the ratio is of total time, not of the median."
     if comparison.metric in ("gpu_memory", "gmem") and comparison.metric not in comparison.metrics:
         option = format_option("metric")
         yield f"{comparison.metric} could not be measured, as the workload used no GPU. Change {option}."

@@ -33,10 +33,12 @@ def inputs(model: str, dataset: str) -> tuple[dict[str, Any], list[str]]:
             )
         params["depths"], params["width"] = SIZES[size[1]]
         notes = [
-            f"The weights of {model} could not be had ({weights.reason}), "
+            f"The weights of {model} could not be downloaded ({weights.reason}), "
             f"so every side ran the same {size[1]} architecture with seeded weights."
         ]
     image = hub.first_image(dataset)
     if not image.path:
-        notes[0] += f" {dataset} could not be had ({image.reason}), so the image is matplotlib's sample photograph."
+        notes[0] += (
+            f" {dataset} could not be downloaded ({image.reason}), so the image is matplotlib's sample photograph."
+        )
     return params | {"image": image.path}, notes

@@ -1,8 +1,8 @@
-"""`summary.md`: the answer, sized for a comment on GitHub or Jira."""
+"""`summary.md`: what a maintainer needs, sized for a comment on GitHub or Jira."""
 
 import re
 
-from kit.base.figures import MARKS, amount, listed
+from kit.base.figures import MARKS, amount, clipped, listed
 from kit.model.workload import BENCHMARK
 from kit.report.rows import Row, ratio_cells
 from kit.report.view import View
@@ -14,12 +14,22 @@ MAX_CHARACTERS = 30_000
 ROOM_FOR_FEATURES = 5000
 MAX_ROWS = 25
 MAX_REASONS = 8
+MAX_SENTENCES = 1200
 
 
 def as_text(text: str) -> str:
     """Keep a user's text from becoming markup, a link, a mention or a Jira macro."""
-    flat = " ".join(text.split())[:1200]
-    escaped = re.sub(r"([\\`*_\[\]|~{}$])", r"\\\1", flat.replace("&", "&amp;").replace("<", "&lt;"))
+    return _escaped(clipped(" ".join(text.split()), MAX_SENTENCES))
+
+
+def as_prose(view: View, text: str) -> str:
+    """As `as_text`, but what the kit itself has put in backticks is code."""
+    parts = view.prose.parts(clipped(" ".join(text.split()), MAX_SENTENCES))
+    return "".join(f"`{part}`" if is_code else _escaped(part) for part, is_code in parts)
+
+
+def _escaped(text: str) -> str:
+    escaped = re.sub(r"([\\`*_\[\]|~{}$])", r"\\\1", text.replace("&", "&amp;").replace("<", "&lt;"))
     return re.sub(r"(@|#|://|www\.)(?=\w)", "\\1\u200b", escaped.replace(">", "&gt;"))
 
 
@@ -48,7 +58,7 @@ def table(view: View) -> tuple[list[str], list[list[str]]]:
     return head, [
         [
             row.name,
-            ", ".join(filter(None, [f"{MARKS.get(row.state, '')} {row.state}".strip(), row.fix])),
+            f"{MARKS.get(row.state, '')} {row.state}".strip(),
             *ratio_cells(row.metric),
             amount(row.metric.baseline, row.metric.unit),
             amount(row.metric.candidate, row.metric.unit),
@@ -82,20 +92,41 @@ def _size(*parts: str) -> int:
     return sum(len(part) + 2 for part in parts)
 
 
+def _repeating(view: View, room: int) -> str:
+    """Return a script that needs only uv. Part of one would be of no use."""
+    script, lines = view.script(), view.uv_lines()
+    if not script:
+        return ""
+    commands = code_block("\n".join(lines), "sh", most=None)
+    local = [name for step in view.result.plan.steps for name in step.workload.not_attached()]
+    needs = f" It needs {as_text(listed(list(dict.fromkeys(local))))}, which this comment does not carry." * bool(local)
+    folded = f"<details><summary>repro.py</summary>\n\n{code_block(script.rstrip(), 'python', most=None)}\n\n</details>"
+    how = "and run one line for each side, the baseline first."
+    choices = (
+        f"To check it, save the script below as `repro.py`, {how}{needs}\n\n{commands}\n\n{folded}",
+        f"To check it, download `repro.py` from the report, {how}{needs}\n\n{commands}",
+    )
+    return next((text for text in choices if len(text) <= room), "")
+
+
 def markdown(view: View) -> str:
+    view = view.for_maintainer()
     result = view.result
     lead = ("" if result.complete else "Partial run. ") + ("" if view.lead else f"{result.verdict.capitalize()}: ")
-    parts = [f"**{lead}{as_text(view.headline)}**"]
-    parts.append("\n".join(f"- **{question}:** {as_text(answer)}" for question, answer in view.questions))
+    parts = [f"**{lead}{as_prose(view, view.headline)}**"]
+    parts.append("\n".join(f"- **{question}:** {as_prose(view, answer)}" for question, answer in view.questions))
     parts.append(_table(*table(view)))
     place = len(parts)
     failed = distinct_failures(view)
     remarks = [what_failed(f"{row.name}: ", row.comparison.failure) for row in failed if row.comparison.failure]
-    parts += [f"> {as_text(remark)}" for remark in (*remarks[:5], *not_compared(view), *view.warnings, *view.notes)]
-    ending = ["To repeat it:", code_block(result.plan.command, "sh"), "Environment:"]
+    remarks = [*remarks[:5], *not_compared(view), *view.warnings, *view.notes]
+    parts += [f"> {as_prose(view, remark)}" for remark in remarks]
+    language = "python" if result.plan.command.startswith("kit.") else "sh"
+    ending = ["To repeat it with Perf Repro Kit:", code_block(result.plan.command, language), "Environment:"]
     ending.append(code_block("\n".join(f"{name}: {value}" for name, value in view.facts())))
     while _size(*parts, *ending) > MAX_CHARACTERS - ROOM_FOR_FEATURES:
         parts.pop()
     for writer in reversed(view.writers):
         parts.insert(place, writer.comment(view, MAX_CHARACTERS - _size(*parts, *ending, "")))
+    parts.append(_repeating(view, MAX_CHARACTERS - _size(*parts, *ending, "")))
     return "\n\n".join(filter(None, (*parts, *ending))) + "\n"

@@ -73,8 +73,8 @@ def other_files(view: View) -> tuple[list[Download], list[str]]:
     result, comparison = view.result, view.focus
     files: dict[str, str] = {}
     if comparison and (step := result.step_of(comparison)):
-        if comparison.environments:
-            files["repro.py"] = standalone.script(result, comparison, step)
+        if script := view.script():
+            files["repro.py"] = script
         files |= {step.workload.name: step.workload.source, **step.workload.public().neighbours}
     for other in result.plan.steps:
         files.setdefault(other.workload.name, other.workload.source)

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from kit.base.figures import MARKS, METRIC_NAMES, times
 from kit.model.comparison import Comparison
 from kit.model.workload import BENCHMARK
-from kit.report.wording.naming import state, value_text
+from kit.report.answers.states import state
+from kit.report.wording.naming import value_text
 
 MAX_CELLS = 12000
 

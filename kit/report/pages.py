@@ -33,6 +33,7 @@ def report_files(view: View) -> dict[str, str]:
 def page(view: View) -> str:
     script = (TEMPLATES / "filter.js").read_text()
     files, left_out = downloads.other_files(view)
+    view = view.for_maintainer()
     view.comment = markdown(view)
     template = templates().get_template("page.html")
     return template.render(

@@ -33,7 +33,7 @@ def _curve_axes(axes: Any, plot: Plot, margin: float) -> None:
         axes.set(xscale="log")
         axes.set_xticks([], minor=True)
     shown = values[:: math.ceil(len(values) / MAX_TICKS)]
-    texts = [label(plot.labels[int(x)], False) if plot.labels else f"{x:,.10g}" for x in shown]
+    texts = [label(plot.labels[int(x)]) if plot.labels else f"{x:,.10g}" for x in shown]
     slants = sum(map(len, texts)) > 30
     axes.set_xticks(shown, texts, rotation=45 * slants, ha="right" if slants else "center")
 
@@ -47,7 +47,12 @@ def of_section(plot: Plot, margin: float) -> Picture | None:
         for (name, series), (colour, marker) in zip(plot.series.items(), itertools.cycle(styles)):
             if series:
                 style = marker if plot.kind == "ratios" else marker + "-"
-                axes.plot(*zip(*series, strict=True), style, color=colour, label=label(name, False))
+                axes.plot(
+                    *zip(*series, strict=True),
+                    style,
+                    color=colour,
+                    label=label(name, 18, 4) if narrow else label(name, 26, 3),
+                )
                 for (x, _), interval in zip(series, plot.intervals.get(name, ()), strict=False):
                     axes.vlines(x, *interval, color=colour)
         if plot.kind == "curve":
@@ -60,6 +65,6 @@ def of_section(plot: Plot, margin: float) -> Picture | None:
             ratio_axis(axes, "y", [y for _, y in points], margin, 5 if narrow else 8)
             axes.plot([1e-3, 1e3], [1e-3, 1e3], ":", color=FAINT, linewidth=1)
         axes.set(xlabel=plot.x, ylabel=plot.y)
-        axes.figure.legend(frameon=False, loc="outside upper center", ncols=2 if narrow else 4)
+        axes.figure.legend(frameon=False, loc="outside upper center", ncols=2 if narrow else 3)
 
     return draw_picture(draw, (3.6, 3.8), f"{plot.y} against {plot.x}") if points else None

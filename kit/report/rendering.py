@@ -28,6 +28,7 @@ def templates(*own_folders: Path) -> jinja2.Environment:
         MARKS=figures.MARKS,
         METRIC_NAMES=figures.METRIC_NAMES,
         amount=figures.amount,
+        clipped=figures.clipped,
         times=figures.times,
         span=figures.span,
         percent="{:.0%}".format,

@@ -7,7 +7,7 @@ from kit.base import figures
 from kit.model.comparison import Comparison, Metric
 from kit.model.findings import Explanation
 from kit.model.section import Table
-from kit.report.wording import naming
+from kit.report.answers import states
 
 # A first call this long, and this many times a later one, has compiled or loaded something.
 COLD_SECONDS, COLD_FACTOR = 1, 50
@@ -17,11 +17,11 @@ COLD_SECONDS, COLD_FACTOR = 1, 50
 class Row:
     name: str
     comparison: Comparison
-    fix: str = ""
+    fix_status: str = ""
 
     @property
     def state(self) -> str:
-        return naming.state(self.comparison)
+        return states.state(self.comparison, self.fix_status)
 
     @property
     def metric(self) -> Metric:

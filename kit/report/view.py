@@ -1,8 +1,9 @@
 """A result with its answers in words, arranged for the terminal, the comment and the page."""
 
+import copy
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from kit.base.drawing import Picture
 from kit.base.figures import METRIC_NAMES, listed
@@ -11,11 +12,15 @@ from kit.model.result import Result
 from kit.model.section import Plot, Section, Table
 from kit.model.workload import Workload
 from kit.report import forest, heat, plots, standalone
+from kit.report.answers.actions import FOR_EVERY_READER, Advice
 from kit.report.answers.deciding import Answers, decide
+from kit.report.answers.states import state
+from kit.report.prose import Prose
 from kit.report.rows import Row
 from kit.report.wording import advice, environment, questions, regions
 from kit.report.wording.headline import busy, headline
-from kit.report.wording.naming import row_names, side_name, state, value_text
+from kit.report.wording.naming import row_names, side_name, value_text, varying
+from kit.report.wording.trust import trust
 from kit.report.wording.warnings import warnings
 from kit.timing.timeline import is_worth_plotting, plot_timelines
 
@@ -74,11 +79,10 @@ class View:
         every = [section for sections in self.sections.values() for section in sections]
         # A section's own headline stands in for the verdict.
         self.lead = next((section for section in every if section.headline), None)
-        self.headline = f"{self.lead.headline} {busy(result)}".strip() if self.lead else headline(self.answers)
-        what_to_do = [section.advice for section in every if section.advice]
-        what_to_do = what_to_do or [advice.sentence(result, step) for step in self.answers.advice]
-        self.questions = self._questions() + ([("What to do", " ".join(what_to_do))] if what_to_do else [])
-        self.warnings = warnings(self.answers)
+        self._own_advice = [section.advice for section in every if section.advice]
+        self.prose = Prose(result)
+        self._findings = self._questions()
+        self._word(self.answers.advice, str)
         notes = list(dict.fromkeys(result.notes + result.plan.notes))
         self.notes, self.more_notes = notes[:MAX_NOTES], notes[MAX_NOTES:MAX_ROWS]
         if self.more_notes:
@@ -87,11 +91,28 @@ class View:
         self.comment = ""
         self.margin = self.focus.margin if self.focus else 0.05
 
+    def for_maintainer(self) -> "View":
+        """Return what goes on a ticket: the same findings, without the advice to whoever ran it."""
+        view = copy.copy(self)
+        view._word([step for step in self.answers.advice if step.action in FOR_EVERY_READER], self.prose.without_advice)
+        return view
+
+    def _word(self, steps: list[Advice], worded: Callable[[str], str]) -> None:
+        result = self.result
+        self.headline = f"{self.lead.headline} {busy(result)}".strip() if self.lead else headline(self.answers, worded)
+        self.warnings = warnings(self.answers, worded)
+        closing = {
+            "Trust": trust(result, self.focus, len(self.warnings)) if self.focus else "",
+            "What to do": " ".join(self._own_advice or [advice.sentence(result, step) for step in steps]),
+        }
+        self.questions = self._findings + [(question, sentence) for question, sentence in closing.items() if sentence]
+
     def _questions(self) -> list[tuple[str, str]]:
         if self.focus is None:
             return []
         if self.is_sweep:
-            return [answer for writer in self.writers for answer in writer.about_sweep(self.answers).items()]
+            own = [answer for writer in self.writers for answer in writer.about_sweep(self.answers).items()]
+            return [answer for answer in (*own, ("Across cases", questions.across_cases(self.result))) if answer[1]]
         sentences = dict.fromkeys(questions.QUESTIONS, "") | questions.about_focus(self.answers, self.focus)
         for writer in self.writers:
             for question, sentence in writer.answers(self.answers).items():
@@ -104,18 +125,26 @@ class View:
         return [Row(name, comparison, self.answers.fix_statuses.get(id(comparison), "")) for name, comparison in named]
 
     @functools.cached_property
+    def keeps_order(self) -> bool:
+        """Say whether the cases are the values of a parameter, such as sizes."""
+        cases = [comparison.case for comparison in self.result.main if comparison.step >= 0]
+        values = [case.get(key) for key in varying(cases) for case in cases]
+        return self.has_order or (bool(values) and all(type(value) in (int, float) for value in values))
+
+    @functools.cached_property
     def main(self) -> list[Row]:
         """A sweep puts its real changes first, largest at the top, unless it runs over the values of a parameter."""
         rows = self.rows()
-        if self.is_sweep and not self.has_order:
-            rank = {"regressed": 0, "improved": 1, "failed": 2, "inconclusive": 3, "unchanged": 4}
-            rows.sort(key=lambda row: (rank.get(row.state, 5), -abs(math.log(row.metric.ratio or 1))))
+        if self.is_sweep and not self.keeps_order:
+            order = ("regressed", "improved", "failed", "seems faster", "seems smaller", "inconclusive", "unchanged")
+            rank = {word: place for place, word in enumerate(order)}
+            rows.sort(key=lambda row: (rank.get(row.state, len(order)), -abs(math.log(row.metric.ratio or 1))))
         return rows[:MAX_ROWS]
 
     @functools.cached_property
     def plotted(self) -> list[Row]:
         rows = self.main
-        if (self.is_sweep and not self.has_order) or len(rows) > MAX_PLOTTED:
+        if (self.is_sweep and not self.keeps_order) or len(rows) > MAX_PLOTTED:
             rows = [row for row in rows if row.state in ("regressed", "improved")] or rows[:12]
             rows = [row for row in rows if row.metric.ratio]
         return rows[:MAX_PLOTTED]
@@ -126,7 +155,12 @@ class View:
             return None
         metrics = {METRIC_NAMES[row.comparison.metric] for row in rows}
         what = metrics.pop() if len(metrics) == 1 else "each metric"
-        return forest.ratios([row.name for row in rows], [row.metric for row in rows], self.margin, what)
+        return forest.ratios(rows, self.margin, what)
+
+    def script(self) -> str:
+        """Return `repro.py`, if the sides were installed."""
+        step = self.result.step_of(self.focus) if self.focus and self.focus.environments else None
+        return standalone.script(self.result, self.focus, step) if step and self.focus else ""
 
     def timeline_plot(self) -> Picture | None:
         if self.focus is None:

@@ -66,7 +66,7 @@ def plot_timelines(named: Mapping[str, Sequence[TimelinePoint]]) -> Picture:
             for (name, timeline), (colour, dashes) in zip(named.items(), itertools.cycle(styles)):
                 known = [(m.seconds, getattr(m, field)) for m in timeline if getattr(m, field) is not None]
                 if known:
-                    axes.plot(*zip(*known, strict=True), dashes, color=colour, label=label(str(name), False))
+                    axes.plot(*zip(*known, strict=True), dashes, color=colour, label=label(str(name)))
             axes.set_title(titles[field], loc="left", fontsize=9.5)
             axes.set(xlim=(0, None), ylim=(0, 105 if field == "gpu_utilization" else 1.08 * axes.get_ylim()[1]))
         axes.set_xlabel("seconds")

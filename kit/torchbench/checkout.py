@@ -18,7 +18,7 @@ from kit.api import FEATURES
 from kit.base import commands, places, progress
 from kit.base.digests import digest
 from kit.base.errors import InputError, RunError
-from kit.base.figures import count, listed
+from kit.base.figures import clipped, count, listed
 from kit.base.files import read_text, write_text
 from kit.engine import device_selection
 from kit.envs import checkouts, host, needs
@@ -160,7 +160,7 @@ class _Search:
             self.installed += lines
         except (SideError, InputError) as error:
             if len(lines) == 1:
-                self.refused[lines[0]] = f"{lines[0]} cannot be installed: {str(error)[:160]}"
+                self.refused[lines[0]] = f"{lines[0]} cannot be installed: {clipped(str(error), 160)}"
                 return
             # The error usually names the culprit.
             named = [line for line in lines if re.split(r"[<>=~!; ]", line.removeprefix("git+"))[0] in str(error)]

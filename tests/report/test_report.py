@@ -57,7 +57,7 @@ def test_a_report_stands_alone(house, page):
     assert Path("again/report.html").read_text() == Path("only.html").read_text()
 
     shutil.copy(downloaded(page, "repro.py"), ".")
-    lines = page.locator("pre:has-text('uv run')").all_inner_texts()
+    lines = page.locator("main > pre:has-text('uv run')").all_inner_texts()
     assert '# dependencies = [\n#     "toy==2.0",' in Path("repro.py").read_text()
     printed = [subprocess.run(line, shell=True, capture_output=True, text=True, check=True).stdout for line in lines]
     old, new = (float(re.match(r"median (\S+) ms", text)[1]) for text in printed)
@@ -96,6 +96,8 @@ def test_planted_markup_is_inert_and_secrets_are_gone(page, monkeypatch):
     for content in (*published, json.dumps(result._repr_mimebundle_())):
         assert [secret for secret in private if secret in html.unescape(content)] == []
     prose = re.sub(r"(?s)(`{3,})\w+\n.*?\n\1\n", "", Path("out/summary.md").read_text())
+    # What is left of these is the kit's own markup.
+    prose = re.sub(r"</?(details|summary)>|`(repro\.py|budget(=\d+)?)`", "", prose)
     assert not re.search(r"<|(?<!\\)[\[$`]", prose)
     assert next(csv.DictReader(io.StringIO(Path("out/results.csv").read_text())))["note"] == "'=1+1"
 

@@ -75,7 +75,7 @@ def test_the_first_screen_ends_in_what_to_do_and_names_what_it_speaks_of(page):
     assert page.locator("#comparisons td.name").all_inner_texts() == ["steady.py", "other.py"]
     assert "steady.py: The outputs are the same: identical. They differ for other.py." in page.inner_text("dl")
     assert "other.py: The machine was busy." in page.inner_text(".aside.warning")
-    assert page.get_attribute(".cells a", "href") == "./cells/01-one/report.html"
+    assert page.text_content(".cells code") == "cells/01-one"
     assert page.locator("a[download='small.py']").count() == 1
     assert "of its own: repro.py, big.py" in page.inner_text("main")
     page.click("button:text('Copy')")

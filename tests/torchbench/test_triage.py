@@ -57,7 +57,7 @@ def test_every_claim_gets_a_label():
         ("not run", "left out by --skip resnet50"),
         ("not run", "the kit runs models only in eager mode. It ran in the mode inductor."),
     ]
-    assert "about CUDA ran on the CPU instead" in done.stdout.partition("\n")[0]
+    assert done.stdout.startswith("Nothing ran on CUDA: ")
     assert "confirmed" not in done.stdout.partition("\n")[0]
     assert "cannot confirm or refute" in done.stdout
     assert "not the signal's own builds" in done.stdout
@@ -116,7 +116,8 @@ def test_a_claim_whose_verdict_is_withheld_still_says_where_it_ran():
     signal = Signal(claims=[read_claim("resnet18, SGD, cuda, default", 0.3)])
     for finding in labelling.ClaimLabeller(signal, [("time", {"n": 0})], "cpu").conclude(result):
         finding.add()
-    assert view_of(result).headline == "1 of 1 claim about CUDA ran on the CPU instead: 1 stayed inconclusive."
+    assert view_of(result).headline == "Nothing ran on CUDA: 1 of 1 claim ran on the CPU instead."
+    assert "1 stayed inconclusive." in dict(view_of(result).questions)["On the CPU"]
     assert "measured on the CPU, not CUDA" in result.claims[0].reason
 
 

@@ -1,4 +1,7 @@
-"""What speaks against a verdict, besides the figures. The judge withholds a verdict that an alert voids."""
+"""What speaks against a verdict, besides the figures. The judge withholds a verdict that an alert voids.
+
+An alert of several sentences ends with one of advice, which the report and the comment leave out.
+"""
 
 import math
 import statistics
@@ -44,24 +47,24 @@ def about(
 
 
 def unaudited() -> Alert:
-    return Alert("unaudited", "The budget ended before a plain loop of each side could check the figures.")
+    return Alert("unaudited", "The budget ended before each side could be run by itself, as a check.")
 
 
 def too_few_calls(calls: int) -> Alert:
-    text = f"The budget allowed a plain loop only {count(calls, 'call')}, and a rare stall or a slow leak needs"
-    return Alert("few calls", f"{text} at least {audit.MIN_CALLS} to show.", ("unchanged",))
+    text = f"The budget allowed only {count(calls, 'call')} in a row, and it takes at least {audit.MIN_CALLS}"
+    return Alert("few calls", f"{text} to catch an occasional slow call or a slow leak.", ("unchanged",))
 
 
 def contradicted(metric: str, loops: int) -> Alert:
-    text = f"In {count(loops, 'plain loop')} a side, the candidate's {METRIC_NAMES[metric]} was plainly worse"
-    text += f" than in the pairs. The budget ended before that was certain, so raise {format_option('budget')}."
+    text = f"When each side ran by itself ({count(loops, 'run')}), the candidate's {METRIC_NAMES[metric]} was worse"
+    text += f" than in the pairs, and the budget ended before that was certain. Raise {format_option('budget')}."
     return Alert("contradicted", text, ("unchanged", "improved", "inconclusive"))
 
 
 def about_load(pairs: Sequence[Pair], cores: int) -> Alert:
     threads = max(load.working_threads(pairs, which) for which in SIDES)
     fewer = f", or use {format_option('threads', max(1, int(cores - load.mean_load(pairs))))}" if threads > 1 else ""
-    text = f"A side runs {count(threads, 'thread')} and fewer cores were free, which can turn the ratio round."
+    text = f"A side runs {count(threads, 'thread')} and fewer cores were free, which can hide a slowdown."
     return Alert("load", f"{text} Stop the other programs{fewer}.", ("unchanged", "improved", "inconclusive"))
 
 

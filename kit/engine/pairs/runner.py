@@ -330,7 +330,7 @@ class PairRunner:
             if headroom.crowds_gpu(recorder.first, self._rival_waits):
                 raise _Unsuited("two of its workers do not fit on the GPU")
         if activity.stops_distort([recorder.activity for recorder in recorders.values()]):
-            raise _Unsuited("its first calls after a pause take another time than the rest")
+            raise _Unsuited("pausing it changes the speed of its next calls")
         if len(self.written) == len(SIDES) and (shared := self.written["baseline"] & self.written["candidate"]):
             raise _Unsuited(f"both sides write {min(shared).name}")
 

@@ -3,7 +3,7 @@
 import math
 from pathlib import Path
 
-from kit.base.figures import METRIC_NAMES, count, interval, listed, span, times
+from kit.base.figures import METRIC_NAMES, clipped, count, interval, listed, opening, span, times
 from kit.model.comparison import Comparison
 from kit.model.findings import Change, Flame, Proof
 from kit.model.result import Result
@@ -37,8 +37,9 @@ class CauseSection(SectionWriter):
         proof, suspects, crowd = view.focus.proof, view.focus.suspects, view.focus.oversubscription
         if proof and proof.status in ("proven", "partial"):
             is_own = any(view.result.environments[key].project for key in view.focus.environments.values())
-            whole = f"The patch, for `{'git apply' if is_own else 'patch -p1'}`:\n\n" + code_block(
-                proof.patch.removesuffix("\n"), "diff", most=None
+            whole = (
+                f"This patch undoes the change. It applies with `{'git apply' if is_own else 'patch -p1'}`:\n\n"
+                + code_block(proof.patch.removesuffix("\n"), "diff", most=None)
             )
             too_long = "The patch is too long for a comment. Download fix.patch from the report."
             return proof.patch and (whole if len(whole) <= room else too_long)
@@ -71,9 +72,16 @@ def cause(result: Result, comparison: Comparison) -> str:
         return profile
     capped = next(c for c in result.comparisons if c.key == crowd.capped and c.cell == comparison.cell)
     load = f"{count(crowd.ranks, 'rank')} × {crowd.threads} threads share {count(crowd.cores, 'core')}"
-    trial = f"With {count(crowd.cap, 'thread')} each, the ratio is {times(capped.ratio)} ({span(capped.deciding)})"
+    limit, setting = (
+        f"With both sides limited to {count(crowd.cap, 'thread')} a process",
+        f"OMP_NUM_THREADS={crowd.cap}",
+    )
+    trial = f"{limit}, the ratio is {times(capped.ratio)} ({span(capped.deciding)})"
     if crowd.is_cause:
-        return f"Thread oversubscription: {load}. {trial}, so the slowdown goes. Set OMP_NUM_THREADS={crowd.cap}."
+        # A remedy with the same setting has the figure for it, which is against the baseline as it is.
+        is_remedy = any(step.role == "remedy" and setting in step.candidate.spec.split() for step in result.plan.steps)
+        outcome = f"{limit}, the slowdown goes." if is_remedy else f"{trial}, so the slowdown goes. Set {setting}."
+        return f"Thread oversubscription: {load}. {outcome}"
     verdict = "so that is not the whole cause" if crowd.is_cause is False else "which settles nothing"
     return f"{profile} Also, {load}. {trial}, {verdict}.".strip()
 
@@ -103,15 +111,11 @@ def _shown(result: Result, comparison: Comparison, proof: Proof) -> str:
         )
     if proof.status == "partial":
         effect = f"removes {proof.share:.0%} of the {harm}{restores}, which leaves {left}"
-        return f"Part of the cause is {causes}. {_opening(undoing)} {effect}."
+        return f"Part of the cause is {causes}. {opening(undoing)} {effect}."
     if proof.either:
         effect = f"Undoing either one removes the {harm}{restores}; the first leaves {left}"
         return f"The cause is {causes}, together. {effect}."
-    return f"The cause is {causes}. {_opening(undoing)} removes the {harm}{restores}: that copy has {left}."
-
-
-def _opening(text: str) -> str:
-    return text[0].upper() + text[1:]
+    return f"The cause is {causes}. {opening(undoing)} removes the {harm}{restores}: that copy has {left}."
 
 
 def _as_cause(change: Change) -> str:
@@ -140,13 +144,15 @@ def _not_shown(proof: Proof | None) -> str:
 def attempts(proof: Proof) -> Table:
     rows = [
         [
-            listed(attempt.undone, 4) + (f"\nProves nothing, as {attempt.void[:200]}" if attempt.void else ""),
+            listed(attempt.undone, 4) + (f"\nProves nothing, as {clipped(attempt.void, 200)}" if attempt.void else ""),
             times(attempt.ratio),
             span(attempt),
         ]
         for attempt in proof.attempts
     ]
-    return Table(columns={"Undone in a copy": "text", "Over the baseline": "figure", "Interval": "figure"}, rows=rows)
+    return Table(
+        columns={"Undone in a copy": "text", "Ratio to the baseline": "figure", "Interval": "figure"}, rows=rows
+    )
 
 
 def _flame_shade(flame: Flame) -> str:

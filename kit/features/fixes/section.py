@@ -1,23 +1,45 @@
 """The answers to "Is it fixed" and "What to pin"."""
 
-from kit.base.figures import METRIC_NAMES, interval, listed, times
-from kit.model.comparison import Comparison, is_mostly_gone
+from kit.base.figures import METRIC_NAMES, Bounded, amount, count, interval, listed, times
+from kit.model.comparison import Comparison, Metric
 from kit.model.findings import Newest
 from kit.model.result import Result
 from kit.report.answers.deciding import Answers
-from kit.report.answers.fixes import FixAnswer, FixKind, Pin
+from kit.report.answers.fixes import FixAnswer, FixKind, Pin, looks_fixed
 from kit.report.view import SectionWriter
 from kit.report.wording.naming import shortened, side_name
-from kit.report.wording.questions import bounds
 
 
 class FixSection(SectionWriter):
     def answers(self, answers: Answers) -> dict[str, str]:
         result, focus = answers.scope, answers.focus
-        fixed = " ".join(_about_fix(result, answer) for answer in answers.fixes)
+        alike: dict[tuple[FixKind, str], list[FixAnswer]] = {}
+        for answer in answers.fixes:
+            alike.setdefault((answer.kind, _outputs(answer)), []).append(answer)
+        fixed = " ".join(_about_fixes(result, group) for group in alike.values())
         if not fixed and focus and focus.newest:
             fixed = _about_newest(focus, focus.newest, side_name(result, focus, "baseline"))
         return {"Is it fixed": fixed} | ({"What to pin": _about_pin(answers.pin)} if answers.pin else {})
+
+
+def _about_fixes(result: Result, alike: list[FixAnswer]) -> str:
+    """The table has each one's figures, so only the first gets a sentence."""
+    names = shortened([side_name(result, answer.comparison, "candidate") for answer in alike])
+    return _about_fix(result, alike[0]) + f" The answer is the same for {listed(names[1:], 5)}." * (len(alike) > 1)
+
+
+def _outputs(answer: FixAnswer) -> str:
+    if answer.comparison.outputs == "different":
+        return ", but its outputs differ"
+    return ", and its outputs are right again" if answer.restores_outputs else ""
+
+
+def _figure(estimate: Bounded, metric: str, good: str) -> str:
+    if metric == "growth" and isinstance(estimate, Metric):
+        new, old = (amount(kept, estimate.unit) for kept in (estimate.candidate, estimate.baseline))
+        return f"{new} kept per call, against {old} on {good}"
+    figure = f"{times(estimate.ratio)} the {METRIC_NAMES[metric]} of {good}"
+    return figure + (f" ({interval(estimate.low, estimate.high)})" if estimate.low and estimate.high else "")
 
 
 def _about_fix(result: Result, answer: FixAnswer) -> str:
@@ -25,33 +47,33 @@ def _about_fix(result: Result, answer: FixAnswer) -> str:
     assert fix is not None
     name = side_name(result, comparison, "candidate")
     good = shortened([name, side_name(result, comparison, "baseline")])[1]
-    metric = METRIC_NAMES[comparison.metric]
-    bounded = f"is {bounds(comparison)} {good}" if comparison.deciding.high else ""
-    still = f"{times(comparison.ratio)} the {metric} of {good}"
-    outputs = ", but its outputs differ" if comparison.outputs == "different" else ""
-    outputs += ", and its outputs are right again" if answer.restores_outputs else ""
+    figure, outputs = _figure(comparison.deciding, comparison.metric, good), _outputs(answer)
     match answer.kind:
         case FixKind.FIXED:
-            return f"{'' if answer.follows_a_fix else 'Yes: '}{name} {bounded}{outputs}."
+            return f"{'' if answer.follows_a_fix else 'Yes: '}{name} is back at {figure}{outputs}."
         case FixKind.PARTLY_FIXED:
             gone = f", with {fix.share:.0%} of the slowdown gone" if fix.share else ""
-            return f"Partly: {name} still has {still}{gone}{outputs}."
+            return f"Partly: {name} still has {figure}{gone}{outputs}."
         case FixKind.NOT_FIXED:
-            return f"No: {name} has {still}."
+            return f"No: {name} has {figure}."
         case FixKind.OUT_OF_MEMORY:
             return f"No: {name} runs out of memory."
         case FixKind.NEW_SLOWDOWN:
-            return f"{name} has a slowdown of its own: {still}."
+            return f"{name} has a slowdown of its own: {figure}."
         case FixKind.OTHER_HARM:
             lead = "Partly" if fix.status == "partly fixed" else "Unknown"
-            but = f" {bounded} in {metric}, but" if bounded else ""
+            but = f" has {figure}, but" if comparison.deciding.high else ""
             return f"{lead}: {name}{but} is worse in {METRIC_NAMES[answer.leading_metric]}."
         case FixKind.NOTHING_TO_FIX:
             return f"Unknown for {name}: {fix.bad} was not shown to be worse, so there was nothing to fix."
         case FixKind.BOUNDED:
-            return f"Unknown for {name}, which {bounded}."
+            return f"Not confirmed for {name}, which has {figure}."
+        case FixKind.UNKNOWN if comparison.verdict == "failed":
+            return f"Unknown for {name}, which could not be run."
+        case FixKind.UNKNOWN if comparison.alerts:
+            return f"Unknown for {name}, because of the alert about it."
         case FixKind.UNKNOWN:
-            return f"Unknown for {name}."
+            return f"Unknown for {name}: it got {count(comparison.deciding.pairs, 'pair')}, too few to tell."
 
 
 def _about_pin(pin: Pin) -> str:
@@ -67,12 +89,12 @@ def _about_newest(comparison: Comparison, newest: Newest, good: str) -> str:
         return f"Unknown. {unmeasured}{newest.reason.rstrip('.')}."
     if newest.high is None and newest.status == "not fixed":
         return f"No: {name} is the newest release."
-    figure = f"{times(newest.ratio)} the {METRIC_NAMES[comparison.metric]} of {good}"
-    figure += f" ({interval(newest.low, newest.high)})" if newest.low and newest.high else ""
+    figure = _figure(newest, comparison.metric, good)
     figure += ", and other outputs" if newest.outputs == "different" else ""
     figure += f", but is worse in {listed([METRIC_NAMES[name] for name in newest.worse_in])}" if newest.worse_in else ""
-    is_mostly_fixed = not newest.alerts and is_mostly_gone(newest.high, comparison.ratio)
     leads = {"fixed": "Yes", "partly fixed": "Partly", "not fixed": "No"}
-    lead = leads.get(newest.status, "Mostly or wholly" if is_mostly_fixed else "Unknown")
+    lead = leads.get(
+        newest.status, "It looks so, but is not confirmed" if looks_fixed(newest, comparison) else "Unknown"
+    )
     which = "the newest release" if newest.is_last else "the newest release that fits these sides"
     return " ".join([f"{lead}: {which}, {name}, has {figure}.", *newest.alerts[:1]])

@@ -94,7 +94,7 @@ def read_header(source: str, name: str, extras: Extras) -> str | None:
         SpecifierSet(python or "")
     except (ValueError, RecursionError) as error:
         raise InputError(
-            f"{name}, line {start}: the script header cannot be read: {shortened(str(error))}. Mend it or remove it."
+            f"{name}, line {start}: the script header cannot be read: {shortened(str(error))}. Fix it or remove it."
         ) from None
     for dependency in dependencies:
         extras.require(dependency)

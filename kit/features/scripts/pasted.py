@@ -71,7 +71,7 @@ def _source(text: str, name: str, extras: Extras) -> str:
         number = min(error.lineno or 1, len(lines))
         raise InputError(
             f"{name}, line {number}: this is not Python ({error.msg}): {shortened(lines[number - 1])!r}. "
-            "Mend that line or remove it."
+            "Fix that line or remove it."
         ) from None
     return "\n".join(lines).rstrip() + "\n"
 

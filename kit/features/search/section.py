@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from kit.base.drawing import STYLES, Picture, draw_picture, ends
-from kit.base.figures import METRIC_NAMES, listed, short_version, span, times
+from kit.base.figures import METRIC_NAMES, clipped, listed, short_version, span, times
 from kit.model.comparison import is_mostly_gone
 from kit.model.findings import Bisection, Change, Narrowing
 from kit.model.result import Result
@@ -37,6 +37,7 @@ class SearchSection(SectionWriter):
         return render(
             TEMPLATE,
             bisection=bisection,
+            prose=view.prose,
             mixes=mixes(bisection.narrowing) if bisection.narrowing and bisection.narrowing.mixes else None,
             since=since(bisection, _is_untimed(view.result)) if has_since(bisection) else "",
             plot=_plot(bisection, view.margin) if bisection.points and not _is_untimed(view.result) else None,
@@ -74,9 +75,11 @@ def since(bisection: Bisection, is_untimed: bool = False) -> str:
     else:
         text = f"The first bad {noun} of {bisection.package} is {bad}; the last good one is {good}."
     if bisection.confirmed and (bisection.share or 0) > 1.5:
-        text += f" That step is larger than the whole gap, as {good} was faster than the good end."
+        text += f" That change is larger than the one between the ends, as {good} was faster than the good end."
     elif bisection.confirmed and bisection.share is not None:
-        text += f" That step explains {'all' if bisection.share > 0.95 else f'{bisection.share:.0%}'} of the whole gap."
+        share = "the whole" if bisection.share > 0.95 else f"{bisection.share:.0%} of the"
+        subject = "That stretch" if bisection.hidden else f"That one {noun}"
+        text += f" {subject} accounts for {share} {'gain' if bisection.fixed else 'regression'}."
     where = f"That is the search of {bisection.cell}; each cell's own report has its search." if bisection.cell else ""
     return " ".join(filter(None, [text, bisection.note, where]))
 
@@ -129,7 +132,7 @@ def mixes(narrowing: Narrowing) -> Table:
     answers = {"bad": "yes", "good": "no", "skipped": "passed over"}
     rows = [
         [
-            listed(mix.packages, 12) + (f"\n{mix.reason[:300]}" if mix.reason else ""),
+            listed(mix.packages, 12) + (f"\n{clipped(mix.reason, 300)}" if mix.reason else ""),
             answers[mix.status] + ("" if mix.certain else ", by its estimate"),
             times(mix.ratio),
             span(mix),
@@ -137,7 +140,7 @@ def mixes(narrowing: Narrowing) -> Table:
         for mix in narrowing.mixes
     ]
     taken = f"Taken from {narrowing.bad}"
-    return Table(columns={taken: "text", "Has most of it": "text", "Ratio": "figure", "Interval": "figure"}, rows=rows)
+    return Table(columns={taken: "text", "Regresses": "text", "Ratio": "figure", "Interval": "figure"}, rows=rows)
 
 
 def _plot(bisection: Bisection, margin: float) -> Picture:
@@ -153,6 +156,6 @@ def _plot(bisection: Bisection, margin: float) -> Picture:
         labels = [short_version(point.version) for point in points]
         slant = narrow or sum(map(len, labels)) > 70
         axes.set_xticks(range(len(points)), labels, rotation=45 * slant, ha="right" if slant else "center")
-        axes.set_ylabel("over the good end")
+        axes.set_ylabel("ratio (good end = 1×)")
 
     return draw_picture(draw, (2.8, 3.0), "Every point that the search measured")

@@ -12,12 +12,19 @@ METRICS_FILES = {which: f"metrics-{which}.json" for which in SIDES}
 class SignalSections(SectionWriter):
     file_names = (*METRICS_FILES.values(), CLAIMS_TABLE, SIGNAL_FILE)
 
+    def about_sweep(self, answers: Answers) -> dict[str, str]:
+        if not answers.result.claims:
+            return {}
+        from kit.features.signals import tables
+
+        return tables.answers(answers.result)
+
     def sections(self, answers: Answers) -> dict[str, list[Section]]:
         if not answers.result.claims:
             return {}
         from kit.features.signals import tables
 
-        return {"verdict": [tables.verdict(answers.result)], "sweep": [tables.sweep(answers.result)]}
+        return {"verdict": [tables.verdict(answers.result)], "sweep": tables.sweep(answers.result)}
 
     def files(self, answers: Answers) -> dict[str, str]:
         result = answers.result

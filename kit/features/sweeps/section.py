@@ -51,7 +51,7 @@ class SweepSection(SectionWriter):
         plot = Plot(
             kind="curve",
             x=name,
-            y=f"{METRIC_NAMES[every[0].comparison.main_metric]} over the baseline's",
+            y=f"{METRIC_NAMES[every[0].comparison.main_metric]} (baseline = 1×)",
             series={label: [(x(p), p.metric.ratio or 1) for p in points] for label, points in curves.items()},
             intervals={label: [_interval(p.metric) for p in points] for label, points in curves.items()},
             labels=labels,

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from kit.model.comparison import Comparison, Metric
 from kit.model.result import Result
 from kit.model.settings import MEMORY_METRICS
+from kit.report.answers import fixes, releases, shifts
 
 # A proof that has not told more changes than this apart gives no patch worth offering.
 MAX_NAMED_CHANGES = 4
@@ -17,20 +18,22 @@ class Action(enum.Enum):
     SWAP_SIDES = enum.auto()
     REMOVE_DOUBT_FIRST = enum.auto()
     REPORT_OUTPUTS = enum.auto()
-    REPORT_OUTPUTS_FIRST = enum.auto()
     CHECK_OUTPUTS = enum.auto()
     REPORT_CASES = enum.auto()
+    LOOK_FOR_ONE_CAUSE = enum.auto()
     SETTLE_CASES = enum.auto()
-    MEND_FAILURE = enum.auto()
+    FIX_FAILURE = enum.auto()
     REMOVE_DOUBT = enum.auto()
     SETTLE = enum.auto()
+    SETTLE_BEFORE_POSTING = enum.auto()
     REPORT_OUTPUTS_ALONE = enum.auto()
     REPORT_OTHER_METRICS = enum.auto()
     SAY_NO_WORSE = enum.auto()
     RUN_TO_END = enum.auto()
-    ACCEPT_COMMIT = enum.auto()
+    NOTHING = enum.auto()
     TRY_MORE_CALLS = enum.auto()
     UPGRADE = enum.auto()
+    TRY_NEWEST = enum.auto()
     INSTALL = enum.auto()
     PIN = enum.auto()
     OFFER_PATCH = enum.auto()
@@ -39,7 +42,17 @@ class Action(enum.Enum):
     BISECT_COMMITS = enum.auto()
     BISECT_RELEASES = enum.auto()
     BISECT_PACKAGES = enum.auto()
+    KEEP_SETTINGS = enum.auto()
     POST = enum.auto()
+
+
+# What holds for anyone who reads the report. The rest is for the one who ran it.
+FOR_EVERY_READER = frozenset(
+    {
+        *(Action.UPGRADE, Action.TRY_NEWEST, Action.INSTALL, Action.PIN, Action.KEEP_SETTINGS, Action.SWAP_SIDES),
+        *(Action.CHECK_OUTPUTS, Action.REVIEW_COMMIT, Action.APPLY_PATCH, Action.LOOK_FOR_ONE_CAUSE),
+    }
+)
 
 
 class Advice(NamedTuple):
@@ -52,7 +65,9 @@ class Advice(NamedTuple):
     metric: Metric | None = None
 
 
-def what_to_do(result: Result, scope: Result, focus: Comparison | None, has_pin: bool) -> list[Advice]:
+def what_to_do(
+    result: Result, scope: Result, focus: Comparison | None, undecided: list[Comparison], has_pin: bool
+) -> list[Advice]:
     """`scope` is the result without a script's other regions."""
     swap = _other_way_round(result)
     changed = any(comparison.outputs == "different" for comparison in result.main)
@@ -68,27 +83,33 @@ def what_to_do(result: Result, scope: Result, focus: Comparison | None, has_pin:
         # A triage is done with a case once its claim has a label.
         labels, verdicts = [claim.label for claim in result.claims], [case.verdict for case in result.main]
         is_open = "inconclusive" in (labels or verdicts)
-        return [
-            Advice(Action.REPORT_CASES, comparisons=regressions),
-            *_when(is_open, Action.SETTLE_CASES),
-        ]
+        if any(tally.has_shifted for tally in shifts.tallies(result)) and len(regressions) < len(verdicts) / 2:
+            return [Advice(Action.LOOK_FOR_ONE_CAUSE), *_when(is_open, Action.SETTLE_CASES)]
+        advice = [Advice(Action.REPORT_CASES, comparisons=regressions)] if regressions else []
+        return advice + _when(is_open, Action.SETTLE_CASES)
     is_own = _is_own_project(result, focus)
     if focus.verdict == "regressed" and is_own:
         return _after_own_regression(scope, focus)
+    # Sides that have the same packages give a maintainer nothing to look into, unless a ticket says so.
+    is_of_settings = not result.plan.from_ticket and _has_same_packages(result, focus)
+    if focus.verdict == "regressed" and is_of_settings:
+        is_its_code = focus.proof is not None and focus.proof.has_patch
+        return _when(focus.outputs == "different", Action.CHECK_OUTPUTS) + _when(not is_its_code, Action.KEEP_SETTINGS)
     if focus.verdict == "regressed":
-        return _after_a_regression(scope, focus, has_pin)
+        ending = Advice(Action.SETTLE_BEFORE_POSTING if undecided else Action.POST, comparisons=tuple(undecided))
+        return [*_after_a_regression(scope, focus, has_pin), ending]
     if focus.verdict == "failed":
-        return [Advice(Action.MEND_FAILURE)]
+        return [Advice(Action.FIX_FAILURE)]
     if focus.verdict == "inconclusive":
-        return [Advice(Action.REMOVE_DOUBT if focus.withheld else Action.SETTLE)]
+        return [Advice(Action.REMOVE_DOUBT if focus.withheld else Action.SETTLE, comparisons=(focus,))]
     if changed:
-        return [Advice(Action.REPORT_OUTPUTS_ALONE)]
+        return [Advice(Action.CHECK_OUTPUTS if is_own or is_of_settings else Action.REPORT_OUTPUTS_ALONE)]
     if worse := tuple(comparison for comparison in result.main if comparison.also_regressed):
         return [Advice(Action.REPORT_OTHER_METRICS, comparisons=worse)]
     if any(pair.stopped for pair in focus.pairs):
         return [Advice(Action.RUN_TO_END)]
-    if is_own:
-        return [Advice(Action.ACCEPT_COMMIT)]
+    if is_own or is_of_settings:
+        return [Advice(Action.NOTHING)]
     return [Advice(Action.SAY_NO_WORSE), *_when(any(not loop.once for loop in focus.loops), Action.TRY_MORE_CALLS)]
 
 
@@ -111,6 +132,12 @@ def _is_own_project(result: Result, focus: Comparison) -> bool:
     return all(projects) and len({project.commit for project in projects if project}) > 1
 
 
+def _has_same_packages(result: Result, focus: Comparison) -> bool:
+    fields = {"python", "packages", "sources", "commits", "project"}
+    sides = [result.environments[key].model_dump(include=fields) for key in focus.environments.values()]
+    return len(sides) == 2 and sides[0] == sides[1]
+
+
 def _after_own_regression(result: Result, focus: Comparison) -> list[Advice]:
     advice = _when(focus.outputs == "different", Action.CHECK_OUTPUTS)
     search = result.bisect
@@ -127,10 +154,13 @@ def _after_a_regression(result: Result, focus: Comparison, has_pin: bool) -> lis
     is_proven = proof is not None and proof.status == "proven"
     is_fixed = any(comparison.fix and comparison.fix.status == "fixed" for comparison in result.main)
     has_pin |= bool(search and search.narrowing and search.narrowing.pin)
-    advice = _when(focus.outputs == "different", Action.REPORT_OUTPUTS_FIRST)
+    advice = []
     if newest and newest.status == "fixed":
         is_fixed = True
         advice.append(Advice(Action.UPGRADE, newest.package, newest.version))
+    elif newest and release and fixes.looks_fixed(newest, focus):
+        is_fixed = True
+        advice.append(Advice(Action.TRY_NEWEST, newest.package, newest.version))
     elif proof and is_proven and not proof.has_patch and (change := proof.changes[0]).was:
         advice.append(Advice(Action.INSTALL, change.name, change.was))
     elif release and not has_pin:
@@ -138,9 +168,9 @@ def _after_a_regression(result: Result, focus: Comparison, has_pin: bool) -> lis
     if proof and proof.has_patch and len(proof.changes) <= MAX_NAMED_CHANGES and not is_fixed:
         advice.append(Advice(Action.OFFER_PATCH))
     elif not (search or is_proven):
-        advice += _when(release is not None and not is_fixed, Action.BISECT_RELEASES)
+        advice += _when(release is not None and not (is_fixed or releases.onset(result)), Action.BISECT_RELEASES)
         advice += _when(release is None and _has_many_changes(result, focus), Action.BISECT_PACKAGES)
-    return [*advice, Advice(Action.POST)]
+    return advice
 
 
 def _better_in(comparison: Comparison) -> Metric | None:

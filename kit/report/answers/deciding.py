@@ -4,9 +4,11 @@ from dataclasses import dataclass
 
 from kit.model.comparison import Comparison
 from kit.model.result import Result
-from kit.report.answers import fixes
+from kit.report.answers import fixes, releases
 from kit.report.answers.actions import Advice, what_to_do
 from kit.report.answers.fixes import FixAnswer, Pin
+from kit.report.answers.releases import Onset
+from kit.report.answers.states import state
 
 
 @dataclass(frozen=True)
@@ -21,22 +23,15 @@ class Answers:
     is_about_one: bool
     # What is known of each main comparison as a fix, by its `id`.
     fix_statuses: dict[int, str]
+    onset: Onset | None
     fixes: list[FixAnswer]
     pin: Pin | None
+    # The comparisons besides the focus that were measured, and have no answer.
+    undecided: list[Comparison]
     advice: list[Advice]
 
     def state(self, comparison: Comparison) -> str:
-        """Return the verdict or, where that says more, the status as a fix."""
-        status = self.fix_statuses.get(id(comparison))
-        return (
-            status if status in ("fixed", "partly fixed") and comparison.verdict != "improved" else comparison.verdict
-        )
-
-    @property
-    def undecided(self) -> list[Comparison]:
-        """The comparisons besides the focus that were measured, and have no answer."""
-        others = (comparison for comparison in self.scope.main if comparison is not self.focus and comparison.pairs)
-        return [comparison for comparison in others if self.state(comparison) == "inconclusive"]
+        return state(comparison, self.fix_statuses.get(id(comparison), ""))
 
 
 def decide(result: Result) -> Answers:
@@ -45,6 +40,8 @@ def decide(result: Result) -> Answers:
     with_cause = [comparison for comparison in scope.main if comparison.explanation] if result.bisect else []
     statuses = fixes.statuses(result)
     pin = None if result.is_sweep or result.bisect or (focus and focus.is_untimed) else fixes.what_to_pin(scope)
+    others = [comparison for comparison in scope.main if comparison is not focus and comparison.pairs]
+    undecided = [c for c in others if state(c, statuses.get(id(c), "")) == "inconclusive"]
     return Answers(
         result=result,
         focus=focus,
@@ -52,9 +49,11 @@ def decide(result: Result) -> Answers:
         scope=scope,
         is_about_one=len(scope.main) == 1 or bool(result.bisect and len(result.cells) <= 1),
         fix_statuses=statuses,
+        onset=releases.onset(scope),
         fixes=[] if result.is_sweep else fixes.answers(scope, statuses),
         pin=pin,
-        advice=what_to_do(result, scope, focus, has_pin=pin is not None),
+        undecided=undecided,
+        advice=what_to_do(result, scope, focus, undecided, has_pin=pin is not None),
     )
 
 
@@ -64,7 +63,7 @@ def _focus(result: Result) -> Comparison | None:
         # The last good stop was faster than the good end, so the neighbours overstate what was asked about.
         return max(result.main[:-1] or result.main, key=lambda c: c.ratio or 0)
     searched = result.bisect.cell if result.bisect else None
-    gravest = result.verdict
+    gravest, onset = result.verdict, releases.onset(result)
     return max(
         result.main,
         key=lambda c: (
@@ -74,6 +73,7 @@ def _focus(result: Result) -> Comparison | None:
             c.proof is not None,
             c.explanation is not None,
             c.leads or not c.region,
+            onset is not None and c is onset.release,
             _size(c),
         ),
         default=None,

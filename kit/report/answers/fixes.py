@@ -6,11 +6,9 @@ from typing import NamedTuple
 
 from packaging.version import Version
 
-from kit.model.comparison import Comparison
+from kit.model.comparison import Comparison, is_mostly_gone
+from kit.model.findings import Newest
 from kit.model.result import Result
-
-# With more releases than this, the table says it better than sentences do.
-MAX_ANSWERS = 12
 
 
 class FixKind(enum.Enum):
@@ -23,7 +21,7 @@ class FixKind(enum.Enum):
     # Another figure has regressed in place of the one that it is to mend.
     OTHER_HARM = enum.auto()
     NOTHING_TO_FIX = enum.auto()
-    # Its status is unknown, but its interval limits what is left.
+    # Its status is unknown, but it has an interval.
     BOUNDED = enum.auto()
     UNKNOWN = enum.auto()
 
@@ -53,7 +51,7 @@ def statuses(result: Result) -> dict[int, str]:
 
 def answers(result: Result, known: dict[int, str]) -> list[FixAnswer]:
     later = _by_release(result, [comparison for comparison in result.main if comparison.fix])
-    if len({repr(comparison.case) for comparison in later}) > 1 or len(later) > MAX_ANSWERS:
+    if len({repr(comparison.case) for comparison in later}) > 1:
         return []
     # Releases from before the fix are in the headline, and would make this answer open with "No".
     fixed = [place for place, comparison in enumerate(later) if known.get(id(comparison)) == "fixed"]
@@ -87,6 +85,12 @@ def _answer(result: Result, fix: Comparison) -> FixAnswer:
         kind = FixKind.BOUNDED
     restores_outputs = fix.outputs == "same" and any(bad.outputs == "different" for bad in bad_sides)
     return FixAnswer(kind, seen, fix.metric, follows_a_fix, restores_outputs)
+
+
+def looks_fixed(newest: Newest, bad: Comparison) -> bool:
+    """Say whether the newest release has lost most of the regression by its estimate, though that is not confirmed."""
+    is_harmless = not newest.worse_in and newest.outputs != "different"
+    return newest.status == "unknown" and is_harmless and is_mostly_gone(newest.high or newest.ratio, bad.ratio)
 
 
 def what_to_pin(result: Result) -> Pin | None:

@@ -3,7 +3,14 @@ const plain = (text) => text.toLowerCase().replace(/\s+/g, " ").trim();
 const nameIn = (text) => plain(text.replace(/^\s*[-*•]\s+|[`*]/g, "").replace(/[:|]?\s*[+−-]?\s?[\d.,]+\s*%.*$/, ""));
 const wordsOf = (text) => text.split(/[\s,]+/).filter(Boolean);
 
-for (const box of document.querySelectorAll("input[data-filters]")) {
+// The history entry keeps what was typed, so that Back and a reload find it. A sandboxed page may not write there.
+const remember = (number, text) => {
+  try {
+    history.replaceState({ ...history.state, [number]: text }, "");
+  } catch {}
+};
+
+for (const [number, box] of document.querySelectorAll("input[data-filters]").entries()) {
   const body = box.parentElement.nextElementSibling.querySelector("tbody");
   const rows = [...body.rows].map((row) => {
     const text = plain([...row.cells].flatMap((cell) => [...cell.childNodes].map((node) => node.textContent)).join(" "));
@@ -11,8 +18,9 @@ for (const box of document.querySelectorAll("input[data-filters]")) {
   });
   const count = box.nextElementSibling;
   box.hidden = false;
-  count.textContent = `${rows.length} rows`;
-  box.addEventListener("input", () => {
+  const example = [wordsOf(rows[0].name)[0], wordsOf(plain(rows[0].row.cells[1]?.textContent ?? "")).pop()];
+  box.placeholder = `Filter rows, as in: ${example.join(" ")}`;
+  const filter = () => {
     const sought = nameIn(box.value);
     const words = sought.split(" ").filter(Boolean);
     const rank = (each) => (each.name === sought ? 0 : wordsOf(sought).every((word) => each.words.has(word)) ? 1 : 2);
@@ -20,7 +28,13 @@ for (const box of document.querySelectorAll("input[data-filters]")) {
     body.append(...[...rows].sort((a, b) => rank(a) - rank(b)).map((each) => each.row));
     const shown = rows.filter((each) => !each.row.hidden).length;
     count.textContent = words.length ? `${shown} of ${rows.length} rows match “${sought}”` : `${rows.length} rows`;
+  };
+  box.addEventListener("input", () => {
+    remember(number, box.value);
+    filter();
   });
+  box.value = history.state?.[number] ?? "";
+  filter();
 }
 
 for (const button of document.querySelectorAll("button[data-copies]")) {

@@ -1,5 +1,7 @@
 """What a report says of the machine, the method, and the sides' packages."""
 
+from collections.abc import Iterator
+
 from kit.base.figures import count, listed
 from kit.model.comparison import SIDES, Comparison
 from kit.model.result import Environment, Machine, Result
@@ -8,11 +10,11 @@ from kit.report.wording.naming import side_name
 
 MAX_NAMED = 20
 METHODS = {
-    "forked": "forked workers, interleaved in random order",
-    "fresh": "fresh processes, interleaved in random order",
-    "apart": "forked workers, one side after the other",
-    "solo": "fresh processes, one side after the other",
-    "counted": "torch's operators were counted, and nothing was timed",
+    "forked": "The sides' processes were forked after their imports, and took short turns in random order.",
+    "fresh": "The sides' processes were started afresh, and took short turns in random order.",
+    "apart": "The sides' processes were forked after their imports, and ran one after the other.",
+    "solo": "The sides' processes were started afresh, and ran one after the other.",
+    "counted": "torch's operators were counted, and nothing was timed.",
 }
 
 
@@ -23,7 +25,7 @@ def facts(result: Result, comparison: Comparison | None) -> list[tuple[str, str]
     if comparison and comparison.has_run:
         for which in SIDES:
             side = result.environments[comparison.environments[which]]
-            names = [name for name in side.packages if name in (*side.named, *side.shared, "torch", "numpy")]
+            names = [n for n in dict.fromkeys((*side.named, "torch", "numpy", *side.shared)) if n in side.packages]
             lent = set(side.borrowed) & set(side.shared + side.named)
             words = [f"{n} {side.packages[n]}" + (" (the host’s build)" if n in lent else "") for n in names]
             words += [f"{name} at commit {commit}" for name, commit in side.commits.items()]
@@ -33,8 +35,8 @@ def facts(result: Result, comparison: Comparison | None) -> list[tuple[str, str]
         how = f"{device_name(comparison)}, {count(comparison.ranks, 'rank')}"
         threads = comparison.pairs[-1].candidate.threads if comparison.pairs else None
         stated.append(("Ran on", f"{how}, {count(threads, 'thread')}" if threads else how))
-        methods = dict.fromkeys(_method(comparison) for comparison in result.main if comparison.method)
-        stated.append(("Method", f"{'; '.join(methods)}; margin {100 * comparison.margin:g}%"))
+        methods = dict.fromkeys(part for comparison in result.main if comparison.method for part in _method(comparison))
+        stated.append(("Method", " ".join([*methods, f"A change counts if it is over {100 * comparison.margin:g}%."])))
     return [*stated, ("Kit", f"perf-repro-kit {result.kit_version}, {result.started[:10]}")]
 
 
@@ -52,19 +54,18 @@ def machine_facts(machine: Machine) -> list[tuple[str, str]]:
     ]
 
 
-def _method(comparison: Comparison) -> str:
-    how = _pairs_method(comparison)
-    return f"{how}; checked by plain loops of each side alone" if comparison.loops else how
-
-
-def _pairs_method(comparison: Comparison) -> str:
+def _method(comparison: Comparison) -> Iterator[str]:
+    """Yield a sentence for each fact, so that what several comparisons share is said once."""
     if comparison.region or comparison.regions:
-        kind = "forked" if comparison.method in ("forked", "apart") else "fresh"
-        return f"the script runs as written in {kind} processes, the sides in random order"
-    text = METHODS[comparison.method or "forked"]
-    if any(pair.sliced for pair in comparison.pairs):
-        return f"{text}, each call in slices, which add up to a tenth to both sides' times"
-    return f"{text}, because {comparison.why_apart}" if comparison.why_apart else text
+        yield "The script ran as written, in a new process each time, with the sides in random order."
+    else:
+        yield METHODS[comparison.method or "forked"]
+        if any(pair.sliced for pair in comparison.pairs):
+            yield "Long calls were paused to let the other side run, which adds up to 10% to both sides' times."
+        elif comparison.why_apart:
+            yield f"They could not take turns at this workload, because {comparison.why_apart}."
+    if comparison.loops:
+        yield "As a check, each side also ran by itself in a plain loop."
 
 
 def differences(result: Result) -> tuple[list[str], list[tuple[str, list[str]]]]:

@@ -1,25 +1,33 @@
 """The first sentences of a report: the verdict, any other regression, and whatever puts it in doubt."""
 
 from collections import Counter
+from collections.abc import Callable
 
 from kit.base.figures import METRIC_NAMES, amount, count, digits, listed, times
-from kit.model.comparison import Comparison, Doubt, Metric, Verdict
+from kit.model.comparison import Comparison, Doubt, Metric
 from kit.model.result import Result
 from kit.report.answers.deciding import Answers
+from kit.report.answers.releases import Onset
+from kit.report.answers.states import seems_better
 from kit.report.wording import regions
-from kit.report.wording.naming import row_names, shortened, side_name, state
+from kit.report.wording.naming import row_names, shortened, side_name
 
-ORDER: tuple[Verdict, ...] = ("regressed", "improved", "unchanged", "inconclusive", "failed")
+ORDER = (
+    *("regressed", "partly fixed", "fixed", "improved", "seems faster", "seems smaller", "unchanged", "inconclusive"),
+    *("failed", "unsupported", "not measured"),
+)
+# With more candidates than this, a headline that named them all would bury the release where the regression appears.
+MAX_LISTED = 3
 # Each doubt in a few words, the gravest first. The warnings below a headline have the details.
 _DOUBTS: dict[Doubt, str] = {
     "skipped work": "A side may not have done the work",
     "load": "Other programs took cores that a side needed",
-    "contradicted": "A plain loop was worse than the pairs",
+    "contradicted": "Run by itself, the candidate was worse than when it took turns with the baseline",
     "shared file": "One side may have used a file that the other wrote",
     "hash seed": "The ratio depends on how the interpreter starts",
     "unseen": "Part of the script could not be judged",
-    "unaudited": "The budget ended before a plain loop could check the figures",
-    "few calls": "The budget allowed too few calls to meet a rare stall or a slow leak",
+    "unaudited": "The budget ended before each side could be run by itself, as a check",
+    "few calls": "The budget allowed too few calls to catch a rare stall or a slow leak",
 }
 
 
@@ -55,6 +63,8 @@ def sentence(result: Result, comparison: Comparison) -> str:
         return f"{new} {_change(comparison)} {old}{ranks}."
     is_small_change = comparison.deciding.unit == "MiB" and abs((comparison.ratio or 1) - 1) > comparison.margin
     margin, metric = f"{100 * comparison.margin:g}%", METRIC_NAMES[comparison.metric]
+    if seems_better(comparison):
+        return f"{new} {_change(comparison)} {old}{ranks}, but was not shown to be beyond the {margin} margin."
     if comparison.verdict == "unchanged" and comparison.metric == "growth":
         return f"{new} keeps no more memory from call to call than {old}{ranks}."
     if comparison.verdict == "unchanged" and is_small_change:
@@ -64,11 +74,27 @@ def sentence(result: Result, comparison: Comparison) -> str:
     return f"The run could not tell whether {new} is within {margin} of {old} in {metric}{ranks}."
 
 
-def headline(answers: Answers) -> str:
+def headline(answers: Answers, worded: Callable[[str], str] = str) -> str:
+    """`worded` gives an alert as the reader is to see it."""
     leading, result, verdicts = answers.focus, answers.scope, _verdicts(answers)
     if leading and leading.region and leading.metric == "time" and not leading.failure:
         verdicts = f"{verdicts.removesuffix('.')}, {regions.place(leading.region)}."
-    return " ".join(filter(None, [verdicts, _other_regressions(answers), busy(result), _alerts(result)]))
+    sentences = [verdicts, _outputs(answers), _other_regressions(answers), busy(result), _alerts(result, worded)]
+    return " ".join(filter(None, sentences))
+
+
+def _outputs(answers: Answers) -> str:
+    """Other outputs matter more than any speed."""
+    main = [answers.focus] if answers.focus and answers.is_about_one else answers.scope.main
+    changed = [comparison for comparison in main if comparison.outputs == "different"]
+    if not changed:
+        return ""
+    if answers.result.is_sweep:
+        return f"The outputs changed in {count(len(changed), 'case')}."
+    if len(main) == 1:
+        return f"The outputs changed{' too' * (changed[0].verdict == 'regressed')}."
+    names = dict(zip(map(id, main), row_names(answers.scope, main, names_leads=False), strict=True))
+    return f"The outputs changed in {listed(shortened([names[id(comparison)] for comparison in changed]), 3)}."
 
 
 def _other_regressions(answers: Answers) -> str:
@@ -98,10 +124,10 @@ def busy(result: Result) -> str:
     return f"The machine was busy: other programs used {load:.1f} of its cores." if load else ""
 
 
-def _alerts(result: Result) -> str:
+def _alerts(result: Result, worded: Callable[[str], str]) -> str:
     flagged = [comparison for comparison in result.main if comparison.alerts]
     if len(result.main) == 1 or not flagged:
-        return " ".join(alert for comparison in flagged for alert in comparison.alerts)
+        return " ".join(worded(alert) for comparison in flagged for alert in comparison.alerts)
     named = zip(row_names(result, result.main), result.main, strict=True)
     names = listed(shortened([name for name, comparison in named if comparison.alerts]), 3)
     doubts = [f"{text}." for doubt, text in _DOUBTS.items() if doubt in flagged[0].doubts]
@@ -114,6 +140,8 @@ def _verdicts(answers: Answers) -> str:
         return "Nothing has been measured yet."
     if answers.is_about_one:
         return sentence(result, answers.focus or main[0])
+    if answers.onset and len(main) > MAX_LISTED and not answers.onset.release.failure:
+        return _onset(answers, answers.onset)
     blamed = {side_name(result, c, "baseline") if c.failure and c.failure.side == "baseline" else "" for c in main}
     if len(blamed) == 1 and "" not in blamed and result.verdict == "failed":
         return f"Nothing could be compared: the baseline, {blamed.pop()}, could not be run."
@@ -122,12 +150,11 @@ def _verdicts(answers: Answers) -> str:
     against = f"Against {baselines.pop()}, " if len(baselines) == 1 else ""
     if result.is_sweep or len(main) > 12:
         candidates = {side_name(result, c, "candidate") for c in main}
-        states = Counter(state(comparison) for comparison in main)
-        parts = [f"{n:,} {word}" for word in (*ORDER, "unsupported", "not measured") if (n := states[word])]
+        states = Counter(answers.state(comparison) for comparison in main)
+        parts = [f"{n:,} {_plural(word) if n > 1 else word}" for word in ORDER if (n := states[word])]
         where = f"on {candidates.pop()} " if len(candidates) == 1 else ""
-        return f"Of {count(len(main), 'comparison')} {where}{against.lower()[:1]}{against[1:-2]}: {listed(parts, 7)}."
-    order = ("regressed", "partly fixed", "fixed", *ORDER[1:])
-    groups = {word: [comparison for comparison in main if answers.state(comparison) == word] for word in order}
+        return f"Of {count(len(main), 'comparison')} {where}{against.lower()[:1]}{against[1:-2]}: {listed(parts, len(ORDER))}."
+    groups = {word: [comparison for comparison in main if answers.state(comparison) == word] for word in ORDER}
     return (
         against
         + "; ".join(_clause(word, group, [names[id(c)] for c in group]) for word, group in groups.items() if group)
@@ -135,9 +162,33 @@ def _verdicts(answers: Answers) -> str:
     )
 
 
+def _onset(answers: Answers, onset: Onset) -> str:
+    result, after = answers.scope, onset.after
+    new, old = (side_name(result, onset.release, which) for which in ("candidate", "baseline"))
+
+    def named(comparisons: list[Comparison]) -> str:
+        return listed(shortened([new, *(side_name(result, c, "candidate") for c in comparisons)])[1:], 3)
+
+    is_first = not any(comparison.verdict == "regressed" for comparison in onset.before)
+    lead = "The regression appears in" if is_first else "The largest rise comes with"
+    text = f"{lead} {new}, which {_change(onset.release)} {shortened([new, old])[1]}."
+    fixed = [place for place, c in enumerate(after) if answers.fix_statuses.get(id(c)) == "fixed"]
+    slow = [comparison for comparison in after[fixed[0] if fixed else 0 :] if comparison.verdict == "regressed"]
+    if fixed:
+        again = f", but {named(slow)} regressed again" if slow else ""
+        return f"{text} It is fixed in {named([after[fixed[0]]])}{again}."
+    return f"{text} It is still there in {named(slow[-1:])}." if slow else text
+
+
+def _plural(state: str) -> str:
+    return state.replace("seems", "seem")
+
+
 def _clause(verdict: str, group: list[Comparison], names: list[str]) -> str:
     subject = listed(shortened(names))
-    if verdict in ("unchanged", "inconclusive", "fixed", "partly fixed"):
+    if verdict.startswith("seems"):
+        verdict = _plural(verdict) if len(group) > 1 else verdict
+    elif verdict not in ("regressed", "improved", "failed"):
         return f"{subject} {'are' if len(group) > 1 else 'is'} {verdict}"
     if len({comparison.metric for comparison in group}) > 1 or group[0].metric == "growth":
         metrics = dict.fromkeys(METRIC_NAMES[comparison.metric] for comparison in group)

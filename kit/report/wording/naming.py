@@ -5,33 +5,41 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from kit.base.figures import METRIC_NAMES, count
+from kit.base.figures import METRIC_NAMES, count, short_version
 from kit.model.comparison import SIDES, Comparison, Which
 from kit.model.result import Result
 from kit.model.workload import BENCHMARK
 from kit.report.wording import regions
 
+# A requirement with or without its versions, and the folder that the kit was run in, with or without a revision.
+_REQUIREMENT = re.compile(r"(?<!\S)([A-Za-z][\w.-]*)(?:\[[\w.,-]*\])?((?:[=<>~!]=|[<>])[^\s,]+|(?![^\s,]))")
+_THIS_FOLDER = re.compile(r"(?<!\S)\./?(?:@([^\s,]+))?(?![^\s,])")
+
 
 def side_name(result: Result, comparison: Comparison, which: Which) -> str:
-    """Return the label, with the version that was really measured in place of a requirement."""
-    environment = result.environments.get(comparison.environments.get(which, ""))
+    """Return the label, with what was really measured in place of a requirement or of a bare dot."""
+    environment, step = result.environments.get(comparison.environments.get(which, "")), result.step_of(comparison)
+    label = comparison.label(which)
+    # In a label of the user's own, a bare word is only a word.
+    is_spec = step is not None and label.startswith(getattr(step, which).spec)
 
     def resolved(match: re.Match[str]) -> str:
         package = re.sub(r"[-_.]+", "-", match[1]).lower()
-        if environment and package in environment.named:
+        if environment and package in environment.named and (match[2] or is_spec):
             return f"{match[1]} {environment.packages[package]}"
         return match[0].replace("==", " ")
 
-    return re.sub(
-        r"(?<!\S)([A-Za-z][\w.-]*)(?:\[[\w.,-]*\])?(?:[=<>~!]=[^\s,]+|[<>][^\s,]+)", resolved, comparison.label(which)
-    )
+    def revision(match: re.Match[str]) -> str:
+        return f"commit {short_version(match[1])}" if match[1] else "the working tree" if is_spec else match[0]
+
+    return _THIS_FOLDER.sub(revision, _REQUIREMENT.sub(resolved, label))
 
 
 def value_text(value: Any) -> str:
     return ", ".join(map(str, value)) if isinstance(value, list) else str(value)
 
 
-def _varying(cases: Sequence[dict[str, Any]]) -> list[str]:
+def varying(cases: Sequence[dict[str, Any]]) -> list[str]:
     keys = dict.fromkeys(key for case in cases for key in case)
     return [key for key in keys if len({repr(case.get(key)) for case in cases}) > 1]
 
@@ -39,7 +47,7 @@ def _varying(cases: Sequence[dict[str, Any]]) -> list[str]:
 def row_names(result: Result, comparisons: Sequence[Comparison], names_leads: bool = True) -> list[str]:
     """Name each comparison by what sets it apart from the others, and by its metric if that is not the main one."""
     planned = [comparison for comparison in comparisons if comparison.step >= 0]
-    keys = _varying([comparison.case for comparison in planned])
+    keys = varying([comparison.case for comparison in planned])
     varies = {
         field: len({getattr(comparison, field) for comparison in planned}) > 1
         for field in ("baseline", "candidate", "ranks", "main_metric")
@@ -47,10 +55,10 @@ def row_names(result: Result, comparisons: Sequence[Comparison], names_leads: bo
     workloads = _workload_names(result, planned)
     names = []
     for comparison in comparisons:
-        parts = [_case_part(key, comparison.case[key]) for key in keys if key in comparison.case]
+        parts = [case_part(key, comparison.case[key]) for key in keys if key in comparison.case]
         if comparison.region and keys:
             own = [key for key in keys if key in comparison.case and key not in comparison.region.case]
-            parts = [*(_case_part(key, comparison.case[key]) for key in own), regions.name(comparison.region)]
+            parts = [*(case_part(key, comparison.case[key]) for key in own), regions.name(comparison.region)]
         parts = [workloads[comparison.step], *parts] if comparison.step in workloads else parts
         if varies["ranks"]:
             parts.append(count(comparison.ranks, "rank"))
@@ -81,7 +89,7 @@ def _workload_names(result: Result, comparisons: Sequence[Comparison]) -> dict[i
     return {step: names[workload.name, workload.source] for step, workload in steps.items()}
 
 
-def _case_part(key: str, value: Any) -> str:
+def case_part(key: str, value: Any) -> str:
     is_name = isinstance(value, str) and any(map(str.isalpha, value))
     return value if is_name else f"{key}={value_text(value)}"
 
@@ -92,10 +100,3 @@ def shortened(names: list[str]) -> list[str]:
     if word.endswith(", "):
         return names
     return [names[0], *(name.removeprefix(word) if name.count(" ") == 1 else name for name in names[1:])]
-
-
-def state(comparison: Comparison) -> str:
-    """Return the verdict, or the more telling word for a case that never ran."""
-    if comparison.failure and comparison.failure.kind == "unsupported":
-        return "unsupported"
-    return "not measured" if comparison.verdict == "inconclusive" and not comparison.has_run else comparison.verdict

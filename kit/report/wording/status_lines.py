@@ -5,6 +5,7 @@ from kit.model.comparison import Comparison
 from kit.model.plan import Step
 from kit.report.wording import regions
 from kit.report.wording.headline import before_and_after
+from kit.report.wording.naming import case_part
 
 
 def about_step(step: Step) -> str:
@@ -15,8 +16,10 @@ def about_step(step: Step) -> str:
 
 def about_comparison(comparison: Comparison) -> str:
     metric = comparison.deciding
-    case = ", ".join(value[-40:] for value in comparison.case.values() if value and isinstance(value, str))
-    case = regions.name(comparison.region) if comparison.region else case
+    of_region = comparison.region.case if comparison.region else {}
+    own = {key: value for key, value in comparison.case.items() if value != "" and key not in of_region}
+    parts = [case_part(key, value)[-40:] for key, value in own.items()]
+    case = ", ".join([*parts, regions.name(comparison.region)] if comparison.region else parts)
     what = "" if comparison.metric == "time" else f"{METRIC_NAMES[comparison.metric]} "
     state = f"{count(metric.pairs, 'pair')}, {what}{times(metric.ratio)} ({span(metric)})"
     if comparison.metric == "growth" and comparison.loops:

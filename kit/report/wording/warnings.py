@@ -1,32 +1,32 @@
 """A report's warnings, each with the rows that it is about."""
 
-from kit.base.figures import count, listed
+from collections.abc import Callable
+
+from kit.base.figures import clipped, count, listed
 from kit.report.answers.deciding import Answers
 from kit.report.wording import environment
-from kit.report.wording.naming import row_names, shortened, side_name, value_text
+from kit.report.wording.naming import row_names, shortened, side_name
 
 
-def warnings(answers: Answers) -> list[str]:
-    """Return each warning once. Those that differ only in their figures are one warning."""
+def warnings(answers: Answers, worded: Callable[[str], str] = str) -> list[str]:
+    """Return each warning once, as `worded` gives it. Those that differ only in their figures are one warning."""
     by_shape: dict[str, tuple[str, list[str]]] = {}
     result = answers.result
     sweep = result.is_sweep
     main = result.main
     is_alone = len(answers.scope.main) == 1
-    rows = row_names(result, main)
     # A script's regions share its warnings.
-    names = {id(c): side_name(result, c, "candidate") if c.region else row for c, row in zip(main, rows, strict=True)}
+    rows = zip(main, row_names(result, main), strict=True)
+    names = {id(c): side_name(result, c, "candidate") if c.region and not sweep else row for c, row in rows}
     for comparison in main:
-        case = ", ".join(map(value_text, comparison.case.values()))
         # With several comparisons, the headline has room for only the kind of one alert.
         alerts = [] if is_alone else comparison.alerts
         for warning in alerts + comparison.warnings:
             is_about_side = comparison.baseline in warning or comparison.candidate in warning
             shape = warning if is_about_side and not sweep else "".join(filter(str.isalpha, warning))
-            by_shape.setdefault(shape, (warning, []))[1].append(case if sweep else names[id(comparison)])
-    every = len(set(names.values()))
-    own = [text + _seen_in(seen) if sweep else _about(text, seen, every) for text, seen in list(by_shape.values())[:12]]
-    return own + environment.warnings(result)
+            by_shape.setdefault(shape, (worded(warning), []))[1].append(names[id(comparison)])
+    every, about = len(set(names.values())), _in_cases if sweep else _about
+    return [about(text, seen, every) for text, seen in list(by_shape.values())[:12]] + environment.warnings(result)
 
 
 def _about(warning: str, names: list[str], every: int) -> str:
@@ -36,5 +36,8 @@ def _about(warning: str, names: list[str], every: int) -> str:
     return warning if len(own) == every or says_so else f"{listed(shortened(own))}: {warning}"
 
 
-def _seen_in(cases: list[str]) -> str:
-    return f" Seen in {count(len(cases), 'case')}{', such as' if cases[1:] else ':'} {cases[0][:100]}."
+def _in_cases(warning: str, names: list[str], every: int) -> str:
+    if len(set(names)) == every:
+        return warning
+    others = f" and {count(len(names) - 1, 'other case')}" if names[1:] else ""
+    return f"For “{clipped(names[0], 100)}”{others}: {warning}"

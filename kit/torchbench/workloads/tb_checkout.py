@@ -7,6 +7,7 @@ import inspect
 import os
 import re
 import sys
+import textwrap
 from collections.abc import Iterator
 from typing import Any, Callable
 
@@ -72,5 +73,5 @@ def _naming_missing_data(name: str) -> Iterator[None]:
         # Its installers patch the packages around them, and a side's files are links that others share.
         raise NotImplementedError(
             f"Its data or weights are missing. Run `python install.py {name}` in the checkout, "
-            f"in an environment of your own. {' '.join(str(error).split())[:160]}"
+            f"in an environment of your own. {textwrap.shorten(str(error), 160, placeholder='…')}"
         ) from error

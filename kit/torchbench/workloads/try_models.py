@@ -10,6 +10,7 @@ import json
 import os
 import signal
 import sys
+import textwrap
 from typing import Any
 
 import tb_checkout
@@ -25,7 +26,7 @@ def attempt(folder: str, name: str, device: str) -> dict[str, Any]:
     except NotImplementedError as error:
         return {"reason": str(error) or f"It does not run on {device}."}
     except BaseException as error:
-        return {"reason": f"{type(error).__name__}: {' '.join(str(error).split())[:200]}"}
+        return {"reason": f"{type(error).__name__}: {textwrap.shorten(str(error), 200, placeholder='…')}"}
 
 
 def main(folder: str, device: str, answers: str, *names: str) -> None:
