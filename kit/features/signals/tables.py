@@ -117,8 +117,11 @@ def sweep(result: Result) -> list[Section]:
     for claim in sorted(result.claims, key=place)[:MAX_ROWS]:
         claimed, measured = None if claim.delta is None else 1 + claim.delta, claim.measured or _UNMEASURED
         is_stand_in = claim.measured and stand_ins and read_claim(claim.test).model in stand_ins
-        reason = "; ".join(filter(None, [claim.reason, "on the kit's stand-in model" if is_stand_in else ""]))
-        name, here = f"{clipped(claim.test, 200)}\n{clipped(reason, 400)}", measured.verdict if claim.measured else ""
+        reason = "; ".join(
+            filter(None, [clipped(claim.reason, 200), "on the kit's stand-in model" if is_stand_in else ""])
+        )
+        name = f"{clipped(claim.test, 200)}\n{reason}"
+        here = "" if measured.verdict == "inconclusive" else measured.verdict
         rows.append([name, claim.label, here, times(claimed), times(measured.ratio), span(measured)])
     sections = [Section(title="Every claim", table=Table(columns=COLUMNS, rows=rows))]
     if any(claim.measured for claim in result.claims):

@@ -29,7 +29,7 @@ class WorkSection(SectionWriter):
         holder = _leading_holder(comparison)
         sentences = [
             wording.held(holder) if holder else "",
-            wording.what_changed(work, first=holder.function if holder else None),
+            wording.what_changed(work, most=2, first=holder.function if holder else None),
             wording.changed_code(work, holder or work.lead),
         ]
         why = " ".join(filter(None, sentences))

@@ -3,7 +3,7 @@
 from kit.base.figures import MIB, amount, count, digits, listed
 from kit.model.findings import HeldMemory, Work, WorkChange, WorkPlace
 
-MAX_CHANGES, MAX_OPERATORS = 3, 2
+MAX_SOURCES, MAX_OPERATORS = 4, 2
 # Operators whose own names say little.
 _NOUNS = {
     "linalg_svd": "SVD",
@@ -16,7 +16,7 @@ _NOUNS = {
 }
 
 
-def what_changed(work: Work, most: int = MAX_CHANGES, first: str | None = None) -> str:
+def what_changed(work: Work, most: int, first: str | None = None) -> str:
     """Give the leading change of each function, beginning with the function `first` if it has one."""
     by_function: dict[str, WorkChange] = {}
     for change in sorted(work.changes, key=lambda change: change.function != first):
@@ -32,7 +32,7 @@ def changed_code(work: Work, place: WorkPlace | None) -> str:
     """Where the function that does the added work is itself the same, name those that are not."""
     if place is None or not work.sources or place.function in work.sources:
         return ""
-    names = listed([f"`{name}`" for name in work.sources], MAX_CHANGES + 1)
+    names = listed([f"`{name}`" for name in work.sources], MAX_SOURCES)
     return f"The code of `{place.function}` is the same. The nearest code that has changed is {names}."
 
 

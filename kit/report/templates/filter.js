@@ -18,7 +18,7 @@ for (const [number, box] of document.querySelectorAll("input[data-filters]").ent
   });
   const count = box.nextElementSibling;
   box.hidden = false;
-  const example = [wordsOf(rows[0].name)[0], wordsOf(plain(rows[0].row.cells[1]?.textContent ?? "")).pop()];
+  const example = [rows[0].name.match(/\w+/)?.[0], wordsOf(plain(rows[0].row.cells[1]?.textContent ?? "")).pop()];
   box.placeholder = `Filter rows, as in: ${example.join(" ")}`;
   const filter = () => {
     const sought = nameIn(box.value);

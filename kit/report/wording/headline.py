@@ -153,7 +153,8 @@ def _verdicts(answers: Answers) -> str:
         states = Counter(answers.state(comparison) for comparison in main)
         parts = [f"{n:,} {_plural(word) if n > 1 else word}" for word in ORDER if (n := states[word])]
         where = f"on {candidates.pop()} " if len(candidates) == 1 else ""
-        return f"Of {count(len(main), 'comparison')} {where}{against.lower()[:1]}{against[1:-2]}: {listed(parts, len(ORDER))}."
+        where += f"{against.lower()[:1]}{against[1:-2]}"
+        return f"Of {count(len(main), 'comparison')} {where}: {listed(parts, len(ORDER))}."
     groups = {word: [comparison for comparison in main if answers.state(comparison) == word] for word in ORDER}
     return (
         against

@@ -101,7 +101,7 @@ def test_a_real_gain_on_the_way_does_not_inflate_the_headline(house):
     history(house, planted.FAST, "def run():\n    return [1, 2, 3]", planted.SLOW)
     printed = str(kit.bisect("slow.py", "toy==5.0", "toy==5.2", explain=False))
     assert "slower than toy 5.0." in printed.partition("\n")[0]
-    assert "larger than the whole gap" in printed
+    assert "larger than the one between the ends" in printed
 
 
 def test_a_probe_that_the_budget_cut_short_is_not_recorded_as_certain(house):
