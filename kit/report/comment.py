@@ -92,14 +92,21 @@ def _size(*parts: str) -> int:
     return sum(len(part) + 2 for part in parts)
 
 
+def _needs(view: View) -> str:
+    assert view.focus is not None
+    if any(view.result.environments[key].project for key in view.focus.environments.values()):
+        return " Run them at the root of a clone of the project."
+    local = list(view.result.plan.steps[view.focus.step].workload.not_attached())
+    return f" It needs {as_text(listed(local))}, which this comment does not carry." if local else ""
+
+
 def _repeating(view: View, room: int) -> str:
     """Return a script that needs only uv. Part of one would be of no use."""
     script, lines = view.script(), view.uv_lines()
     if not script:
         return ""
     commands = code_block("\n".join(lines), "sh", most=None)
-    local = [name for step in view.result.plan.steps for name in step.workload.not_attached()]
-    needs = f" It needs {as_text(listed(list(dict.fromkeys(local))))}, which this comment does not carry." * bool(local)
+    needs = _needs(view)
     folded = f"<details><summary>repro.py</summary>\n\n{code_block(script.rstrip(), 'python', most=None)}\n\n</details>"
     how = "and run one line for each side, the baseline first."
     choices = (
