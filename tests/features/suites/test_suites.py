@@ -16,7 +16,7 @@ from kit.base import places
 from kit.features.suites.selection import selected
 from kit.model.settings import Settings
 from kit.report import standalone
-from kit.report.wording.naming import state
+from kit.report.answers.states import state
 
 OLD = f"""{planted.CLOCK}
     def run(seconds=0.002):
