@@ -7,7 +7,8 @@ from kit.model.comparison import SIDES, Comparison
 from kit.model.result import EarlierRow, EarlierRun, Result
 from kit.pipeline.features import FollowUp
 from kit.pipeline.run import Finding
-from kit.report.wording.naming import row_names, state
+from kit.report.answers.states import state
+from kit.report.wording.naming import row_names
 
 
 class RerunFollowUp(FollowUp):

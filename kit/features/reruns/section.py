@@ -5,9 +5,9 @@ from kit.model.comparison import Comparison, Metric
 from kit.model.result import EarlierRow, Machine, Result
 from kit.model.section import Columns, Section, Table
 from kit.report.answers.deciding import Answers
+from kit.report.answers.states import state
 from kit.report.rows import ratio_cells
 from kit.report.view import MAX_ROWS, SectionWriter
-from kit.report.wording.naming import state
 
 _DECIDED = {"regressed", "improved", "unchanged"}
 _COLUMNS: Columns = {
