@@ -73,10 +73,14 @@ def _prove(diagnosis: Diagnosis, trials: FixTrials) -> Iterator[Finding]:
     try:
         candidates = diagnosis.candidates.in_order(diagnosis.functions, diagnosis.is_convincing, diagnosis.settings)
         proof = prover.prove(candidates) if candidates else None
+    except KeyboardInterrupt:
+        yield Finding(trials.bad, "proof", prover.best_so_far())
+        raise
     except Exception as error:
         # The verdict stands without a proof, whatever went wrong with it.
         reason = f"The experiments failed. {str(error) or repr(error)}."
         proof = Proof(status="not shown", reason=reason, attempts=prover.attempts)
+        proof = prover.best_so_far() or proof
     yield Finding(trials.bad, "proof", proof)
     yield Finding(trials.bad, "suspects", diagnosis.suspects(prover.refuted))
     yield Finding(trials.bad, "explanation", diagnosis.explanation(prover.refuted))

@@ -10,8 +10,9 @@ from helpers import write
 
 import kit
 from kit.features.causes.reverts import patches
-from kit.features.causes.reverts.edits import Editor
+from kit.features.causes.reverts.edits import OLD_FILE, Edit, Editor
 from kit.features.causes.reverts.hunks import hunks_of
+from kit.features.causes.reverts.proving import Prover
 
 NEW_CORE = """
     class Job:
@@ -63,6 +64,27 @@ def test_the_patch_brings_attributes_names_and_modules(imports, result):
     subprocess.run(["git", "apply"], input=patch, text=True, cwd="new", check=True)
     program = "from toy.core import Job; print(Job().run())"
     assert subprocess.check_output([sys.executable, "-c", program], cwd="new", text=True) == "old\n"
+
+
+def test_a_file_that_is_undone_whole_keeps_what_other_files_now_import():
+    write("old/toy/core.py", "def run():\n    return 'old'\n")
+    write("new/toy/core.py", "import os\nWORD = os.sep\ndef run():\n    return 'new'\ndef added():\n    return WORD\n")
+    files = Editor([Path("old")], [Path("new")]).undone([Edit("toy/core.py", OLD_FILE, "toy/core.py", OLD_FILE)])
+    names = {}
+    exec(files["toy/core.py"], names)
+    assert (names["run"](), names["added"]()) == ("old", "/")
+
+
+def test_an_interrupt_keeps_the_best_attempt(house, monkeypatch):
+    def interrupt(*_, **__):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Prover, "_finish", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        kit.compare("slow.py", "toy==1.0", "toy==2.0", out="out")
+    result = kit.load("out")
+    assert (result.verdict, result.main[0].proof.status) == ("regressed", "not shown")
+    assert "Undoing run seemed to remove" in str(result)
 
 
 CALLEE = """

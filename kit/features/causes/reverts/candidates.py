@@ -10,7 +10,7 @@ from kit.envs.prepared import Prepared
 from kit.features.causes.profiling.matching import Matching
 from kit.features.causes.profiling.profiles import Profile
 from kit.features.causes.profiling.sources import Function, project_root
-from kit.features.causes.reverts.edits import WHOLE_FILE, Edit, Editor
+from kit.features.causes.reverts.edits import OLD_FILE, WHOLE_FILE, Edit, Editor
 from kit.features.causes.reverts.modules import is_constant
 from kit.model.comparison import Failure
 
@@ -101,19 +101,18 @@ class RevertCandidates:
         by_functions = [list(dict.fromkeys(unit for edits in upward[:size] for unit in edits)) for size in sizes]
         # Where a file was rewritten, its old functions run only with each other.
         own = [edit for edits in upward[:1] for edit in edits if isinstance(edit, Edit)][:1]
-        whole: list[list[Unit]] = [[Edit(edit.file, WHOLE_FILE, edit.old_file, WHOLE_FILE)] for edit in own]
+        whole: list[list[Unit]] = [[Edit(edit.file, OLD_FILE, edit.old_file, OLD_FILE)] for edit in own]
         return [*by_functions[:2], *whole, *by_functions[2:]]
 
     def to_mend(self, failure: Failure | None, units: list[Unit]) -> list[Unit]:
-        """Return what else to undo in a copy that has failed: the function that its error names, or arose in."""
+        """Return what else to undo in a copy that has failed: the changed function that its traceback names last.
+
+        That is one which the error arose in, or which the failing line calls with what it no longer takes or gives.
+        """
         if failure is None or failure.kind != "error" or not all(isinstance(unit, Edit) for unit in units):
             return []
-        called = re.findall(r"(\w+)\(\)", failure.cause)
-        raised_in = re.findall(r'File "(.*)", line \d+, in (\w+)', failure.log)
-        for path, name in [*(("", name) for name in called), *reversed(raised_in)]:
-            named = [
-                one for one in self.new.functions if one.short_name == name and (not path or path.endswith(one.file))
-            ]
+        for name in reversed(re.findall(r"\w+(?=\()|(?<=, in )\w+", failure.log)):
+            named = [function for function in self.new.functions if function.short_name == name]
             if more := [edit for edit in self._edits(named) if edit not in units]:
                 return more
         return []

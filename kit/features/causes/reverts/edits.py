@@ -8,11 +8,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from kit.features.causes.profiling.sources import bare
+from kit.features.causes.profiling.sources import Definition, bare
 from kit.features.causes.reverts import imports
 from kit.features.causes.reverts.modules import Module, is_constant, is_python, is_same, span
 
 WHOLE_FILE = "<module>"
+# The whole of the good side's file, followed by what only the bad side's defines, since other files may import that.
+OLD_FILE = "<old file>"
 
 
 class Edit(NamedTuple):
@@ -25,7 +27,7 @@ class Edit(NamedTuple):
 
     @property
     def label(self) -> str:
-        return self.file if self.name == WHOLE_FILE else self.name
+        return self.file if self.name in (WHOLE_FILE, OLD_FILE) else self.name
 
 
 class Editor:
@@ -85,6 +87,7 @@ class Editor:
             assert new
             pairs = [(edit, old) for edit in own if (old := self.old(edit.old_file))]
             whole = next((old.text for edit, old in pairs if edit.name == WHOLE_FILE), None)
+            whole = next((_with_additions(old, new, edit) for edit, old in pairs if edit.name == OLD_FILE), whole)
             files[file] = _undone(new, pairs) if whole is None else whole
         return self._with_imports(files)
 
@@ -120,8 +123,7 @@ class Editor:
         elif (old := self.old(old_file)) and name in old.bindings:
             new = Module(files[file], file) if file in files else self.current(file)
             if name not in new.bindings:
-                needs = _needs(ast.Expr(ast.Name(name)), Edit(file, name, old_file, name), old, new, set())
-                yield file, "\n\n".join([new.text.rstrip("\n") + "\n", *(_source(one, old) for one in needs)])
+                yield file, _with_names(new, [name], old, Edit(file, name, old_file, name))
 
 
 def _text(sites: Iterable[Path], file: str) -> bytes | None:
@@ -133,6 +135,18 @@ def _module(sites: Iterable[Path], file: str) -> Module | None:
         return None if (text := _text(sites, file)) is None or b"\0" in text else Module(text.decode(), file)
     except (SyntaxError, ValueError):
         return None
+
+
+def _with_additions(old: Module, new: Module, edit: Edit) -> str:
+    added = [node.name for node in new.tree.body if isinstance(node, Definition | ast.ClassDef)]
+    return _with_names(old, added, new, edit)
+
+
+def _with_names(target: Module, names: list[str], donor: Module, edit: Edit) -> str:
+    """Return the target's text, followed by the donor's definitions of those names that it lacks, and their needs."""
+    wanted = ast.Expr(ast.Tuple([ast.Name(name) for name in names]))
+    needs = _needs(wanted, edit, donor, target, set())
+    return "\n\n".join([target.text.rstrip("\n") + "\n", *(_source(statement, donor) for statement in needs)])
 
 
 def _undone(new: Module, edits: list[tuple[Edit, Module]]) -> str:
@@ -162,7 +176,7 @@ def _needs(node: ast.stmt, edit: Edit, old: Module, new: Module, brought: set[st
         statements: list[ast.stmt] = []
         if isinstance(part, ast.Name) and part.id not in new.bindings and not hasattr(builtins, part.id):
             name, statements = part.id, old.bindings.get(part.id, [])
-        elif isinstance(part, ast.Attribute) and getattr(part.value, "id", "") in ("self", "cls"):
+        elif owners[0] and isinstance(part, ast.Attribute) and getattr(part.value, "id", "") in ("self", "cls"):
             name = f"{owners[1]}.{part.attr}"
             statements = [] if name in new.definitions else _lost_method(f"{owners[0]}.{part.attr}", old, new)
         if statements and name not in brought:

@@ -15,7 +15,7 @@ from kit.features.causes.reverts.edits import Edit
 from kit.features.causes.reverts.hunks import Hunk, hunks_of, may_run, meaning, with_hunks
 from kit.features.causes.reverts.modules import span
 from kit.model.findings import Attempt, Change, Proof
-from kit.pipeline.fix_trials import FixTrials, Outcome, Rigour
+from kit.pipeline.fix_trials import WORKS, FixTrials, Outcome, Rigour
 
 # The part of the time that is kept for measuring the final copy.
 RESERVE = 0.4
@@ -198,13 +198,20 @@ class Prover:
             changes.append(Change(name=name, package=self.candidates.package_of(file), file=file, lines=lines))
         return changes
 
+    def best_so_far(self) -> Proof | None:
+        """Return the smallest attempt that worked, or else the one that helped most, as a proof that is not shown."""
+        helpful = [attempt for attempt in self.attempts if attempt.share >= HELPS and not attempt.void]
+        if not helpful:
+            return None
+        best = min(helpful, key=lambda attempt: (-min(attempt.share, WORKS), len(attempt.undone)))
+        gone = f"{min(1, best.share):.0%} of the slowdown"
+        reason = f"Undoing {listed(best.undone)} seemed to remove {gone}, but that was not confirmed."
+        figures = best.model_dump(include={"undone", "share", "ratio", "low", "high"})
+        return Proof(status="not shown", reason=reason, attempts=self.attempts, **figures)
+
     def _unproven(self, candidates: list[RevertCandidate]) -> Proof:
-        best = max(self.attempts, key=lambda attempt: attempt.share * (not attempt.void))
-        if best.share >= HELPS and not best.void:
-            gone = f"{min(1, best.share):.0%} of the slowdown"
-            reason = f"Undoing {listed(best.undone)} seemed to remove {gone}, but that could not be confirmed."
-            figures = best.model_dump(include={"undone", "share", "ratio", "low", "high"})
-            return Proof(status="not shown", reason=reason, attempts=self.attempts, **figures)
+        if best := self.best_so_far():
+            return best
         if next((candidate.suspect for candidate in candidates if candidate.suspect), None) in self.refuted:
             return Proof(status="refuted", undone=[name for _, name in self.refuted], attempts=self.attempts)
         if void := self.attempts[0].void:
