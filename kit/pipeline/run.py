@@ -21,7 +21,7 @@ from kit.pipeline.advice import advise
 from kit.pipeline.environments import Environments
 from kit.pipeline.install_retry import InstallRetry, amended
 from kit.pipeline.resuming import reopened
-from kit.pipeline.thread_cap import ThreadCap
+from kit.pipeline.thread_cap import Crowded, ThreadCap
 from kit.report.wording import status_lines
 
 # Takes a step, its sides, its device and its unfinished cases, and yields each case once it is done.
@@ -116,13 +116,12 @@ class Run:
         """Measure a step and store it, as the subject of the follow-ups to come. It is `done` only after them."""
         self.end_step()
         until, cap = has_pair if step.depth == "profile" else has_verdict, self._thread_cap
-        threads = cap.threads
-        measured = self._with_retries(step, cap.watching(step, until), tag)
-        if cap.threads != threads:
+        try:
+            measured = self._with_retries(step, cap.watching(step, until), tag)
+        except Crowded:
             progress.status(f"The machine is busy, so each side gets {count(cap.threads or 1, 'thread')}")
-            threads, measured = cap.threads, self._with_retries(step, until, tag)
-        cap.lift_if_quiet(self.result.main)
-        self.subject = measured if cap.threads == threads else self._with_retries(step, until, tag)
+            measured = self._with_retries(step, until, tag)
+        self.subject = self._with_retries(step, until, tag) if cap.lift_if_quiet(self.result.main) else measured
         return self.subject
 
     def end_step(self) -> None:

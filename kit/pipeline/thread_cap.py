@@ -15,6 +15,10 @@ from kit.model.comparison import SIDES, Comparison
 from kit.model.plan import Step
 
 
+class Crowded(Exception):
+    """The step must begin again, with the cap that has just been set."""
+
+
 class ThreadCap:
     """Once it is set, it holds for the rest of the run, so that a fix is measured as the slowdown was."""
 
@@ -28,27 +32,28 @@ class ThreadCap:
         return step.model_copy(update={"settings": settings, "threads_capped": True})
 
     def watching(self, step: Step, until: StopRule) -> StopRule:
-        """Return a stop rule that also sets the cap, and stops, once the machine turns out to be busy."""
+        """Return a stop rule that also sets the cap, and raises `Crowded`, once the machine turns out to be busy."""
         if self.threads is not None or not _may_cap(step):
             return until
         checked = 0
 
         def is_done(samples: CaseSamples) -> bool:
             nonlocal checked
-            if len(samples.pairs) > checked and self.threads is None:
+            if len(samples.pairs) > checked:
                 checked, self.threads = len(samples.pairs), _free_cores(samples)
-            return self.threads is not None or until(samples)
+            if self.threads is not None:
+                raise Crowded
+            return until(samples)
 
         return is_done
 
-    def lift_if_quiet(self, main: Sequence[Comparison]) -> None:
-        """Only the cap may stand between the run and its verdict, and the other programs may have ended."""
+    def lift_if_quiet(self, main: Sequence[Comparison]) -> bool:
+        """Lift the cap if only it stands between the run and a verdict, and the other programs have ended."""
         has_regression = any(comparison.verdict == "regressed" for comparison in main)
-        is_withheld = any(
-            comparison.threads_capped and comparison.withheld and not comparison.done for comparison in main
-        )
-        if is_withheld and not has_regression and machine.load_now() <= load.BUSY_CORES:
-            self.threads = None
+        is_withheld = any(one.threads_capped and one.withheld and not one.done for one in main)
+        is_lifted = is_withheld and not has_regression and machine.load_now() <= load.BUSY_CORES
+        self.threads = None if is_lifted else self.threads
+        return is_lifted
 
 
 def _may_cap(step: Step) -> bool:

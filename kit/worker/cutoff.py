@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import signal
+import threading
 from collections.abc import Iterator
 from typing import Any
 
@@ -21,6 +22,11 @@ class Cut:
     has_happened = False
 
 
+def ignore() -> None:
+    """A handler, unlike SIG_IGN, is not passed on to the programs that a workload starts."""
+    signal.signal(SIGNAL, lambda *_: None)
+
+
 @contextlib.contextmanager
 def allowed() -> Iterator[Cut]:
     cut = Cut()
@@ -30,12 +36,16 @@ def allowed() -> Iterator[Cut]:
             cut.has_happened = True
             raise CutOff
 
+    if threading.current_thread() is not threading.main_thread():
+        # Timed lines may lie in a script's own thread, which no signal can stop.
+        yield cut
+        return
     try:
         signal.signal(SIGNAL, stop)
         try:
             yield cut
         finally:
-            signal.signal(SIGNAL, signal.SIG_IGN)
+            ignore()
     except BaseException:
         # Code that cleans up after the stop may raise an error of its own.
         if not cut.has_happened:

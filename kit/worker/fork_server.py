@@ -17,7 +17,7 @@ from collections.abc import Iterator
 from typing import NoReturn
 
 from ..timing import memory
-from . import late_imports, loading, serving
+from . import cutoff, late_imports, loading, serving
 from .channel import Channel
 from .messages import Child, Fork, ListBenchmarks, Program, Ready, SetUp
 
@@ -28,6 +28,7 @@ _NEVER = 1 << 30
 def main(fd: int) -> NoReturn:
     faulthandler.enable()
     faulthandler.register(signal.SIGUSR2)
+    cutoff.ignore()
     channel = Channel(fd)
     program = channel.receive()
     if program is None:

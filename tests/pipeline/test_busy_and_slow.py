@@ -54,6 +54,14 @@ def test_a_busy_machine_gets_fewer_threads_and_a_fix_is_measured_alike(crowded):
     assert "limited to 1 thread" in str(result)
 
 
+def test_all_threads_are_back_once_the_machine_is_quiet(crowded, monkeypatch):
+    loads = iter([1.0, 0.0])
+    monkeypatch.setattr(machine, "load_now", lambda: next(loads))
+    workload = write("w.py", planted.beside("def work():\n    pause(0.004)\n"))
+    [comparison] = kit.compare(workload, "A=1", "A=2", metric="first_call", margin="300%").main
+    assert (comparison.threads, comparison.threads_capped, list(loads)) == (None, False, [])
+
+
 def test_a_number_of_threads_that_the_user_gave_stays(crowded):
     result = kit.compare(write("w.py", planted.beside(THREADED)), "COST=1", "COST=1 A=1", threads=2, budget=1)
     assert (result.main[0].threads, result.main[0].threads_capped) == (2, False)

@@ -2,7 +2,7 @@
 
 import ast
 import contextlib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
@@ -38,6 +38,23 @@ class Lookup:
         """Return the specifier of the release that an installer would pick. The newest depends on the Python."""
         fitting = list(SpecifierSet(specifier).filter(ordinary(self._offered(package))))
         return f"=={fitting[-1]}" if fitting and not specifier.startswith(">") else specifier
+
+    def first_of(self, package: str, series: str) -> str | None:
+        """Return the specifier of the release that a series such as ==2.1.* began with, if it has others too."""
+        fitting = list(SpecifierSet(series).filter(ordinary(self._offered(package)))) if series.endswith("*") else []
+        return f"=={fitting[0]}" if fitting[1:] else None
+
+    def likeliest_owner(self, packages: Iterable[str], specifiers: Collection[str]) -> set[str]:
+        """Return those of the packages that have all these versions, and had them most recently."""
+
+        def day(package: str) -> str:
+            wanted = [SpecifierSet(specifier) for specifier in specifiers]
+            return max(
+                (r.date or "" for r in self._offered(package) if any(r.version in one for one in wanted)), default=""
+            )
+
+        days = {package: day(package) for package in packages if specifiers and self.confirms(package, specifiers)}
+        return {package for package in days if days[package] == max(days.values())}
 
     def provider(self, module: str, source: str, named: Iterable[str] = ()) -> str | None:
         """Return the package of an import of `source`: one that the ticket names, or else one named like the module."""

@@ -144,13 +144,24 @@ def reading_of(
         ticket, workload, ends[0], ends[1], problems=list(ticket.problems), cwd=settings.cwd or NEW_FOLDER
     )
     if not given and ticket.good:
-        reading.choices, reading.reserves = list(map(as_side, ticket.choices)), list(map(as_side, ticket.reserves))
+        choices = _with_start_of_series(ticket, lookup)
+        reading.choices, reading.reserves = list(map(as_side, choices)), list(map(as_side, ticket.reserves))
         reading.notes += ticket.notes
     if workload:
         _add_requirements(reading, workload, settings, lookup)
     if workload and not reading.problems:
         _choose_python(reading, settings, lookup)
     return reading
+
+
+def _with_start_of_series(ticket: Ticket, lookup: Lookup) -> list[Found]:
+    """A ticket that blames "2.1" may be older than the 2.1.1 that mended it."""
+    bad, package = ticket.bad, ticket.package
+    first = lookup.first_of(Requirement(package.value).name, bad.value) if bad and package else None
+    if not (bad and first and bad in ticket.choices):
+        return ticket.choices
+    place = ticket.choices.index(bad)
+    return [*ticket.choices[:place], bad._replace(value=first), *ticket.choices[place:]]
 
 
 def _side(ticket: Ticket, text: str) -> str:

@@ -121,6 +121,10 @@ class Evidence:
                 dumped,
                 set() if self.imported or self.unknown_modules else {one.owner for one in known} | head,
             ]
+        if not (self.repository or self.unknown_modules or any(len(names) == 1 for names in rules)):
+            # Only the index can tell which of the imports these are versions of.
+            wanted = {f"=={mention}" for mention in bare[:MAX_CANDIDATES]}
+            rules.append(self.lookup.likeliest_owner(list(self.imported)[:MAX_CANDIDATES], wanted))
         return next((next(iter(names)) for names in rules if len(names) == 1), None)
 
     def _from_repository(self, named: list[Mention]) -> set[str | None]:

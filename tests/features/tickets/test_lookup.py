@@ -144,3 +144,15 @@ def test_an_install_says_when_it_builds_from_source(publish, tmp_path, capsys):
     Path("w.py").write_text("def work(): pass")
     api.device_for(kit.plan("w.py", "toy==1.0", "toy==2.0.0").steps[0])
     assert "Building toy from source" in capsys.readouterr().err
+
+
+def test_versions_that_stand_alone_are_of_the_import_that_has_them(publish):
+    publish("other", "7.0.0")
+    read = reading("import other", prose="It was fine on 1.0.0, and is slow on 2.0.0.")
+    assert (read.good.value, read.bad.value, read.problems) == ("toy==1.0.0", "toy==2.0.0", [])
+
+
+def test_a_series_that_is_blamed_is_also_measured_at_its_start(publish):
+    publish("toy", "2.0.1", planted.FAST)
+    read = reading(prose="toy 1.0.0 -> 2.0")
+    assert [choice.value for choice in read.choices] == ["toy==1.0.0", "toy==2.0.0", "toy==2.0.*"]
