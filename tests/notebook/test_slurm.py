@@ -95,6 +95,17 @@ def test_a_cancelled_job_is_noticed_and_ends_while_the_others_finish(cluster, fo
 
 
 @pytest.mark.heavy
+def test_a_second_signal_does_not_skip_the_clean_up(tmp_path):
+    command = shell("(setsid sleep 300 & echo $! > pids); exec sleep 300")
+    program = f"from kit.notebook.matrix.slurm_job import run_command; run_command({command!r}, '.', 'marker')"
+    with subprocess.Popen([sys.executable, "-c", program]) as job:
+        orphan = written(tmp_path / "pids")
+        while job.poll() is None:
+            job.terminate()
+    assert not alive(orphan)
+
+
+@pytest.mark.heavy
 def test_options_and_the_cap_are_kept(cluster, folder):
     options = SlurmOptions(partition="test", account="lab", cpus=2, memory="100M", time=7, max_parallel=1)
     events = []

@@ -31,7 +31,7 @@ def run_command(command: list[str], directory: str, marker: str) -> None:
 
 
 def _leave(number: int, frame: FrameType | None) -> None:
-    # Slurm and srun each send the signal, and the second must not interrupt the clean-up.
+    # The signal may come twice, and the second must not interrupt the clean-up.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     raise SystemExit(128 + number)
 
