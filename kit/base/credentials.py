@@ -1,4 +1,9 @@
-"""Recognise credentials: by the name that holds one, by where one stands, or by its shape."""
+"""Recognise credentials: by the name that holds one, by where one stands, or by its shape.
+
+An everyday name such as `sort_key` or `pad_token` counts only if its value looks random. In a URL's path a hash is
+hidden too, and a token that reads as a word is not. Paths on GitHub, GitLab and Hugging Face stay, since they take no
+token there.
+"""
 
 import functools
 import re

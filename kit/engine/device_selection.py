@@ -1,4 +1,8 @@
-"""Choose the device to measure on. That the machine has a GPU does not mean that a side's torch can use it."""
+"""Choose the device to measure on. That the machine has a GPU does not mean that a side's torch can use it.
+
+It cannot if the driver is too old for the build, if the build has no code for the card, or if it is for the CPU alone.
+All the comparisons of a run share the choice, so a bisection on the GPU skips a release that cannot use it.
+"""
 
 import os
 import platform

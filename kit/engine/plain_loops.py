@@ -1,4 +1,9 @@
-"""When a case gets a plain loop of each side, and how many calls those make."""
+"""When a case gets a plain loop of each side, and how many calls those make.
+
+If the budget cannot pay for full loops, brief ones are enough for `improved` and `fixed`, but not for `unchanged`. A
+script, or a call with `--once`, runs once. `first_call`, `cmem` and `gmem` are read in new processes anyway, so they
+get no loops when they decide alone.
+"""
 
 import math
 from typing import NamedTuple

@@ -2,6 +2,10 @@
 
 It works towards one goal after another, in rounds that give each chosen case a pair. A single case, a sweep and a
 triage differ only in their goals, and in which cases count as suspects or are begun at all.
+
+A large sweep has four goals: screen every case, confirm the suspects on new pairs, rule out a notable change in the
+rest, and reach their verdicts. A triage knows what is claimed, so it skips the first two and rules out each claim's own
+size. With no budget given, confirming may take the longest default budget, and so may the last two goals together.
 """
 
 import math

@@ -1,4 +1,8 @@
-"""Borrow the host's packages: describe them to the resolver, then link their files."""
+"""Borrow the host's packages: describe them to the resolver, then link their files.
+
+A borrowed package comes with what it requires, but a dependency whose host version breaks a requirement, such as
+`numpy<2`, is installed instead.
+"""
 
 import functools
 import importlib.metadata

@@ -1,4 +1,7 @@
-"""`%%kit BASELINE CANDIDATE`: measure a cell's last statement on two sides."""
+"""`%%kit BASELINE CANDIDATE`: measure a cell's last statement on two sides.
+
+A closing `print` is left out if it only shows a value, and is otherwise timed with the statement before it.
+"""
 
 import ast
 import shlex

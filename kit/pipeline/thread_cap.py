@@ -2,6 +2,8 @@
 
 Threads that wait for each other lose far more than their share when one of them has no core, and that noise would
 hide even a large regression. Fewer threads can show a regression, but the judge lets them give no reassurance.
+
+Sweeps, commands and GPU work are left alone.
 """
 
 from collections.abc import Sequence

@@ -1,6 +1,8 @@
 """The accelerators that this process has work on: how to wait for them, and how much memory they hold.
 
 Nothing here starts a device. Looking one up takes a while, so it is done before a timer starts.
+
+The wait covers every GPU on which torch holds memory. Event time and utilization are taken on the one that holds most.
 """
 
 from __future__ import annotations

@@ -2,6 +2,8 @@
 
 torch has one set of counters for each GPU. Whoever resets them first sets their values aside for the other, whose
 later readings are raised to those values.
+
+This covers `torch.cuda.memory_stats()` and what is built on it, but not C++ code that asks the allocator directly.
 """
 
 from __future__ import annotations

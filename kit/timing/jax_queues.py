@@ -1,4 +1,9 @@
-"""Wait for JAX, which can wait only for an array and never for a device. Nothing here starts a backend."""
+"""Wait for JAX, which can wait only for an array and never for a device. Nothing here starts a backend.
+
+Each call waits for the output of the call before. The wait that ends a turn covers every live array and callback, and
+queues an empty computation on each device, which covers work whose arrays were dropped. In a script that starts JAX
+itself, such work is not waited for. Visiting every live array adds to a `with` block and to a first call.
+"""
 
 from __future__ import annotations
 

@@ -4,6 +4,9 @@ A thread could not do it: the call that makes a spike often holds the interprete
 
 Standard input is a socket. `+NAME` begins a stretch of time and `-NAME` ends it. The answer to the second is the peak
 in bytes, and 1 if descendants may have had a part in it. This process ends when the socket closes.
+
+A descendant counts with its anonymous memory, less what a fork still shares. Mapped files and shared memory are left
+out, and one that was already running counts with what it adds.
 """
 
 from __future__ import annotations

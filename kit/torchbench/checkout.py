@@ -1,4 +1,8 @@
-"""Find which models of a TorchBench checkout can be built on a step's sides, and what must be installed for them."""
+"""Find which models of a TorchBench checkout can be built on a step's sides, and what must be installed for them.
+
+A model test calls its class's `invoke()`. A model that builds is remembered, and so, for the day, is what could not be
+installed.
+"""
 
 import datetime
 import itertools

@@ -1,4 +1,8 @@
-"""Plans that sweep TorchBench's optimizers and models across two torch releases."""
+"""Plans that sweep TorchBench's optimizers and models across two torch releases.
+
+Old releases get the packages of two weeks after the newer one. `keep_memory` tells glibc to keep freed memory, as the
+GPU's allocator does. Memory, a triage and sides with variables of their own are always measured without it.
+"""
 
 import contextlib
 import datetime

@@ -1,4 +1,9 @@
-"""Record the regions of a script while it runs once, as written."""
+"""Record the regions of a script while it runs once, as written.
+
+A region is the stretch between two clock readings that the script subtracts or, if it subtracts none, between two
+neighbours. A loop that runs to a deadline gives its laps. The passes of a loop that only counts, or runs over data, are
+samples of one region. Regions are wall time, or CPU time where the script reads `process_time`.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,12 @@
-"""The checks that every machine gets."""
+"""The checks that every machine gets.
+
+- `clock`: a sleep reads within 10% of what a plain loop on another clock gives.
+- `identical`: identical loops are `unchanged`.
+- `slower`: 20% more work is `regressed`, and its ratio is within 7% of that.
+- `memory`: 200 MiB more is read within 5%.
+- `cause`: a function that does more work is the first suspect, and a changed answer is noticed.
+- `killed`: killing the kit in a turn leaves no process behind.
+"""
 
 import contextlib
 import math

@@ -1,4 +1,18 @@
-"""The checks that prove the CUDA path, the most telling first. The truth is a plain loop's."""
+"""The checks that prove the CUDA path, the most telling first. The truth is a plain loop's.
+
+- `gpu-kernel`: a kernel runs, NVML knows its GPU, and `kit.measure` is within 2% of Triton's `do_bench`.
+- `gpu-identical`: identical matrix products are `unchanged`, with no false warning.
+- `gpu-slower`: 10% more work that is never waited for is `regressed` at 1.08 to 1.12. Wall and event time are within 5%
+  of a plain loop's, and utilization is over 80%.
+- `gpu-wait`: an added `.item()` gets a plain loop's ratio within 10%, and its function is the first suspect.
+- `gpu-cause`: so is a function with an added kernel.
+- `gpu-stream`: work on a side stream is timed within 5%, after an import that calls `is_available()`.
+- `gpu-memory`: 256 MiB more shows in both `gpu_memory` and `gmem`.
+- `gpu-room`: sides that each take 60% of the card run one after the other, and one that takes 120% is `regressed`.
+- `gpu-rounding`: convolutions in two layouts give the `same` outputs, and an error of 5% is `different`.
+- `gpu-compiled`, `gpu-ranks`: a compiled fused Adam step finishes, and so do two ranks.
+- `gpu-killed`: killing the kit also gives the GPU's memory back.
+"""
 
 from kit.base.figures import amount, times
 from kit.cli.doctor import cpu_checks

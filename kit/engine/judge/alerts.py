@@ -1,6 +1,9 @@
 """What speaks against a verdict, besides the figures. The judge withholds a verdict that an alert voids.
 
 An alert of several sentences ends with one of advice, which the report and the comment leave out.
+
+Every doubt withholds `unchanged`, and all but `few calls` can withhold `improved`. `hash seed` does so if some seed is
+slower. Where both sides return a lazy result, `regressed` is withheld too if the call did next to nothing.
 """
 
 import math

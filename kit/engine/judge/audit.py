@@ -2,6 +2,9 @@
 
 A plain loop is the truth, but its two sides run one after the other, so the machine's drift is in their ratio. It
 contradicts the pairs only if it is worse by more than that drift could explain.
+
+The loops also contradict the pairs if the candidate's slows down from its own start, beyond what drift and the
+baseline's loop explain, or if its memory grows faster than the baseline's.
 """
 
 import math

@@ -1,4 +1,10 @@
-"""Pairs become an interval for each metric, and the verdict that this interval gives by itself."""
+"""Pairs become an interval for each metric, and the verdict that this interval gives by itself.
+
+`unchanged` for time also needs the total's estimate inside the margin, and its interval within 25%. A large change can
+be called from four pairs of fewer than four generations: fork servers are then assumed to differ by at most 25%, and
+the interval is widened by that much. Where the sides make different numbers of calls, their peaks of memory are
+compared after the first call.
+"""
 
 import math
 import statistics

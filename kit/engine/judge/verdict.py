@@ -1,4 +1,11 @@
-"""The one judge: a pure function from all of a case's samples to its verdict. Nothing changes a verdict afterwards."""
+"""The one judge: a pure function from all of a case's samples to its verdict. Nothing changes a verdict afterwards.
+
+Each interval holds at 95% for its own figure. One that has cleared the margin, but not yet at the stricter level that
+all figures and cases share, is stretched back to the margin. A script's regions divide the main figure's share. The
+region that leads is the most regressed, or else an undecided one, or else the most improved. `region_time` speaks
+against reassurance only if it seems over 25% worse, and `script_time` is judged only if both sides make the same passes
+through the script.
+"""
 
 import math
 import statistics

@@ -1,4 +1,17 @@
-"""Compare two saved outputs, in full. What cannot be compared is named, never passed over."""
+"""Compare two saved outputs, in full. What cannot be compared is named, never passed over.
+
+Types, shapes, dtypes, names, labels, categories, time zones and missing values must be equal, and so must an image's
+mode and palette. An array's device and order in memory need not be, and all kinds of dict count as one type. The
+address in a repr and the path of the side's own folder (`KIT_SIDE_FOLDER`) are left out.
+
+These are unknown: a dict with its keys in another order (an `OrderedDict` is then different), unequal floating arrays
+and structures that are too large to save, a DTensor that is spread over ranks, and objects of other types, though one
+that converts to an array can still differ.
+
+Of a script, a difference in what a library prints is unknown, since it may be only a notice. So is a variable that only
+one side has. A library's standard error, and what native code or a child process prints, are not seen. If the script
+reads no clock, only the variables of its last statement count.
+"""
 
 import itertools
 import json

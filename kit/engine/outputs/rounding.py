@@ -1,4 +1,9 @@
-"""Decide whether floating values differ by rounding, really differ, or cannot be told."""
+"""Decide whether floating values differ by rounding, really differ, or cannot be told.
+
+Each value is judged by its own type and size. Infinities and NaNs must be equal. A Python float counts as a float32 if
+both sides' values fit in one and take more than nine digits to write. A printed decimal that is only off by one in its
+last digit, of three or more, cannot be told.
+"""
 
 import decimal
 import enum

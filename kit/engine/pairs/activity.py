@@ -1,4 +1,10 @@
-"""Tell from a side's turns whether stopping it would change its time."""
+"""Tell from a side's turns whether stopping it would change its time.
+
+There are three signs of that: nothing in the worker is ready to run, as in a sleep; other threads or child processes
+wake during calls, as a prefetching loader does; or the first calls after a stop take another time than the rest, as
+when a connection expires. Helpers that wait are seen only on Linux. The cost of a stop is seen only on the CPU, in
+calls of under 50 ms.
+"""
 
 import statistics
 from collections.abc import Sequence

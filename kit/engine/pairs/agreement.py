@@ -1,4 +1,7 @@
-"""Decide whether the sides' outputs differ, and not merely from one run to the next."""
+"""Decide whether the sides' outputs differ, and not merely from one run to the next.
+
+If the first calls agree, a late call on each side must also agree with that side's first.
+"""
 
 from typing import NamedTuple
 

@@ -1,4 +1,8 @@
-"""Stop the candidate's call once it has taken many times the baseline's. Its figure is then a lower bound."""
+"""Stop the candidate's call once it has taken many times the baseline's. Its figure is then a lower bound.
+
+Its outputs and its peak of memory stay unknown, and only first calls are timed from then on, in the proof too. A script
+is stopped only if a region that it has reached shows the slowdown. A call in compiled code ends when that returns.
+"""
 
 import contextlib
 import os

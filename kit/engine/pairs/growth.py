@@ -1,4 +1,8 @@
-"""Tell memory that keeps growing from a cache that fills, or from a heap that swells and shrinks."""
+"""Tell memory that keeps growing from a cache that fills, or from a heap that swells and shrinks.
+
+Memory grows only if it rises in each fifth of the loop. The host's figure is the largest rise among the resident size,
+the bytes that malloc and Python have handed out, the child processes' sizes, and the machine's shared memory.
+"""
 
 import itertools
 from collections.abc import Sequence

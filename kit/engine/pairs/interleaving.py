@@ -1,4 +1,9 @@
-"""Warm up the workers of one case, and time their turns, interleaved in random order."""
+"""Warm up the workers of one case, and time their turns, interleaved in random order.
+
+Both sides start on the same core. The one that waits is stopped, since its idle OpenMP threads would spin and slow the
+other. Calls are not sliced if they read a clock five times or more, if there are several ranks, or if the change is
+already plain to see.
+"""
 
 import math
 import random

@@ -1,4 +1,17 @@
-"""Measure one case, a pair at a time, in the quickest way that does not distort it."""
+"""Measure one case, a pair at a time, in the quickest way that does not distort it.
+
+The methods are these, quickest first:
+
+- `forked`: forks, interleaved. This is the default.
+- `fresh`: new processes, interleaved. It is used outside Linux, if a trial fork fails or hangs, if the imports start
+  threads or processes, if a script is timed whole, or if `first_call` or `host_memory` decides.
+- `apart`: forks, one side after the other. It is used if stops distort a side (see `activity.py`), if both sides write
+  the same file, or if together they nearly fill the GPU. The first third of each side's turns is not counted.
+- `solo`: new processes, one side after the other. It is used in place of `apart` where forks cannot be used, and if two
+  workers do not fit in memory, the second cannot start beside the first, or `cmem` or `gmem` decides.
+
+A fork that reaches the timeout is tried once more in a fresh process.
+"""
 
 import contextlib
 import copy

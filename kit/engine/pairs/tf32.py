@@ -1,4 +1,10 @@
-"""Find out whether TF32 has had a part in the outputs. That it is allowed says nothing: it is by default."""
+"""Find out whether TF32 has had a part in the outputs. That it is allowed says nothing: it is by default.
+
+From Ampere on, cuDNN computes float32 convolutions in TF32, which keeps as many digits as float16. Outputs get that
+tolerance only if torch's settings allow TF32, and a side's own output changes when it is turned off. A sweep does not
+check that, and says `unknown`. Triton's kernels are not among NVIDIA's libraries, so TF32 in them alone may not earn
+the tolerance.
+"""
 
 from pathlib import Path
 

@@ -1,4 +1,9 @@
-"""A side's own home, cache, temporary and working folders, so that neither side reads what the other wrote there."""
+"""A side's own home, cache, temporary and working folders, so that neither side reads what the other wrote there.
+
+`HOME`, `TMPDIR`, `XDG_CACHE_HOME` and the caches of Inductor, Triton, numba and CuPy point there, unless the side sets
+them. The home folder has links to the user's files. The cache folder has copies, and so has the temporary folder, of
+the files that the workload names. What is too large to copy is linked, and so shared.
+"""
 
 import contextlib
 import itertools

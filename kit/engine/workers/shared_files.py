@@ -1,4 +1,8 @@
-"""Notice the files that a set-up writes where both sides can reach them, such as in the working folder."""
+"""Notice the files that a set-up writes where both sides can reach them, such as in the working folder.
+
+Only the working folder and the paths that the workload's source or arguments name are watched. Caches and temporary
+files need no watching, since each side has its own.
+"""
 
 import contextlib
 import itertools

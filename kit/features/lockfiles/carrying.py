@@ -1,4 +1,8 @@
-"""Carry what an environment file asks for over to a side, and say what cannot be."""
+"""Carry what an environment file asks for over to a side, and say what cannot be.
+
+A pin gives way only if another word of the side needs another release. A file whose own pins conflict is installed as
+it is, with a warning. A locked package is looked for only on the index that it came from, also in a bisection.
+"""
 
 import dataclasses
 import functools

@@ -1,4 +1,7 @@
-"""The Python that an environment file asks for."""
+"""The Python that an environment file asks for.
+
+A lock that does not allow the host's Python gets the oldest that it allows. Any patch release will do.
+"""
 
 import os
 import platform

@@ -1,4 +1,8 @@
-"""One side's copy of a repository."""
+"""One side's copy of a repository.
+
+Its package is the commit's source, with the compiled and generated files of its wheel laid over it. A run fails if it
+imports a tracked file from the user's working tree instead.
+"""
 
 import contextlib
 import dataclasses

@@ -1,4 +1,9 @@
-"""Bring files of the user's working tree into a side's copy of the repository."""
+"""Bring files of the user's working tree into a side's copy of the repository.
+
+Compiled extensions are left out, since they were built from today's code. What is too large to copy is linked, so a
+write can reach the user's file. Preventing that would take a copy of every data set for every commit, or a read-only
+mount, which needs rights that containers and clusters seldom give.
+"""
 
 import collections
 import itertools

@@ -1,4 +1,8 @@
-"""Classify a side that lies between a good end and a bad end: does it have the regression?"""
+"""Classify a side that lies between a good end and a bad end: does it have the regression?
+
+A side that looks good is skipped if its outputs differ from those of two ends that agree, or if it is far quicker than
+the good end and its outputs are not shown to be the same.
+"""
 
 import math
 from typing import Any, Literal, NamedTuple

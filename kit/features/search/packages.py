@@ -1,4 +1,9 @@
-"""Find the fewest package changes that bring a regression, the release that did it, and the pin that goes round it."""
+"""Find the fewest package changes that bring a regression, the release that did it, and the pin that goes round it.
+
+The likeliest package is tried alone, and delta debugging then shrinks the rest. Packages that neither side imports are
+set aside, and come back if the others are not enough. A change brings along those that its requirements force, so every
+mix could be installed. A mix that fails to run is passed over.
+"""
 
 import contextlib
 import shlex

@@ -1,4 +1,10 @@
-"""Read an asv suite, and what its asv.conf.json says that it needs."""
+"""Read an asv suite, and what its asv.conf.json says that it needs.
+
+`peakmem_` benchmarks cover the set-up and one call in a fresh process. They are a second sweep, with a budget and an
+error rate of its own. Cases are named by their values' `repr`, so a value whose `repr` differs between the releases
+gives two cases that each run on one side. The garbage collector is off during a call that has its own set-up, as under
+asv.
+"""
 
 import importlib.metadata
 import os

@@ -1,4 +1,8 @@
-"""Read pytest-benchmark tests, with their conftest files and their project's settings."""
+"""Read pytest-benchmark tests, with their conftest files and their project's settings.
+
+Timing starts inside the test's call of `benchmark`, so the `with` blocks around that stay open. A `pedantic` call with
+no set-up and a single round of one iteration is made once in each worker.
+"""
 
 import ast
 import configparser

@@ -1,4 +1,8 @@
-"""Whether a ticket is about memory, and about which."""
+"""Whether a ticket is about memory, and about which.
+
+The default metric stays if the ticket also speaks of speed, names both kinds of memory, or names neither while its
+script uses a GPU.
+"""
 
 import re
 

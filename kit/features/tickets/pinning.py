@@ -1,4 +1,8 @@
-"""Hold the other packages at the versions of the reporter's environment, as far as both sides allow."""
+"""Hold the other packages at the versions of the reporter's environment, as far as both sides allow.
+
+A version is used if a side installs that package anyway, or if the package under test lists it as optional. The host's
+torch is kept.
+"""
 
 import contextlib
 import re

@@ -1,6 +1,9 @@
 """Measure a ticket's versions briefly, to choose the good and the bad one.
 
 The verdict comes from new pairs of the chosen two, so the choice cannot bias it.
+
+If those show no regression, the next to be compared are other neighbours that seemed worse, then the same two the other
+way round, and then, if the ticket names only one end, the release before it where that is 1.5 times better.
 """
 
 import itertools

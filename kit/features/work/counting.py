@@ -1,4 +1,8 @@
-"""Count a step's work in place of timing it. Only `tensor_memory`, which is itself a count, gets a verdict."""
+"""Count a step's work in place of timing it. Only `tensor_memory`, which is itself a count, gets a verdict.
+
+A record has each operator's shapes, dtypes, FLOPs and bytes, the waits and copies, and what `torch.compile` did.
+Building a model and moving it are not work. The backward pass is charged to the forward line that caused it.
+"""
 
 import contextlib
 from collections.abc import Iterator, Sequence

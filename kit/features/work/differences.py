@@ -1,4 +1,8 @@
-"""Say how two records of work differ: cancel what both have, wherever it lies, and rank the rest by its kind."""
+"""Say how two records of work differ: cancel what both have, wherever it lies, and rank the rest by its kind.
+
+The kinds rank in this order: recompilations, graph breaks, decompositions, copies to the host, waits, wider dtypes,
+larger shapes, copies to the device, scatters and sorts, and other operators.
+"""
 
 import math
 import re

@@ -1,4 +1,9 @@
-"""Find a program's steps: the calls of a function that the user has named, an optimizer's, or its own timer's laps."""
+"""Find a program's steps: the calls of a function that the user has named, an optimizer's, or its own timer's laps.
+
+With an optimizer, the first step begins when the optimizer is made. The device is waited for at each call of a named
+function and each read of a timer. Tracing the main script, to catch a function as it is defined, makes a command's
+start-up slower on both sides.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""Where the same code does more work: find where the two call trees part, and what differs there."""
+"""Where the same code does more work: find where the two call trees part, and what differs there.
+
+Of an argument, only numbers, flags, names and shapes are kept, never other text.
+"""
 
 import itertools
 import re

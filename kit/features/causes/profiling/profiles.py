@@ -1,4 +1,9 @@
-"""Profile one side in an untimed run."""
+"""Profile one side in an untimed run.
+
+A sampler gives the time by call stack, a tracer counts the calls, and torch's profiler gives operators and kernels. An
+operator's time includes its launches and waits, so CUDA's own calls, such as `cudaLaunchKernel`, are not listed. For
+memory, each rise of the peak is charged to the stack that was running.
+"""
 
 import contextlib
 import functools

@@ -1,4 +1,9 @@
-"""Rank the functions that changed and lie on the path of what was added."""
+"""Rank the functions that changed and lie on the path of what was added.
+
+Comments, docstrings and annotations do not count as code, and the constants that a function reads do. A suspect ranks
+higher if the cost runs through a changed line, or if it calls no other changed function. The suspects' shares can
+overlap, since one may call another.
+"""
 
 import difflib
 from collections import defaultdict

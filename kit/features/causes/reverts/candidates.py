@@ -1,4 +1,9 @@
-"""What to try reverting, best first."""
+"""What to try reverting, best first.
+
+The order is: a changed default, the first suspect, the other packages, the next suspects, and then groups. The groups
+are every changed function on the costly path, every one that ran, and every change in those files. A function brings
+along the imports, globals, methods and attributes that it needs.
+"""
 
 import ast
 import re

@@ -1,4 +1,8 @@
-"""Measure a copy of the bad side with some files or packages reverted."""
+"""Measure a copy of the bad side with some files or packages reverted.
+
+The copy is an environment made of links. Folders on the way to an edited file are its own, so nothing is written into
+the host or into uv's cache.
+"""
 
 import math
 import tempfile
