@@ -91,7 +91,8 @@ def _about_newest(comparison: Comparison, newest: Newest, good: str) -> str:
         return f"No: {name} is the newest release."
     figure = _figure(newest, comparison.metric, good)
     figure += ", and other outputs" if newest.outputs == "different" else ""
-    figure += f", but is worse in {listed([METRIC_NAMES[name] for name in newest.worse_in])}" if newest.worse_in else ""
+    if worse := listed([METRIC_NAMES[name] for name in newest.worse_in]):
+        figure += f", {'and' if newest.status == 'not fixed' else 'but'} is worse in {worse}"
     leads = {"fixed": "Yes", "partly fixed": "Partly", "not fixed": "No"}
     lead = leads.get(
         newest.status, "It looks so, but is not confirmed" if looks_fixed(newest, comparison) else "Unknown"
