@@ -89,6 +89,23 @@ def test_a_call_without_end_is_stopped_and_is_at_least_that_slow(house, monkeypa
     assert "at least" in answer(result, "How large")
 
 
+DOWNLOADING = """
+import os, socket, time
+
+def work():
+    with socket.create_server(("127.0.0.1", 0)) as server, socket.create_connection(server.getsockname()):
+        time.sleep(float(os.environ["WAIT"]))
+"""
+
+
+def test_a_call_that_may_be_downloading_is_waited_for(monkeypatch):
+    monkeypatch.setattr(cutoffs, "MIN_SECONDS", 0.2)
+    result = kit.compare(write("w.py", DOWNLOADING), "WAIT=0", "WAIT=1", once=True, explain=False, budget=0.1)
+    [pair] = result.main[0].pairs
+    assert not pair.candidate.cut_off
+    assert pair.candidate.first_call >= 1
+
+
 def test_each_answer_is_stored_and_told_before_the_next_is_sought(house):
     events = []
 

@@ -1,14 +1,16 @@
 """Stop the candidate's call once it has taken many times the baseline's. Its figure is then a lower bound.
 
 Its outputs and its peak of memory stay unknown, and only first calls are timed from then on, in the proof too. A script
-is stopped only if a region that it has reached shows the slowdown. A call in compiled code ends when that returns.
+is stopped only if a region that it has reached shows the slowdown. A call in compiled code ends when that returns,
+and one with a network connection is not stopped.
 """
 
 import contextlib
-import os
 import time
 from statistics import fmean
 from typing import NoReturn
+
+import psutil
 
 from kit.engine.case import CaseSamples
 from kit.engine.workers.group import Watch, WorkerGroup
@@ -94,7 +96,10 @@ def stopping(workers: WorkerGroup, seconds: float | None, watch: Watch = None) -
         if watch:
             watch()
         if time.monotonic() > deadline:
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(workers.processes[0].pid, cutoff.SIGNAL)
+            with contextlib.suppress(psutil.Error):
+                worker = psutil.Process(workers.processes[0].pid)
+                # It may be downloading what later calls will find ready, and stopping it each time would prevent that.
+                if not any(line.status == psutil.CONN_ESTABLISHED for line in worker.net_connections("tcp")):
+                    worker.send_signal(cutoff.SIGNAL)
 
     return stop_if_late
