@@ -123,10 +123,14 @@ def test_an_older_summary_is_known_by_the_copy_in_its_report():
     page = ROOT / "outputs/examples/convnext-quick.html"
     result = kit.load(page)
     write("out/result.json", result.model_dump_json())
-    shutil.copy(page, "out/report.html")
-    Path("out/summary.md").write_bytes(downloads.files_in(page.read_bytes(), result).get("summary.md", b"older"))
+    # Another release words the same result differently.
+    older = page.read_bytes().replace(b"Is it fixed", b"Has it been mended")
+    Path("out/report.html").write_bytes(older)
+    Path("out/summary.md").write_bytes(downloads.files_in(older, result)["summary.md"])
+    assert "Has it been mended" in Path("out/summary.md").read_text()
     assert main(["report", "out"]) == 0
-    assert Path("out/report.earlier-1.html").read_bytes() == page.read_bytes()
+    assert Path("out/report.earlier-1.html").read_bytes() == older
+    assert "Has it been mended" not in Path("out/summary.md").read_text()
 
 
 def test_a_cell_is_not_run_again_over_its_edited_notebook(capsys):
