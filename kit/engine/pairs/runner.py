@@ -73,8 +73,7 @@ class PairRunner:
     def __init__(self, pool: WorkerPool, samples: CaseSamples) -> None:
         self.pool = pool
         self.samples = samples
-        self.once = pool.settings.once or pool.step.workload.runs_whole
-        self.cutoffs = cutoffs.Cutoffs(pool.step, samples, self.once)
+        self.cutoffs = cutoffs.Cutoffs(pool.step, samples, pool.settings.once or pool.step.workload.runs_whole)
         self.once = self.cutoffs.is_once
         self.method: Method | None = samples.method
         # A slower call gives up the pair. Only the baseline's counts, or a large regression would be what stops it.

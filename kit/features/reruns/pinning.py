@@ -4,7 +4,6 @@ import contextlib
 import os
 import re
 import shlex
-import sys
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -14,6 +13,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from kit.base.errors import InputError
+from kit.envs import wheels
 from kit.envs.contents import SideContents
 from kit.envs.indexes import Indexes
 from kit.inputs import sides
@@ -89,7 +89,7 @@ def _pinned(
     words += [pins[name] for name in sorted(named & pins.keys() - own.sources.keys())]
     python = ".".join(own.python.split(".")[:2])
     python += "t" * any(re.fullmatch(r"python==[\d.]+t", word) for word in typed)
-    if python != "{}.{}".format(*sys.version_info) or not words:
+    if python != wheels.HOST or not words:
         words.append(f"python=={python}")
     rest = {name: Requirement(pin) for name, pin in pins.items() if name not in named and name not in own.sources}
     wanted = [pin for name, pin in rest.items() if own.file or name in used]

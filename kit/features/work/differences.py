@@ -42,10 +42,11 @@ def compare(old: Record, new: Record, old_again: Record | None = None) -> Work:
     repeats = zip(old.calls, old_again.calls, strict=True) if old_again else ()
     varying = {entry[1].name for one, other in repeats for entry in (one - other) + (other - one)}
     edited = {name for name, code in new.code.items() if old.code.get(name) != code}
-    last, first = (_of_call(old.calls[index], new.calls[index], varying, edited) for index in (-1, 0))
-    work = last
-    if len(old.calls) > 1 and ((first.lead and not last.lead) or (last.is_same and not first.is_same)):
-        work = first.model_copy(update={"is_first_call": True})
+    work = _of_call(old.calls[-1], new.calls[-1], varying, edited)
+    if len(old.calls) > 1 and not work.lead:
+        first = _of_call(old.calls[0], new.calls[0], varying, edited)
+        if first.lead or (work.is_same and not first.is_same):
+            work = first.model_copy(update={"is_first_call": True})
     work.is_steady = not varying and (old_again is None or old_again.peak == old.peak)
     holders = _holders(old, new)
     work.memory = [HeldMemory(**_fields(place), added=size / MIB) for place, size in holders]
@@ -56,7 +57,8 @@ def compare(old: Record, new: Record, old_again: Record | None = None) -> Work:
 
 
 def _of_call(old: Counts, new: Counts, varying: set[str], edited: set[str]) -> Work:
-    totals = {name: (before, _totals(new)[name]) for name, before in _totals(old).items()}
+    before, after = _totals(old), _totals(new)
+    totals = {name: (before[name], after[name]) for name in before}
     added, removed = (Counter({e: n for e, n in counts.items() if e[1].name not in varying}) for counts in (new, old))
     for home in _HOMES:
         _matches(added, removed, home, lambda operation: operation)
@@ -182,13 +184,14 @@ def _changes(every: list[_Added], removed: Counts, totals: dict[str, tuple[int, 
             operators -= gone[function].total()
         is_small = moved < MINOR_SHARE * totals["bytes"][0] and operators < MINOR_SHARE * totals["operators"][0]
         lost = [_Added(*entry, times) for entry, times in gone[function].items()]
+        _, was, now = _kind(largest)
         yield WorkChange(
             **_fields(largest.place),
             kind=kind,
             added=_by_name(shown),
             removed=_by_name([one for one in lost if one.place.is_backward == largest.place.is_backward]),
-            was=_kind(largest)[1],
-            now=_kind(largest)[2],
+            was=was,
+            now=now,
             moved=moved,
             is_minor=is_small and kind not in _STALLS,
         )
