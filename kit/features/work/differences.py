@@ -23,7 +23,9 @@ KINDS: tuple[WorkKind, ...] = get_args(WorkKind)
 _STALLS = ("recompilation", "graph break", "decomposition", "to host", "wait")
 # Tensors that have grown are passed on, so all that follows grows too.
 _SPREADING = ("wider dtype", "larger shape")
-_DECOMPOSITION = re.compile(r"svd|eig|cholesky|qr|lu_|ldl|solve|inv(erse|_ex)|pinv|lstsq|det$|matrix_exp")
+_DECOMPOSITION = re.compile(
+    r"(^|_)(svd|eig(vals)?h?|cholesky|(orm)?qr|geqrf|lu|ldl|solve|p?inv(erse)?|lstsq|(slog)?det|matrix_exp)(_|$)"
+)
 _SCATTER = re.compile(r"scatter|index_(put|add|copy|reduce)|^put|sort|topk|unique|median|kthvalue|histc|bincount")
 
 Item = TypeVar("Item", bound=Hashable)

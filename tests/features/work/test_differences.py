@@ -42,6 +42,17 @@ def test_a_new_kind_leads_even_where_the_total_falls():
     assert wording.sentence(work.lead) == "`GRN.forward`, line 7, now runs 36 SVDs in place of 36 vector norms."
 
 
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [
+        *((name, "decomposition") for name in ("_linalg_eigh", "linalg_lu_factor_ex", "linalg_inv_ex", "_linalg_det")),
+        *((name, "operators") for name in ("relu_", "gelu_backward", "_weight_norm_interface")),
+    ],
+)
+def test_only_a_whole_word_makes_an_operator_a_decomposition(name, kind):
+    assert differences.compare(record([]), record([run("f", name)])).lead.kind == kind
+
+
 def test_added_work_is_put_down_to_the_function_that_gained_it():
     shared = [run("first", "add"), run("second", "add")] * 10
     work = differences.compare(record(shared), record([run("second", "add")] * 5 + shared))
