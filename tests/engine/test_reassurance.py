@@ -181,11 +181,16 @@ def setup(name):
 @pytest.mark.heavy
 def test_a_busy_machine_is_on_the_first_line_and_threads_get_no_reassurance():
     source = """
-import hashlib
+import threading
 from concurrent.futures import ThreadPoolExecutor
-# So much that each thread gets enough CPU time to count, however small its share of a core is.
-pool, data = ThreadPoolExecutor(2), bytes(32 << 20)
-work = lambda: len(list(pool.map(hashlib.sha1, [data] * 2)))
+pool, both = ThreadPoolExecutor(2), threading.Barrier(2)
+def compute(seconds):
+    # Each of the two threads gets this CPU time, however crowded or fast the machine is.
+    both.wait()
+    end = time.thread_time() + seconds
+    while time.thread_time() < end:
+        sum(range(1000))
+work = lambda: len(list(pool.map(compute, [0.015] * 2)))
 """
     burners = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in machine.cores()]
     try:

@@ -4,18 +4,19 @@ import contextlib
 import sys
 import time
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import NamedTuple
 
 import psutil
 
 from kit.engine import machine
-from kit.engine.judge.load import WORKING_SHARE
+from kit.engine.judge.load import TICK, WORKING_SHARE
 from kit.engine.workers.group import WorkerGroup
 from kit.engine.workers.processes import descendants
 from kit.model.comparison import Which
 
-# A thread that used less CPU time than this, a tick or two, did not work.
-MIN_WORKING_SECONDS = 0.025
+# What ended threads and children have used is known only in ticks, so less than this may be rounding.
+MIN_ENDED_SECONDS = 2.5 * TICK
 
 
 class LoadMeter:
@@ -39,9 +40,10 @@ class LoadMeter:
             used = [seconds - old.threads.get(thread, 0) for thread, seconds in new.threads.items()]
             self.cpu_seconds[which] = max(0, new.total - old.total)
             # Threads and children that have ended leave only their sum, and may have been several.
-            ended = self.cpu_seconds[which] - sum(used)
-            least = max(MIN_WORKING_SECONDS, WORKING_SHARE * max([*used, ended]))
-            self.working_threads[which] = sum(seconds >= least for seconds in [*used, ended, ended])
+            ended = new.exact_total - old.exact_total - sum(used)
+            used += [ended, ended] if ended >= MIN_ENDED_SECONDS else []
+            least = max(TICK, WORKING_SHARE * max(used, default=0))
+            self.working_threads[which] = sum(seconds >= least for seconds in used)
             self.others_seconds -= max(0, new.exact_total - old.exact_total)
 
     @property
@@ -51,7 +53,7 @@ class LoadMeter:
 
 
 class _CpuTime(NamedTuple):
-    """The totals are of a team and all that it has started. `total` is in whole ticks, as each live thread's is."""
+    """The totals are of a team and all that it has started. `total` is in whole ticks."""
 
     total: float
     exact_total: float
@@ -69,5 +71,13 @@ def _cpu_seconds(workers: WorkerGroup) -> _CpuTime:
             # A worker that lives for less than a tick would count as another program. This is clock_getcpuclockid.
             own = time.clock_gettime(~pid << 3 | 2) if sys.platform == "linux" else user + system
             exact_total += own + sum(of_children)
-            threads |= {(pid, thread.id): thread.user_time + thread.system_time for thread in process.threads()}
+            for thread in process.threads():
+                threads[pid, thread.id] = _exact_seconds(pid, thread.id) or thread.user_time + thread.system_time
     return _CpuTime(total, exact_total, threads)
+
+
+def _exact_seconds(pid: int, thread: int) -> float | None:
+    """On a crowded machine a working thread may get only a tick or two, and rounding must not hide it."""
+    with contextlib.suppress(OSError):
+        return int(Path(f"/proc/{pid}/task/{thread}/schedstat").read_text().split()[0]) / 1e9
+    return None
