@@ -54,13 +54,17 @@ def beside(workload):
     return f"from fake_clock import pause\n{textwrap.dedent(workload)}"
 
 
+def _as_stored(content):
+    return content if isinstance(content, bytes) else textwrap.dedent(content)
+
+
 def wheel(folder, version, source, name="toy", requires=(), files=None):
     folder.mkdir(parents=True, exist_ok=True)
     info = f"{name}-{version}.dist-info"
     metadata = [f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}", *(f"Requires-Dist: {r}" for r in requires)]
     contents = {
         f"{name}/__init__.py": f"__version__ = {version!r}\n{textwrap.dedent(source)}",
-        **{f"{name}/{file}": textwrap.dedent(text) for file, text in (files or {}).items()},
+        **{f"{name}/{file}": _as_stored(text) for file, text in (files or {}).items()},
         f"{info}/METADATA": "\n".join(metadata) + "\n",
         f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
     }

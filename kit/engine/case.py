@@ -48,6 +48,8 @@ class CaseSamples:
     regions_decide: bool = False
     cores: int = 1
     threads_capped: bool = False
+    # The log ratio that need only be told from none, where that is wider than the margin.
+    tolerance: float = 0
     labels: dict[Which, str] = field(default_factory=lambda: {which: f"the {which}" for which in SIDES})
     # An earlier run finished this case, or it has failed.
     closed: bool = False
@@ -124,6 +126,7 @@ class CaseSamples:
             "alerts": [alert.text for alert in shown],
             "doubts": self.doubts,
             "load": judgement.load,
+            "loop_ratio": judgement.loop_ratio,
         }
 
     @property
@@ -186,6 +189,11 @@ class CaseSamples:
         return bool(self.pairs) and (self.audit == "loops" or self.deciding.plain or "contradicted" in self.doubts)
 
     @property
+    def has_use_for_pairs(self) -> bool:
+        """Loops that are only evenly slower withhold the verdict, but more pairs may still show a fix."""
+        return not self.goes_by_loops or (self.audit != "loops" and self.judgement.loop_ratio is not None)
+
+    @property
     def seems_to_leak(self) -> bool:
         """Say whether plain loops have shown growth, and it is what the verdict is or may be about."""
         lead = self.judgement.lead
@@ -230,7 +238,8 @@ class CaseSamples:
             return False
         figure = metrics.total_log_ratio if self.deciding.basis == "mean" else metrics.typical_log_ratio
         own = sum(pair.generation == pairs[-1].generation for pair in pairs)
-        return statistics.stdev(map(figure, pairs)) / math.sqrt(own) < SHARP_SHARE * self._room
+        error = statistics.stdev(map(figure, pairs)) / math.sqrt(own)
+        return error < SHARP_SHARE * max(self._room, self.tolerance)
 
     @property
     def _room(self) -> float:

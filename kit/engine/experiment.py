@@ -24,6 +24,7 @@ SCRIPT_ROLE = "script"
 # The fields that a region's comparison takes from its script's.
 _SHARED = {"baseline", "candidate", "step", "margin", "ranks", "threads", "device", "method", "why_apart", "load"}
 _SHARED |= {"threads_capped", "environments", "imported", "horizon", "extensions", "amendment", "alerts", "doubts"}
+_SHARED |= {"loop_ratio"}
 
 
 class Judged(NamedTuple):
@@ -181,6 +182,7 @@ def samples_of(comparison: Comparison, step: Step) -> CaseSamples:
         regions_decide=step.workload.form == "regions" and figures[0] == "time" and not step.region,
         cores=len(machine.cores()),
         threads_capped=comparison.threads_capped,
+        tolerance=step.tolerance,
         labels={which: comparison.label(which) for which in SIDES},
         closed=comparison.done,
         region=step.region,

@@ -143,7 +143,7 @@ class Scheduler:
                     # These loops are forked, so they need new generations as pairs do.
                     self.pool.stop_fork_servers()
                 self._measure(runner, end, loop_calls=calls)
-            elif self._wants_pairs(samples) and not samples.goes_by_loops and self._fits(samples, deadline, restarts):
+            elif self._wants_pairs(samples) and samples.has_use_for_pairs and self._fits(samples, deadline, restarts):
                 if restarts:
                     self.pool.stop_fork_servers()
                 self._measure(runner, end, min(allowance, max(0.2, deadline - self.spent)))

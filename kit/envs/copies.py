@@ -55,6 +55,16 @@ def altered(
     )
 
 
+def swap_library(copy: "Prepared", file: str, other: "Prepared", package: str, other_file: str) -> None:
+    """Give a copy the other side's build of a compiled module, with the libraries that only that side has."""
+    [site] = sites(copy)
+    _writable(site, Path(file))
+    for origin, part in host.shared_libraries(host.distributions(other.search_path)[package]):
+        stem = site / part.with_name(part.name.partition(".")[0])
+        if part == Path(other_file) or not (stem.exists() or any(stem.parent.glob(f"{stem.name}.*"))):
+            _writable(site, part).symlink_to(origin)
+
+
 def _copy_programs(source: Path, target: Path) -> None:
     """A workload may run a package's command, whose first line names its interpreter."""
     for program in source.iterdir() if (source.parent / "pyvenv.cfg").exists() else ():

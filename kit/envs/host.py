@@ -178,6 +178,13 @@ def parts(dist: Distribution) -> list[tuple[Path, Path]]:
     return [(site / part, part) for part in _parts(Path(), _files(dist)) if (site / part).exists()]
 
 
+def shared_libraries(dist: Distribution) -> list[tuple[Path, Path]]:
+    """Return its compiled modules and the libraries that it bundles, each with its path within site-packages."""
+    files = (Path(*parts) for parts in _files(dist))
+    found = [(_folder(dist).parent / file, file) for file in files if {".so", ".dylib"} & {*file.suffixes}]
+    return [(origin, file) for origin, file in found if origin.is_file()]
+
+
 def _parts(folder: Path, files: list[tuple[str, ...]]) -> Iterator[Path]:
     children: dict[str, list[tuple[str, ...]]] = defaultdict(list)
     for path in files:

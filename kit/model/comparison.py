@@ -123,6 +123,8 @@ class Comparison(BaseModel):
     doubts: list[Doubt] = []
     # The cores that other programs used, if the machine was busy.
     load: float | None = None
+    # Where plain loops contradict the pairs only by being evenly slower, their highest ratio.
+    loop_ratio: float | None = None
     # The verdict that the figures gave, where an alert has made it `inconclusive`.
     withheld: Verdict | None = None
     # For an inconclusive verdict, about the budget in seconds that would settle it.

@@ -88,12 +88,13 @@ class Attempt(Figure):
 
 
 class Change(BaseModel):
-    """Lines of a definition in a file, or a package with its version on each side."""
+    """Lines of a definition in a file, a whole compiled module, or a package with its version on each side."""
 
     name: str
     package: str = ""
     file: str = ""
     lines: list[int] = []
+    compiled: bool = False
     was: str | None = None
     now: str | None = None
 

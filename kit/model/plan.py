@@ -43,6 +43,8 @@ class Step(BaseModel):
     figures: tuple[str, ...] = Field(default=(), exclude=True)
     audit: Audit = Field(default="full", exclude=True)
     loop_calls: int = Field(default=0, exclude=True)
+    # In a step that asks only whether a slowdown has gone: the log ratio that may be left.
+    tolerance: float = Field(default=0, exclude=True)
     # For each case, the claims that it is to decide. The budget goes to those first.
     claimed: tuple[tuple[Claimed, ...], ...] = Field(default=(), exclude=True)
     # In a step that follows up what another found: the one region of the script to judge.

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from kit.base.locks import own_time
 from kit.engine.case import CaseSamples
-from kit.engine.judge.fix_status import HELPS, MAX_LEFT_RATIO, TOO_QUICK, fix_status
+from kit.engine.judge.fix_status import HELPS, MAX_LEFT_RATIO, TOO_QUICK, fix_status, tolerance
 from kit.engine.judge.metrics import typical_log_ratio
 from kit.engine.judge.stats import MIN_SAMPLES
 from kit.engine.stopping import StopRule, has_fix_status
@@ -87,6 +87,7 @@ class FixTrials:
         settings = step.settings.model_copy(update={"budget": max(1.0, self.left), "timeout": timeout})
         labelled: dict[str, Any] = {which: side.side for which, side in sides.items()}
         step = step.model_copy(update={"settings": settings, "depth": "outputs", **labelled})
+        step = step.model_copy(update={"tolerance": tolerance(self.bad)})
         with self.run.trial(step, until, sides, self.run.environments.device(self.step).device) as measured:
             return measured.comparison
 

@@ -11,9 +11,11 @@ import simulated
 from benchmarks.fake_machine import sampled
 from kit.engine.case import CaseSamples
 from kit.engine.judge import load
+from kit.engine.judge.fix_status import fix_status
 from kit.engine.pairs import growth
 from kit.engine.plain_loops import wanted_calls
 from kit.engine.workers import load_meter
+from kit.model.comparison import Comparison
 from kit.model.samples import Pair, Sample
 from kit.model.workload import Region
 
@@ -111,6 +113,25 @@ def test_what_only_plain_loops_show_first_withholds_and_then_regresses(plain, me
     later = CaseSamples(pairs=pairs(), loops=plain_loops(4, **plain))
     assert (later.verdict, later.metric) == ("regressed", metric)
     assert later.deciding.plain
+
+
+@pytest.mark.parametrize(
+    ("plain", "status"),
+    [
+        ({"seconds": lambda call: 0.0122}, "fixed"),
+        ({"seconds": lambda call: 0.013}, "unknown"),
+        ({"seconds": lambda call: 0.01 * (1 + call / 230)}, "unknown"),
+        ({"seconds": lambda call: 0.0122, "host_growth": 0.01}, "unknown"),
+        ({"seconds": lambda call: 0.0122, "host_memory": 120}, "unknown"),
+    ],
+)
+def test_a_plain_loop_stands_against_a_fix_unless_it_is_evenly_slower_by_what_a_fix_may_leave(plain, status):
+    def judged(samples):
+        return Comparison(baseline="good", candidate="side", **samples.as_stored())
+
+    fix = CaseSamples(pairs=pairs(), loops=plain_loops(1, **plain))
+    assert (fix.verdict, fix.doubts) == ("inconclusive", ["contradicted"])
+    assert fix_status(judged(fix), judged(CaseSamples(pairs=pairs(3)))).status == status
 
 
 def test_a_loop_that_is_slower_by_no_more_than_the_machine_drifts_contradicts_nothing():

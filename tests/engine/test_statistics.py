@@ -145,6 +145,14 @@ def test_dear_parents_get_a_sharp_first_pair():
     assert paced((0.01, 0.01), start_seconds=3) > 5 * paced((0.01, 0.01))
 
 
+def test_a_pair_is_no_longer_than_its_question_needs():
+    noisy = simulated.pair(random.Random(0), 1).model_copy(update={"seconds": 3, "timed_seconds": 1})
+    noisy.candidate.turns = [
+        [turn[0] * (1.1 if number % 2 else 0.9)] for number, turn in enumerate(noisy.candidate.turns)
+    ]
+    assert paced((0.1, 0.1), [noisy]) > 2 * paced((0.1, 0.1), [noisy], harmless_error=0.05)
+
+
 def test_a_stall_does_not_pass_for_noise():
     steady, stalling = (simulated.pair(random.Random(0), 1, stall=stall) for stall in (0, 0.012))
     assert paced((0.01, 0.01), [stalling]) < 2 * paced((0.01, 0.01), [steady])

@@ -24,8 +24,13 @@ PLAINLY = 2
 START_SHARE, MIN_BLOCKS = 0.2, 20
 
 
-def contradicts(name: str, pairs: Sequence[Pair], loops: Sequence[Pair], shortcut: Metric, margin: float) -> bool:
-    """Say whether the loops are plainly worse than `shortcut`, the metric of `pairs`, and outside its verdict."""
+def contradiction(
+    name: str, pairs: Sequence[Pair], loops: Sequence[Pair], shortcut: Metric, margin: float
+) -> float | None:
+    """If the loops are plainly worse than `shortcut`, the metric of `pairs`, return how high the time's ratio may be.
+
+    Only loops that are evenly slower set a limit to it.
+    """
     allowed = max(math.log(shortcut.ratio or 1), 0) + margin
 
     def is_plainly_worse(log_ratios: Sequence[float], drift: float) -> bool:
@@ -40,15 +45,15 @@ def contradicts(name: str, pairs: Sequence[Pair], loops: Sequence[Pair], shortcu
         ratios = [
             metrics.log_ratio(getattr(p.baseline, name), getattr(p.candidate, name), shortcut.unit) for p in loops
         ]
-        return is_plainly_worse(ratios, _drift(pairs, lambda sample: getattr(sample, name)))
+        return math.inf if is_plainly_worse(ratios, _drift(pairs, lambda sample: getattr(sample, name))) else None
     drift = _drift(pairs, lambda sample: sample.typical)
-    if is_plainly_worse(list(map(metrics.total_log_ratio, loops)), drift):
-        return True
-    if not (long := _long(loops)):
-        return False
-    # What the machine does to a loop shows in the baseline's.
-    noise = abs(statistics.fmean(_slowing(loop.baseline) for loop in long)) + drift / math.sqrt(len(long))
-    return math.log(shortcut.ratio or 1) + statistics.median(map(_added_slowing, long)) > allowed + noise
+    if long := _long(loops):
+        # What the machine does to a loop shows in the baseline's.
+        noise = abs(statistics.fmean(_slowing(loop.baseline) for loop in long)) + drift / math.sqrt(len(long))
+        if math.log(shortcut.ratio or 1) + statistics.median(map(_added_slowing, long)) > allowed + noise:
+            return math.inf
+    totals = list(map(metrics.total_log_ratio, loops))
+    return math.exp(max(totals)) if is_plainly_worse(totals, drift) else None
 
 
 def time(loops: Sequence[Pair], shortcut: Metric | None, margin: float, looks: Looks) -> Metric:

@@ -31,11 +31,12 @@ def fix_status(
         # These threads were enough to show the slowdown.
         doubts.discard("capped")
     metric = fix.metrics.get(bad.metric, Metric(verdict="inconclusive"))
-    # A bad side that ran out of memory has no ratio.
-    slowdown = math.log(bad.ratio) if bad.ratio else math.inf
     if metric.ratio and bad.ratio:
         verdict.share = round(min(1, max(0, 1 - share_left(metric.ratio, bad.ratio))), 2)
-    allowed = max(math.log1p(fix.margin), min(MAX_LEFT_SHARE * slowdown, math.log(MAX_LEFT_RATIO)))
+    allowed = max(math.log1p(fix.margin), tolerance(bad))
+    if fix.loop_ratio and math.log(fix.loop_ratio) <= allowed:
+        # The plain loops speak against `unchanged`, but they show no more than a fix may leave.
+        doubts.discard("contradicted")
     is_gone = math.log(metric.high or math.inf) <= allowed or metric.verdict == "unchanged"
     # What only plain loops showed, only they can show to be gone.
     is_gone &= bool(fix.loops) or not bad.deciding.plain
@@ -54,6 +55,11 @@ def fix_status(
     elif metric.verdict == "regressed":
         verdict.status = "not fixed"
     return verdict
+
+
+def tolerance(bad: Comparison) -> float:
+    """Return the log ratio that a fix may leave. A bad side that ran out of memory has no ratio."""
+    return min(MAX_LEFT_SHARE * math.log(bad.ratio or math.inf), math.log(MAX_LEFT_RATIO))
 
 
 def other_regressions(fix: Comparison, bad: Comparison) -> list[str]:

@@ -51,9 +51,10 @@ class Figure(NamedTuple):
 
     name: str
     metric: Metric
-    # Whether its estimate is worse than its margin allows, and whether plain loops contradict it.
+    # Whether its estimate is worse than its margin allows.
     seems_worse: bool = False
-    is_contradicted: bool = False
+    # If plain loops contradict it, how high they say that the time's ratio may be.
+    contradiction: float | None = None
     region: Region | None = None
 
 
@@ -73,6 +74,8 @@ class Judgement:
     withheld: Verdict | None = None
     # The cores that other programs used, if that makes the machine busy.
     load: float | None = None
+    # Where plain loops contradict the pairs only by being evenly slower, their highest ratio.
+    loop_ratio: float | None = None
 
 
 def judge(pairs: Sequence[Pair], loops: Sequence[Pair], terms: Terms) -> Judgement:
@@ -122,6 +125,7 @@ def judge(pairs: Sequence[Pair], loops: Sequence[Pair], terms: Terms) -> Judgeme
             return figure._replace(metric=figure.metric.model_copy(update={"verdict": "inconclusive"}))
         return figure
 
+    loop_ratio = _highest_contradiction([*mains, *further])
     in_order = sorted([*regions, *slower_small], key=lambda figure: figure.region.lines if figure.region else ())
     return Judgement(
         verdict=final(lead).metric.verdict,
@@ -135,6 +139,7 @@ def judge(pairs: Sequence[Pair], loops: Sequence[Pair], terms: Terms) -> Judgeme
         alerts=raised,
         withheld=lead.metric.verdict if lead.metric.verdict in voided else None,
         load=round(load.mean_load(pairs), 1) if load.is_busy(pairs, terms.cores, terms.margin) else None,
+        loop_ratio=None if loop_ratio == math.inf else loop_ratio,
     )
 
 
@@ -149,7 +154,11 @@ def _worst_region(regions: Sequence[Figure]) -> Figure:
     """Regions that do not decide count as one figure. Among many, one always seems a little worse by chance."""
     worst = max(regions, key=lambda figure: (figure.metric.verdict == "regressed", figure.metric.ratio or 1))
     is_far_worse = worst.seems_worse and math.log(worst.metric.ratio or 1) > metrics.TOTAL_BOUND
-    return Figure("region_time", worst.metric, is_far_worse, any(figure.is_contradicted for figure in regions))
+    return Figure("region_time", worst.metric, is_far_worse, _highest_contradiction(regions))
+
+
+def _highest_contradiction(figures: Sequence[Figure]) -> float | None:
+    return max((figure.contradiction for figure in figures if figure.contradiction), default=None)
 
 
 def _lead(main: Figure, further: Sequence[Figure]) -> Figure:
@@ -175,7 +184,7 @@ def _regions(
         if figure := _figure("time", own, plain, terms, share, is_small=region not in terms.regions):
             if region in terms.regions:
                 large.append(figure._replace(region=region))
-            elif figure.seems_worse or figure.is_contradicted:
+            elif figure.seems_worse or figure.contradiction:
                 small.append(figure._replace(region=region))
     return large, small
 
@@ -212,16 +221,16 @@ def _figure(
             return audit.time(loops, shortcut, margin, looks)
         return metrics.single(name, loops, margin, looks)
 
-    is_contradicted = bool(loops) and metric.verdict != "regressed"
-    is_contradicted = is_contradicted and audit.contradicts(name, pairs, loops, metric, floored)
+    is_audited = bool(loops) and metric.verdict != "regressed"
+    contradiction = audit.contradiction(name, pairs, loops, metric, floored) if is_audited else None
     follows_loops = terms.audit == "loops"
-    plain = _with_strict_alarm(by_loops, terms, share) if loops and (is_contradicted or follows_loops) else None
+    plain = _with_strict_alarm(by_loops, terms, share) if loops and (contradiction or follows_loops) else None
     if plain and (follows_loops or plain.verdict in ("regressed", "unchanged")):
-        metric, is_contradicted = plain.model_copy(update={"plain": True}), False
+        metric, contradiction = plain.model_copy(update={"plain": True}), None
     elif follows_loops and name == terms.figures[0]:
         # The pairs cannot see what is being followed.
         metric = Metric(verdict="inconclusive", unit=metric.unit, baseline=metric.baseline, candidate=metric.candidate)
-    return Figure(name, metric, math.log(metric.ratio or 1) > floored, is_contradicted)
+    return Figure(name, metric, math.log(metric.ratio or 1) > floored, contradiction)
 
 
 def _growth(loops: Sequence[Pair], terms: Terms, share: float) -> Figure | None:
@@ -234,7 +243,7 @@ def _growth(loops: Sequence[Pair], terms: Terms, share: float) -> Figure | None:
     typical = statistics.median_low(metrics.growth_log_ratio(loop, loops, places) for loop in loops)
     seems_worse = typical > metrics.growth_margin(loops, places, margin)
     is_unsettled = seems_worse and metric.verdict != "regressed" and terms.figures[0] != "growth"
-    return Figure("growth", metric, seems_worse, is_contradicted=is_unsettled)
+    return Figure("growth", metric, seems_worse, contradiction=math.inf if is_unsettled else None)
 
 
 def _with_strict_alarm(measure: Callable[[Looks], Metric | None], terms: Terms, share: float) -> Metric | None:
@@ -258,7 +267,7 @@ def _about_the_audit(
         return []
     if not loops:
         return [alerts.unaudited()]
-    raised = [alerts.contradicted(figure.name, len(loops)) for figure in figures if figure.is_contradicted][:1]
+    raised = [alerts.contradicted(figure.name, len(loops)) for figure in figures if figure.contradiction][:1]
     calls = max(loop.calls for loop in loops)
     if calls < audit.MIN_CALLS and (pairs[0].stopped or not pairs[0].once):
         raised.append(alerts.too_few_calls(calls))

@@ -54,6 +54,8 @@ class Terms:
     may_prefetch: bool
     # For each side whose work a device queues, the most that the wait at the end of a block adds.
     overlaps: dict[Which, float]
+    # A pair need be no sharper than this, in its log ratio.
+    harmless_error: float = 0
 
 
 def is_large(ratio: float | None) -> bool:
@@ -74,7 +76,7 @@ def choose(seconds: dict[Which, float], earlier: Sequence[Pair], terms: Terms) -
     wanted = USUAL_TURNS
     if terms.needs_turns:
         wanted = max(
-            _best_turns(earlier, round_seconds),
+            _best_turns(earlier, round_seconds, terms.harmless_error),
             math.ceil(least_calls / min(own.total for own in turn.values())),
             # A pair may be its generation's only one, and a rough one would waste the fork servers' start.
             int(START_SHARE * terms.start_seconds / round_seconds),
@@ -107,7 +109,7 @@ def _turn(calls: int, ranks: int) -> Turn:
     return Turn(blocks, round(calls / blocks))
 
 
-def _best_turns(earlier: Sequence[Pair], round_seconds: float) -> int:
+def _best_turns(earlier: Sequence[Pair], round_seconds: float, harmless_error: float) -> int:
     """Balance the variance between turns against that between processes, as Kalibera and Jones do."""
     ratios = [turns for turns in map(metrics.turn_log_ratios, earlier) if len(turns) > 1]
     if not ratios:
@@ -120,6 +122,8 @@ def _best_turns(earlier: Sequence[Pair], round_seconds: float) -> int:
         between_processes = max(between_processes, unexplained * len(ratios) / (len(ratios) + TRUSTED_PAIRS))
     set_up = statistics.median(pair.seconds - pair.timed_seconds for pair in earlier)
     best = math.sqrt(max(set_up, 0) / round_seconds * noise / between_processes)
+    if harmless_error:
+        best = min(best, noise / harmless_error**2)
     # The noise is known only roughly, so the turns get at least as long as the set-up, if they are few.
     least = min(USUAL_TURNS, max(2, set_up / round_seconds))
     return round(min(MAX_TURNS, max(least, best)))

@@ -10,7 +10,7 @@ import random
 import time
 
 from kit.engine import machine
-from kit.engine.case import CaseSamples
+from kit.engine.case import SHARP_SHARE, CaseSamples
 from kit.engine.pairs import calibration, growth, slices
 from kit.engine.pairs.recorder import Recorder
 from kit.engine.workers.load_meter import LoadMeter
@@ -107,6 +107,7 @@ class Interleaver:
                 probes=not self.samples.pairs and not self.screening,
                 may_prefetch=self.has_helpers,
                 overlaps=self.overlaps,
+                harmless_error=SHARP_SHARE * self.samples.tolerance,
             )
             self._plan = calibration.choose(seconds, self.samples.pairs, terms)
         return self._plan

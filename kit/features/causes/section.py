@@ -119,6 +119,8 @@ def _shown(result: Result, comparison: Comparison, proof: Proof) -> str:
 
 
 def _as_cause(change: Change) -> str:
+    if change.compiled:
+        return f"a change in the compiled module {change.name}"
     if change.file:
         return f"a change to {change.name}" + (f" in {change.package}" if change.package else "")
     if change.was and change.now:
@@ -129,6 +131,8 @@ def _as_cause(change: Change) -> str:
 def _as_undoing(change: Change) -> str:
     if not change.file:
         return f"installing {change.name} {change.was}" if change.was else f"removing {change.name}"
+    if change.compiled:
+        return "putting back its old build"
     if len(change.lines) == 1:
         return f"putting back one line ({change.file}:{change.lines[0]})"
     where = f"{change.file}:{change.lines[0]}–{change.lines[-1]}" if change.lines else change.file

@@ -1,12 +1,16 @@
 """What to try reverting, best first.
 
-The order is: a changed default, the first suspect, the other packages, the next suspects, and then groups. The groups
-are every changed function on the costly path, every one that ran, and every change in those files. A function brings
-along the imports, globals, methods and attributes that it needs.
+The order is: a changed default, the first suspect, the other packages, the next suspects, compiled modules, and then
+groups. The groups are every changed function on the costly path, every one that ran, and every change in those files.
+With no good suspect, compiled modules come before the suspects. A function brings along the imports, globals, methods
+and attributes that it needs.
 """
 
 import ast
+import functools
 import re
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,7 +19,9 @@ from kit.envs.prepared import Prepared
 from kit.features.causes.profiling.matching import Matching
 from kit.features.causes.profiling.profiles import Profile
 from kit.features.causes.profiling.sources import Function, project_root
+from kit.features.causes.reverts import extensions, imports
 from kit.features.causes.reverts.edits import OLD_FILE, WHOLE_FILE, Edit, Editor
+from kit.features.causes.reverts.extensions import Extension
 from kit.features.causes.reverts.modules import is_constant
 from kit.model.comparison import Failure
 
@@ -23,8 +29,8 @@ MAX_SUSPECTS = 3
 # A package with no more files than this is searched whole, since the cause may have run only in the set-up.
 SMALL_PACKAGE = 30
 
-# A package's name, or an edit.
-Unit = str | Edit
+# A package's name, an edit, or a compiled module.
+Unit = str | Edit | Extension
 
 
 @dataclass(frozen=True)
@@ -46,9 +52,6 @@ class RevertCandidates:
             for function in suspects[:MAX_SUSPECTS]
         ]
         packages = self.packages()
-        # One package at a time is for when they cannot all be swapped at once.
-        singly: list[list[Unit]] = [[name] for name in packages[:3] if packages[1:]]
-        swaps = [RevertCandidate([list(packages), *singly])]
         defaults = RevertCandidate([self._defaults(settings)])
         first = (
             1
@@ -58,11 +61,33 @@ class RevertCandidates:
         groups = [self.on_path(), self.that_ran(), self.nearby()]
         # A commit's changes are few, and one that is in a config file lies on no path.
         groups.insert(len(groups) if is_convincing else 0, self._changed_files())
-        return [
-            candidate
-            for candidate in (defaults, *own[:first], *swaps, *own[first:], *(RevertCandidate([g]) for g in groups))
-            if candidate.alternatives and candidate.alternatives[0]
-        ]
+        near = self._extensions_on_path()
+        compiled = [_together_or_singly(near), _together_or_singly([e for e in self._extensions if e not in near])]
+        later = [*own[first:], *compiled] if is_convincing else [*compiled, *own]
+        every = [defaults, *own[:first], _together_or_singly(packages), *later]
+        every += [RevertCandidate([group]) for group in groups]
+        return [candidate for candidate in every if candidate.alternatives and candidate.alternatives[0]]
+
+    @functools.cached_property
+    def _extensions(self) -> list[Extension]:
+        """The changed compiled modules of the packages that the sides use, and that are not swapped whole."""
+        return extensions.changed(self.good, self.bad, self._used_packages.keys() - self.packages())
+
+    def _extensions_used_by(self, file: str) -> list[Extension]:
+        module = self.editor.new(file)
+        paths = {path for path, _ in imports.taken_by(module, file)} if module else set()
+        return [extension for extension in self._extensions if extension.path in paths]
+
+    def _extensions_on_path(self) -> list[Extension]:
+        """Return those that py-spy has seen at work, and those that the files in which most time is spent import."""
+        costs = Counter[str]()
+        for path, cost in self.new.paths:
+            costs[path[-1][0].file] += cost  # type: ignore[assignment]
+        for (_, library), cost in self.new.native.items():
+            costs[library] += cost  # type: ignore[assignment]
+        costly = [file for file, cost in costs.most_common() if cost > self.new.total / 20]
+        seen = [extension for file in costly for extension in self._extensions if extension.file == file]
+        return list(dict.fromkeys([*seen, *(one for file in costly for one in self._extensions_used_by(file))]))
 
     def _changed_files(self) -> list[Unit]:
         """Return every text file that differs between two commits of a project."""
@@ -107,14 +132,16 @@ class RevertCandidates:
         # Where a file was rewritten, its old functions run only with each other.
         own = [edit for edits in upward[:1] for edit in edits if isinstance(edit, Edit)][:1]
         whole: list[list[Unit]] = [[Edit(edit.file, OLD_FILE, edit.old_file, OLD_FILE)] for edit in own]
-        return [*by_functions[:2], *whole, *by_functions[2:]]
+        # Old code may call a compiled module in a way that only its old build takes.
+        builds = [[*by_functions[0], *used] for edit in own if (used := self._extensions_used_by(edit.file))]
+        return [*by_functions[:2], *whole, *builds, *by_functions[2:]]
 
     def to_mend(self, failure: Failure | None, units: list[Unit]) -> list[Unit]:
         """Return what else to undo in a copy that has failed: the changed function that its traceback names last.
 
         That is one which the error arose in, or which the failing line calls with what it no longer takes or gives.
         """
-        if failure is None or failure.kind != "error" or not all(isinstance(unit, Edit) for unit in units):
+        if failure is None or failure.kind != "error" or any(isinstance(unit, str) for unit in units):
             return []
         for name in reversed(re.findall(r"\w+(?=\()|(?<=, in )\w+", failure.log)):
             named = [function for function in self.new.functions if function.short_name == name]
@@ -148,30 +175,42 @@ class RevertCandidates:
 
     def packages(self) -> list[str]:
         """Return the others that differ and that either side imported, those on the path of the cost first."""
-        was, now = self.good.record, self.bad.record
-        if was.python.split(".")[:2] != now.python.split(".")[:2]:
-            return []
-        differing = {
-            name for name in {*was.packages, *now.packages} if was.packages.get(name) != now.packages.get(name)
-        }
+        differing, modules = self._differing_packages, self._used_packages
         # Swapping the one package that the sides name would only measure the good side again.
-        named = differing & {*was.named, *now.named}
-        differing -= named if len(named) == 1 or len(differing) == 1 else set()
-        modules: dict[str, set[str]] = {name: set() for name in differing}
-        for side in (self.good, self.bad):
-            installed = host.distributions(side.search_path)
-            for name in differing & installed.keys():
-                modules[name] |= host.top_modules(installed[name])
+        named = differing & {*self.good.record.named, *self.bad.record.named}
+        used = modules.keys() - (named if len(named) == 1 or len(differing) == 1 else set())
         costs = {
             f.file.partition("/")[0].removesuffix(".py"): c
             for f, c in sorted(self.new.inclusive.items(), key=lambda entry: entry[1])
         }
-        used = [name for name in sorted(differing) if modules[name] & (self.old.modules | self.new.modules)]
-        return sorted(used, key=lambda name: -max(costs.get(module, 0) for module in modules[name]))
+        return sorted(used, key=lambda name: (-max(costs.get(module, 0) for module in modules[name]), name))
+
+    @property
+    def _differing_packages(self) -> set[str]:
+        """None can be swapped between two versions of Python."""
+        was, now = self.good.record, self.bad.record
+        if was.python.split(".")[:2] != now.python.split(".")[:2]:
+            return set()
+        return {name for name in {*was.packages, *now.packages} if was.packages.get(name) != now.packages.get(name)}
+
+    @functools.cached_property
+    def _used_packages(self) -> dict[str, set[str]]:
+        """The packages that differ and that either side imported, each with its top-level modules."""
+        modules: dict[str, set[str]] = {name: set() for name in self._differing_packages}
+        for side in (self.good, self.bad):
+            installed = host.distributions(side.search_path)
+            for name in modules.keys() & installed.keys():
+                modules[name] |= host.top_modules(installed[name])
+        return {name: own for name, own in modules.items() if own & (self.old.modules | self.new.modules)}
 
     def package_of(self, file: str) -> str:
         is_projects = self.bad.project and (self.bad.project.root / file).is_file()
         return "" if is_projects else host.owner(Path(file).parts[0], self.bad.search_path)
+
+
+def _together_or_singly(units: Sequence[Unit]) -> RevertCandidate:
+    """One at a time is for when they cannot all be swapped at once."""
+    return RevertCandidate([list(units), *([unit] for unit in units[:3] if units[1:])])
 
 
 def _folders(side: Prepared, other: Prepared) -> list[Path]:

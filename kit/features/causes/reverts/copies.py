@@ -15,15 +15,24 @@ from kit.engine.judge.fix_status import MAX_LEFT_RATIO
 from kit.engine.stopping import has_pair
 from kit.envs import copies
 from kit.envs.prepared import Prepared
+from kit.features.causes.reverts.extensions import Extension
 from kit.model.comparison import Comparison
 from kit.pipeline.fix_trials import FixTrials, Outcome, Rigour
 
 
-def measure_copy(trials: FixTrials, files: Mapping[str, str], packages: Collection[str], rigour: Rigour) -> Outcome:
-    """The copy has these texts for its files, and the good side's releases of these packages."""
+def measure_copy(
+    trials: FixTrials,
+    files: Mapping[str, str],
+    packages: Collection[str],
+    extensions: Collection[Extension],
+    rigour: Rigour,
+) -> Outcome:
+    """The copy has these texts for its files, and the good side's builds of these packages and compiled modules."""
     good, bad = trials.sides["baseline"], trials.sides["candidate"]
     with tempfile.TemporaryDirectory(dir=places.cache_folder("copies")) as folder:
         copy = copies.altered(bad, files, packages, good, Path(folder))
+        for extension in extensions:
+            copies.swap_library(copy, extension.file, good, extension.package, extension.old_file)
         # The load that could hide a slowdown in the copy did not hide it in the bad side.
         outcome = trials.try_fix(trials.step, {"baseline": good, "candidate": copy}, rigour, forgiven=["load"])
         comparison = outcome.comparison

@@ -12,6 +12,7 @@ from kit.features.causes.reverts import patches
 from kit.features.causes.reverts.candidates import RevertCandidate, RevertCandidates, Unit
 from kit.features.causes.reverts.copies import measure_copy
 from kit.features.causes.reverts.edits import Edit
+from kit.features.causes.reverts.extensions import Extension
 from kit.features.causes.reverts.hunks import Hunk, hunks_of, may_run, meaning, with_hunks
 from kit.features.causes.reverts.modules import span
 from kit.model.findings import Attempt, Change, Proof
@@ -83,13 +84,14 @@ class Prover:
 
     def _try(self, units: Sequence[Piece], rigour: Rigour) -> Outcome:
         files, packages = self._files(units), sorted(unit for unit in units if isinstance(unit, str))
-        key = meaning(files), *packages
+        extensions = sorted(unit for unit in units if isinstance(unit, Extension))
+        key = meaning(files), *packages, *extensions
         for known in ((key, Rigour.STATUS), (key, Rigour.REFUTE) if rigour == Rigour.ESTIMATE else None, (key, rigour)):
             if known in self._known:
                 return self._known[known]
         names = self._names(units)
         progress.status(f"Undoing {listed(names)}")
-        outcome = self._known[key, rigour] = measure_copy(self.trials, files, packages, rigour)
+        outcome = self._known[key, rigour] = measure_copy(self.trials, files, packages, extensions, rigour)
         figures = outcome.comparison.deciding.model_dump(include={"ratio", "low", "high", "pairs"})
         self.attempts.append(Attempt(undone=names, **figures, share=round(outcome.share, 2), void=outcome.invalid))
         return outcome
@@ -155,6 +157,8 @@ class Prover:
         hunks = [piece for piece in pieces if isinstance(piece, Hunk)]
         hunks += hunks_of(self.editor, self.editor.undone([piece for piece in pieces if isinstance(piece, Edit)]))
         changes = [self._package_change(piece) for piece in pieces if isinstance(piece, str)]
+        extensions = [piece for piece in pieces if isinstance(piece, Extension)]
+        changes += [Change(name=one.label, package=one.package, file=one.file, compiled=True) for one in extensions]
         changes += self._code_changes(hunks) if hunks else []
         proof = Proof(
             status={"fixed": "proven", "partly fixed": "partial"}.get(outcome.status, "not shown"),  # type: ignore[arg-type]
@@ -168,7 +172,7 @@ class Prover:
             proof.reason = (
                 f"Undoing {listed(proof.undone)} seemed to help, but the time ran out before that was certain."
             )
-        elif hunks:
+        elif hunks and not extensions:
             proof.patch = patches.patch(self.editor, hunks)
             proof.withheld = self._private_files(hunks)
             package = changes[-1].package
