@@ -97,7 +97,13 @@ def _how(comparison: Comparison, proof: Proof) -> list[str]:
 
 
 def _shown(result: Result, comparison: Comparison, proof: Proof) -> str:
-    causes, undoing = (listed([words(change) for change in proof.changes], 5) for words in (_as_cause, _as_undoing))
+    # Old code may need an old build only in order to run.
+    needed = [one for one in proof.changes if one.compiled and not all(other.compiled for other in proof.changes)]
+    changes = [change for change in proof.changes if change not in needed]
+    causes, undoing = (listed([words(change) for change in changes], 5) for words in (_as_cause, _as_undoing))
+    if needed:
+        causes += f", or else in the compiled code of {listed([change.name for change in needed])}"
+        undoing += ", with the old build of that code,"
     harm = "slowdown" if comparison.deciding.unit == "s" else "rise"
     good = side_name(result, comparison, "baseline")
     left = f"{times(proof.ratio)} the {METRIC_NAMES[comparison.metric]} of {good}"

@@ -37,6 +37,13 @@ def test_a_slower_build_is_the_cause(house):
     assert "The cause is a change in the compiled module toy._psutil_linux. Putting back its old build removes" in text
 
 
+def test_a_build_that_old_code_needs_is_not_called_the_cause(house):
+    run = "\n    def run():\n        pause({} if {} else None)\n        return 1"
+    found, text = proof(house, run.format(0.01, "IS_OLD"), run.format(0.1, "not IS_OLD"))
+    assert (found.status, found.patch) == ("proven", "")
+    assert "The cause is a change to run in toy, or else in the compiled code of toy._psutil_linux." in text
+
+
 def test_old_code_that_needs_the_old_build_is_cut_down_to_the_line_that_matters(house):
     run = "\n    def run():\n        pause({})\n        sum(range(200_000))\n        assert {}\n        return 1"
     found, _ = proof(house, run.format(0.01, "IS_OLD"), run.format(0.1, "not IS_OLD"))

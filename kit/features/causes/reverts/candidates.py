@@ -1,9 +1,9 @@
 """What to try reverting, best first.
 
-The order is: a changed default, the first suspect, the other packages, the next suspects, compiled modules, and then
-groups. The groups are every changed function on the costly path, every one that ran, and every change in those files.
-With no good suspect, compiled modules come before the suspects. A function brings along the imports, globals, methods
-and attributes that it needs.
+The order is: a changed default, the first suspect, the other packages, the next suspects, the compiled modules on the
+costly path, and then groups. With no good suspect, those modules come before the suspects. The groups are every changed
+function on the costly path, every one that ran, every change in those files, and the other compiled modules. A function
+brings along the imports, globals, methods and attributes that it needs.
 """
 
 import ast
@@ -62,10 +62,10 @@ class RevertCandidates:
         # A commit's changes are few, and one that is in a config file lies on no path.
         groups.insert(len(groups) if is_convincing else 0, self._changed_files())
         near = self._extensions_on_path()
-        compiled = [_together_or_singly(near), _together_or_singly([e for e in self._extensions if e not in near])]
-        later = [*own[first:], *compiled] if is_convincing else [*compiled, *own]
+        later = [*own[first:], _together_or_singly(near)] if is_convincing else [_together_or_singly(near), *own]
         every = [defaults, *own[:first], _together_or_singly(packages), *later]
         every += [RevertCandidate([group]) for group in groups]
+        every += [_together_or_singly([extension for extension in self._extensions if extension not in near])]
         return [candidate for candidate in every if candidate.alternatives and candidate.alternatives[0]]
 
     @functools.cached_property
