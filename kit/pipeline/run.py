@@ -209,12 +209,13 @@ class Run:
         return Measured(step, [self._cases[key] for key in keys], experiment)
 
     def _follow(self, step: Step, cases: Iterator[Judged]) -> None:
-        for case in cases:
+        for number, case in enumerate(cases):
             if (failure := case.whole.failure) and not failure.advice:
                 failure.advice = advise(failure, step, self.environments)
             _show_progress(case)
             self._store(case)
-            self.save()
+            # One slow save puts off the next, which must not leave a step with nothing on disk.
+            (self.save if number else self.save.now)()
 
     def _experiment(self, step: Step, sides: Sides, device: str, earlier: list[Comparison]) -> Experiment:
         self.end_workers()
