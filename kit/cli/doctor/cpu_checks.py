@@ -77,7 +77,7 @@ def slower(harness: Harness) -> Outcome:
 
 
 def memory(harness: Harness) -> Outcome:
-    comparison = harness.compare("allocating", {"MEBIBYTES": 200}, metric="host_memory", budget=BUDGET / 2)
+    comparison = harness.compare("allocating", {"MEBIBYTES": 200}, metric="host_memory")
     size = added(comparison, "host_memory")
     return Outcome(
         comparison.verdict == "regressed" and is_near(size, 200, 0.05), f"200 MiB more reads {size:.1f} MiB."
@@ -85,9 +85,7 @@ def memory(harness: Harness) -> Outcome:
 
 
 def cause(harness: Harness) -> Outcome:
-    comparison = harness.compare(
-        "validating", {"CHECKED_ROUNDS": 300_000, "ANSWER": 1.05}, explain=True, budget=BUDGET / 2
-    )
+    comparison = harness.compare("validating", {"CHECKED_ROUNDS": 300_000, "ANSWER": 1.05}, explain=True)
     suspect = first_suspect(comparison)
     figures = (
         f"With a slower validate and another answer, the suspect is {suspect} and the outputs are {comparison.outputs}."

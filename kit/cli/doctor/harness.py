@@ -61,7 +61,8 @@ class Harness:
 
     def compare(self, step: str, change: Constants, both: Constants | None = None, **options: Any) -> Comparison:
         sides = self.side(both or {}, "the baseline"), self.side({**(both or {}), **change}, "the candidate")
-        options = {"device": self.device, "explain": False, "timeout": MAX_SCRIPT_SECONDS, **options}
+        # No check reads a proof, which would take longer than the rest of its comparison.
+        options = {"device": self.device, "explain": False, "proof": False, "timeout": MAX_SCRIPT_SECONDS, **options}
         [comparison] = api.compare(self.workload(step), *sides, out=self._folder(), **options).main
         if comparison.verdict == "failed" and comparison.failure:
             raise RunError(comparison.failure.cause)
