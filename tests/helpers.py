@@ -1,6 +1,7 @@
 """Running the product as a user does, and watching its processes."""
 
 import contextlib
+import io
 import json
 import os
 import signal
@@ -12,7 +13,7 @@ from pathlib import Path
 
 import psutil
 
-from kit import api
+from kit import api, cli
 from kit.pipeline import publishing
 
 BIN = Path(sys.executable).parent
@@ -34,6 +35,13 @@ def kit_command(*words):
     return command("kit", *words)
 
 
+def kit_here(*words):
+    """Like `kit_command`, but in this process, which saves a second or two of imports."""
+    with contextlib.redirect_stdout(io.StringIO()) as out, contextlib.redirect_stderr(io.StringIO()) as err:
+        status = cli.main(list(map(str, words)))
+    return subprocess.CompletedProcess(words, status, out.getvalue(), err.getvalue())
+
+
 def start_kit(*words):
     # If the tests run as a shell's background job, they ignore SIGINT, and the kit would inherit that.
     return subprocess.Popen(
@@ -51,20 +59,20 @@ def stored(folder="out"):
 def wait_for(condition, seconds=120):
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
-        with contextlib.suppress(OSError, LookupError):
+        with contextlib.suppress(OSError, LookupError, psutil.NoSuchProcess):
             if found := condition():
                 return found
         time.sleep(0.05)
     raise AssertionError("it never happened")
 
 
-def leftovers():
-    """Return the live processes that this test started, at any remove."""
+def leftovers(naming=""):
+    """Return the live processes that this test started, at any remove, with `naming` in their command line."""
     found = []
     for process in psutil.process_iter():
         with contextlib.suppress(psutil.Error):
             if process.pid != os.getpid() and process.environ().get("TEST_MARK") == os.environ["TEST_MARK"]:
-                found.append(process)
+                found += [process] if naming in " ".join(process.cmdline()) else []
     return found
 
 

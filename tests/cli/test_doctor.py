@@ -6,10 +6,26 @@ from pathlib import Path
 
 import pytest
 import simulated
-from helpers import kit_command, write
+from helpers import kit_command, kit_here, write
 
 from kit.cli.doctor import cpu_checks, gpu_checks
 from kit.cli.doctor.harness import Harness
+
+# A real sleep ends late by as much as the load decides. The fixture's moves both clocks instead.
+PUNCTUAL = """
+import sys, time
+
+skipped = [0.0]
+
+def sleep(seconds, real=time.sleep):
+    if sys._getframe(1).f_code.co_filename.endswith("kit_fixture.py"):
+        skipped[0] += seconds
+    else:
+        real(seconds)
+
+time.sleep = sleep
+time.perf_counter = time.monotonic = lambda real=time.monotonic: real() + skipped[0]
+"""
 
 
 @pytest.mark.heavy
@@ -27,10 +43,11 @@ def test_it_passes_and_leaves_a_file_for_a_ticket(monkeypatch):
 
 @pytest.mark.heavy
 def test_it_fails_when_the_timer_is_broken(monkeypatch):
-    assert kit_command("doctor", "clock").returncode == 0
-    write("broken/sitecustomize.py", "import time\ntime.perf_counter = lambda: time.monotonic() / 2")
+    monkeypatch.setenv("PYTHONPATH", str(Path(write("sound/sitecustomize.py", PUNCTUAL)).parent.absolute()))
+    assert kit_here("doctor", "clock").returncode == 0
+    write("broken/sitecustomize.py", f"{PUNCTUAL}time.perf_counter = lambda: time.monotonic() / 2")
     monkeypatch.setenv("PYTHONPATH", str(Path("broken").absolute()))
-    done = kit_command("doctor", "clock")
+    done = kit_here("doctor", "clock")
     assert done.returncode == 1
     assert "FAIL  clock" in done.stdout
     assert "Failed: clock." in done.stdout
@@ -38,7 +55,7 @@ def test_it_fails_when_the_timer_is_broken(monkeypatch):
 
 @pytest.mark.heavy
 def test_a_check_that_does_not_exist_or_cannot_run_is_no_pass(monkeypatch):
-    done = kit_command("doctor", "clok")
+    done = kit_here("doctor", "clok")
     assert done.returncode == 2
     assert "Did you mean clock?" in done.stderr
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")

@@ -83,7 +83,7 @@ def test_the_gate_and_its_summary(monkeypatch, capsys):
     monkeypatch.setenv(job_summary.VARIABLE, write("job.md", "An earlier step's text."))
     write("w.py", planted.beside("import os\n\ndef work():\n    return pause(0.005), os.environ['WHO']"))
     sides = ["WHO=a", f"WHO=b HF_TOKEN={secret}"]
-    words = ["compare", "w.py", *sides, "--margin", "90%", "--budget", "30", "--no-explain", "--out", "out"]
+    words = ["compare", "w.py", *sides, "--margin", "90%", "--budget", "120", "--no-explain", "--out", "out"]
     assert main([*words, "--fail-on", "regressed,outputs"]) == 1
     assert capsys.readouterr().out.endswith("The gate fails on: outputs.\n")
     written = Path("job.md").read_text()
@@ -92,7 +92,7 @@ def test_the_gate_and_its_summary(monkeypatch, capsys):
     assert secret[3:] not in written
 
     assert main([*words, "--check"]) == 0
-    options = {"margin": "90%", "budget": 30, "explain": False, "out": "out"}
+    options = {"margin": "90%", "budget": 120, "explain": False, "out": "out"}
     with pytest.raises(kit.RegressionError, match="fails on: outputs"):
         kit.compare("w.py", *sides, fail_on=["outputs"], **options)
     assert Path("job.md").read_text().count("To repeat it") == 3

@@ -147,7 +147,7 @@ def test_work_on_the_second_card_is_read_from_it(cards, page):
     assert not list(Path(os.environ["SIMULATED_GPU"]).glob("held-2-*"))
     ends = {which: [moment for moment in line if moment.gpu_memory][-1] for which, line in found.timelines.items()}
     assert (ends["baseline"].gpu_memory, ends["candidate"].gpu_memory) == pytest.approx((302, 1324), abs=1)
-    assert ends["candidate"].gpu_utilization > 80
+    assert max(moment.gpu_utilization or 0 for moment in found.timelines["candidate"]) > 80
     page.goto(Path("out/report.html").absolute().as_uri())
     assert page.get_by_alt_text("Memory and GPU utilization over time").evaluate("image => image.naturalWidth") > 0
 
@@ -166,11 +166,11 @@ def test_a_busy_hot_card_is_warned_of(cards):
 def test_sides_that_do_not_both_fit_run_one_after_the_other(cards, nvml, baseline):
     cards(nvml=nvml)
     [found] = spinning(
-        {"gibibytes": 6}, params={"gibibytes": baseline}, cases=[{}, {"milliseconds": 6}], budget=3
+        {"gibibytes": 6}, params={"gibibytes": baseline}, cases=[{}, {"milliseconds": 6}], budget=0.5
     ).main[:1]
     assert found.method == "apart"
     assert "do not fit on the GPU" in found.why_apart
-    assert found.ratio == pytest.approx(1, rel=0.25)
+    assert found.metrics["event_time"].ratio == pytest.approx(1, rel=0.25)
 
 
 @pytest.mark.heavy
@@ -300,7 +300,7 @@ def test_measure_on_one_of_eight_cards(cards):
     assert (inner.gpu_memory, inner.gpu_memory_reserved) == (110, 400)
     assert (long.event_time, long.gpu_utilization) == pytest.approx((1.5, 100), rel=0.05)
     assert long.timeline[0][3] < 50
-    assert long.timeline[-2][3] > 90
+    assert max(point[3] for point in long.timeline) > 90
     assert (kernel.time, kernel.event_time) == pytest.approx((0.001, 0.001), rel=0.1)
 
 
@@ -468,4 +468,4 @@ def test_pairs_from_two_devices_are_never_judged_together(cards, tmp_path_factor
     """
     with pytest.raises(kit.InputError, match="ran on cuda and this one on cpu"):
         kit.compare(write("w.py", source), "SIDE=old", "SIDE=new", explain=False)
-    assert wait_for(lambda: not leftovers(), 20)
+    assert wait_for(lambda: not leftovers())

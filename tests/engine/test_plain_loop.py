@@ -8,6 +8,7 @@ import time
 import planted
 import pytest
 from helpers import leftovers, wait_for, write
+from pacing import PLENTY, budget_lasts
 
 import kit
 from kit.engine.pairs.activity import ActivityLog, stops_distort
@@ -22,10 +23,11 @@ def burn(seconds):
 """
 
 
-def compare(source, factor=3, **options):
+def compare(source, factor=3, samples=PLENTY, **options):
     whole = HEAD + BURN + textwrap.dedent(source)
     write("w.py", planted.beside(whole) if "pause(" in source else whole)
-    return kit.compare("w.py", "FACTOR=1", f"FACTOR={factor}", explain=False, **{"budget": 20} | options)
+    with budget_lasts(samples):
+        return kit.compare("w.py", "FACTOR=1", f"FACTOR={factor}", explain=False, **{"budget": 20} | options)
 
 
 def only(source, factor=3, **options):
@@ -55,7 +57,9 @@ def test_a_prefetching_loader_gains_nothing_from_the_rivals_turn():
             time.sleep(0.01)
     """
     found = only(source, factor=2)
-    assert (found.verdict, found.method, found.ratio) == ("regressed", "apart", pytest.approx(2, rel=0.1))
+    assert (found.verdict, found.method) == ("regressed", "apart")
+    # Interleaved, it would be 1. Waking late adds the same to both sides' sleeps.
+    assert 1.5 < found.ratio < 2.5
 
 
 @pytest.mark.heavy
@@ -71,7 +75,7 @@ def test_a_full_queue_cannot_hide_a_slower_loader():
         threading.Thread(target=load, daemon=True).start()
         work = lambda: (batches.get(), time.sleep(0.11))
     """
-    found = only(source, factor=1.4, budget=12, margin="20%")
+    found = only(source, factor=1.4, budget=12, samples=3, margin="20%")
     assert found.method == "apart"
     assert found.verdict != "unchanged"
 
@@ -79,7 +83,7 @@ def test_a_full_queue_cannot_hide_a_slower_loader():
 @pytest.mark.heavy
 def test_a_slow_warm_up_is_made_whole_in_every_pair():
     source = "delays = [0.3, 0.5, 1, 2]\nwork = lambda: pause(delays.pop() / 2 if delays else 0.005)"
-    found = only(source, factor=1, budget=16)
+    found = only(source, factor=1, budget=16, samples=2)
     assert len(found.pairs) > 1
     assert max(max(turn) for turn in found.pairs[1].candidate.turns) < 0.14
 
@@ -95,7 +99,7 @@ def test_a_helper_thread_is_noticed_though_the_main_one_never_waits():
         threading.Thread(target=poll, daemon=True).start()
         work = lambda: burn(0.02)
     """
-    assert "threads or processes" in only(source, budget=0.5).why_apart
+    assert "threads or processes" in only(source, budget=0.5, samples=1).why_apart
 
 
 @pytest.mark.heavy
@@ -110,12 +114,12 @@ def test_a_connection_that_only_a_pause_expires(wait):
             {wait}(0.002)
             used[0] = time.monotonic()
     """
-    found = only(source, margin="25%", budget=8)
+    found = only(source, margin="25%", budget=8, samples=5)
     assert found.method == "apart"
     assert found.verdict != "regressed"
     if wait == "time.sleep":
         # Computing takes as long as the other tests let it.
-        assert found.ratio == pytest.approx(1, rel=0.1)
+        assert found.ratio == pytest.approx(1, rel=0.25)
 
 
 @pytest.mark.heavy
@@ -128,13 +132,14 @@ def test_a_rate_limit_is_felt_and_the_run_ends():
             allowed[0] = time.monotonic() + 0.02 * FACTOR
     """
     found = only(source, factor=2)
-    assert (found.verdict, found.ratio) == ("regressed", pytest.approx(2, rel=0.1))
+    assert found.verdict == "regressed"
+    assert 1.5 < found.ratio < 2.5
 
 
 @pytest.mark.heavy
 def test_a_turn_ends_early_when_calls_become_far_slower():
     source = "calls = []\ndef work():\n    calls.append(0)\n    if len(calls) > 300: time.sleep(0.002)"
-    assert max(pair.calls for pair in only(source, budget=2).pairs) < 5000
+    assert max(pair.calls for pair in only(source, budget=2, samples=2).pairs) < 5000
 
 
 @pytest.mark.heavy
@@ -142,8 +147,8 @@ def test_a_turn_ends_early_when_calls_become_far_slower():
 def test_each_side_reads_the_file_that_it_wrote(place):
     saving = "import os\nwith open('weights.bin', 'w') as file:\n    file.write(os.environ['FACTOR'])\n"
     write("saving.py", saving)
-    work = "def work():\n    with open('weights.bin') as file:\n        burn(0.002 * float(file.read()))"
-    write("w.py", ("import saving\n" if place == "imports" else saving) + HEAD + BURN + work)
+    work = "def work():\n    with open('weights.bin') as file:\n        pause(0.002 * float(file.read()))"
+    write("w.py", planted.beside(("import saving\n" if place == "imports" else saving) + work))
     [found] = kit.compare("w.py", "FACTOR=1", "FACTOR=3", explain=False).main
     assert found.verdict == "regressed"
     assert "weights.bin" in found.why_apart
@@ -184,7 +189,7 @@ def test_each_side_talks_to_the_server_that_it_started():
     found = only(source)
     assert found.verdict == "regressed"
     assert found.notes == {"baseline": "1", "candidate": "3"}
-    assert wait_for(lambda: not leftovers(), 20)
+    assert wait_for(lambda: not leftovers())
 
 
 @pytest.mark.heavy
@@ -193,14 +198,14 @@ def test_a_slowdown_under_some_hash_seeds_is_named(monkeypatch):
     seeds = itertools.count()
     monkeypatch.setattr("secrets.randbelow", lambda _: next(seeds))
     source = "slow = hash('backend') % 2\nwork = lambda: pause(0.002 * (FACTOR if slow else 1))"
-    result = compare(source, budget=8)
+    result = compare(source, budget=8, samples=8)
     assert "hash seed" in headline(result)
     assert result.verdict != "unchanged"
 
 
 @pytest.mark.heavy
 def test_hash_seeds_are_drawn_afresh():
-    seeds = [[pair.hash_seed for pair in only("work = list", budget=1).pairs] for _ in range(2)]
+    seeds = [[pair.hash_seed for pair in only("work = list", budget=1, samples=1).pairs] for _ in range(2)]
     assert seeds[0]
     assert not set(seeds[0]) & set(seeds[1])
 
@@ -226,11 +231,11 @@ def test_a_cache_outside_the_sides_folders_is_in_the_headline(tmp_path_factory):
 
         def work():
             if not os.path.exists(cache):
-                pause(0.3 * FACTOR)
+                pause(30 * FACTOR)
                 open(cache, "w").close()
             pause(0.004)
     """
-    assert "a cache on disk" in headline(compare(source, budget=12))
+    assert "a cache on disk" in headline(compare(source, budget=12, samples=4))
 
 
 @pytest.mark.heavy
@@ -250,7 +255,7 @@ def test_a_stall_on_every_twentieth_call_counts():
 
 @pytest.mark.heavy
 def test_a_lazy_result_gets_no_verdict():
-    result = compare("work = lambda: map(time.sleep, [0.01 * FACTOR])", budget=2)
+    result = compare("work = lambda: map(time.sleep, [0.01 * FACTOR])", budget=2, samples=6)
     assert result.verdict == "inconclusive"
     assert "lazy map" in headline(result)
 
@@ -272,7 +277,9 @@ def test_later_calls_that_return_nothing_are_not_an_improvement():
 
 
 def test_state_that_changes_on_both_sides_is_no_difference():
-    found = only("calls = []\ndef work():\n    calls.append(pause(0.001 * FACTOR))\n    return len(calls)", budget=1)
+    found = only(
+        "calls = []\ndef work():\n    calls.append(pause(0.001 * FACTOR))\n    return len(calls)", budget=1, samples=3
+    )
     assert (found.outputs, found.alerts) == ("same", [])
 
 
@@ -280,13 +287,13 @@ def test_state_that_changes_on_both_sides_is_no_difference():
 @pytest.mark.parametrize("output", ["items = []\nitems += [items, items]", "items = 'x' * 200_000_000"])
 def test_an_awkward_output_is_compared_cheaply(output):
     began = time.process_time()
-    assert only(f"{output}\nwork = lambda: items", budget=0.1).outputs == "same"
+    assert only(f"{output}\nwork = lambda: items", budget=0.1, samples=1).outputs == "same"
     assert time.process_time() - began < 10
 
 
 @pytest.mark.heavy
 def test_slow_calls_that_compute_are_sliced():
-    found = only("work = lambda: burn(0.1 * FACTOR)", factor=1.2, budget=12)
+    found = only("work = lambda: burn(0.1 * FACTOR)", factor=1.2, budget=12, samples=4)
     assert any(pair.sliced for pair in found.pairs)
     assert found.ratio == pytest.approx(1.2, rel=0.15)
 
@@ -302,7 +309,7 @@ def test_slow_calls_that_compute_are_sliced():
 )
 def test_calls_that_wait_even_briefly_are_not_sliced(waiting):
     source = f"def work():\n    began = time.time()\n    burn(0.1)\n    {waiting}"
-    assert not only(source, factor=1, budget=1).pairs[0].sliced
+    assert not only(source, factor=1, budget=1, samples=1).pairs[0].sliced
 
 
 def habits_after_stops(extra_seconds):

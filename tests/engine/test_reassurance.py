@@ -7,7 +7,8 @@ from pathlib import Path
 
 import planted
 import pytest
-from helpers import kit_command, write
+from helpers import kit_here, write
+from pacing import PLENTY, budget_lasts
 
 import kit
 from kit.engine import machine
@@ -18,12 +19,10 @@ SIDES = ("FACTOR=1", "FACTOR=5")
 LEAK = "kept = []\ndef work():\n    pause(0.001)\n    kept.append(b'x' * 2048 * (FACTOR > 1) + os.urandom(1))"
 
 
-def compare(source, **options):
-    return kit.compare(
-        write("w.py", planted.beside(HEAD + source) if "pause(" in source else HEAD + source),
-        *SIDES,
-        **{"explain": False, "budget": 30} | options,
-    )
+def compare(source, samples=PLENTY, **options):
+    write("w.py", planted.beside(HEAD + source) if "pause(" in source else HEAD + source)
+    with budget_lasts(samples):
+        return kit.compare("w.py", *SIDES, **{"explain": False, "budget": 30} | options)
 
 
 def headline(result):
@@ -32,8 +31,9 @@ def headline(result):
 
 @pytest.mark.heavy
 def test_more_memory_fails_the_gate_and_is_in_the_headline_and_the_comment():
-    write("w.py", f"{HEAD}table = bytearray(b'x') * (10_000_000 * FACTOR)\nwork = lambda: time.sleep(0.002)")
-    done = kit_command("compare", "w.py", *SIDES, "--no-explain", "--fail-on", "regressed", "--out", "out")
+    table = "table = bytearray(b'x') * (10_000_000 * FACTOR)"
+    write("w.py", planted.beside(f"{HEAD}{table}\nwork = lambda: pause(0.002)"))
+    done = kit_here("compare", "w.py", *SIDES, "--no-explain", "--fail-on", "regressed", "--out", "out")
     assert done.returncode == 1
     assert "as much peak host memory" in done.stdout.partition("\n")[0]
     assert "as much peak host memory" in Path("out/summary.md").read_text().partition("\n")[0]
@@ -42,8 +42,9 @@ def test_more_memory_fails_the_gate_and_is_in_the_headline_and_the_comment():
 @pytest.mark.heavy
 def test_memory_that_the_imports_add_is_reported_and_does_not_decide():
     write("heavy.py", f"{HEAD}table = bytearray(b'x') * (10_000_000 * FACTOR)")
-    write("w.py", "import time, heavy\nwork = lambda: time.sleep(0.002)")
-    result = kit.compare("w.py", *SIDES, budget=5, margin="20%")
+    write("w.py", planted.beside("import heavy\nwork = lambda: pause(0.002)"))
+    with budget_lasts(6):
+        result = kit.compare("w.py", *SIDES, budget=5, margin="20%")
     assert result.verdict != "regressed"
     assert "the imports alone add" in str(result)
 
@@ -60,6 +61,7 @@ def test_a_stall_that_no_pair_reaches_is_met_by_the_plain_loops():
 def test_too_few_calls_earn_no_unchanged():
     result = compare("work = lambda: time.sleep(0.15)", budget=13, margin="50%")
     assert result.verdict == "inconclusive"
+    assert "few calls" in result.main[0].doubts
     assert result.main[0].budget_to_settle > 13
 
 
@@ -194,7 +196,7 @@ work = lambda: len(list(pool.map(compute, [0.015] * 2)))
 """
     burners = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in machine.cores()]
     try:
-        result = compare(source, budget=5, margin="300%", out="out")
+        result = compare(source, budget=5, samples=4, margin="300%", out="out")
     finally:
         for burner in burners:
             burner.kill()

@@ -11,8 +11,10 @@ from pathlib import Path
 import planted
 import pytest
 from helpers import command, write
+from pacing import budget_lasts
 
 import kit
+from kit.engine.scheduler import Scheduler
 from kit.inputs import workloads
 from kit.inputs.forms import form_of
 
@@ -81,17 +83,17 @@ def test_the_collector_is_as_the_imports_left_it(line):
 @pytest.mark.heavy
 def test_a_call_that_keeps_its_result_is_judged_by_its_first_call():
     source = """
-        import functools, os, time
+        import functools, os
 
         @functools.cache
         def once():
-            time.sleep(20 * float(os.environ["DELAY"]))
+            pause(20 * float(os.environ["DELAY"]))
 
         def work():
             once()
-            time.sleep(0.002)
+            pause(0.002)
     """
-    found = measured(source, margin="30%")
+    found = measured(planted.beside(source), margin="30%")
     assert (found.verdict, found.metric) == ("regressed", "first_call")
 
 
@@ -153,16 +155,17 @@ def test_the_host_is_stripped_like_its_rival(house):
 
 
 @pytest.mark.heavy
-def test_each_pair_has_another_heap():
+def test_each_pair_has_another_heap(monkeypatch):
     source = """
-        import ctypes, os, slow_to_import
+        import ctypes, os
         malloc = ctypes.CDLL(None).malloc
         malloc.restype = ctypes.c_void_p
         with open(f"places-{os.getppid()}", "a") as file:
             print([malloc(size) - malloc(64) for size in (3000, 20000)], file=file)
         work = list
     """
-    write("slow_to_import.py", "import time\ntime.sleep(2)")
-    measured(source, "A=1", "A=2", budget=8)
+    monkeypatch.setattr(Scheduler, "_needs_new_fork_servers", lambda *_: False)
+    with budget_lasts(3):
+        measured(source, "A=1", "A=2", budget=8)
     layouts = max((path.read_text().splitlines() for path in Path().glob("places-*")), key=len)
     assert len(set(layouts)) > 1

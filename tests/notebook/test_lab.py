@@ -106,7 +106,7 @@ def lab(house, page, tmp_path):
 
 
 def workers():
-    return [process for process in leftovers() if any("worker/boot.py" in word for word in process.cmdline())]
+    return leftovers("worker/boot.py")
 
 
 def test_jupyterlab_never_misleads(house, lab):
@@ -140,7 +140,7 @@ def the_versions_are_those_of_the_package(lab):
 def a_run_stops_and_carries_on(lab):
     for name in (None, "notebook:interrupt-kernel", "notebook:run-all-cells"):
         lab.start("0.9")
-        lab.page.wait_for_selector("text=/^0:0\\d .*toy/")
+        lab.page.wait_for_selector("text=/^\\d+:\\d\\d .*toy/")
         lab.see("The upright line")
         lab.do(name) if name else lab.press("Stop")
         lab.see("Stopped. What was measured")

@@ -15,7 +15,7 @@ from pathlib import Path
 import nbformat
 import planted
 import pytest
-from helpers import ROOT, command, kit_command, stored, write
+from helpers import ROOT, command, kit_here, stored, write
 from jupyter_client import run_kernel
 
 import kit
@@ -65,7 +65,7 @@ def test_convnext_with_a_saved_model_and_a_local_dataset(monkeypatch):
     Image.radial_gradient("L").save("photos/test/a.png")
     # Other tests keep the cores busy, where a pool of threads would stall.
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
-    [found] = executed("convnext", version="4.51.3", model="small", dataset="photos", budget=150, proof=False)
+    [found] = executed("convnext", version="4.51.3", model="small", dataset="photos", budget=400, proof=False)
     assert (found["verdict"], found["suspects"][0]["name"]) == ("regressed", "ConvNextV2GRN.forward")
     assert [side["transformers"]["version"] for side in found["imported"].values()] == ["4.50.3", "4.51.3"]
     assert (found["case"]["weights"], found["case"]["image"][-4:], found["outputs"]) == ("./small", ".png", "different")
@@ -90,6 +90,7 @@ def test_a_hub_that_never_answers_gives_declared_stand_ins(monkeypatch):
 
 @pytest.mark.heavy
 def test_the_hub_says_why_it_gave_nothing(monkeypatch):
+    monkeypatch.setattr(hub, "ANSWER_SECONDS", 300)
     monkeypatch.setenv("HF_HOME", os.getcwd())
 
     class Gate(http.server.BaseHTTPRequestHandler):
@@ -134,22 +135,20 @@ def test_optimizers():
 
 
 @pytest.mark.heavy
-@pytest.mark.parametrize(
-    ("name", "shown"), [("convnext", "first call"), ("qwen_processor", "one call"), ("optimizers", "fused")]
-)
-def test_a_study_times_its_step_in_the_kernel_when_somebody_is_there(name, shown, monkeypatch):
+def test_a_study_times_its_step_in_the_kernel_when_somebody_is_there(monkeypatch):
+    """The studies share a kernel, so that torch and transformers are imported once."""
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
-    cells = [cell.source for cell in nbformat.read(ROOT / f"notebooks/{name}.ipynb", 4).cells if "outputs" in cell]
-    messages = []
     with run_kernel() as kernel:
-        for cell in cells[:4]:
-            # JupyterLab allows input, and papermill does not.
-            reply = kernel.execute_interactive(cell, allow_stdin=True, output_hook=messages.append)["content"]
-            assert reply["status"] == "ok", reply
-    [table] = [message["content"]["data"] for message in messages if message["msg_type"] == "display_data"]
-    assert shown in table["text/plain"]
-    assert "peak host memory" in table["text/html"]
+        for name, shown in {"convnext": "first call", "qwen_processor": "one call", "optimizers": "fused"}.items():
+            notebook, messages = nbformat.read(ROOT / f"notebooks/{name}.ipynb", 4), []
+            for cell in ["%reset -f", *[cell.source for cell in notebook.cells if "outputs" in cell][:4]]:
+                # JupyterLab allows input, and papermill does not.
+                reply = kernel.execute_interactive(cell, allow_stdin=True, output_hook=messages.append)["content"]
+                assert reply["status"] == "ok", (name, reply)
+            [table] = [message["content"]["data"] for message in messages if message["msg_type"] == "display_data"]
+            assert shown in table["text/plain"], name
+            assert "peak host memory" in table["text/html"], name
 
 
 def planned(name, **given):
@@ -248,9 +247,9 @@ def test_colab_runs_straight_through(monkeypatch):
 
 @pytest.mark.heavy
 def test_the_template_and_a_report_from_the_notebook_alone():
-    executed("template", budget=2)
+    executed("template", budget=0.1)
     assert stored()["plan"]["command"].startswith("papermill notebooks/template.ipynb out.ipynb")
-    assert kit_command("report", "out.ipynb", "--out", "again").returncode == 0
+    assert kit_here("report", "out.ipynb", "--out", "again").returncode == 0
     assert stored("again") == stored()
 
 

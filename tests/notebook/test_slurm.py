@@ -50,7 +50,7 @@ def ignore(name, state):
 
 
 def written(path):
-    deadline = time.monotonic() + 30
+    deadline = time.monotonic() + 120
     while not (path.exists() and path.read_text().endswith("\n")):
         assert time.monotonic() < deadline, f"{path} was never written"
         time.sleep(0.05)

@@ -7,7 +7,7 @@ from pathlib import Path
 import nbformat
 import planted
 import pytest
-from helpers import command, kit_command, stored, write
+from helpers import command, kit_here, stored, write
 
 import kit
 from kit.model.options import OPTIONS
@@ -40,7 +40,7 @@ def test_a_notebook_with_a_role_and_a_section_of_its_own(house, page):
     assert "Cost per &lt;day&gt;" in nbformat.read("done.ipynb", 4).cells[-1].outputs[0].data["text/html"]
     assert "What to do:** Stay on toy==1.0." in Path("out/summary.md").read_text()
 
-    assert kit_command("report", "out/report.html", "--out", "again").returncode == 0
+    assert kit_here("report", "out/report.html", "--out", "again").returncode == 0
     page.goto(Path("again/report.html").absolute().as_uri())
     rows = page.locator("h2:text-is('Cost per <day>') + div tbody tr").all_inner_texts()
     seconds = [round(each["metrics"]["time"]["candidate"] * 1e6) for each in stored()["comparisons"]]
@@ -64,7 +64,7 @@ def test_a_misspelt_role_is_refused():
 
 def test_a_message_spells_an_option_as_its_front_does(house):
     write("slow.py", "import toy, unheard_of\nwork = toy.run")
-    assert "Add --with PACKAGE." in kit_command("compare", "slow.py", "toy==1.0", "toy==2.0").stdout
+    assert "Add --with PACKAGE." in kit_here("compare", "slow.py", "toy==1.0", "toy==2.0").stdout
     assert "Add `requirements=['PACKAGE']`." in str(kit.compare("slow.py", "toy==1.0", "toy==2.0"))
 
     write_notebook("notebook.run(lambda: kit.plan('slow.py', 'toy==1.0', 'toy==2.0'))")
@@ -73,7 +73,7 @@ def test_a_message_spells_an_option_as_its_front_does(house):
 
     write_notebook("notebook.run(lambda budget: kit.plan('idle.py', 'host', 'host', budget=budget))")
     write("idle.py", planted.beside("work = lambda: pause(0.001)"))
-    printed = kit_command("run", write("own.yaml", "notebook: own.ipynb\nparameters: {budget: 0.01}")).stdout
+    printed = kit_here("run", write("own.yaml", "notebook: own.ipynb\nparameters: {budget: 0.01}")).stdout
     assert re.search(r"`budget: \d+` in the params file", printed)
     assert "--budget" not in printed
 

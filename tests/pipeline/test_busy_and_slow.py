@@ -57,13 +57,13 @@ def test_a_busy_machine_gets_fewer_threads_and_a_fix_is_measured_alike(crowded):
 def test_all_threads_are_back_once_the_machine_is_quiet(crowded, monkeypatch):
     loads = iter([1.0, 0.0])
     monkeypatch.setattr(machine, "load_now", lambda: next(loads))
-    workload = write("w.py", planted.beside("def work():\n    pause(0.004)\n"))
+    workload = write("w.py", planted.beside("def work():\n    pause(4)\n"))
     [comparison] = kit.compare(workload, "A=1", "A=2", metric="first_call", margin="300%").main
     assert (comparison.threads, comparison.threads_capped, list(loads)) == (None, False, [])
 
 
 def test_a_number_of_threads_that_the_user_gave_stays(crowded):
-    result = kit.compare(write("w.py", planted.beside(THREADED)), "COST=1", "COST=1 A=1", threads=2, budget=1)
+    result = kit.compare(write("w.py", planted.beside(THREADED)), "COST=1", "COST=1 A=1", threads=2, budget=0.1)
     assert (result.main[0].threads, result.main[0].threads_capped) == (2, False)
 
 
@@ -92,9 +92,12 @@ def test_a_call_without_end_is_stopped_and_is_at_least_that_slow(house, monkeypa
 DOWNLOADING = """
 import os, socket, time
 
+# It is open before the call begins, however late the worker gets a core.
+server = socket.create_server(("127.0.0.1", 0))
+connection = socket.create_connection(server.getsockname())
+
 def work():
-    with socket.create_server(("127.0.0.1", 0)) as server, socket.create_connection(server.getsockname()):
-        time.sleep(float(os.environ["WAIT"]))
+    time.sleep(float(os.environ["WAIT"]))
 """
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import planted
 import psutil
 import pytest
-from helpers import command, kit_command, write
+from helpers import command, kit_here, write
 
 import kit
 
@@ -34,7 +34,7 @@ def only(result):
     ],
 )
 def test_bad_input_is_named_and_leaves_nothing(house, words, message):
-    done = kit_command("compare", *words, "--out", "out")
+    done = kit_here("compare", *words, "--out", "out")
     assert done.returncode == 2, done.stderr
     assert message in done.stderr, done.stderr
     assert not Path("out").exists()
@@ -72,9 +72,9 @@ def test_a_function_may_not_use_globals():
 
 @pytest.mark.heavy
 def test_a_call_that_cannot_be_repeated():
-    script = write("pop.py", f"import os, time\nleft = [{DELAY}]\ndef work():\n    time.sleep(5 * left.pop())")
+    script = write("pop.py", planted.beside(f"import os\nleft = [{DELAY}]\ndef work():\n    pause(5 * left.pop())"))
     assert "`once=True`" in only(kit.compare(script, *SIDES)).failure.advice
-    assert only(kit.compare(script, *SIDES, once=True)).verdict == "regressed"
+    assert only(kit.compare(script, *SIDES, once=True, explain=False)).verdict == "regressed"
 
 
 @pytest.mark.heavy
@@ -149,19 +149,17 @@ def test_a_childs_memory_counts_where_only_root_may_read_what_it_shares(monkeypa
 
 @pytest.mark.heavy
 def test_compiler_caches_are_empty_in_every_pair():
-    script = write(
-        "compiles.py",
-        f"""
-        import os, pathlib, time
+    source = f"""
+        import os, pathlib
 
         def work():
             cached = pathlib.Path(os.environ["TORCHINDUCTOR_CACHE_DIR"], "kernel")
             if not cached.exists():
-                time.sleep(10 * {DELAY})
+                pause(10 * {DELAY})
                 cached.parent.mkdir(parents=True)
                 cached.touch()
-        """,
-    )
+    """
+    script = write("compiles.py", planted.beside(source))
     found = only(kit.compare(script, *SIDES, metric="first_call", explain=False))
     assert found.verdict == "regressed"
     assert all(pair.candidate.first_call >= 0.15 for pair in found.pairs)
@@ -201,16 +199,14 @@ def test_sides_that_resolve_alike_are_flagged(house):
 
 @pytest.mark.heavy
 def test_ranks_form_a_group_and_the_slowest_is_the_time():
-    script = write(
-        "ranked.py",
-        f"""
-        import os, time
+    source = f"""
+        import os
         assert os.environ["WORLD_SIZE"] == "3" and os.environ["MASTER_PORT"]
 
         def work():
-            time.sleep(4 * {DELAY} if os.environ["RANK"] == "2" else 0.002)
-        """,
-    )
+            pause(4 * {DELAY} if os.environ["RANK"] == "2" else 0.002)
+    """
+    script = write("ranked.py", planted.beside(source))
     found = only(kit.compare(script, *SIDES, ranks=3, explain=False))
     sample = found.pairs[0].candidate
     assert (found.verdict, sample.rank_times.index(max(sample.rank_times))) == ("regressed", 2)
@@ -222,6 +218,9 @@ def test_a_ddp_step_over_gloo():
     def ddp_step():
         import torch
 
+        # DDP would import this in every rank, where the fork server can do it once.
+        import torch._dynamo
+
         torch.distributed.init_process_group("gloo")
         net = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(8, 8))
 
@@ -231,5 +230,5 @@ def test_a_ddp_step_over_gloo():
 
         return step
 
-    found = only(kit.compare(ddp_step, "host", "host", ranks=2, threads=1, budget=1, explain=False))
+    found = only(kit.compare(ddp_step, "host", "host", ranks=2, threads=1, budget=0.01, explain=False))
     assert (found.failure, found.outputs, len(found.pairs[0].baseline.rank_times)) == (None, "same", 2)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import planted
 import pytest
-from helpers import ROOT, kit_command, stored, write
+from helpers import ROOT, kit_command, kit_here, stored, write
 from packaging.version import Version
 
 import kit
@@ -33,7 +33,7 @@ QUICK = {"budget": 0.1, "explain": False}
 
 
 def succeeds(*words):
-    done = kit_command(*words)
+    done = kit_here(*words)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 
@@ -47,7 +47,7 @@ def with_flags(verb, house, *more):
     planted.wheel(house, "1.0", "", name="extra")
     flags = ["--metric", "time", "--margin", "10%", "--with", "extra", "--borrow", "packaging", "--wheelhouse", house]
     flags += ["-p", "size", 2, "--device", "cpu", "--threads", 1, "--ranks", 1, "--budget", 60, "--timeout", 90]
-    done = kit_command(verb, write("sized.py", SIZED), "toy==1.1", "toy==2.0", *flags, *more, "--check", "--out", "out")
+    done = kit_here(verb, write("sized.py", SIZED), "toy==1.1", "toy==2.0", *flags, *more, "--check", "--out", "out")
     assert done.returncode == 1, done.stdout + done.stderr
     assert settings("margin", "threads", "budget", "timeout") == [0.1, 1, 60, 90]
     assert {"report.html", "summary.md", "result.json"} <= set(os.listdir("out"))
@@ -86,7 +86,7 @@ def test_a_further_index(house, monkeypatch):
 
 @pytest.mark.parametrize("verb", ["compare", "bisect"])
 def test_the_date_is_read(house, verb):
-    done = kit_command(verb, "slow.py", "toy==1.0", "toy==2.0", "--as-of", "2024-13-45")
+    done = kit_here(verb, "slow.py", "toy==1.0", "toy==2.0", "--as-of", "2024-13-45")
     assert done.returncode == 2
     assert "2024-13-45" in done.stderr
 
@@ -127,7 +127,7 @@ def test_released_params_files_are_still_known_by_name():
 
 
 def test_the_version():
-    assert succeeds("--version")[0].isdigit()
+    assert kit_command("--version").stdout[0].isdigit()
 
 
 def test_compare_by_command_and_in_python(house):
@@ -174,7 +174,7 @@ def test_a_function_on_labelled_sides(house):
 def test_a_sweep(house):
     # The budget may end before the second case is begun.
     cases = [{"size": 3}, {"size": 1}]
-    result = kit.compare(write("sized.py", SIZED), "toy==1.0", "toy==1.1 A=1", cases=cases, budget=3, explain=False)
+    result = kit.compare(write("sized.py", SIZED), "toy==1.0", "toy==1.1 A=1", cases=cases, budget=0.5, explain=False)
     assert [each.case for each in result.main] == cases
     assert result.main[0].failure.kind == "unsupported"
     assert (result.folder / "results.csv").exists()

@@ -9,7 +9,7 @@ import re
 from pathlib import Path
 
 import pytest
-from helpers import ROOT, kit_command, stored
+from helpers import ROOT, kit_here, stored
 
 import kit
 from kit.api import view_of
@@ -67,7 +67,7 @@ def as_shown(label):
 
 def render(run):
     """Render a released result again, and return the text under each heading. The opening is under "verdict"."""
-    done = kit_command("report", Path(unpack(f"{run}/result.json")).parent)
+    done = kit_here("report", Path(unpack(f"{run}/result.json")).parent)
     assert done.returncode == 0, done.stderr
     assert stored(run) == as_released(run)
     assert Path(run, "summary.md").read_text()
@@ -110,7 +110,7 @@ def test_every_stored_field_is_read_unchanged(run, verdict):
 @pytest.mark.parametrize(("file", "run"), [("comparison/report.html", "comparison"), ("executed.ipynb", "notebook")])
 def test_a_report_and_an_executed_notebook_hold_their_whole_result(file, run):
     assert differences(as_released(run), kit.load(unpack(file))) == []
-    done = kit_command("report", file, "--out", "again")
+    done = kit_here("report", file, "--out", "again")
     assert done.returncode == 0, done.stderr
     assert differences(as_released(run), stored("again")) == []
     assert differences(as_released(run), kit.load("again/report.html")) == []

@@ -12,17 +12,33 @@ import tempfile
 import time
 import unittest.mock
 
+import psutil
 import pytest
-from helpers import write
+from helpers import wait_for, write
 
 import kit
 from kit.timing import clock, host_peak, memory
 
 
+@pytest.fixture(autouse=True)
+def patience(monkeypatch):
+    monkeypatch.setattr(host_peak, "ANSWER_SECONDS", 120)
+
+
 def about(found, mebibytes):
-    """On a busy machine, a sample can come well before the top of a spike."""
-    share = 0.6 if found.host_memory_is_lower_bound else 0.95
-    return share * mebibytes < found.host_memory_added < mebibytes + 15
+    return 0.9 * mebibytes < found.host_memory_added < mebibytes + 15
+
+
+def wait_for_samples():
+    """The sampler sleeps once between readings, and a busy machine may give it no turn for seconds."""
+    sampler = psutil.Process(host_peak._line.process.pid)
+    enough = sampler.num_ctx_switches().voluntary + 20
+    wait_for(lambda: sampler.num_ctx_switches().voluntary >= enough)
+
+
+def spike(mebibytes):
+    with new_pages(mebibytes):
+        wait_for_samples()
 
 
 def new_pages(mebibytes):
@@ -43,7 +59,7 @@ def test_a_function():
 def test_a_block_runs_once_and_its_freed_memory_counts():
     runs = []
     with kit.measure() as found:
-        runs.append(len(b"x" * (200 << 20)))
+        runs.append(spike(200))
         time.sleep(0.05)
     assert len(runs) == 1
     assert found.calls == 1
@@ -56,7 +72,9 @@ def test_a_block_runs_once_and_its_freed_memory_counts():
 def test_the_timeline_shows_when_memory_was_held():
     with kit.measure() as found:
         held = b"x" * (100 << 20)
-        time.sleep(0.3)
+        # In pieces, so that one stall of the process cannot take it all.
+        for _ in range(30):
+            time.sleep(0.01)
         del held
     sizes = [moment.host_memory - found.timeline[0].host_memory for moment in found.timeline]
     assert (max(sizes), sizes[-1]) == pytest.approx((100, 0), abs=10)
@@ -66,7 +84,7 @@ def test_the_timeline_shows_when_memory_was_held():
 
 def test_an_inner_block_takes_nothing_from_the_outer():
     with kit.measure() as outer:
-        len(b"x" * (200 << 20))
+        spike(200)
         with kit.measure() as inner:
             pass
     assert about(outer, 200)
@@ -77,7 +95,7 @@ def test_a_spike_below_an_earlier_peak_is_a_lower_bound_and_that_peak_stays():
     len(b"x" * (300 << 20))
     before = memory.peak()
     with kit.measure() as found:
-        len(b"x" * (200 << 20))
+        spike(200)
     assert memory.peak() == before
     assert about(found, 200)
     assert repr(found).count("at least") == 2
@@ -110,8 +128,11 @@ def test_a_sampler_that_dies_is_replaced():
 
 
 def test_a_short_lived_grandchild_counts():
-    with kit.measure() as found:
-        subprocess.run(["sh", "-c", '"$0" -S -c "len(b\'x\' * (200 << 20))"; true', sys.executable], check=True)
+    words = ["sh", "-c", '"$0" -S -c "$1"; true', sys.executable, "a = b'x' * (200 << 20); input('\\n')"]
+    with kit.measure() as found, subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:
+        child.stdout.readline()
+        wait_for_samples()
+        child.communicate(b"\n")
     assert about(found, 200)
     assert found.host_memory_is_lower_bound
 
@@ -149,7 +170,7 @@ def test_forks_add_up_without_what_they_share_and_can_measure_too():
             measured.wait()
 
         shared, forking = b"x" * (100 << 20), multiprocessing.get_context("fork")
-        full, measured = forking.Barrier(3, timeout=30), forking.Event()
+        full, measured = forking.Barrier(3, timeout=120), forking.Event()
         with kit.measure() as found:
             for _ in range(2):
                 forking.Process(target=hold).start()
@@ -202,7 +223,7 @@ def test_an_error_passes_through_a_block_that_is_still_measured():
 
 def test_several_functions_take_turns(monkeypatch):
     order = []
-    monkeypatch.setattr(time, "perf_counter", lambda real=time.perf_counter: real() + sum(order))
+    monkeypatch.setattr(time, "perf_counter", lambda real=time.perf_counter: real() / 1000 + sum(order))
     functions = {name: lambda s=s: order.append(s) for name, s in {"<a>": 0.01, "b": 0.03}.items()}
     found = kit.measure(functions, 0.3)
     assert (list(found), found["<a>"].ratio, set(order[-2:])) == (["<a>", "b"], 1, {0.01, 0.03})

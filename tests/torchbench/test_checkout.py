@@ -5,7 +5,8 @@ from pathlib import Path
 
 import planted
 import pytest
-from helpers import kit_command, stored, write
+from helpers import kit_here, stored, write
+from pacing import budget_lasts
 
 import kit
 from kit.torchbench import sweeps
@@ -75,7 +76,9 @@ def checkout(house):
 @pytest.mark.heavy
 def test_a_triage_steps_the_checkout_s_models_and_says_why_others_cannot_run(checkout):
     options = ["--torchbench", checkout, *ON_THE_HOST, "--threads", "1"]
-    done = kit_command("triage", "signal.txt", *options, "--margin", "90%", "--out", "out")
+    # No label is asserted, so one pair of each model is enough. More would import torch again and again.
+    with budget_lasts(2):
+        done = kit_here("triage", "signal.txt", *options, "--margin", "90%", "--out", "out")
     assert done.returncode == 0, done.stdout + done.stderr
     result = stored()
     assert [each["case"]["batch_size"] for each in result["comparisons"]] == [9, 2]
@@ -86,7 +89,7 @@ def test_a_triage_steps_the_checkout_s_models_and_says_why_others_cannot_run(che
     assert "gone==3 cannot be installed" in broken
     assert absent == "neither the kit nor the checkout has this model"
     assert 'href="https://github.com/pytorch/benchmark/issues/12"' in Path("out/report.html").read_text()
-    listed = json.loads(kit_command("triage", "out/claimed.txt", "--list", "--json", *options).stdout)
+    listed = json.loads(kit_here("triage", "out/claimed.txt", "--list", "--json", *options).stdout)
     assert [(each["test"], each["delta"]) for each in listed] == [(c["test"], c["delta"]) for c in result["claims"]]
     assert [each["built"] for each in listed] == [True, True, False, False, False]
 

@@ -3,7 +3,7 @@ import random
 
 import pytest
 import simulated
-from helpers import kit_command, stored, write
+from helpers import kit_here, stored, write
 
 import kit
 from kit.api import view_of
@@ -30,7 +30,7 @@ Affected Tests:
 
 @pytest.mark.heavy
 def test_list_as_json():
-    claims = json.loads(kit_command("triage", write("signal.txt", SIGNAL), "--list", "--json").stdout)
+    claims = json.loads(kit_here("triage", write("signal.txt", SIGNAL), "--list", "--json").stdout)
     assert (claims[0]["test"], claims[0]["delta"], len(claims)) == ("squeezenet1_1, SGD, cuda, default", 0.4, 6)
 
 
@@ -47,7 +47,7 @@ def test_models_that_are_claimed_in_two_metrics_are_described_once(monkeypatch):
 @pytest.mark.heavy
 def test_every_claim_gets_a_label():
     sides = ["--baseline", "host", "--version", "host", "--device", "cpu", "--threads", "1", "--skip", "resnet50"]
-    done = kit_command("triage", write("signal.txt", SIGNAL), *sides, "--budget", 12, "--out", "out")
+    done = kit_here("triage", write("signal.txt", SIGNAL), *sides, "--budget", 1, "--out", "out")
     assert done.returncode == 0, done.stdout + done.stderr
     first, _, *rest = stored()["claims"]
     assert first["label"] in ("not reproduced", "inconclusive")

@@ -19,7 +19,7 @@ SPILL_FACTOR = 5
 # torch's allocator gathers all its statistics for each question.
 STATISTICS_SECONDS = 1e-4
 
-_state = SimpleNamespace(driver_pid=None, started=False, current=0)
+_state = SimpleNamespace(driver_pid=None, started=False, current=0, overslept=0.0)
 _streams = threading.local()
 _contexts = {}
 
@@ -162,8 +162,10 @@ def stream(chosen):
 
 
 def synchronize(device=None):
-    for each in context(device).streams:
-        each.synchronize()
+    done = max(time.monotonic(), *(each.ends[-1] for each in context(device).streams))
+    _sleep_until(done)
+    # A busy machine wakes this process late. Events leave that out, so that they read the same under any load.
+    _state.overslept += time.monotonic() - done
 
 
 def _sleep(cycles):
@@ -176,6 +178,7 @@ class Event:
 
     def record(self, stream=None):
         self.at = max(time.monotonic(), (stream or current_stream()).ends[-1])
+        self.stamp = self.at - _state.overslept
 
     def synchronize(self):
         _sleep_until(self.at)
@@ -183,7 +186,7 @@ class Event:
     def elapsed_time(self, end_event):
         if not self.enable_timing or max(self.at, end_event.at) > time.monotonic():
             raise RuntimeError("CUDA error: device not ready")
-        return 1000 * (end_event.at - self.at)
+        return 1000 * (end_event.stamp - self.stamp)
 
 
 def _statistics(index):
