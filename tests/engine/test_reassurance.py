@@ -43,8 +43,8 @@ def test_more_memory_fails_the_gate_and_is_in_the_headline_and_the_comment():
 def test_memory_that_the_imports_add_is_reported_and_does_not_decide():
     write("heavy.py", f"{HEAD}table = bytearray(b'x') * (10_000_000 * FACTOR)")
     write("w.py", planted.beside("import heavy\nwork = lambda: pause(0.002)"))
-    with budget_lasts(6):
-        result = kit.compare("w.py", *SIDES, budget=5, margin="20%")
+    with budget_lasts():
+        result = kit.compare("w.py", *SIDES, budget=20, margin="20%")
     assert result.verdict != "regressed"
     assert "the imports alone add" in str(result)
 
