@@ -39,6 +39,9 @@ def kit_here(*words):
     """Like `kit_command`, but in this process, which saves a second or two of imports."""
     with contextlib.redirect_stdout(io.StringIO()) as out, contextlib.redirect_stderr(io.StringIO()) as err:
         status = cli.main(list(map(str, words)))
+    if status == 130:
+        # The kit has caught a Ctrl-C that was meant for pytest.
+        raise KeyboardInterrupt
     return subprocess.CompletedProcess(words, status, out.getvalue(), err.getvalue())
 
 
