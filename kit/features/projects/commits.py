@@ -3,16 +3,17 @@
 import contextlib
 import dataclasses
 import subprocess
-import tempfile
 import weakref
 from pathlib import Path
 
-from kit.base import places, progress
+from kit.base import progress
 from kit.base.digests import digest
 from kit.envs import checkouts, host
 from kit.envs.prepared import Prepared
 from kit.features.projects import choice, untracked, wheels
 from kit.features.projects.copies import ProjectCopy, place_for
+from kit.features.projects.disposal import CopyFolder
+from kit.features.projects.write_guard import WriteGuard
 from kit.inputs.sides import Checkout
 from kit.model.plan import Step
 from kit.model.result import ProjectRecord
@@ -22,6 +23,7 @@ MAX_COMPILED_FILES = 300
 
 # The copies that each run has made. A bisection's good end is a side of every step.
 _copies: weakref.WeakKeyDictionary[contextlib.ExitStack, dict[str, ProjectCopy]] = weakref.WeakKeyDictionary()
+_guards: weakref.WeakKeyDictionary[contextlib.ExitStack, WriteGuard] = weakref.WeakKeyDictionary()
 
 
 @dataclasses.dataclass
@@ -43,10 +45,13 @@ class Commit:
         is_new = side.is_new
         if key not in made:
             progress.status(f"Checking out {side.side.label}")
-            folder = Path(held.enter_context(tempfile.TemporaryDirectory(dir=places.cache_folder("projects"))))
-            root = held.enter_context(place_for(self.repository, folder))
-            made[key] = self._copy(folder, root, record.held)
+            if held not in _guards:
+                _guards[held] = held.enter_context(contextlib.closing(WriteGuard()))
+            folder = held.enter_context(contextlib.closing(CopyFolder()))
+            root = held.enter_context(place_for(self.repository, folder.path))
+            made[key] = self._copy(folder.path, root, record.held, _guards[held])
             is_new |= not _compile(made[key], side.python)
+            folder.note_filled()
         copy = made[key]
         # A commit whose script cannot be read fails here, as one that does not build does.
         copy.workload(self.step)
@@ -83,7 +88,7 @@ class Commit:
         # Unlike `git diff`, this never refreshes the index.
         return "" if self.checkout.revision else checkouts.git(self.repository, "diff-index", "--patch", "HEAD")
 
-    def _copy(self, folder: Path, root: Path, held: list[str]) -> ProjectCopy:
+    def _copy(self, folder: Path, root: Path, held: list[str], guard: WriteGuard) -> ProjectCopy:
         checkouts.clone(self.checkout, root)
         if self.checkout.revision is None:
             untracked.copy_tracked(self.repository, root)
@@ -95,7 +100,9 @@ class Commit:
         else:
             copy.source_folders = [path for path in (project / "src", project) if path.is_dir()]
         copy.tracked = untracked.files_in(root)
-        untracked.add(self.repository, root, held, with_builds=self.checkout.revision is None)
+        links = untracked.add(self.repository, root, held, with_builds=self.checkout.revision is None)
+        if shared := [str(link.relative_to(root)) for link in links if not guard.protect(link)]:
+            guard.warn(shared)
         return copy
 
 

@@ -1,8 +1,7 @@
 """Bring files of the user's working tree into a side's copy of the repository.
 
-Compiled extensions are left out, since they were built from today's code. What is too large to copy is linked, so a
-write can reach the user's file. Preventing that would take a copy of every data set for every commit, or a read-only
-mount, which needs rights that containers and clusters seldom give.
+Compiled extensions are left out, since they were built from today's code. What is too large to copy is linked, and
+`write_guard.py` keeps writes from going through such a link where it can.
 """
 
 import collections
@@ -42,8 +41,12 @@ def copy_tracked(repository: Path, root: Path) -> None:
             shutil.copy2(repository / name, root / name, follow_symlinks=False)
 
 
-def add(repository: Path, root: Path, held: Sequence[str], with_builds: bool) -> None:
-    """Add the `held` paths in place of the commit's, and then whatever git does not track and the commit lacks."""
+def add(repository: Path, root: Path, held: Sequence[str], with_builds: bool) -> list[Path]:
+    """Add the `held` paths in place of the commit's, and then whatever git does not track and the commit lacks.
+
+    Return the links that stand in for copies.
+    """
+    links = []
     for name in held:
         _remove(root / name, root)
     others = _listed(repository, "--others", "--directory")
@@ -73,6 +76,8 @@ def add(repository: Path, root: Path, held: Sequence[str], with_builds: bool) ->
             waiting += [] if os.path.lexists(root / meant) else [(str(meant), takes_builds)]
         elif not is_merged:
             target.symlink_to(source)
+            links += [] if source.is_symlink() or os.path.exists(source / "pyvenv.cfg") else [target]
+    return links
 
 
 def _listed(repository: Path, *options: str) -> list[str]:
