@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import itertools
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -23,6 +24,7 @@ from kit.features.tickets import gpus, handover, loops
 from kit.features.tickets.fetching import ticket_text
 from kit.features.tickets.lookup import Lookup
 from kit.features.tickets.pinning import pins_that_fit
+from kit.features.tickets.probing import Probe
 from kit.features.tickets.reading import Reading, about_python, reading_of
 from kit.features.tickets.screening import Ends, Screening, change_in, regions_of
 from kit.features.tickets.ticket import read_ticket
@@ -113,10 +115,13 @@ def _measure(reading: Reading, options: Any, out: Out) -> tuple[Plan, Result]:
     """Compare the two versions that screening picks. If they show no regression and two others do, compare those."""
     assert reading.good and reading.bad
     memory_counts = bool(reading.ticket.memory)
-    screening = Screening(functools.partial(_plan, reading, options), api.FEATURES, memory_counts)
+    plan_for = functools.partial(_plan, reading, options)
+    probe, screening = Probe(plan_for, api.FEATURES), Screening(plan_for, api.FEATURES, memory_counts)
     choices = [fact.value for fact in reading.choices]
-    resumed = _stored_ends(out, reading)
-    ends = resumed or screening.choose(choices, (reading.good.value, reading.bad.value))
+    guess = reading.good.value, reading.bad.value
+    if not (ends := _stored_ends(out, reading)):
+        quick = probe.first_quick(choices if len(choices) > 2 else guess) if choices else None
+        ends = screening.choose(choices, guess, quick)
     plan = _plan(reading, options, ends)
     plan.notes += screening.notes
     result = api.run(plan, out)
@@ -126,8 +131,9 @@ def _measure(reading: Reading, options: Any, out: Out) -> tuple[Plan, Result]:
     change = change_in(leading, regions_of(result.comparisons), memory_counts)
     if change.is_clearly_worse:
         return plan, result
+    reserves = [(fact.value, choices[0]) for fact in reading.reserves]
     try:
-        others = screening.second_look(ends, change, [(fact.value, choices[0]) for fact in reading.reserves])
+        others = screening.second_look(ends, change, itertools.filterfalse(probe.is_far_slower, reserves))
     except KeyboardInterrupt:
         raise api.Interrupted(result) from None
     if others is None or result.folder is None:

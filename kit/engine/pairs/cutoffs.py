@@ -31,6 +31,13 @@ class Reconsidered(Exception):
     """The pair must be taken again, since the kit has changed its mind about stopping calls."""
 
 
+class Probed(Exception):
+    """Ends a step that has `probe_seconds`, after the baseline's first call."""
+
+    def __init__(self, has_ended: bool) -> None:
+        self.has_ended = has_ended
+
+
 class Cutoffs:
     """The first pair of a case decides whether its calls are stopped. A worker that is stopped makes only one."""
 
@@ -45,6 +52,8 @@ class Cutoffs:
             main == "first_call" or (main == "time" and (is_once or "first_call" in others))
         )
         self._baseline_seconds = 0.0
+        self._is_probe = step.probe_seconds is not None
+        self._probe_seconds = step.probe_seconds if is_stoppable else None
 
     @property
     def _has_cut(self) -> bool:
@@ -52,11 +61,15 @@ class Cutoffs:
 
     def seconds(self, which: Which) -> float | None:
         """Return how long this side's first call may take."""
+        if self._is_probe:
+            return self._probe_seconds
         is_due = which == "candidate" and self._is_allowed and (self._has_cut or not self.samples.pairs)
         least = MIN_SECONDS * (LATER_SHARE if self._has_cut else 1)
         return max(least, FACTOR * self._baseline_seconds) if is_due else None
 
     def learn(self, which: Which, state: State) -> None:
+        if self._is_probe:
+            raise Probed(has_ended=not state.is_cut_off)
         if which == "baseline":
             self._baseline_seconds = state.first_call
             # A training is stopped after enough steps instead.

@@ -10,7 +10,7 @@ import itertools
 import math
 import statistics
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -44,6 +44,8 @@ class Change(NamedTuple):
     is_clearly_better: bool
     # Whether the figures leave room for it to be worse.
     is_open: bool = False
+    # Whether it was so slow that its call was stopped.
+    is_cut_off: bool = False
 
 
 def change_in(leading: Comparison, regions: Sequence[Comparison], memory_counts: bool) -> Change:
@@ -60,7 +62,8 @@ def change_in(leading: Comparison, regions: Sequence[Comparison], memory_counts:
     )
     worse = math.inf if leading.failure and has_regressed else worse
     is_open = worse > math.log1p(leading.margin) or leading.verdict == "regressed"
-    return Change(worse, better, has_regressed or worse > CLEAR, has_improved or better > CLEAR, is_open)
+    is_cut_off = any(metric.at_least for metric in own)
+    return Change(worse, better, has_regressed or worse > CLEAR, has_improved or better > CLEAR, is_open, is_cut_off)
 
 
 def _log_ratio(comparison: Comparison, name: str) -> float:
@@ -98,22 +101,27 @@ class Screening:
         self.changes: dict[Ends, Change] = {}
         self.notes: list[str] = []
 
-    def choose(self, sides: Sequence[str], guess: Ends) -> Ends:
-        """Return the neighbours with the largest clear change, or else the guess. `sides` has the oldest first."""
-        if len(sides) <= 2:
+    def choose(self, sides: Sequence[str], guess: Ends, quick: str | None = None) -> Ends:
+        """Return the neighbours with the largest clear change, or else the guess.
+
+        `sides` has the oldest first. Screening works outwards from the `quick` one, so no baseline is hugely slow.
+        """
+        if len(sides) <= 2 and quick in (None, guess[0]):
             return guess
-        working = self._screen_neighbours(sides)
+        start = sides.index(quick or sides[0])
+        self._screen_neighbours(sides[start:])
+        self._screen_neighbours(sides[start::-1])
+        working = set(itertools.chain.from_iterable(self.changes))
         worse = {ends: change.worse for ends, change in self.changes.items() if change.is_clearly_worse}
         better = {(new, old): change.better for (old, new), change in self.changes.items() if change.is_clearly_better}
         # A release that mends a slowdown is as large a change as the slowdown, so a slowdown counts double.
-        clear = better | {ends: 2 * size for ends, size in worse.items()}
-        if clear:
-            return max(clear, key=lambda ends: clear[ends])
+        if clear := better | worse:
+            return max(clear, key=lambda ends: clear[ends] * (2 if sides.index(ends[0]) < sides.index(ends[1]) else 1))
         if set(guess) <= working or not self.changes:
             return guess
         return max(self.changes, key=lambda ends: self.changes[ends].worse)
 
-    def second_look(self, ran: Ends, change: Change, reserves: Sequence[Ends]) -> Ends | None:
+    def second_look(self, ran: Ends, change: Change, reserves: Iterable[Ends]) -> Ends | None:
         """Return other ends to compare, after those that `ran` have shown no regression."""
         still_open = [ends for ends, seen in self.changes.items() if seen.is_open and set(ends) != set(ran)]
         for ends in sorted(still_open, key=lambda ends: -self.changes[ends].worse):
@@ -127,15 +135,16 @@ class Screening:
                 return ends
         return None
 
-    def _screen_neighbours(self, sides: Sequence[str]) -> set[str]:
-        """Set each side against the last one before it that ran. Return those that ran."""
+    def _screen_neighbours(self, sides: Sequence[str]) -> None:
+        """Set each side against the last one before it that ran, up to one that is too slow to be a baseline."""
         old = sides[0]
         for new in sides[1:]:
             comparison, change = self._measure((old, new), is_brief=True)
+            if change and change.is_cut_off:
+                return
             blamed = comparison.failure.side if comparison and comparison.failure else None
             if change or blamed != "candidate":
                 old = new
-        return set(itertools.chain.from_iterable(self.changes))
 
     def _measure(self, ends: Ends, is_brief: bool) -> tuple[Comparison, Change | None]:
         with progress.within(lambda: "Screening"):
@@ -150,7 +159,8 @@ class Screening:
             return leading, None
         change = self.changes[ends] = change_in(leading, regions, self.memory_counts)
         size = change.worse if change.worse >= change.better else -change.better
-        self.notes.append(f"{start} gave about {times(math.exp(size))}." if size < math.inf else f"{start} ran out.")
+        gave = "gave at least" if change.is_cut_off else "gave about"
+        self.notes.append(f"{start} {gave} {times(math.exp(size))}." if size < math.inf else f"{start} ran out.")
         return leading, change
 
     def _run(self, plan: Plan, is_brief: bool) -> tuple[Comparison, Sequence[Comparison]]:
