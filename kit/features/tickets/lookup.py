@@ -2,6 +2,7 @@
 
 import ast
 import contextlib
+import re
 from collections.abc import Collection, Iterable
 
 from packaging.specifiers import SpecifierSet
@@ -9,7 +10,7 @@ from packaging.utils import canonicalize_name
 
 from kit.base.errors import KitError
 from kit.envs.indexes import Indexes
-from kit.envs.providers import provider
+from kit.envs.providers import dependencies, provider
 from kit.envs.releases import Release, ordinary, releases
 from kit.features.tickets.names import distribution
 
@@ -22,7 +23,9 @@ class Lookup:
     def __init__(self, sources: Indexes | None = None) -> None:
         self.sources = sources
         self._releases: dict[str, list[Release]] = {}
-        self._providers: dict[str, str | None] = {}
+        self._dependencies: dict[str, set[str]] = {}
+        self._providers: dict[str, str] = {}
+        self._asked: set[tuple[str, frozenset[str]]] = set()
 
     def exists(self, package: str, specifier: str) -> bool:
         offered = self._offered(package)
@@ -56,14 +59,31 @@ class Lookup:
         days = {package: day(package) for package in packages if specifiers and self.confirms(package, specifiers)}
         return {package for package in days if days[package] == max(days.values())}
 
-    def provider(self, module: str, source: str, named: Iterable[str] = ()) -> str | None:
+    def provider(self, module: str, source: str, named: Collection[str] = ()) -> str | None:
         """Return the package of an import of `source`: one that the ticket names, or else one named like the module."""
-        if module not in self._providers and self.sources and len(self._providers) < MAX_LOOKUPS:
-            own = str(canonicalize_name(module))
+        sources, own = self.sources, str(canonicalize_name(module))
+
+        def is_vouched(package: str) -> bool:
+            """The ticket names it, it is a known alias such as sklearn's, or a package of the ticket's asks for it."""
+            if package in named or package != own:
+                return True
+            return any(package in self._dependencies_of(name) for name in list(named)[:MAX_LOOKUPS])
+
+        # More names may vouch for a package that fewer did not.
+        asked = module, frozenset(named)
+        has_room = len({module, *(earlier for earlier, _ in self._asked)}) <= MAX_LOOKUPS
+        if module not in self._providers and asked not in self._asked and sources and has_room:
             alike = [name for name in named if own in name][:3]
             candidates = [*alike, *filter(None, [distribution(module)])]
-            self._providers[module] = provider(module, _names_used(module, source), candidates, self.sources)
+            if found := provider(module, names_used(module, source), candidates, sources, is_vouched):
+                self._providers[module] = found
+            self._asked.add(asked)
         return self._providers.get(module)
+
+    def _dependencies_of(self, package: str) -> set[str]:
+        if package not in self._dependencies:
+            self._dependencies[package] = dependencies(package, self.sources) if self.sources else set()
+        return self._dependencies[package]
 
     def _offered(self, package: str) -> list[Release]:
         if package not in self._releases:
@@ -75,8 +95,8 @@ class Lookup:
         return self._releases[package]
 
 
-def _names_used(module: str, source: str) -> set[str]:
-    """Return the attributes and submodules of a top-level module that a script uses."""
+def names_used(module: str, source: str) -> set[str]:
+    """Return the attributes and submodules of a top-level module that a script uses, but no `__version__`."""
     nodes = list(ast.walk(ast.parse(source)))
     imports = [alias for node in nodes if isinstance(node, ast.Import) for alias in node.names]
     bound = {alias.asname or module for alias in imports if alias.name == module}
@@ -86,4 +106,4 @@ def _names_used(module: str, source: str) -> set[str]:
             dotted += [f"{node.module}.{alias.name}" for alias in node.names if alias.name != "*"]
         elif isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name) and node.value.id in bound:
             dotted.append(f"{module}.{node.attr}")
-    return {name.split(".")[1] for name in dotted if name.startswith(f"{module}.")}
+    return {name.split(".")[1] for name in dotted if re.match(rf"{re.escape(module)}\.(?!__)", name)}

@@ -193,7 +193,9 @@ def _add_requirements(reading: Reading, workload: Workload, settings: Settings, 
         if module in installed or package in ticket.pins:
             origin = "it is installed here" if module in installed else f"line {ticket.pins[package].line} has it"
             reading.requirements[package] = f"the script imports {module}, and {origin}"
-        elif published := lookup.provider(module, workload.source, [*sorted(taken), *ticket.pins]):
+        elif published := lookup.provider(
+            module, workload.source, [*sorted({*taken, *installed.values()}), *ticket.pins]
+        ):
             reading.providers |= {} if published in taken else {module: published}
         else:
             reading.unknown_modules.append(module)

@@ -13,7 +13,7 @@ from packaging.version import Version
 
 from kit.features.tickets.dumps import Entry
 from kit.features.tickets.figures import Timings
-from kit.features.tickets.lookup import Lookup
+from kit.features.tickets.lookup import Lookup, names_used
 from kit.features.tickets.mentions import Mention, read_mentions
 from kit.features.tickets.names import distribution, installed_as, is_system
 from kit.features.tickets.page import Found, Page
@@ -56,6 +56,15 @@ class Evidence:
                 self.unknown_modules.append(module)
         self._known = {*self.imported, *self._declared, *filter(None, [self.repository, given])}
         self.mentions = read_mentions(page, prose, self._known)
+        # An import whose names go unused is still a package's, if that has the versions which stand alone.
+        bare = {f"=={mention}" for mention in self.mentions[:MAX_CANDIDATES] if not mention.owner}
+        for module in self.unknown_modules[:MAX_CANDIDATES] if bare else ():
+            own = None if names_used(module, sources[module]) else distribution(module)
+            if own and lookup.confirms(own, bare) and (name := lookup.provider(module, sources[module], [own])):
+                self.imported[name] = modules[module]
+                self.unknown_modules.remove(module)
+                self._known.add(name)
+        self._uses_unknown = any(names_used(module, sources[module]) for module in self.unknown_modules)
         self._mend_spelling()
         self.bare_owner = self._bare_owner()
 
@@ -121,7 +130,7 @@ class Evidence:
                 dumped,
                 set() if self.imported or self.unknown_modules else {one.owner for one in known} | head,
             ]
-        if not (self.repository or self.unknown_modules or any(len(names) == 1 for names in rules)):
+        if not (self.repository or self._uses_unknown or any(len(names) == 1 for names in rules)):
             # Only the index can tell which of the imports these are versions of.
             wanted = {f"=={mention}" for mention in bare[:MAX_CANDIDATES]}
             rules.append(self.lookup.likeliest_owner(list(self.imported)[:MAX_CANDIDATES], wanted))

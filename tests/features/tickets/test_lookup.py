@@ -122,7 +122,7 @@ def test_a_published_import_and_pkg_resources_do_not_stop_a_run(publish):
         with zipfile.ZipFile(publish("setuptools", version), "a") as wheel:
             if version < "80":
                 wheel.writestr("pkg_resources/__init__.py", "")
-    text = ticket("import zq_helper", "toy 1.0.0 -> 2.0.0\n\nPython version: 3.8.10")
+    text = ticket("from zq_helper import go", "toy 1.0.0 -> 2.0.0\n\nPython version: 3.8.10")
     result = kit.repro(text, yes=True, explain=False)
     assert result.verdict == "regressed", result
     assert all(
@@ -156,3 +156,24 @@ def test_a_series_that_is_blamed_is_also_measured_at_its_start(publish):
     publish("toy", "2.0.1", planted.FAST)
     read = reading(prose="toy 1.0.0 -> 2.0")
     assert [choice.value for choice in read.choices] == ["toy==1.0.0", "toy==2.0.0", "toy==2.0.*"]
+
+
+@pytest.mark.parametrize("code", ["import zqutils", "from zqutils import *\nimport zqutils\nzqutils.__version__"])
+def test_an_import_whose_names_go_unused_needs_another_package_to_vouch_for_it(publish, code):
+    publish("zqutils")
+    assert reading(code).unknown_modules == ["zqutils"]
+    publish("toy", "2.0.0", requires=["zqutils; extra == 'all'"])
+    assert reading(code).providers == {"zqutils": "zqutils"}
+
+
+def test_a_star_import_in_a_wheel_does_not_stand_for_every_name(publish):
+    with zipfile.ZipFile(publish("zqutils", source="from .inner import *"), "a") as wheel:
+        wheel.writestr("zqutils/inner.py", "def go(): pass")
+    assert reading("from zqutils import load_my_data").unknown_modules == ["zqutils"]
+    assert reading("from zqutils import go").providers == {"zqutils": "zqutils"}
+
+
+def test_the_versions_that_a_ticket_names_vouch_for_an_unused_import(publish):
+    for version in ("7.0.0", "7.1.0"):
+        publish("zqcore", version)
+    assert reading("import zqcore", prose="It was fine on 7.0.0, and is slow on 7.1.0.").bad.value == "zqcore==7.1.0"
