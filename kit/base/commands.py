@@ -11,11 +11,19 @@ from typing import AnyStr
 from kit.base import progress
 
 
-def run(command: Sequence[str], env: Mapping[str, str], limit: float = math.inf) -> subprocess.CompletedProcess[str]:
-    """Run a command and capture what it prints. On Stop, or after `limit` seconds, it is ended."""
+def run(
+    command: Sequence[str],
+    env: Mapping[str, str],
+    limit: float = math.inf,
+    watch: Callable[[int], None] = lambda _: None,
+) -> subprocess.CompletedProcess[str]:
+    """Run a command and capture what it prints. On Stop, or after `limit` seconds, it is ended.
+
+    `watch` is given its process id a few times a second.
+    """
     with subprocess.Popen(command, stdin=DEVNULL, stdout=PIPE, stderr=PIPE, env=env, errors="replace") as process:
         try:
-            output, log = wait_for(process, limit)
+            output, log = wait_for(process, limit, lambda: watch(process.pid))
         finally:
             process.terminate()
     return subprocess.CompletedProcess(command, process.returncode, output, log)

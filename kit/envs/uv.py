@@ -10,7 +10,7 @@ from uv import find_uv_bin
 
 from kit.base import commands
 from kit.base.errors import RunError
-from kit.envs import indexes, uv_settings
+from kit.envs import indexes, source_builds, uv_settings
 
 COLOUR_VARIABLES = ("FORCE_COLOR", "CLICOLOR_FORCE", "CLICOLOR")
 
@@ -26,9 +26,10 @@ def run(arguments: Sequence[str | Path], **more_variables: str) -> subprocess.Co
     variables = {name: value for name, value in uv_settings.variables().items() if name not in COLOUR_VARIABLES}
     if bundle := indexes.pip_options().get("cert"):
         variables.setdefault("SSL_CERT_FILE", bundle)
-    done = commands.run(
-        [find_uv_bin(), "--color=never", "--no-progress", *map(str, arguments)], variables | more_variables
-    )
+    command = [find_uv_bin(), "--color=never", "--no-progress", *map(str, arguments)]
+    # Whoever asks for a build has announced it.
+    watch = (lambda _: None) if arguments[0] == "build" else source_builds.Announcer()
+    done = commands.run(command, variables | more_variables, watch=watch)
     if done.returncode:
         raise InstallError(refusal(done.stderr) or _reason(done.stderr), done.stderr[-8000:])
     return done
