@@ -43,6 +43,7 @@ from kit.model.frontend import format_option
 from kit.model.gate import FailOn
 from kit.model.options import OPTIONS, Options
 from kit.model.plan import Plan, Reported, Step
+from kit.model.remark import Note
 from kit.model.section import Section
 from kit.model.settings import Settings
 from kit.model.workload import Workload
@@ -205,7 +206,7 @@ def plan(
     bisect: bool = False,
     role: str = "main",
     title: str = "",
-    notes: Sequence[str] = (),
+    notes: Sequence[Note] = (),
     reported: Sequence[Params] = (),
     **options: Unpack[Inputs],
 ) -> Plan:

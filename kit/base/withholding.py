@@ -21,7 +21,7 @@ MAX_SOURCE = 4 << 20
 # The fields of a result, and of a notebook's outputs, that can quote what a workload printed, returned or raised.
 _QUOTING = {
     *{"cause", "log", "tracebacks", "alerts", "warnings", "notes", "note", "outputs_detail", "differences"},
-    *{"summary", "reason", "problem", "void", "why_apart", "error", "evalue", "traceback", "text"},
+    *{"summary", "reason", "problem", "void", "why_apart", "error", "evalue", "traceback", "text", "finding"},
 }
 _NUMBERS = {"turns", "metrics", "timelines"}
 # As Python names a frame's file, and as warnings, pytest and IPython do.

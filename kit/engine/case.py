@@ -121,7 +121,8 @@ class CaseSamples:
             "metrics": judgement.metrics,
             "regions": judgement.regions,
             "withheld": judgement.withheld,
-            "alerts": [alert.text for alert in shown],
+            "alerts": [alert.finding for alert in shown],
+            "advice": [alert.remark for alert in shown if alert.advice],
             "doubts": self.doubts,
             "load": judgement.load,
         }

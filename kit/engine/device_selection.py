@@ -35,6 +35,7 @@ class DeviceChoice(NamedTuple):
     # The side that made `auto` leave a GPU unused, and why.
     side: Which | None = None
     problem: str = ""
+    advice: str = ""
 
 
 def offered(asked: str) -> str:
@@ -73,7 +74,7 @@ def choose(step: Step, sides: Sides) -> DeviceChoice:
         remedy = f"Use a build of torch that fits, from another {format_option('index')}"
         if asked != "auto":
             raise InputError(f"{cause} {remedy}, or use {format_option('device', 'cpu')}.")
-        return DeviceChoice("cpu", which, f"{cause} {remedy}, to measure on the GPU.")
+        return DeviceChoice("cpu", which, cause, f"{remedy}, to measure on the GPU.")
     return DeviceChoice(device)
 
 

@@ -23,7 +23,8 @@ from kit.model.samples import narrowed
 SCRIPT_ROLE = "script"
 # The fields that a region's comparison takes from its script's.
 _SHARED = {"baseline", "candidate", "step", "margin", "ranks", "threads", "device", "method", "why_apart", "load"}
-_SHARED |= {"threads_capped", "environments", "imported", "horizon", "extensions", "amendment", "alerts", "doubts"}
+_SHARED |= {"threads_capped", "environments", "imported", "horizon", "extensions", "amendment"}
+_SHARED |= {"alerts", "advice", "doubts"}
 
 
 class Judged(NamedTuple):
@@ -107,7 +108,7 @@ class Experiment:
         for comparison in judged.regions or [judged.whole]:
             if agreement:
                 comparison.outputs, comparison.outputs_detail, comparison.notes = agreement
-            comparison.warnings = list(warnings.about(comparison, runner, self._conditions))
+            comparison.warn(warnings.about(comparison, runner, self._conditions))
         if _needs_only_time(judged.leading):
             judged.leading.budget_to_settle = self._scheduler.budget_to_settle(runner.samples)
         return judged

@@ -1,7 +1,4 @@
-"""Warnings: the reasons to doubt a verdict, each with what to do.
-
-A warning of several sentences ends with one of advice, which the report and the comment leave out.
-"""
+"""Warnings: the reasons to doubt a verdict, each with what to do."""
 
 import math
 import statistics
@@ -17,6 +14,7 @@ from kit.envs.prepared import Sides
 from kit.model.comparison import SIDES, Comparison, Which
 from kit.model.frontend import format_option
 from kit.model.plan import Step
+from kit.model.remark import Remark
 from kit.model.result import Environment
 from kit.model.samples import Sample
 from kit.timing import nvml
@@ -40,7 +38,7 @@ class Conditions:
         return cls(len(machine.cores()), machine.cpu_quota(), on_gpu, machine.throttle_count())
 
 
-def about(comparison: Comparison, runner: PairRunner, before: Conditions) -> Iterator[str]:
+def about(comparison: Comparison, runner: PairRunner, before: Conditions) -> Iterator[Remark]:
     step, prepared = runner.pool.step, runner.pool.prepared
     yield from _sides(step, prepared)
     if (
@@ -48,9 +46,10 @@ def about(comparison: Comparison, runner: PairRunner, before: Conditions) -> Ite
         and comparison.pairs
         and not (comparison.region or comparison.regions or step.workload.command)
     ):
-        yield (
-            "The script's own timing was not seen, as it may be in another process or by another clock. It was timed "
-            f"whole, which dilutes the ratio. Name the lines that matter with {format_option('lines')}."
+        yield Remark(
+            finding="The script's own timing was not seen, as it may be in another process or by another clock. It was "
+            "timed whole, which dilutes the ratio.",
+            advice=f"Name the lines that matter with {format_option('lines')}.",
         )
     yield from _devices(step, runner.devices)
     yield from _unused_packages(comparison, prepared)
@@ -59,25 +58,29 @@ def about(comparison: Comparison, runner: PairRunner, before: Conditions) -> Ite
     yield from about_run(comparison, step, before)
 
 
-def _sides(step: Step, prepared: Sides) -> Iterator[str]:
+def _sides(step: Step, prepared: Sides) -> Iterator[Remark]:
     old, new = prepared["baseline"], prepared["candidate"]
     fields = {"packages", "sources", "python", "project"}
     contents = [(side.record.model_dump(include=fields), side.variables, side.side.params) for side in (old, new)]
     if contents[0] == contents[1] and old.side.spec != new.side.spec:
-        yield f"{old.side.label} and {new.side.label} resolve to the same packages. Check that you meant both."
+        yield Remark(
+            finding=f"{old.side.label} and {new.side.label} resolve to the same packages.",
+            advice="Check that you meant both.",
+        )
     for side in (old, new):
         for name in side.record.overridden:
-            yield (
-                f"On {side.side.label}, {name} {side.record.packages.get(name, '')} overrides what another "
+            yield Remark(
+                finding=f"On {side.side.label}, {name} {side.record.packages.get(name, '')} overrides what another "
                 "package requires, so its authors do not support that combination."
             )
         for pin in side.record.yanked:
-            yield f"{pin} was yanked by its authors. Prefer the release after it."
+            yield Remark(finding=f"{pin} was yanked by its authors.", advice="Prefer the release after it.")
     builds = [_torch_build(side.record) for side in (old, new) if "torch" in side.record.packages]
     if len(set(builds)) > 1:
-        yield (
-            f"The sides have different builds of torch ({' and '.join(builds)}), which can matter as much as "
-            "the release. To compare only the releases, give both sides the same kind of build."
+        yield Remark(
+            finding=f"The sides have different builds of torch ({' and '.join(builds)}), which can matter as much as "
+            "the release.",
+            advice="To compare only the releases, give both sides the same kind of build.",
         )
 
 
@@ -91,34 +94,44 @@ def _torch_build(side: Environment) -> str:
     return f"CUDA {max(runtimes).partition('.')[0]}" if runtimes else "plain"
 
 
-def about_run(comparison: Comparison, step: Step, before: Conditions) -> Iterator[str]:
+def about_run(comparison: Comparison, step: Step, before: Conditions) -> Iterator[Remark]:
     if not comparison.pairs:
         return
     yield from _machine(comparison, before)
     if comparison.threads_capped:
-        yield (
-            f"The machine was busy, so libraries were limited to {count(comparison.threads or 1, 'thread')}. "
-            f"With more, the ratio may differ. To choose the number yourself, give {format_option('threads')}."
+        yield Remark(
+            finding=f"The machine was busy, so libraries were limited to {count(comparison.threads or 1, 'thread')}. "
+            "With more, the ratio may differ.",
+            advice=f"To choose the number yourself, give {format_option('threads')}.",
         )
     if comparison.deciding.at_least:
-        yield (
-            f"{comparison.candidate} was stopped once it had taken many times as long as the baseline, so its time "
-            "and the ratio are lower bounds, and only each process's first call was timed."
+        yield Remark(
+            finding=f"{comparison.candidate} was stopped once it had taken many times as long as the baseline, so its "
+            "time and the ratio are lower bounds, and only each process's first call was timed."
         )
     if not comparison.region:
         yield from _repeats(comparison)
     yield from _sharing(comparison)
     time = comparison.metrics.get("time")
     if time and time.basis == "mean":
-        yield "Some calls changed far more than the typical one, so the ratio is of total time, not of the median."
+        yield Remark(
+            finding="Some calls changed far more than the typical one, so the ratio is of total time, "
+            "not of the median."
+        )
     if comparison.metric in ("gpu_memory", "gmem") and comparison.metric not in comparison.metrics:
         option = format_option("metric")
-        yield f"{comparison.metric} could not be measured, as the workload used no GPU. Change {option}."
+        yield Remark(
+            finding=f"{comparison.metric} could not be measured, as the workload used no GPU.",
+            advice=f"Change {option}.",
+        )
     if step.settings.device not in ("auto", comparison.device):
-        yield f"The workload never used {step.settings.device}. Give its setup() a `device` argument, and use it."
+        yield Remark(
+            finding=f"The workload never used {step.settings.device}.",
+            advice="Give its setup() a `device` argument, and use it.",
+        )
 
 
-def _repeats(comparison: Comparison) -> Iterator[str]:
+def _repeats(comparison: Comparison) -> Iterator[Remark]:
     """These are about calls that the kit repeats. A script's regions are repeated only by the script."""
     for which in SIDES:
         yield from _workload(comparison.label(which), [getattr(p, which) for p in comparison.pairs], comparison.alpha)
@@ -126,64 +139,78 @@ def _repeats(comparison: Comparison) -> Iterator[str]:
             yield from _leaks(comparison.label(which), [getattr(p, which) for p in comparison.pairs])
 
 
-def _devices(step: Step, devices: dict[Which, str]) -> Iterator[str]:
+def _devices(step: Step, devices: dict[Which, str]) -> Iterator[Remark]:
     if len(set(devices.values())) > 1 and step.baseline.params == step.candidate.params:
-        yield (
-            f"The baseline ran on {devices['baseline']} and the candidate on {devices['candidate']}, so this "
-            f"compares devices. Give {format_option('device', 'cpu')}, or builds that both support the GPU."
+        yield Remark(
+            finding=f"The baseline ran on {devices['baseline']} and the candidate on {devices['candidate']}, so this "
+            "compares devices.",
+            advice=f"Give {format_option('device', 'cpu')}, or builds that both support the GPU.",
         )
 
 
-def _imports(comparison: Comparison) -> Iterator[str]:
+def _imports(comparison: Comparison) -> Iterator[Remark]:
     if comparison.metric == "script_time" and comparison.verdict == "regressed":
-        yield (
-            "The slowdown lies outside the script's regions, in its imports or its set-up. To profile those too, "
-            f"use {format_option('lines', 'all')}."
+        yield Remark(
+            finding="The slowdown lies outside the script's regions, in its imports or its set-up.",
+            advice=f"To profile those too, use {format_option('lines', 'all')}.",
         )
 
 
-def _sharing(comparison: Comparison) -> Iterator[str]:
+def _sharing(comparison: Comparison) -> Iterator[Remark]:
     for pair in comparison.pairs:
         gap = abs((pair.baseline.shared_memory or 0) - (pair.candidate.shared_memory or 0))
         if pair.baseline.cmem and gap > comparison.margin * pair.baseline.cmem:
-            yield (
-                f"Another process shared {gap:.0f} MiB more of one side's libraries than of the other's, and cmem "
-                f"leaves out what is shared. Stop whatever has torch loaded, "
-                f"or use {format_option('metric', 'host_memory')}."
+            yield Remark(
+                finding=f"Another process shared {gap:.0f} MiB more of one side's libraries than of the other's, "
+                "and cmem leaves out what is shared.",
+                advice=f"Stop whatever has torch loaded, or use {format_option('metric', 'host_memory')}.",
             )
             return
 
 
-def _unused_packages(comparison: Comparison, prepared: Sides) -> Iterator[str]:
+def _unused_packages(comparison: Comparison, prepared: Sides) -> Iterator[Remark]:
     old, new = prepared["baseline"].record, prepared["candidate"].record
     changed = {name for name in new.named if old.packages.get(name) != new.packages[name]}
     used = {prepared["candidate"].modules[module][0] for module in comparison.imported.get("candidate", {})}
     if comparison.pairs and changed and not changed & used:
-        yield f"The workload's process never imported {', '.join(sorted(changed))}. Check that it is the right one."
+        yield Remark(
+            finding=f"The workload's process never imported {', '.join(sorted(changed))}.",
+            advice="Check that it is the right one.",
+        )
 
 
-def _machine(comparison: Comparison, before: Conditions) -> Iterator[str]:
+def _machine(comparison: Comparison, before: Conditions) -> Iterator[Remark]:
     threads = max(sample.threads or 0 for pair in comparison.pairs for sample in (pair.baseline, pair.candidate))
     if before.quota and before.quota < threads:
-        yield (
-            f"The CPU quota is {before.quota:g} cores and the workload runs {threads} threads, so it is throttled. "
-            f"Use {format_option('threads', max(1, int(before.quota)))}."
+        yield Remark(
+            finding=f"The CPU quota is {before.quota:g} cores and the workload runs {threads} threads, "
+            "so it is throttled.",
+            advice=f"Use {format_option('threads', max(1, int(before.quota)))}.",
         )
     if machine.throttle_count() > before.throttle_count:
-        yield "The CPU was throttled for heat. Let it cool, and run again."
+        yield Remark(finding="The CPU was throttled for heat.", advice="Let it cool, and run again.")
 
 
-def _gpus(runner: PairRunner, before: Conditions) -> Iterator[str]:
+def _gpus(runner: PairRunner, before: Conditions) -> Iterator[Remark]:
     others = [before.gpu_processes.get(device, 0) for device in runner.gpus]
     if any(others):
-        yield "Another process was using the GPU. Stop it, or pick a free GPU with CUDA_VISIBLE_DEVICES."
+        yield Remark(
+            finding="Another process was using the GPU.",
+            advice="Stop it, or pick a free GPU with CUDA_VISIBLE_DEVICES.",
+        )
     elif None in others:
-        yield "This driver does not list the GPU's processes, so another would go unnoticed. Check that there is none."
+        yield Remark(
+            finding="This driver does not list the GPU's processes, so another would go unnoticed.",
+            advice="Check that there is none.",
+        )
     if runner.gpu_throttled:
-        yield "The GPU was throttled for power or heat. Lock its clocks with nvidia-smi, or let it cool."
+        yield Remark(
+            finding="The GPU was throttled for power or heat.",
+            advice="Lock its clocks with nvidia-smi, or let it cool.",
+        )
 
 
-def _workload(label: str, samples: list[Sample], alpha: float) -> Iterator[str]:
+def _workload(label: str, samples: list[Sample], alpha: float) -> Iterator[Remark]:
     trends = [_trend(sample) for sample in samples if len(sample.turns) >= 6]
     if len(trends) >= 3:
         trend = statistics.median(trends)
@@ -191,20 +218,21 @@ def _workload(label: str, samples: list[Sample], alpha: float) -> Iterator[str]:
         interval = fixed_interval(trends, alpha)
         if abs(trend) > math.log(DRIFT) and interval.radius < abs(interval.centre):
             advice = "If a call changes state, use" if trend > 0 else "Warm it up in the set-up, or use"
-            yield (
-                f"On {label}, calls get {'slower' if trend > 0 else 'faster'} as they repeat: the last take "
-                f"{math.exp(trend):.2g} times as long as the first. {advice} {format_option('once', True)}."
+            yield Remark(
+                finding=f"On {label}, calls get {'slower' if trend > 0 else 'faster'} as they repeat: the last take "
+                f"{math.exp(trend):.2g} times as long as the first.",
+                advice=f"{advice} {format_option('once', True)}.",
             )
 
 
-def _leaks(label: str, samples: list[Sample]) -> Iterator[str]:
+def _leaks(label: str, samples: list[Sample]) -> Iterator[Remark]:
     """A fast leak shows in the pairs already, and is worth knowing of even if both sides have it."""
     for place, field in (("Host", "host_growth"), ("GPU", "gpu_growth")):
         rates = [rate for sample in samples if (rate := getattr(sample, field))]
         if len(rates) > len(samples) / 2:
-            yield (
-                f"{place} memory on {label} grows by {statistics.median(rates):.3g} MiB a call, a likely leak. "
-                "Look for what each call keeps a reference to."
+            yield Remark(
+                finding=f"{place} memory on {label} grows by {statistics.median(rates):.3g} MiB a call, a likely leak.",
+                advice="Look for what each call keeps a reference to.",
             )
 
 

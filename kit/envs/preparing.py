@@ -35,7 +35,8 @@ def blaming(which: Which) -> Iterator[None]:
     try:
         yield
     except uv.InstallError as error:
-        raise SideError(Failure(side=which, kind="install", cause=str(error), log=error.log)) from None
+        failure = Failure(side=which, kind="install", cause=error.cause, advice=error.advice, log=error.log)
+        raise SideError(failure) from None
 
 
 def prepare(step: Step, contents: dict[Which, SideContents], held: contextlib.ExitStack) -> Sides:

@@ -65,6 +65,6 @@ def find(version: str | None) -> Interpreter:
             uv.run(["python", "install", "--no-bin", version])
             answer = uv.run([*search, "--managed-python"])
         except uv.InstallError as error:
-            message = f"Python {version} is not installed and could not be fetched. Put it on PATH"
-            raise uv.InstallError(message, error.log) from None
+            message = f"Python {version} is not installed and could not be fetched"
+            raise uv.InstallError(message, error.log, "Put it on PATH.") from None
     return inspect(Path(answer.stdout.strip()))

@@ -16,9 +16,9 @@ COLOUR_VARIABLES = ("FORCE_COLOR", "CLICOLOR_FORCE", "CLICOLOR")
 
 
 class InstallError(RunError):
-    def __init__(self, message: str, log: str = "") -> None:
-        super().__init__(message)
-        self.log = log
+    def __init__(self, message: str, log: str = "", advice: str = "") -> None:
+        super().__init__(f"{message}. {advice}" if advice else message)
+        self.cause, self.log, self.advice = message, log, advice
 
 
 def run(arguments: Sequence[str | Path], **more_variables: str) -> subprocess.CompletedProcess[str]:
@@ -30,7 +30,9 @@ def run(arguments: Sequence[str | Path], **more_variables: str) -> subprocess.Co
         [find_uv_bin(), "--color=never", "--no-progress", *map(str, arguments)], variables | more_variables
     )
     if done.returncode:
-        raise InstallError(refusal(done.stderr) or _reason(done.stderr), done.stderr[-8000:])
+        refused = refusal(done.stderr)
+        advice = "Check your credentials for that index." if refused else ""
+        raise InstallError(refused or _reason(done.stderr), done.stderr[-8000:], advice)
     return done
 
 
@@ -40,7 +42,7 @@ def refusal(log: str) -> str:
     if not match:
         return ""
     address = urllib.parse.urlsplit(match[1].strip("`")).hostname
-    return f"{address} refused the request with status {match[2]}. Check your credentials for that index"
+    return f"{address} refused the request with status {match[2]}"
 
 
 def _reason(log: str) -> str:

@@ -1,12 +1,14 @@
 """One candidate against one baseline on one case: the samples, the verdict and the findings, as stored."""
 
 import math
+from collections.abc import Iterable
 from typing import Any, Literal
 
 from pydantic import BaseModel
 
 from kit.model.findings import Explanation, Leak, Newest, OperatorScript, Oversubscription, Proof, Suspect, Work
 from kit.model.plan import Case
+from kit.model.remark import Remark
 from kit.model.samples import Pair
 from kit.model.settings import ALPHA
 from kit.model.workload import Region
@@ -119,6 +121,8 @@ class Comparison(BaseModel):
     # Doubts so grave that they stand in the headline, and lesser ones.
     alerts: list[str] = []
     warnings: list[str] = []
+    # Those of them about which whoever ran the kit can do something.
+    advice: list[Remark] = []
     # The kinds of all that speaks against reassurance, whether or not there is an alert about it.
     doubts: list[Doubt] = []
     # The cores that other programs used, if the machine was busy.
@@ -199,6 +203,16 @@ class Comparison(BaseModel):
 
     def label(self, side: Which) -> str:
         return self.baseline if side == "baseline" else self.candidate
+
+    def warn(self, warnings: Iterable[Remark]) -> None:
+        """Replace the warnings, and the advice about them."""
+        remarks = list(warnings)
+        self.warnings = [remark.finding for remark in remarks]
+        self.advice = [remark for remark in (*map(self.remark, self.alerts), *remarks) if remark.advice]
+
+    def remark(self, finding: str) -> Remark:
+        """Return one of the alerts or warnings with its advice."""
+        return next((remark for remark in self.advice if remark.finding == finding), Remark(finding=finding))
 
     def fail(self, failure: Failure) -> None:
         self.failure, self.withheld, self.alerts, self.doubts = failure, None, [], []

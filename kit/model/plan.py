@@ -7,6 +7,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from kit.model.frontend import Frontend
+from kit.model.remark import Note
 from kit.model.settings import Settings
 from kit.model.side import Side
 from kit.model.workload import Region, Workload
@@ -81,7 +82,7 @@ class Reported(BaseModel):
 class Plan(BaseModel):
     steps: list[Step] = []
     title: str = ""
-    notes: list[str] = []
+    notes: list[Note] = []
     reported: list[Reported] = []
     # Whether the baseline and the candidate are a ticket's good and bad side.
     from_ticket: bool = False

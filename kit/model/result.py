@@ -11,6 +11,7 @@ from kit.base.withholding import Withheld, sources_in
 from kit.model.comparison import SIDES, Comparison, Metric, Verdict
 from kit.model.findings import Bisection
 from kit.model.plan import Plan, Step
+from kit.model.remark import Note
 from kit.model.section import Section
 from kit.model.workload import BENCHMARK
 
@@ -125,7 +126,7 @@ class Result(BaseModel):
     earlier: EarlierRun | None = None
     # A notebook's own sections, by name.
     sections: dict[str, list[Section]] = {}
-    notes: list[str] = []
+    notes: list[Note] = []
     # What to call each secret that was taken out.
     hidden: list[str] = []
     plan: Plan
@@ -232,7 +233,7 @@ class Result(BaseModel):
                 proof["patch"] = ""
         withheld = self.withheld()
         data |= withheld.data({name: data[name] for name in ("comparisons", "bisect", "claims", "notes")})
-        data["plan"]["notes"] = [withheld.text(note) for note in plan.notes]
+        data["plan"]["notes"] = withheld.data(data["plan"]["notes"], quotes=True)
         return scrubber.whole(data) | {"hidden": sorted({*self.hidden, *scrubber.hidden})}
 
     def withheld(self) -> Withheld:

@@ -67,7 +67,7 @@ class Environments(contextlib.ExitStack):
             return own
         self._auto = self._auto or own
         if own.problem and not self._auto.problem:
-            raise SideError(Failure(side=own.side, kind="mismatch", cause=own.problem))
+            raise SideError(Failure(side=own.side, kind="mismatch", cause=own.problem, advice=own.advice))
         return self._auto
 
     def _build(self, step: Step) -> Sides:

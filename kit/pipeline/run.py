@@ -15,6 +15,7 @@ from kit.envs.prepared import SideError, Sides
 from kit.model.comparison import Comparison
 from kit.model.frontend import format_option
 from kit.model.plan import Step
+from kit.model.remark import Note, Remark
 from kit.model.result import Result
 from kit.pipeline import store
 from kit.pipeline.advice import advise
@@ -91,7 +92,7 @@ class Run:
             self._store()
             progress.status(f"Carrying on from what {folder} already holds")
 
-    def note(self, *notes: str) -> None:
+    def note(self, *notes: Note) -> None:
         self.result.notes += [note for note in notes if note not in self.result.notes]
 
     def expect(self, step: Step, tag: str = "") -> list[str]:
@@ -193,7 +194,7 @@ class Run:
                 whole.fail(error.failure)
             return Measured(step, cases)
         if choice.problem:
-            self.note(f"This ran on the CPU, because {choice.problem}")
+            self.note(Remark(finding=f"This ran on the CPU, because {choice.problem}", advice=choice.advice))
         self._record_environments(cases, sides)
         if not self._unfinished(keys):
             return Measured(step, cases)

@@ -124,8 +124,8 @@ def markdown(view: View) -> str:
     parts.append("\n".join(f"- **{question}:** {as_prose(view, answer)}" for question, answer in view.questions))
     parts.append(_table(*table(view)))
     place = len(parts)
-    failed = distinct_failures(view)
-    remarks = [what_failed(f"{row.name}: ", row.comparison.failure) for row in failed if row.comparison.failure]
+    failed = [(row.name, row.comparison.failure) for row in distinct_failures(view)]
+    remarks = [what_failed(f"{name}: ", failure, view.audience) for name, failure in failed if failure]
     remarks = [*remarks[:5], *not_compared(view), *view.warnings, *view.notes]
     parts += [f"> {as_prose(view, remark)}" for remark in remarks]
     language = "python" if result.plan.command.startswith("kit.") else "sh"

@@ -9,7 +9,6 @@ from jinja2.filters import do_mark_safe
 from kit.model.result import Result
 
 _CODE = re.compile(r"(?<![\w`])`(?!\s)([^`\n]+)(?<!\s)`(?![\w`])")
-_LAST_SENTENCE = re.compile(r"(.*\.) ([A-Z].*)", re.DOTALL)
 
 
 class Prose:
@@ -29,11 +28,6 @@ class Prose:
     def html(self, text: str) -> str:
         escaped = ((html.escape(part), is_code) for part, is_code in self.parts(text))
         return do_mark_safe("".join(f"<code>{part}</code>" if is_code else part for part, is_code in escaped))
-
-    def without_advice(self, warning: str) -> str:
-        """A warning or an alert of several sentences ends with what the reporter can do about it."""
-        match = _LAST_SENTENCE.fullmatch(warning)
-        return match[1] if match and match[2].rstrip(".") not in self._quoted else warning
 
 
 def _users_texts(result: Result) -> Iterator[str]:

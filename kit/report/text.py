@@ -16,7 +16,7 @@ def plain_text(view: View) -> str:
         lines += [f"… and {len(rows) - MAX_ROWS:,} more in the report"] if rows[MAX_ROWS:] else []
     for row in distinct_failures(view)[:5]:
         if (failure := row.comparison.failure) and (row.comparison is not view.focus or view.is_sweep):
-            lines.append(what_failed(f"Failed: {row.name}: ", failure))
+            lines.append(what_failed(f"Failed: {row.name}: ", failure, view.audience))
     lines += not_compared(view)
     if result.bisect:
         lines += [f"  Commit: {commit}" for commit in result.bisect.commits.values()]

@@ -3,7 +3,7 @@
 import copy
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from kit.base.drawing import Picture
 from kit.base.figures import METRIC_NAMES, listed
@@ -12,12 +12,13 @@ from kit.model.result import Result
 from kit.model.section import Plot, Section, Table
 from kit.model.workload import Workload
 from kit.report import forest, heat, plots, standalone
-from kit.report.answers.actions import FOR_EVERY_READER, Advice
+from kit.report.answers.actions import FOR_EVERY_READER
 from kit.report.answers.deciding import Answers, decide
 from kit.report.answers.states import state
 from kit.report.prose import Prose
 from kit.report.rows import Row
 from kit.report.wording import advice, environment, questions, regions
+from kit.report.wording.audience import Audience
 from kit.report.wording.headline import busy, headline
 from kit.report.wording.naming import row_names, side_name, value_text, varying
 from kit.report.wording.trust import trust
@@ -81,12 +82,7 @@ class View:
         self.lead = next((section for section in every if section.headline), None)
         self._own_advice = [section.advice for section in every if section.advice]
         self.prose = Prose(result)
-        self._findings = self._questions()
-        self._word(self.answers.advice, str)
-        notes = list(dict.fromkeys(result.notes + result.plan.notes))
-        self.notes, self.more_notes = notes[:MAX_NOTES], notes[MAX_NOTES:MAX_ROWS]
-        if self.more_notes:
-            self.notes.append(f"{len(notes) - MAX_NOTES:,} more notes are in the report.")
+        self._word(Audience.REPORTER)
         # The ticket comment, which only a whole page has.
         self.comment = ""
         self.margin = self.focus.margin if self.focus else 0.05
@@ -94,18 +90,25 @@ class View:
     def for_maintainer(self) -> "View":
         """Return what goes on a ticket: the same findings, without the advice to whoever ran it."""
         view = copy.copy(self)
-        view._word([step for step in self.answers.advice if step.action in FOR_EVERY_READER], self.prose.without_advice)
+        view._word(Audience.MAINTAINER)
         return view
 
-    def _word(self, steps: list[Advice], worded: Callable[[str], str]) -> None:
-        result = self.result
-        self.headline = f"{self.lead.headline} {busy(result)}".strip() if self.lead else headline(self.answers, worded)
-        self.warnings = warnings(self.answers, worded)
+    def _word(self, audience: Audience) -> None:
+        result, answers = self.result, self.answers
+        self.audience, self.gives_advice = audience, audience is Audience.REPORTER
+        self.headline = f"{self.lead.headline} {busy(result)}".strip() if self.lead else headline(answers, audience)
+        self.warnings = warnings(answers, audience)
+        self.run_notes = [audience.told(note) for note in result.notes]
+        notes = list(dict.fromkeys([*self.run_notes, *map(audience.told, result.plan.notes)]))
+        self.notes, self.more_notes = notes[:MAX_NOTES], notes[MAX_NOTES:MAX_ROWS]
+        if self.more_notes:
+            self.notes.append(f"{len(notes) - MAX_NOTES:,} more notes are in the report.")
+        steps = [step for step in answers.advice if self.gives_advice or step.action in FOR_EVERY_READER]
         closing = {
             "Trust": trust(result, self.focus, len(self.warnings)) if self.focus else "",
             "What to do": " ".join(self._own_advice or [advice.sentence(result, step) for step in steps]),
         }
-        self.questions = self._findings + [(question, sentence) for question, sentence in closing.items() if sentence]
+        self.questions = self._questions() + [(question, text) for question, text in closing.items() if text]
 
     def _questions(self) -> list[tuple[str, str]]:
         if self.focus is None:
@@ -113,7 +116,8 @@ class View:
         if self.is_sweep:
             own = [answer for writer in self.writers for answer in writer.about_sweep(self.answers).items()]
             return [answer for answer in (*own, ("Across cases", questions.across_cases(self.result))) if answer[1]]
-        sentences = dict.fromkeys(questions.QUESTIONS, "") | questions.about_focus(self.answers, self.focus)
+        sentences = dict.fromkeys(questions.QUESTIONS, "")
+        sentences |= questions.about_focus(self.answers, self.focus, self.audience)
         for writer in self.writers:
             for question, sentence in writer.answers(self.answers).items():
                 sentences[question] = f"{sentences.get(question, '')} {sentence}".strip()
@@ -233,11 +237,11 @@ class View:
         left = sorted({path for step in self.result.plan.steps for path in step.workload.not_attached().values()})
         sentences = [f"Hidden as secrets: {listed(hidden, MAX_FILES)}."] if hidden else []
         sentences += [f"The report carries the text of {listed(carried, MAX_FILES)}."] if carried else []
-        if left:
+        sentences += [f"It leaves out {listed(left, MAX_FILES)}, which the workload imports."] if left else []
+        if left and self.gives_advice:
             attached = [path for step in self.result.plan.steps for path in step.settings.attach]
             how = self.result.plan.front.format_option("attach", [*dict.fromkeys(attached), *left[:3]])
             sentences.append(
-                f"It leaves out {listed(left, MAX_FILES)}, which the workload imports. "
                 f"To publish {'them' if left[1:] else 'it'}, check for secrets and run again with {how}"
                 f"{' and so on, or attach their folder' if left[3:] else ''}."
             )

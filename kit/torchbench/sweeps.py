@@ -21,6 +21,7 @@ from kit.envs.indexes import Indexes
 from kit.envs.releases import release, releases
 from kit.inputs import workloads
 from kit.model.plan import Plan
+from kit.model.remark import Note, Remark
 from kit.model.settings import Settings
 from kit.model.side import Side
 from kit.model.workload import Workload
@@ -41,6 +42,11 @@ IMPLEMENTATIONS = {
 
 # A verdict takes 10 to 20 s, so a budget under this many seconds gives few in the whole grid of even a small model.
 WHOLE_GRID_BUDGET = 600
+_MEMORY_KEPT = Remark(
+    finding="Latency is measured with glibc keeping freed memory, so a change that lies only in page faults does not "
+    "show.",
+    advice="To include those, set keep_memory to False.",
+)
 FIRST_LOOK_MODEL, FIRST_LOOK_FLAGS = "squeezenet1_1", ["default", "foreach", "fused"]
 # Left alone, glibc faults a step's temporaries in again or not by the luck of the heap's layout.
 KEEP_MEMORY = f"MALLOC_TRIM_THRESHOLD_={2**31 - 1} MALLOC_MMAP_THRESHOLD_={32 << 20}"
@@ -95,7 +101,7 @@ def _plan(
     torchbench: str | checkout.Found | None = None,
     keep_memory: bool = False,
     noted: Sequence[str] | None = None,
-    notes: Sequence[str] = (),
+    notes: Sequence[Note] = (),
     **options: Any,
 ) -> Plan:
     """`step` is a notebook's own workload, and `torchbench` a checkout's folder, or what was found in it.
@@ -118,10 +124,7 @@ def _plan(
         notes = [*tried.notes(noted), *notes]
     if keep_memory and not any(variables):
         own = [Side(f"{side.spec} {KEEP_MEMORY}", side.label) for side in own]
-        notes.append(
-            "Latency is measured with glibc keeping freed memory, so a change that lies only in page faults does not "
-            "show. To include those, set keep_memory to False."
-        )
+        notes.append(_MEMORY_KEPT)
     return plan(timed, *sides(own), notes=notes, **_merged(fitting, options))
 
 
@@ -202,13 +205,13 @@ def optimizer_cases(
 
 def flags_to_sweep(
     models: Sequence[str], optimizers: Sequence[str], flags: Sequence[str], pt2: Sequence[str], budget: float
-) -> tuple[Sequence[str], list[str]]:
+) -> tuple[Sequence[str], list[Note]]:
     """Return the flag sets, and notes on them. No `flags` means all, unless nothing else was chosen either."""
     is_untouched = (list(models), list(optimizers), list(pt2)) == ([FIRST_LOOK_MODEL], [ALL], [])
     if flags or not is_untouched or not 0 < budget < WHOLE_GRID_BUDGET:
         return flags or [ALL], []
-    note = f"This is a first look, at the flags {listed(FIRST_LOOK_FLAGS)} only. Set flags to all for the others."
-    return FIRST_LOOK_FLAGS, [note]
+    note = f"This is a first look, at the flags {listed(FIRST_LOOK_FLAGS)} only."
+    return FIRST_LOOK_FLAGS, [Remark(finding=note, advice="Set flags to all for the others.")]
 
 
 def optimizer_sweep(

@@ -11,7 +11,7 @@ from typing import Any, Callable, NoReturn
 from . import seeding, suites
 from .commands.command import Command
 from .marking import find_lines, rebound_names, statement_at
-from .messages import Outline, Program
+from .messages import Outline, Program, misuse
 from .placeholders import with_values
 from .script import Script
 from .steps import hooks
@@ -58,7 +58,7 @@ def run(program: Program, params: dict[str, Any], serve: Serve) -> NoReturn:
     if form == "work":
         if not callable(module.work):
             kind = type(module.work).__name__
-            raise TypeError(f"work is a {kind}, not the function to time. Rename it, or name the lines to time")
+            raise misuse(f"work is a {kind}, not the function to time", "Rename it, or name the lines to time.")
         serve(module.work)
     work = getattr(module, program.function)(**params)
     if work is None and callable(getattr(module, "work", None)):

@@ -354,3 +354,11 @@ class Raised(NamedTuple):
     missing_module: str | None
     in_library: bool
     traceback: str
+    advice: str = ""
+
+
+def misuse(cause: str, advice: str) -> TypeError:
+    """Return the error for a workload that cannot be timed as it is written. `Raised` keeps its advice apart."""
+    error = TypeError(cause)
+    vars(error)["kit_advice"] = advice
+    return error

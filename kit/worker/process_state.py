@@ -66,6 +66,7 @@ def described(error: BaseException) -> Raised:
         missing_module=error.name if isinstance(error, ModuleNotFoundError) else None,
         in_library=any("-packages" in frame.filename for frame in summary.stack[-1:]),
         traceback="".join(summary.format())[-8000:],
+        advice=vars(error).get("kit_advice", ""),
     )
 
 

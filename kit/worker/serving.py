@@ -51,6 +51,7 @@ from .messages import (
     Tried,
     Turn,
     WatchClock,
+    misuse,
 )
 from .script import Script
 
@@ -183,7 +184,7 @@ class _Server:
             return self._cut_off(time.perf_counter() - began)
         if self.program.form != "lines" and isinstance(output, (types.GeneratorType, types.CoroutineType)):
             kind = type(output).__name__
-            raise TypeError(f"the timed function returned a {kind}, which has done no work yet. Run it to its end")
+            raise misuse(f"the timed function returned a {kind}, which has done no work yet", "Run it to its end.")
         self.first_call = block.seconds + late
         self.iterator = type(output).__name__ if clock.is_lazy(output) else None
         if isinstance(self.work, Script):

@@ -289,7 +289,7 @@ def test_warnings_say_what_to_do():
         pair.candidate.threads = 16
         pair.candidate.turns = [[0.01 * (1 + n / 10)] for n in range(20)]
     step = simulated.result([{}]).plan.steps[0]
-    text = " ".join(warnings.about_run(comparison, step, warnings.Conditions(2, 2.0, {}, 10**9)))
+    text = " ".join(map(str, warnings.about_run(comparison, step, warnings.Conditions(2, 2.0, {}, 10**9))))
     for expected in ("`threads=2`", "calls get slower"):
         assert expected in text
 

@@ -177,7 +177,7 @@ def planned(name, **given):
 def test_only_a_sweep_that_chooses_nothing_is_a_first_look(given, cases):
     plan = planned("optimizers", **given)
     assert len(plan.steps[0].cases) == cases
-    assert any("first look" in note for note in plan.notes) == (not given)
+    assert any("first look" in str(note) for note in plan.notes) == (not given)
 
 
 @pytest.mark.parametrize("given", [{}, {"keep_memory": True}, {"keep_memory": True, "variables": "MALLOC_ARENA_MAX=1"}])
@@ -186,7 +186,7 @@ def test_freed_memory_is_kept_only_for_latency_and_never_in_silence(given):
     keeps = [["MALLOC_TRIM" in side.spec for side in (step.baseline, step.candidate)] for step in plan.steps]
     is_kept = given == {"keep_memory": True}
     assert keeps == [[is_kept, is_kept], [False, False]]
-    assert any("page faults" in note for note in plan.notes) == is_kept
+    assert any("page faults" in str(note) for note in plan.notes) == is_kept
 
 
 @pytest.mark.parametrize("given", [{}, {"keep_memory": True}])
@@ -195,7 +195,7 @@ def test_optimizers_keep_freed_memory_only_when_asked(given):
     assert {"MALLOC_TRIM" in side.spec for step in plan.steps for side in (step.baseline, step.candidate)} == {
         bool(given)
     }
-    assert sum("page faults" in note for note in plan.notes) == len(given)
+    assert sum("page faults" in str(note) for note in plan.notes) == len(given)
 
 
 @pytest.mark.heavy

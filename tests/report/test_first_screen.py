@@ -19,6 +19,7 @@ from kit.features.fixes.follow_up import FixFollowUp
 from kit.model.comparison import Comparison, Metric
 from kit.model.findings import Newest
 from kit.model.frontend import Frontend
+from kit.model.remark import Remark
 from kit.model.result import CellRecord, Environment, ProjectRecord
 from kit.model.side import Side
 from kit.report import pages
@@ -142,7 +143,8 @@ def test_a_sweep_over_sizes_keeps_their_order_and_its_progress_names_them():
 
 
 def test_advice_to_the_reporter_stays_in_the_terminal():
-    result = releases({"2.0": SLOW}, outputs="different", warnings=["The CPU was hot. Let it cool."])
+    result = releases({"2.0": SLOW}, outputs="different")
+    result.main[0].warn([Remark(finding="The CPU was hot.", advice="Let it cool.")])
     assert re.search("Post the comment.*Let it cool", str(result), re.DOTALL)
     for text in (markdown(view_of(result)), pages.page(view_of(result))):
         assert "slower than toy 1.0. The outputs changed too." in text

@@ -38,7 +38,7 @@ def test_models_that_are_claimed_in_two_metrics_are_described_once(monkeypatch):
     monkeypatch.setattr("kit.api.run_with", lambda plan, *_: plan)
     signal = "test_eval[resnet18-cuda-eager]_latency: +30%\ntest_eval[alexnet-cuda-eager]_cmem: +30%\n"
     plan = kit.triage(write("signal.txt", signal), baseline="host", version="host", device="cpu")
-    [note] = [note for note in plan.notes if note.startswith("Simpler")]
+    [note] = [note for note in plan.notes if str(note).startswith("Simpler")]
     assert "resnet18" in note
     assert "alexnet" in note
     assert len(plan.steps) == 2

@@ -1,7 +1,5 @@
 """What speaks against a verdict, besides the figures. The judge withholds a verdict that an alert voids.
 
-An alert of several sentences ends with one of advice, which the report and the comment leave out.
-
 Every doubt withholds `unchanged`, and all but `few calls` can withhold `improved`. `hash seed` does so if some seed is
 slower. Where both sides return a lazy result, `regressed` is withheld too if the call did next to nothing.
 """
@@ -16,6 +14,7 @@ from kit.base.student import Interval
 from kit.engine.judge import audit, load, metrics
 from kit.model.comparison import SIDES, Doubt, Metric, Verdict, Which
 from kit.model.frontend import format_option
+from kit.model.remark import Remark
 from kit.model.samples import Pair
 
 NO_WORK_SECONDS = 1e-4
@@ -31,8 +30,13 @@ Labels = Mapping[Which, str]
 
 class Alert(NamedTuple):
     doubt: Doubt
-    text: str
+    finding: str
     voids: tuple[Verdict, ...] = ("unchanged", "improved")
+    advice: str = ""
+
+    @property
+    def remark(self) -> Remark:
+        return Remark(finding=self.finding, advice=self.advice)
 
 
 def about(pairs: Sequence[Pair], loops: Sequence[Pair], lead: Metric, labels: Labels) -> list[Alert]:
@@ -56,26 +60,26 @@ def too_few_calls(calls: int) -> Alert:
 
 def contradicted(metric: str, loops: int) -> Alert:
     text = f"When each side ran by itself ({count(loops, 'run')}), the candidate's {METRIC_NAMES[metric]} was worse"
-    text += f" than in the pairs, and the budget ended before that was certain. Raise {format_option('budget')}."
-    return Alert("contradicted", text, ("unchanged", "improved", "inconclusive"))
+    text += " than in the pairs, and the budget ended before that was certain."
+    return Alert("contradicted", text, ("unchanged", "improved", "inconclusive"), f"Raise {format_option('budget')}.")
 
 
 def about_load(pairs: Sequence[Pair], cores: int) -> Alert:
     threads = max(load.working_threads(pairs, which) for which in SIDES)
     fewer = f", or use {format_option('threads', max(1, int(cores - load.mean_load(pairs))))}" if threads > 1 else ""
     text = f"A side runs {count(threads, 'thread')} and fewer cores were free, which can hide a slowdown."
-    return Alert("load", f"{text} Stop the other programs{fewer}.", ("unchanged", "improved", "inconclusive"))
+    return Alert("load", text, ("unchanged", "improved", "inconclusive"), f"Stop the other programs{fewer}.")
 
 
 def about_capped_threads() -> Alert:
     text = "The sides ran with fewer threads because the machine was busy, which can hide a slowdown that needs more."
-    return Alert("capped", f"{text} Stop the other programs.")
+    return Alert("capped", text, advice="Stop the other programs.")
 
 
-def _skipping_work(which: Which, text: str) -> Alert:
+def _skipping_work(which: Which, text: str, advice: str = "") -> Alert:
     """A side that may have left work undone can still be shown to be the slower, but nothing else."""
     faster: Verdict = "improved" if which == "candidate" else "regressed"
-    return Alert("skipped work", text, ("unchanged", "inconclusive", faster))
+    return Alert("skipped work", text, ("unchanged", "inconclusive", faster), advice)
 
 
 def _unseen(pairs: Sequence[Pair]) -> list[Alert]:
@@ -102,13 +106,14 @@ def _iterators(pair: Pair, lead: Metric, labels: Labels) -> Iterator[Alert]:
     if lazy:
         which, kind = lazy.popitem()
         where = "" if lazy else f" on {labels[which]}"
-        text = f"The call returns a lazy {kind}{where}, whose work is never done. Return list(...) of it."
+        text = f"The call returns a lazy {kind}{where}, whose work is never done."
+        advice = "Return list(...) of it."
         if not lazy:
-            yield _skipping_work(which, text)
+            yield _skipping_work(which, text, advice)
         elif lead.unit == "s" and (lead.baseline or 0) < NO_WORK_SECONDS:
-            yield Alert("skipped work", text, ("unchanged", "inconclusive", "regressed", "improved"))
+            yield Alert("skipped work", text, ("unchanged", "inconclusive", "regressed", "improved"), advice)
         else:
-            yield Alert("skipped work", text, ("unchanged", "inconclusive", "improved"))
+            yield Alert("skipped work", text, ("unchanged", "inconclusive", "improved"), advice)
 
 
 def _lapses(pairs: Sequence[Pair], labels: Labels) -> Iterator[Alert]:
@@ -122,7 +127,8 @@ def _shared_file(pair: Pair, labels: Labels) -> Iterator[Alert]:
         yield Alert(
             "shared file",
             f"{labels['baseline']} wrote {pair.inherited_file} and {labels['candidate']} wrote nothing, so both may "
-            "have used the baseline's. Have the set-up write it every time, or in a temporary folder.",
+            "have used the baseline's.",
+            advice="Have the set-up write it every time, or in a temporary folder.",
         )
 
 
@@ -137,7 +143,8 @@ def _cache_on_disk(pairs: Sequence[Pair]) -> Iterator[Alert]:
         yield Alert(
             "shared file",
             f"The very first calls took {amount(old, 's')} and {amount(new, 's')}, and later processes far less, "
-            "so a cache on disk may hide a change. Turn it off, or keep it in a temporary folder.",
+            "so a cache on disk may hide a change.",
+            advice="Turn it off, or keep it in a temporary folder.",
         )
 
 
@@ -160,8 +167,9 @@ def about_hash_seeds(pairs: Sequence[Pair]) -> Iterator[Alert]:
             "hash seed",
             f"The ratio depends on how the interpreter starts, through its hash seed or memory layout: it is "
             f"{times(math.exp(low))} with PYTHONHASHSEED={best.hash_seed} and {times(math.exp(high))} with "
-            f"{worst.hash_seed}. Look for code that depends on the order of a set.",
+            f"{worst.hash_seed}.",
             ("unchanged", "improved") if high > math.log(START_FACTOR) else ("unchanged",),
+            "Look for code that depends on the order of a set.",
         )
 
 

@@ -36,6 +36,8 @@ def from_error(raised: Raised, phase: Phase) -> Failure:
         failure.kind, failure.cause = "unsupported", text or error
     elif raised.error == "SystemExit":
         failure.cause = f"The workload called sys.exit({raised.text}) {_during(phase)}"
+    elif raised.advice:
+        failure.advice = raised.advice
     elif "Duplicate GPU detected" in raised.text:
         failure.advice = f"NCCL needs a GPU for each rank. Lower {format_option('ranks')}, or use the gloo backend."
     elif raised.error == "EOFError":

@@ -55,7 +55,7 @@ def _surroundings(before: str) -> Extras:
     for words in re.findall(r"--with[ =](\S+)", before):
         extras.require(words.strip("'\""))
     for variable in re.findall(r"(?<!\S)[A-Z_][A-Z_\d]*+=\S*", before):
-        extras.notes.append(f"Left out the variable {shortened(variable)}. Add it to both sides if it matters.")
+        extras.notes.append(f"Left out the variable {shortened(variable)}, which stood before the command.")
     return extras
 
 

@@ -117,7 +117,7 @@ class PackageSearch:
         else:
             self.bisection.note = (
                 f"{self.good.label} is on Python {was} and could not be run on {now}, so the two cannot be mixed. "
-                "Give both ends as environment files, with the same python==X.Y."
+                "Only environment files can be, with the same python==X.Y."
             )
         return True
 
@@ -171,7 +171,7 @@ class PackageSearch:
             return f"No mix of the two could be shown to have it. With every change made: {whole.reason}"
         return (
             f"With all the packages of {self.bad.label}, {self.good.label} does not have most of it. "
-            "Look at what else differs: variables, parameters, or the interpreter and its libraries."
+            "That leaves variables, parameters, or the interpreter and its libraries."
         )
 
     def _name(self, culprits: list[str]) -> None:

@@ -23,7 +23,6 @@ from kit.base.files import read_text
 from kit.features.suites import files
 from kit.features.suites.selection import worth_reading
 from kit.inputs.harnesses import harness_of
-from kit.model.frontend import format_option
 from kit.model.workload import Workload
 
 CONFIGS = ("asv.conf.json", "asv.conf.jsonc")
@@ -79,13 +78,11 @@ def _needs(matrix: dict[str, Any], is_conda: bool, file: Path) -> tuple[list[str
     if of_conda:
         notes.append(
             f"{file.name} also names conda's {listed(of_conda, 12)}, which the kit does not take from it, as conda's "
-            f"names need not be PyPI's. If the sides lack one, look up its name there "
-            f"for {format_option('requirements')}."
+            "names need not be PyPI's."
         )
     if unnamed:
         notes.append(
-            f"{file.name} also has pip install {listed(unnamed, 12)}, and the kit takes only packages by name from it. "
-            f"If the sides lack one, add it with {format_option('requirements')}."
+            f"{file.name} also has pip install {listed(unnamed, 12)}, and the kit takes only packages by name from it."
         )
     variables = {
         name: _values(values) for key in ("env", "env_nobuild") for name, values in matrix.get(key, {}).items()

@@ -19,6 +19,7 @@ from kit.features.tickets.ticket import Found, Ticket
 from kit.inputs import sides
 from kit.model.frontend import format_option
 from kit.model.plan import Reported
+from kit.model.remark import Note, Remark
 from kit.model.settings import NEW_FOLDER, Settings
 from kit.model.workload import Workload
 
@@ -251,12 +252,11 @@ def _reporters_python(ticket: Ticket) -> str | None:
     return ".".join(ticket.python.value.split(".")[:2]) if ticket.python else None
 
 
-def about_python(ticket: Ticket, used: str) -> list[str]:
+def about_python(ticket: Ticket, used: str) -> list[Note]:
     theirs = _reporters_python(ticket)
     if theirs is None or used.startswith(f"{theirs}."):
         return []
     if theirs not in wheels.in_order():
         return [f"The reporter had Python {theirs}, which the kit does not measure on."]
-    return [
-        f"The reporter had Python {theirs}. To use that, add {format_option('requirements', [f'python=={theirs}'])}."
-    ]
+    advice = f"To use that, add {format_option('requirements', [f'python=={theirs}'])}."
+    return [Remark(finding=f"The reporter had Python {theirs}.", advice=advice)]

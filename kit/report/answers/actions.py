@@ -15,6 +15,7 @@ MAX_NAMED_CHANGES = 4
 
 class Action(enum.Enum):
     RESUME = enum.auto()
+    KEEP_TICKET_OPEN = enum.auto()
     SWAP_SIDES = enum.auto()
     REMOVE_DOUBT_FIRST = enum.auto()
     REPORT_OUTPUTS = enum.auto()
@@ -46,10 +47,10 @@ class Action(enum.Enum):
     POST = enum.auto()
 
 
-# What holds for anyone who reads the report. The rest is for the one who ran it.
+# Ways round the regression, and leads for whoever mends it. What to run or post next is only for the reporter.
 FOR_EVERY_READER = frozenset(
     {
-        *(Action.UPGRADE, Action.TRY_NEWEST, Action.INSTALL, Action.PIN, Action.KEEP_SETTINGS, Action.SWAP_SIDES),
+        *(Action.UPGRADE, Action.INSTALL, Action.PIN, Action.KEEP_SETTINGS, Action.KEEP_TICKET_OPEN),
         *(Action.CHECK_OUTPUTS, Action.REVIEW_COMMIT, Action.APPLY_PATCH, Action.LOOK_FOR_ONE_CAUSE),
     }
 )
@@ -122,7 +123,8 @@ def _other_way_round(result: Result) -> list[Advice]:
     if result.plan.from_ticket and result.verdict != "regressed":
         for comparison in result.main:
             if (metric := _better_in(comparison)) and result.step_of(comparison):
-                return [Advice(Action.SWAP_SIDES, comparisons=(comparison,), metric=metric)]
+                actions = (Action.KEEP_TICKET_OPEN, Action.SWAP_SIDES)
+                return [Advice(action, comparisons=(comparison,), metric=metric) for action in actions]
     return []
 
 

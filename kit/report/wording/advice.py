@@ -44,6 +44,8 @@ _SENTENCES = {
 def sentence(result: Result, advice: Advice) -> str:
     format_option = result.plan.front.format_option
     match advice.action:
+        case Action.KEEP_TICKET_OPEN:
+            return _good_side_is_worse(result, advice)
         case Action.SWAP_SIDES:
             return _swap_sides(result, advice)
         case Action.REPORT_CASES:
@@ -81,9 +83,14 @@ def _swap_sides(result: Result, advice: Advice) -> str:
         "command": f"with {shlex.join([bad, good])} after the ticket",
         "python": f"with `good={bad!r}, bad={good!r}`",
     }.get(result.plan.front.kind, "with the parameters `good` and `bad` swapped")
+    return f"To run it the other way round, repeat it {swapped}."
+
+
+def _good_side_is_worse(result: Result, advice: Advice) -> str:
+    [comparison] = advice.comparisons
     finding = "seems" if comparison.withheld else "is"
     size = "slower" if advice.metric and advice.metric.unit == "s" else "larger"
     return (
         f"Do not close the ticket on this. {side_name(result, comparison, 'baseline')} was taken as the good side, "
-        f"and {finding} the {size} one. To run it the other way round, repeat it {swapped}."
+        f"and {finding} the {size} one."
     )

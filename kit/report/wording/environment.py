@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from kit.base.figures import count, listed
 from kit.model.comparison import SIDES, Comparison
+from kit.model.remark import Note, Remark
 from kit.model.result import Environment, Machine, Result
 from kit.model.section import Table
 from kit.report.wording.naming import side_name
@@ -97,8 +98,8 @@ def left_out(result: Result) -> Table | None:
     return Table(columns={"Entry": "text", "In": "text", "Why": "text"}, rows=rows) if rows else None
 
 
-def warnings(result: Result) -> list[str]:
-    return _choices(result) + _not_carried(result)
+def warnings(result: Result) -> list[Note]:
+    return [*_choices(result), *_not_carried(result)]
 
 
 def _choices(result: Result) -> list[str]:
@@ -110,15 +111,14 @@ def _choices(result: Result) -> list[str]:
     return [f"On {listed(list(dict.fromkeys(sides)), 4)}, {choice}." for choice, sides in labels.items()]
 
 
-def _not_carried(result: Result) -> list[str]:
+def _not_carried(result: Result) -> list[Note]:
     entries = [set(side.left_out) for side in _files(result)]
     every = set().union(*entries)
     if not every:
         return []
-    sentences = [f"{count(len(every), 'item')} could not be carried over: {listed(sorted(every), 6)}."]
+    finding = f"{count(len(every), 'item')} could not be carried over: {listed(sorted(every), 6)}."
     if differing := sorted(every - set.intersection(*entries)):
-        sentences.append(
-            f"The files also differ in {listed(differing, 8)}, which the sides lack. "
-            "To measure that too, create both environments and give their folders as the sides."
-        )
-    return [" ".join(sentences)]
+        finding += f" The files also differ in {listed(differing, 8)}, which the sides lack."
+        advice = "To measure that too, create both environments and give their folders as the sides."
+        return [Remark(finding=finding, advice=advice)]
+    return [finding]

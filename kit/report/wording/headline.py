@@ -1,7 +1,6 @@
 """The first sentences of a report: the verdict, any other regression, and whatever puts it in doubt."""
 
 from collections import Counter
-from collections.abc import Callable
 
 from kit.base.figures import METRIC_NAMES, amount, count, digits, listed, times
 from kit.model.comparison import Comparison, Doubt, Metric
@@ -10,6 +9,7 @@ from kit.report.answers.deciding import Answers
 from kit.report.answers.releases import Onset
 from kit.report.answers.states import seems_better
 from kit.report.wording import regions
+from kit.report.wording.audience import Audience
 from kit.report.wording.naming import row_names, shortened, side_name
 
 ORDER = (
@@ -75,12 +75,11 @@ def sentence(result: Result, comparison: Comparison) -> str:
     return f"The run could not tell whether {new} is within {margin} of {old} in {metric}{ranks}."
 
 
-def headline(answers: Answers, worded: Callable[[str], str] = str) -> str:
-    """`worded` gives an alert as the reader is to see it."""
+def headline(answers: Answers, audience: Audience) -> str:
     leading, result, verdicts = answers.focus, answers.scope, _verdicts(answers)
     if leading and leading.region and leading.metric == "time" and not leading.failure:
         verdicts = f"{verdicts.removesuffix('.')}, {regions.place(leading.region)}."
-    sentences = [verdicts, _outputs(answers), _other_regressions(answers), busy(result), _alerts(result, worded)]
+    sentences = [verdicts, _outputs(answers), _other_regressions(answers), busy(result), _alerts(result, audience)]
     return " ".join(filter(None, sentences))
 
 
@@ -125,10 +124,12 @@ def busy(result: Result) -> str:
     return f"The machine was busy: other programs used {load:.1f} of its cores." if load else ""
 
 
-def _alerts(result: Result, worded: Callable[[str], str]) -> str:
+def _alerts(result: Result, audience: Audience) -> str:
     flagged = [comparison for comparison in result.main if comparison.alerts]
     if len(result.main) == 1 or not flagged:
-        return " ".join(worded(alert) for comparison in flagged for alert in comparison.alerts)
+        return " ".join(
+            audience.told(comparison.remark(alert)) for comparison in flagged for alert in comparison.alerts
+        )
     named = zip(row_names(result, result.main), result.main, strict=True)
     names = listed(shortened([name for name, comparison in named if comparison.alerts]), 3)
     doubts = [f"{text}." for doubt, text in _DOUBTS.items() if doubt in flagged[0].doubts]

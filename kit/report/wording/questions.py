@@ -5,11 +5,13 @@ import statistics
 
 from kit.base.figures import METRIC_NAMES, amount, clipped, count, listed, opening, span, times
 from kit.model.comparison import SIDES, Comparison, Failure
+from kit.model.remark import Remark
 from kit.model.result import Result
 from kit.report.answers import shifts
 from kit.report.answers.deciding import Answers
 from kit.report.answers.states import seems_better
 from kit.report.wording import regions
+from kit.report.wording.audience import Audience
 from kit.report.wording.headline import before_and_after
 from kit.report.wording.naming import row_names, shortened, side_name
 
@@ -20,7 +22,7 @@ QUESTIONS = (
 )
 
 
-def about_focus(answers: Answers, focus: Comparison) -> dict[str, str]:
+def about_focus(answers: Answers, focus: Comparison, audience: Audience) -> dict[str, str]:
     result = answers.scope
     names = dict(zip(map(id, result.main), row_names(result, result.main), strict=True))
     subject = f"{names[id(focus)]}: " if len(result.main) > 1 and not result.bisect else ""
@@ -30,7 +32,7 @@ def about_focus(answers: Answers, focus: Comparison) -> dict[str, str]:
     sentences = {"Undecided": " ".join(undecided(result, comparison) for comparison in untold[:3])}
     sentences |= {"Since when": _since(answers), "What changed": _noted(result, focus)}
     if focus.failure:
-        sentences["What happened"] = what_failed(subject, focus.failure)
+        sentences["What happened"] = what_failed(subject, focus.failure, audience)
     elif focus.ratio is not None:
         sentences["How large"] = subject + _how_large(focus)
         sentences["Where"] = regions.where(answers.result, focus)
@@ -129,9 +131,9 @@ def tallied(tally: shifts.Tally) -> str:
     return f"{name} rose in {share} {cases}, typically to {size}; the interval shows a regression in {regressed:,}"
 
 
-def what_failed(subject: str, failure: Failure) -> str:
+def what_failed(subject: str, failure: Failure, audience: Audience) -> str:
     lead = f"{subject}the baseline failed: " if subject and failure.side == "baseline" else subject
-    return f"{lead}{failure.cause.rstrip('.')}. {failure.advice}".strip()
+    return audience.told(Remark(finding=f"{lead}{failure.cause.rstrip('.')}.", advice=failure.advice))
 
 
 def outputs(comparison: Comparison) -> str:

@@ -1,15 +1,14 @@
 """A report's warnings, each with the rows that it is about."""
 
-from collections.abc import Callable
-
 from kit.base.figures import clipped, count, listed
 from kit.report.answers.deciding import Answers
 from kit.report.wording import environment
+from kit.report.wording.audience import Audience
 from kit.report.wording.naming import row_names, shortened, side_name
 
 
-def warnings(answers: Answers, worded: Callable[[str], str] = str) -> list[str]:
-    """Return each warning once, as `worded` gives it. Those that differ only in their figures are one warning."""
+def warnings(answers: Answers, audience: Audience) -> list[str]:
+    """Return each warning once. Those that differ only in their figures are one warning."""
     by_shape: dict[str, tuple[str, list[str]]] = {}
     result = answers.result
     sweep = result.is_sweep
@@ -24,9 +23,10 @@ def warnings(answers: Answers, worded: Callable[[str], str] = str) -> list[str]:
         for warning in alerts + comparison.warnings:
             is_about_side = comparison.baseline in warning or comparison.candidate in warning
             shape = warning if is_about_side and not sweep else "".join(filter(str.isalpha, warning))
-            by_shape.setdefault(shape, (worded(warning), []))[1].append(names[id(comparison)])
+            by_shape.setdefault(shape, (audience.told(comparison.remark(warning)), []))[1].append(names[id(comparison)])
     every, about = len(set(names.values())), _in_cases if sweep else _about
-    return [about(text, seen, every) for text, seen in list(by_shape.values())[:12]] + environment.warnings(result)
+    own = [about(text, seen, every) for text, seen in list(by_shape.values())[:12]]
+    return own + [audience.told(warning) for warning in environment.warnings(result)]
 
 
 def _about(warning: str, names: list[str], every: int) -> str:

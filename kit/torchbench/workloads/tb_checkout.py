@@ -72,6 +72,6 @@ def _naming_missing_data(name: str) -> Iterator[None]:
             raise
         # Its installers patch the packages around them, and a side's files are links that others share.
         raise NotImplementedError(
-            f"Its data or weights are missing. Run `python install.py {name}` in the checkout, "
-            f"in an environment of your own. {textwrap.shorten(str(error), 160, placeholder='…')}"
+            f"Its data or weights are missing. They come from `python install.py {name}`, which patches the "
+            f"environment that runs it. {textwrap.shorten(str(error), 160, placeholder='…')}"
         ) from error

@@ -113,7 +113,7 @@ def test_a_cause_outside_the_packages_blames_none(house):
     write("slow.py", "import os, toy\n" + slow_if("'SLOW' in os.environ"))
     result = kit.bisect("slow.py", "toy==1.0", "toy==1.1 SLOW=1", explain=False)
     assert (result.verdict, result.bisect.package) == ("regressed", "")
-    assert "Look at what else differs" in str(result)
+    assert "That leaves variables, parameters" in str(result)
 
 
 def test_sides_with_the_same_packages_are_refused(house):

@@ -129,7 +129,7 @@ def test_a_published_import_and_pkg_resources_do_not_stop_a_run(publish):
         {"zq-helper", "setuptools"} <= side.packages.keys()
         for side in map(result.environments.get, result.main[0].environments.values())
     )
-    assert "python==3.8" not in " ".join(result.plan.notes)
+    assert "python==3.8" not in " ".join(map(str, result.plan.notes))
 
 
 @pytest.mark.heavy

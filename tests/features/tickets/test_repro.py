@@ -120,7 +120,7 @@ def test_a_ticket_with_its_sides_the_wrong_way_round(ticket):
     done = kit_command("repro", ticket, "2.0", "1.0", "--yes", "--out", "out", "--no-explain")
     for text in (done.stdout, Path("out/summary.md").read_text(), Path("out/report.html").read_text()):
         assert "toy 2.0 was taken as the good side, and is the slower one" in text
-        assert "toy==1.0 toy==2.0 after the ticket" in text
+        assert ("toy==1.0 toy==2.0 after the ticket" in text) == (text is done.stdout)
         assert "no worse" not in text
 
 

@@ -24,7 +24,7 @@ def test_the_slow_one_of_several_versions_is_found_and_kept_on_resuming(house):
     text = f"Slow\n\nI have tried toy==1.0, toy==1.2 and toy==2.0.{CODE}"
     result = kit.repro(text, **QUICK)
     assert (sides_of(result), result.verdict) == (("toy==1.0", "toy==1.2"), "regressed")
-    assert any(note.startswith("Screening toy==2.0 against toy==1.2") for note in result.plan.notes)
+    assert any(str(note).startswith("Screening toy==2.0 against toy==1.2") for note in result.plan.notes)
     assert kit.repro(text, **QUICK).started == result.started
 
 
