@@ -64,10 +64,8 @@ def control(name: str, value: Any, choices: Sequence[Any] | None) -> widgets.Wid
         return widgets.SelectMultiple(options=options, value=value, rows=min(6, len(options)), **looks)
     if isinstance(value, bool):
         return widgets.Checkbox(value, **looks)
-    if name == "model" and choices:
-        return _Choice(str(value), options=list(choices), **looks)
-    if name in VERSIONS:
-        return widgets.Combobox(value=str(value), options=list(choices or ()), placeholder="type or pick", **looks)
+    if name in VERSIONS or (name == "model" and choices):
+        return _Choice(str(value), options=list(choices or ()), **looks)
     if choices:
         return widgets.Dropdown(options=list(dict.fromkeys([*choices, value])), value=value, **looks)
     if isinstance(value, int | float):

@@ -121,8 +121,9 @@ def test_the_live_bars_are_of_one_comparison():
     watcher.end("")
 
 
-def test_the_model_box_starts_empty_and_means_its_default():
-    box = controls.control("model", "large", ["tiny", "large"])
+@pytest.mark.parametrize(("name", "choices"), [("model", ["tiny", "large"]), ("version", None), ("baseline", None)])
+def test_a_box_with_choices_starts_empty_and_means_its_default(name, choices):
+    box = controls.control(name, "large", choices)
     assert (box.value, box.placeholder, controls.value_of(box)) == ("", "large", "large")
     box.value = "tiny"
     assert controls.value_of(box) == "tiny"

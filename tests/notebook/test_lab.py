@@ -129,6 +129,7 @@ def the_versions_are_those_of_the_package(lab):
     page = lab.page
     page.wait_for_selector("datalist option[value='2.0']", state="attached")
     assert (page.get_by_label("budget").input_value(), page.get_by_label("requirements").count()) == ("", 1)
+    assert page.get_by_label("version").first.input_value() == ""
     page.get_by_label("package").fill("other")
     page.wait_for_selector("datalist option[value='7.1']", state="attached")
     assert page.locator("datalist option[value='2.0']").count() == 0
