@@ -2,6 +2,8 @@
 
 A borrowed package comes with what it requires, but a dependency whose host version breaks a requirement, such as
 `numpy<2`, is installed instead.
+
+Nothing else of the host reaches a side, since its optional packages can break old releases.
 """
 
 import functools

@@ -1,4 +1,7 @@
-"""The files that a report carries inside itself."""
+"""The files that a report carries inside itself.
+
+A very large result loses its raw timings here, to keep the report under GitHub's 25 MB for an attachment.
+"""
 
 import base64
 import contextlib

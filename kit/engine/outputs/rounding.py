@@ -3,6 +3,9 @@
 Each value is judged by its own type and size. Infinities and NaNs must be equal. A Python float counts as a float32 if
 both sides' values fit in one and take more than nine digits to write. A printed decimal that is only off by one in its
 last digit, of three or more, cannot be told.
+
+As a fraction of the value, a difference is rounding up to the first figure, and real past the second: 3.7e-11 and 1e-9
+for float64, 2.4e-5 and 1e-4 for float32, 9.8e-3 and 1e-2 for float16, and 3.9e-2 and 4e-2 for bfloat16 and coarser.
 """
 
 import decimal

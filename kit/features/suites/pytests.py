@@ -2,6 +2,8 @@
 
 Timing starts inside the test's call of `benchmark`, so the `with` blocks around that stay open. A `pedantic` call with
 no set-up and a single round of one iteration is made once in each worker.
+
+Of `addopts`, only `-p` and `--import-mode` are kept, since the rest often disables benchmarks or traces coverage.
 """
 
 import ast

@@ -1,4 +1,7 @@
-"""Choose a suite's benchmarks by words in their names, as pytest's `-k` does."""
+"""Choose a suite's benchmarks by words in their names, as pytest's `-k` does.
+
+`-k "not NAME"` also spares the import of a slow file with that name.
+"""
 
 import re
 from collections.abc import Collection

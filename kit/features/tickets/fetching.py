@@ -1,4 +1,7 @@
-"""Get a ticket's text from a file, standard input or GitHub."""
+"""Get a ticket's text from a file, standard input or GitHub.
+
+Only the GitHub hosts that the user has named are read, so a stranger's link cannot draw their token.
+"""
 
 import datetime
 import json

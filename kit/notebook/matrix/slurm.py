@@ -1,4 +1,7 @@
-"""Run commands as Slurm jobs, and follow them to their end."""
+"""Run commands as Slurm jobs, and follow them to their end.
+
+Jobs are followed with `squeue`, so the cluster needs no accounting database.
+"""
 
 import contextlib
 import hashlib
