@@ -4,15 +4,18 @@ import subprocess
 import planted
 import pytest
 from helpers import write
+from still_clock import SOURCE, release
 
 import kit
 from kit.envs import uv
 from kit.envs.pythons import find
 
+pytestmark = pytest.mark.usefixtures("few_restarts")
+
 
 def explained(house, old, new, files=(None, None), **options):
-    planted.wheel(house, "7.0", old, files=files[0])
-    planted.wheel(house, "8.0", new, files=files[1])
+    release(house, "7.0", old, files=files[0])
+    release(house, "8.0", new, files=files[1])
     [found] = kit.compare("slow.py", "toy==7.0", "toy==8.0", proof=False, **options).main
     assert found.verdict == "regressed"
     return found
@@ -36,12 +39,11 @@ def test_a_built_in_is_charged_to_its_caller_and_cosmetic_changes_are_ignored(ho
 
 
 def test_code_that_moved_and_was_renamed(house):
-    body = (
-        "import time\ndef {}():\n    rounds = 1\n    for _ in range(rounds):\n        time.sleep({})\n    return rounds"
-    )
+    body = "from .clock import pause\ndef {}():\n    rounds = 1\n"
+    body += "    for _ in range(rounds):\n        pause({})\n    return rounds"
     old = "from .a import wait\ndef run():\n    return wait()"
     new = "from .b import linger\ndef run():\n    return linger()"
-    found = explained(house, old, new, ({"a.py": body.format("wait", 0.004)}, {"b.py": body.format("linger", 0.02)}))
+    found = explained(house, old, new, ({"a.py": body.format("wait", 0.008)}, {"b.py": body.format("linger", 0.04)}))
     assert [(s.name, s.was) for s in found.suspects] == [("linger", "wait in toy/a.py")]
 
 
@@ -55,13 +57,13 @@ def test_the_caller_that_calls_more_is_ranked_above_its_callee(house):
 
 
 def test_a_changed_constant_is_a_change(house):
-    source = "import time\nDELAY = {}\ndef run():\n    time.sleep(DELAY)"
-    assert "+DELAY = 0.02" in explained(house, source.format(0.004), source.format(0.02)).suspects[0].diff
+    source = "from .clock import pause\nDELAY = {}\ndef run():\n    pause(DELAY)"
+    assert "+DELAY = 0.04" in explained(house, source.format(0.008), source.format(0.04)).suspects[0].diff
 
 
 def test_no_changed_python_is_said_plainly(house):
-    source = "import time\nd = float(open(__path__[0] + '/n').read())\ndef run():\n    time.sleep(d)"
-    found = explained(house, source, source, ({"n": "0.004"}, {"n": "0.02"}))
+    source = "from .clock import pause\nd = float(open(__path__[0] + '/n').read())\ndef run():\n    pause(d)"
+    found = explained(house, source, source, ({"n": "0.008"}, {"n": "0.04"}))
     assert found.suspects == []
     assert "no good suspect" in found.explanation.summary
     assert "toy (7.0 to 8.0)" in found.explanation.summary
@@ -78,10 +80,17 @@ def test_backward_work_is_charged_to_the_forward_code(house):
     source = """
         import time
         import torch
+        from .clock import pause
+
+        def wait(seconds):
+            pause(seconds)
+            if torch.autograd._profiler_enabled():
+                # It has a clock of its own.
+                time.sleep(seconds)
 
         class Op(torch.autograd.Function):
             forward = staticmethod(lambda ctx, x, delay: setattr(ctx, "delay", delay) or x + 1)
-            backward = staticmethod(lambda ctx, grad: (time.sleep(ctx.delay) or grad, None))
+            backward = staticmethod(lambda ctx, grad: (wait(ctx.delay) or grad, None))
 
         def layer(x):
             return Op.apply(x, {})
@@ -89,7 +98,7 @@ def test_backward_work_is_charged_to_the_forward_code(house):
         def run():
             layer(torch.ones(3, requires_grad=True)).sum().backward()
     """
-    found = explained(house, source.format(0.004), source.format(0.04), requirements="torch")
+    found = explained(house, source.format(0.01), source.format(1), requirements="torch", device="cpu")
     assert found.suspects[0].name == "layer"
     assert "OpBackward" in [spot.name for spot in found.explanation.hot_spots if spot.kind == "operator"]
 
@@ -105,17 +114,19 @@ def test_a_failed_explanation_keeps_the_verdict(house):
 @pytest.mark.skipif(not os.path.isdir("/proc/self/task"), reason="counts native threads")
 @pytest.mark.parametrize(("cost", "is_cause"), [("threads if threads > cap else 1", True), ("6", False)])
 def test_oversubscription_is_named_only_if_a_cap_removes_the_slowdown(cost, is_cause):
+    write("clock.py", SOURCE)
     script = write(
         "pool.py",
         f"""
         import os, threading, time
+        from clock import pause
         cap = len(os.sched_getaffinity(0))
         threads = int(os.environ.get("OMP_NUM_THREADS", cap + 5))
         for _ in range(threads - 1):
             threading.Thread(target=time.sleep, args=[99], daemon=True).start()
 
         def work():
-            time.sleep(0.01 * ({cost}) if "NEW" in os.environ else 0.01)
+            pause(0.01 * ({cost}) if "NEW" in os.environ else 0.01)
         """,
     )
     result = kit.compare(script, "host", "NEW=1", ranks=2)

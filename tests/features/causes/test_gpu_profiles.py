@@ -18,12 +18,41 @@ from kit.features.causes.profiling import profiles
 from kit.report.downloads import other_files
 from kit.worker.messages import Costs
 
+# The simulated card follows the host's clock. Here that moves as the main thread sleeps, and a little with each look.
+ON_A_FAKE_CLOCK = """
+import threading
+
+if not hasattr(time, "now"):
+    time.now = time.monotonic()
+    naps = [0]
+
+    def sleep(seconds, really=time.sleep):
+        if threading.current_thread() is not threading.main_thread():
+            naps[0] += type(threading.current_thread()).__name__ == "_Sampler"
+            return really(seconds)
+        time.now += seconds or 1e-4
+        # The profiler's sampler must see where that time went.
+        seen = naps[0] + 2
+        while seconds and naps[0] < seen and any(type(one).__name__ == "_Sampler" for one in threading.enumerate()):
+            really(0.001)
+
+    def look():
+        time.now += 1e-7
+        return time.now
+
+    time.sleep, time.monotonic, time.perf_counter = sleep, look, look
+
+def load_batch():
+    time.sleep(0.015)
+"""
+
 
 @pytest.mark.heavy
-def test_an_added_wait_gets_the_plain_loops_ratio_and_is_the_first_suspect(cards, tmp_path):
+def test_an_added_wait_gets_the_plain_loops_ratio_and_is_the_first_suspect(
+    cards, tmp_path, few_restarts, patient_proof
+):
     lab = Harness(tmp_path, "cuda")
-    # Sleeping leaves the cores to the other tests, which then cannot stretch the host's part.
-    lab.source += "def load_batch():\n    time.sleep(0.015)\n"
+    lab.source += ON_A_FAKE_CLOCK
     old, new = lab.truth("training", {}, {"READS_BACK": True})
     sides = lab.side({}, "old"), lab.side({"READS_BACK": True}, "new")
     result = kit.compare(lab.workload("training"), *sides, out="out")

@@ -10,16 +10,19 @@ from pathlib import Path
 import planted
 import pytest
 from helpers import write
+from still_clock import SOURCE, release
 
 import kit
 from kit.features.causes.profiling import py_spy
 from kit.features.causes.reverts.edits import Edit, Editor
 from kit.features.causes.reverts.hunks import hunks_of, with_hunks
 
+pytestmark = pytest.mark.usefixtures("few_restarts", "patient_proof")
+
 
 def proven(house, old, new, needs=((), ()), **options):
-    planted.wheel(house, "7.0", old, requires=needs[0])
-    planted.wheel(house, "8.0", new, requires=needs[1])
+    release(house, "7.0", old, requires=needs[0])
+    release(house, "8.0", new, requires=needs[1])
     result = kit.compare("slow.py", "toy==7.0", "toy==8.0", out="out", margin="20%", **options)
     assert result.verdict == "regressed"
     return result.main[0], str(result)
@@ -30,12 +33,12 @@ def site_files():
 
 
 TWO_STEPS = """
-    import time
+    from .clock import pause
 
     def wait(rounds):
         # A remark.
         for _ in range(rounds):
-            time.sleep(0.004)
+            pause(0.008)
 
     def plan():
         "What to do."
@@ -50,7 +53,7 @@ TWO_STEPS = """
 
 
 def test_a_cosmetic_edit_is_refuted_and_the_one_line_that_matters_is_proven(house, page):
-    new = TWO_STEPS.replace("time.sleep(0.004)", "time.sleep(4 / 1000)").replace("rounds = 1", "rounds = 6")
+    new = TWO_STEPS.replace("pause(0.008)", "pause(8 / 1000)").replace("rounds = 1", "rounds = 6")
     new = new.replace("return rounds", "return int(rounds)").replace("What to do.", "What is to be done.")
     found, text = proven(house, TWO_STEPS, new)
     assert (found.proof.status, found.proof.undone, found.proof.outputs) == ("proven", ["plan"], "same")
@@ -60,11 +63,10 @@ def test_a_cosmetic_edit_is_refuted_and_the_one_line_that_matters_is_proven(hous
     assert all(b"rounds = 1" not in text for text in site_files().values() if b"'8.0'" in text)
 
     shutil.unpack_archive(house / "toy-8.0-py3-none-any.whl", "site", "zip")
-    timed = "import time, toy\n{}\nbegan = time.time(); toy.run(); print(time.time() - began < 0.02)"
+    timed = "import toy, time\n{}\ntoy.run(); print(time.now < 0.01)"
 
     def is_quick(preamble=""):
-        said = [subprocess.check_output([sys.executable, "-Bc", timed.format(preamble)], cwd="site") for _ in "abc"]
-        return b"True\n" in said
+        return subprocess.check_output([sys.executable, "-Bc", timed.format(preamble)], cwd="site") == b"True\n"
 
     assert not is_quick()
     assert is_quick(found.proof.workaround)
@@ -77,13 +79,13 @@ def test_a_cosmetic_edit_is_refuted_and_the_one_line_that_matters_is_proven(hous
 
 def test_two_changes_that_are_slow_only_together_are_both_named(house):
     source = """
-        import time
+        from .clock import pause
 
         def store():
             return {}
 
         def run():
-            time.sleep(0.024 if {} and type(DATA) is list else 0.004)
+            pause(0.048 if {} and type(DATA) is list else 0.008)
 
         DATA = store()
     """
@@ -92,19 +94,13 @@ def test_two_changes_that_are_slow_only_together_are_both_named(house):
     assert "Undoing either one removes the slowdown" in text
 
 
-def test_two_slowdowns_of_their_own_are_both_undone(house):
-    source = "import time\ndef a():\n    time.sleep({0})\ndef b():\n    time.sleep({0})\ndef run():\n    a(), b()"
-    found, _ = proven(house, source.format(0.002), source.format(0.02))
-    assert (found.proof.status, sorted(found.proof.undone), found.proof.either) == ("proven", ["a", "b"], False)
-
-
 def test_old_code_brings_its_import_its_helper_and_its_caller(house):
     old = """
-        from time import sleep
+        from .clock import pause as sleep
         sleep = sleep or None
 
         def nap():
-            sleep(0.004)
+            sleep(0.008)
 
         def inner(x):
             nap()
@@ -112,17 +108,18 @@ def test_old_code_brings_its_import_its_helper_and_its_caller(house):
         def run():
             inner(1)
     """
-    new = "import time\ndef inner(x, y):\n    time.sleep(0.024)\ndef run():\n    inner(1, 2)"
+    new = "from . import clock\ndef inner(x, y):\n    clock.pause(0.048)\ndef run():\n    inner(1, 2)"
     found, _ = proven(house, old, new)
     assert found.proof.status == "proven"
     assert "TypeError" in found.proof.attempts[0].void
-    assert "+from time import sleep\n" in found.proof.patch
+    assert "+from .clock import pause as sleep\n" in found.proof.patch
 
 
 def test_a_copy_whose_outputs_match_neither_side_proves_nothing(house):
-    source = "import time\nN = int(open(__path__[0] + '/n').read())\ndef run():\n    return time.sleep({}) or N // {}"
-    planted.wheel(house, "7.0", source.format(0.004, 1), files={"n": "2"})
-    planted.wheel(house, "8.0", source.format(0.024, 2), files={"n": "4"})
+    source = "from .clock import pause\nN = int(open(__path__[0] + '/n').read())\n"
+    source += "def run():\n    return pause({}) or N // {}"
+    release(house, "7.0", source.format(0.008, 1), files={"n": "2"})
+    release(house, "8.0", source.format(0.048, 2), files={"n": "4"})
     result = kit.compare("slow.py", "toy==7.0", "toy==8.0", margin="20%")
     assert result.main[0].proof.status == "not shown"
     assert "The cause is" not in str(result)
@@ -132,16 +129,16 @@ def test_a_copy_whose_outputs_match_neither_side_proves_nothing(house):
 def test_a_dependency_that_has_gone_is_the_cause(house):
     planted.wheel(house, "1.0", "", name="speedup")
     source = """
-        import time
+        from .clock import pause
 
         def run():
             try:
                 import speedup
             except ImportError:
-                time.sleep(0.02)
-            time.sleep(0.004)
+                pause(0.04)
+            pause(0.008)
     """
-    planted.wheel(house, "9.0", source, requires=["speedup"])
+    release(house, "9.0", source, requires=["speedup"])
     found, text = proven(house, source, source, needs=(["speedup"], []))
     assert "The cause is that speedup is gone. Installing speedup 1.0 removes the slowdown" in text
     assert found.newest.version == "9.0"
@@ -151,14 +148,14 @@ def test_a_dependency_that_has_gone_is_the_cause(house):
 
 def test_a_changed_default_is_said_where_the_call_trees_part(house):
     source = """
-        import time
+        from .clock import pause
         BEAMS = int(open(__path__[0] + '/n').read())
 
         def greedy():
-            time.sleep(0.004)
+            pause(0.008)
 
         def beam_search():
-            time.sleep(0.024)
+            pause(0.048)
 
         def generate(num_beams):
             return greedy() if num_beams == 1 else beam_search()
@@ -167,7 +164,7 @@ def test_a_changed_default_is_said_where_the_call_trees_part(house):
             generate(BEAMS)
     """
     for version, beams in (("7.0", "1"), ("8.0", "5")):
-        planted.wheel(house, version, source, files={"n": beams})
+        release(house, version, source, files={"n": beams})
     text = str(kit.compare("slow.py", "toy==7.0", "toy==8.0"))
     assert "generate() now calls beam_search(), where the good side calls greedy()." in text
     assert "In generate(), num_beams was 1, and is 5." in text
@@ -177,7 +174,9 @@ POOL = "import multiprocessing, toy\npool = multiprocessing.Pool(1)\nwork = lamb
 
 
 @pytest.mark.parametrize("has_loader", [False, pytest.param(True, marks=pytest.mark.slow)])
-def test_a_slowdown_inside_a_worker_process_is_traced_there(house, has_loader):
+def test_a_slowdown_inside_a_worker_process_is_traced_there(house, has_loader, monkeypatch):
+    # The pool's threads would set off a second measurement, which is not the subject here.
+    monkeypatch.setattr("kit.features.causes.oversubscription.check", lambda *_: None)
     source = "import time\ndef decode(n):\n    time.sleep({})\n    return n"
     workload = """
         import torch, toy
@@ -193,7 +192,7 @@ def test_a_slowdown_inside_a_worker_process_is_traced_there(house, has_loader):
             return next(batches)
     """
     write("slow.py", workload if has_loader else POOL)
-    found, _ = proven(house, source.format(0.005), source.format(0.05), proof=False)
+    found, _ = proven(house, source.format(0.002), source.format(0.03), proof=False)
     assert (found.suspects[0].name, found.suspects[0].package, found.suspects[0].line) == ("decode", "toy", 4)
 
 
@@ -216,17 +215,27 @@ def test_compiled_code_is_named_and_not_the_wrapper_round_it(house):
 @pytest.mark.heavy
 def test_an_operator_gets_a_script_that_was_measured():
     """The variable stands for a setting that slows one operator down, whoever calls it."""
+    write("clock.py", SOURCE)
     write(
         "sitecustomize.py",
         """
         import os, time, torch
+        from clock import pause
+
+        def lgamma(x):
+            pause(float(os.environ["DELAY"]))
+            if torch.autograd._profiler_enabled():
+                # It has a clock of its own.
+                time.sleep(float(os.environ["DELAY"]))
+            return x.clone()
+
         library = torch.library.Library("aten", "IMPL")
-        library.impl("lgamma", lambda x: time.sleep(float(os.environ["DELAY"])) or x.clone(), "CPU")
+        library.impl("lgamma", lgamma, "CPU")
         """,
     )
     script = write("w.py", "import torch\nx = torch.ones(4, 6).t()\ndef work():\n    return x.lgamma() + 1")
-    sides = [f"PYTHONPATH={os.getcwd()} DELAY={delay}" for delay in (0.004, 0.03)]
-    result = kit.compare(script, *sides, threads=1, out="out")
+    sides = [f"PYTHONPATH={os.getcwd()} DELAY={delay}" for delay in (0.01, 1)]
+    result = kit.compare(script, *sides, threads=1, device="cpu", out="out")
     assert result.main[0].operator.name == "aten.lgamma.default"
     assert result.main[0].operator.low > 2
     assert "given(tensor([6, 4], torch.float32, strides=[1, 6]))" in Path("out/operator_alone.py").read_text()
@@ -242,7 +251,8 @@ def test_where_py_spy_cannot_attach_it_says_so(tmp_path):
 
 def test_a_default_that_only_the_set_up_reads_is_the_cause(house):
     source = """
-        import time, types
+        import types
+        from .clock import pause
 
         class Pipeline:
             DEFAULTS = dict(beams={})
@@ -251,7 +261,7 @@ def test_a_default_that_only_the_set_up_reads_is_the_cause(house):
                 self.config = types.SimpleNamespace(**self.DEFAULTS)
 
         def search(config):
-            time.sleep(0.004 * config.beams)
+            pause(0.008 * config.beams)
 
         def run(pipeline=Pipeline()):
             search(pipeline.config)
@@ -288,11 +298,11 @@ def test_an_edit_keeps_the_rest_of_a_file_as_it_is(tmp_path, line_end):
 
 
 QUEUE = """
-    import time
+    from .clock import pause
     waiting = []
 
     def store():
-        time.sleep(0.004)
+        pause(0.008)
 
     def submit():
         store()
@@ -305,11 +315,11 @@ QUEUE = """
 def test_a_revert_that_skips_the_work_proves_nothing(house):
     write(
         "slow.py",
-        "import time, toy\n\ndef work():\n    time.sleep(0.004)\n    toy.submit()\n    toy.flush()\n    return 1",
+        "import toy\n\ndef work():\n    toy.pause(0.008)\n    toy.submit()\n    toy.flush()\n    return 1",
     )
     new = QUEUE.replace("        store()", "        waiting.append(0)")
     new = new.replace(
-        "        pass", "        while waiting:\n            time.sleep(0.03 + waiting.pop())\n            store()"
+        "        pass", "        while waiting:\n            pause(0.06 + waiting.pop())\n            store()"
     )
     found, _ = proven(house, QUEUE, new)
     assert found.proof.attempts[0].undone == ["flush"]
@@ -318,9 +328,10 @@ def test_a_revert_that_skips_the_work_proves_nothing(house):
 
 
 def test_two_causes_are_both_named(house):
-    old = "import time\ndef parse():\n    time.sleep(0.002)\ndef render():\n    time.sleep(0.003)\n"
+    old = "from .clock import pause\ndef parse():\n    pause(0.004)\ndef render():\n    pause(0.006)\n"
     old += "def run():\n    return parse(), render()\n"
-    found, _ = proven(house, old, old.replace("0.002", "0.016").replace("0.003", "0.015"))
+    found, _ = proven(house, old, old.replace("0.004", "0.032").replace("0.006", "0.03"))
     assert (found.proof.status, sorted(found.proof.undone)) == ("proven", ["parse", "render"])
+    assert not found.proof.either
     assert "parse()" in found.explanation.summary
     assert "render()" in found.explanation.summary

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 import simulated
 from helpers import write
+from still_clock import SOURCE
 
 import kit
 from kit.api import view_of
@@ -45,9 +46,10 @@ def published(folder):
 
 
 @pytest.mark.heavy
-def test_a_slow_local_file_is_named_and_only_a_sides_own_file_is_shown():
-    slow = "import time\n{}\ndef {}():\n    time.sleep({} if PHRASE else 0)\n"
-    for folder, seconds in (("old", 0.001), ("new", 0.01)):
+def test_a_slow_local_file_is_named_and_only_a_sides_own_file_is_shown(few_restarts):
+    write("clock.py", SOURCE)
+    slow = "from clock import pause\n{}\ndef {}():\n    pause({} if PHRASE else 0)\n"
+    for folder, seconds in (("old", 0.004), ("new", 0.02)):
         write(f"{folder}/library.py", slow.format("PHRASE = 'public'", "step", seconds))
         write(f"{folder}-site/config.py", slow.format(CONFIG, "load", seconds) + f"WHERE = 'Qq77zz{seconds}'")
     source = """
@@ -62,7 +64,7 @@ def test_a_slow_local_file_is_named_and_only_a_sides_own_file_is_shown():
     result = kit.compare(write("w.py", source), *sides, out="out", margin="50%", metric="time", proof=False)
     diffs = {suspect.name: suspect.diff for suspect in result.main[0].suspects}
     assert diffs["load"] == ""
-    assert "+    time.sleep(0.01" in diffs["step"]
+    assert "+    pause(0.02" in diffs["step"]
     assert leaked(published("out")) == []
 
 

@@ -75,7 +75,7 @@ def test_a_file_that_is_undone_whole_keeps_what_other_files_now_import():
     assert (names["run"](), names["added"]()) == ("old", "/")
 
 
-def test_an_interrupt_keeps_the_best_attempt(house, monkeypatch):
+def test_an_interrupt_keeps_the_best_attempt(house, few_restarts, monkeypatch):
     def interrupt(*_, **__):
         raise KeyboardInterrupt
 
@@ -97,7 +97,7 @@ CALLEE = """
 """
 
 
-def test_a_callee_whose_signature_changed_is_undone_too(house):
+def test_a_callee_whose_signature_changed_is_undone_too(house, few_restarts, patient_proof):
     planted.wheel(house, "7.0", planted.CLOCK + CALLEE.format(parameter="by", seconds=0.004))
     planted.wheel(house, "8.0", planted.CLOCK + CALLEE.format(parameter="factor", seconds=0.02))
     proof = kit.compare("slow.py", "toy==7.0", "toy==8.0").main[0].proof

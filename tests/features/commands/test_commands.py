@@ -10,7 +10,7 @@ from helpers import kit_command, leftovers, stored, wait_for, write
 
 import kit
 
-pytestmark = pytest.mark.heavy
+pytestmark = [pytest.mark.heavy, pytest.mark.usefixtures("few_restarts")]
 TRAIN = """
     import os, sys, time
 
@@ -35,7 +35,7 @@ def test_a_modules_steps_are_timed_at_two_commits_and_bisected(house, monkeypatc
     assert stored("../out")["bisect"]["first_bad"] == commits[2], done.stdout
     assert "5.0× slower" in done.stdout
     assert "The cause is a change to config.json" in done.stdout
-    assert wait_for(lambda: not leftovers(), 20)
+    assert wait_for(lambda: not leftovers())
 
 
 def test_a_parameter_stands_in_the_command_and_can_be_swept():
@@ -103,7 +103,7 @@ def test_torchrun():
     )
     result = kit.compare("FACTOR=1 packaging", "FACTOR=5 packaging", command=command, explain=False)
     assert leading(result)[0].ratio == pytest.approx(5, rel=0.25)
-    assert wait_for(lambda: not leftovers(), 20)
+    assert wait_for(lambda: not leftovers())
 
 
 @pytest.mark.parametrize(

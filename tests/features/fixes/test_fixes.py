@@ -112,7 +112,7 @@ def test_verify(house):
 
 
 @pytest.mark.heavy
-def test_a_fix_that_slows_another_region_is_not_fixed():
+def test_a_fix_that_slows_another_region_is_not_fixed(few_restarts):
     steps = "pause(float(os.environ['A']))\npause(float(os.environ['B']))"
     script = write("w.py", planted.beside(f"import os\npause(30)\n{steps}"))
     sides = "A=2 B=0.5", "A=10 B=0.5", "A=2 B=4"

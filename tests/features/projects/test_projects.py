@@ -18,6 +18,7 @@ from kit.inputs.sides import Checkout
 from kit.pipeline.requirements import inferred
 from kit.report import standalone
 
+pytestmark = pytest.mark.usefixtures("few_restarts")
 QUICK = {"metric": "time", "explain": False, "out": "../out"}
 PACKAGE = f"""{planted.CLOCK}
     def fit(size, passes):
@@ -265,8 +266,8 @@ def test_a_function_imports_each_commits_modules(project):
 
 @pytest.mark.parametrize("lines", [None, "4"])
 def test_a_scripts_lines_are_matched_though_they_have_moved(project, lines):
-    project({"flat.py": "from demo import fit\nfit(5, 1)\nfit(10, 1)\n"})
-    commit(".", {"flat.py": "from demo import fit\n# A comment.\nfit(5, 1)\nfit(10, 3)\nprint('done')\n"})
+    project({"flat.py": "from demo import fit\nfit(50, 1)\nfit(100, 1)\n"})
+    commit(".", {"flat.py": "from demo import fit\n# A comment.\nfit(50, 1)\nfit(100, 3)\nprint('done')\n"})
     result = kit.compare("flat.py", ".@good", ".@HEAD", lines=lines, **QUICK)
     ratios = {comparison.case.get("lines", lines): round(comparison.ratio) for comparison in result.main}
     assert ratios == ({"4": 3} if lines else {"3": 1, "4": 3})

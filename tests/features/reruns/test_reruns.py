@@ -43,7 +43,7 @@ def alone(result, monkeypatch):
     monkeypatch.chdir("maintainer")
 
 
-def test_a_report_repeats_on_the_same_packages_with_the_files_that_it_carries(house, monkeypatch):
+def test_a_report_repeats_on_the_same_packages_with_the_files_that_it_carries(house, few_restarts, monkeypatch):
     for version, source in {"1.0": planted.FAST, "2.0": planted.SLOW}.items():
         planted.wheel(house, version, source, requires=["base"])
     planted.wheel(house, "1.0", "", name="base")

@@ -2,6 +2,7 @@
 
 import subprocess
 
+import planted
 import pytest
 from helpers import command, kit_command, stored, write
 
@@ -10,10 +11,11 @@ from kit.api import read_workload
 from kit.model.settings import Settings
 from kit.report import standalone
 
+pytestmark = pytest.mark.usefixtures("few_restarts")
 DELAY = "float(os.environ['DELAY'])"
 
 
-SIDES = ("DELAY=0.005", "DELAY=0.015")
+SIDES = ("DELAY=0.005", "DELAY=0.04")
 
 
 def only(result):
@@ -41,9 +43,7 @@ def test_lines_of_a_flat_script(ending, lines):
 
 @pytest.mark.heavy
 def test_a_whole_script_gets_its_arguments():
-    write(
-        "flat.py", f"import os, sys, time\nassert sys.argv[1:] == ['--n', '3']\ntime.sleep(10 * {DELAY})\nsys.exit(0)"
-    )
+    write("flat.py", f"import os, sys, time\nassert sys.argv[1:] == ['--n', '3']\ntime.sleep(5 * {DELAY})\nsys.exit(0)")
     flags = ["--lines", "all", "--out", "out", "--no-explain"]
     assert kit_command("compare", "flat.py", *SIDES, *flags, "--", "--n", "3").returncode == 0
     [found] = stored()["comparisons"]
@@ -85,7 +85,7 @@ def test_timed_lines_get_their_input_again_here_and_in_repro():
 
 @pytest.mark.heavy
 def test_repro_times_the_chosen_lines():
-    script = write("flat.py", "import time\ntime.sleep(0.3)\ntime.sleep(0.001)\n")
+    script = write("flat.py", planted.beside("pause(300)\npause(1)\n"))
     result = kit.compare(script, "host", "host", lines="3", once=True, budget=0.1)
     write("repro.py", standalone.script(result, result.main[0], result.plan.steps[0]))
-    assert float(subprocess.check_output(["python", "repro.py"], text=True).split()[1]) < 300
+    assert 1000 <= float(subprocess.check_output(["python", "repro.py"], text=True).split()[1]) < 300_000

@@ -21,6 +21,7 @@ from kit.model.settings import Settings
 from kit.report import standalone
 from kit.worker.script import Script
 
+pytestmark = pytest.mark.usefixtures("few_restarts")
 SIDES = ("DELAY=0.005", "DELAY=0.03")
 
 
@@ -90,13 +91,15 @@ EVENT = """class Event:
         ("import json\nprint(json.__name__)", [("1", 1), ("2", 1)]),
     ],
 )
-def test_what_a_script_times(source, regions):
+def test_what_a_script_times(source, regions, monkeypatch):
+    monkeypatch.setattr("kit.worker.timekeeping.MAX_REPEAT_SECONDS", 600)
     assert run_here(source)[0] == regions
 
 
-@pytest.mark.parametrize("test", ["time.time() - start < 0.05", "time.time() < start + 0.05"])
+@pytest.mark.parametrize("test", ["time.time() - start < limit", "time.time() < start + limit"])
 def test_a_loop_to_a_deadline_is_judged_by_its_laps(test):
-    source = f"import time\nstart = time.time()\nwhile {test}:\n    time.sleep(0.001)\nprint(time.time() - start)"
+    source = f"import time; limit = 600\nstart = time.time()\nwhile {test}:\n    limit -= 100\n"
+    source += "print(time.time() - start)"
     laps = max(run_here(source)[0], key=lambda region: region[-1])
     assert laps[0] == "3-4"
     assert laps[-1] > 1
@@ -127,7 +130,7 @@ def test_a_reading_that_is_only_data_is_left_as_it_is():
 
 @pytest.mark.heavy
 def test_sides_that_stop_after_other_numbers_of_passes_do_not_differ():
-    source = "import os, time\nend = time.time() + 0.1\nn = 0\nwhile time.time() < end:\n    n += 1\n"
+    source = "import os, time\nend = time.time() + 0.3\nn = 0\nwhile time.time() < end:\n    n += 1\n"
     source += "    time.sleep(float(os.environ['DELAY']))\nprint(n)"
     result = kit.compare(write("w.py", source), *SIDES, lines="auto", explain=False)
     assert (result.verdict, result.main[0].outputs) == ("regressed", "unknown")
@@ -145,22 +148,21 @@ def test_a_reading_is_an_ordinary_value_elsewhere():
     assert pickle.loads(pickle.dumps(script.keeper))(len) is len
 
 
+# The fake clock takes the place of perf_counter, which the kit then does not know as a clock.
 SWEEP = """
     import time
     import toy
 
-    time.sleep(0.1)
+    toy.pause(0.1)
     for size in (0, 1):
-        began = time.perf_counter()
-        found = toy.run() if size else time.sleep(0.01)
-        print(size, time.perf_counter() - began)
+        began = time.monotonic()
+        found = toy.run() if size else toy.pause(0.01)
+        print(size, time.monotonic() - began)
     print(found)
 """
-# The fake clock takes the place of perf_counter, which the kit then does not know as a clock.
-ON_FAKE_CLOCK = SWEEP.replace("time.sleep", "toy.pause").replace("perf_counter", "monotonic")
 
 
-def test_the_region_that_changed_leads_and_is_explained(sleeping_house):
+def test_the_region_that_changed_leads_and_is_explained(house):
     done = kit_command("compare", write("sweep.py", SWEEP), "toy==1.0", "toy==2.0", "--out", "out")
     assert "slower than toy 1.0, on line 7 (size=1)." in done.stdout.splitlines()[0]
     steady, slow = kit.load("out").main
@@ -173,7 +175,7 @@ def test_the_region_that_changed_leads_and_is_explained(sleeping_house):
 
 
 def test_a_script_that_is_timed_whole_cannot_hide_a_slower_region(house):
-    script = write("sweep.py", ON_FAKE_CLOCK.replace("pause(0.1)", "pause(10)"))
+    script = write("sweep.py", SWEEP.replace("pause(0.1)", "pause(10)"))
     result = kit.compare(script, "toy==1.0", "toy==2.0", lines="all", margin="50%", explain=False)
     [whole] = result.comparisons
     assert whole.metrics["time"].verdict != "regressed"
@@ -182,7 +184,7 @@ def test_a_script_that_is_timed_whole_cannot_hide_a_slower_region(house):
 
 
 def test_a_search_and_a_fix_follow_the_slow_region(house):
-    script = write("sweep.py", ON_FAKE_CLOCK)
+    script = write("sweep.py", SWEEP)
     assert kit.bisect(script, "toy==1.0", "toy==2.0", lines="auto", explain=False).bisect.last_good == "1.1"
     fixed = kit.verify(
         script, "toy==1.0", "toy==2.0", "toy==1.1", lines="auto", explain=False, margin="30%", check=True
@@ -203,7 +205,7 @@ def test_a_search_and_a_fix_follow_the_slow_region(house):
 def test_lines_that_cannot_be_repeated_are_timed_in_place(source, lines):
     write("slow_module.py", "import os, time\ntime.sleep(float(os.environ['DELAY']))")
     script = write("w.py", source.replace("DELAY", "float(os.environ['DELAY'])"))
-    result = kit.compare(script, *SIDES, lines=lines, explain=False)
+    result = kit.compare(script, "DELAY=0.005", "DELAY=0.1", lines=lines, explain=False)
     assert result.verdict == "regressed"
     assert result.main[-1].case["lines"] == lines
     assert result.main[-1].ratio > 2

@@ -8,21 +8,14 @@ from helpers import write
 
 import kit
 
-HEAD = "import os, resource, time\nFACTOR = float(os.environ['FACTOR'])\n"
-
-
-BURN = """
-def burn(seconds):
-    until = sum(resource.getrusage(resource.RUSAGE_THREAD)[:2]) + seconds
-    while sum(resource.getrusage(resource.RUSAGE_THREAD)[:2]) < until:
-        sum(range(20_000))
-"""
+pytestmark = pytest.mark.usefixtures("few_restarts")
+HEAD = "import os\nFACTOR = float(os.environ['FACTOR'])\n"
 
 
 def compare(source, factor=3, **options):
-    whole = HEAD + BURN + textwrap.dedent(source)
+    whole = HEAD + textwrap.dedent(source)
     write("w.py", planted.beside(whole) if "pause(" in source else whole)
-    return kit.compare("w.py", "FACTOR=1", f"FACTOR={factor}", explain=False, **{"budget": 20} | options)
+    return kit.compare("w.py", "FACTOR=1", f"FACTOR={factor}", explain=False, **options)
 
 
 def headline(result):

@@ -6,6 +6,7 @@ from helpers import write
 
 import kit
 
+pytestmark = pytest.mark.usefixtures("few_restarts")
 HEAD = "import os, time\nFACTOR = int(os.environ['FACTOR'])\n"
 
 
@@ -16,7 +17,7 @@ def compare(source, **options):
     return kit.compare(
         write("w.py", planted.beside(HEAD + source) if "pause(" in source else HEAD + source),
         *SIDES,
-        **{"explain": False, "budget": 30} | options,
+        **{"explain": False} | options,
     )
 
 

@@ -9,7 +9,7 @@ from helpers import answer, write
 import kit
 from kit.report.wording.regions import name
 
-pytestmark = pytest.mark.heavy
+pytestmark = [pytest.mark.heavy, pytest.mark.usefixtures("few_restarts")]
 HEAD = "import os, time\nFACTOR = float(os.environ['FACTOR'])\n"
 TIMED = """
 def fit(steps, seconds):
@@ -39,9 +39,9 @@ def leading(result):
 
 
 def test_a_timer_in_another_file_marks_the_steps_and_an_endless_run_is_stopped():
-    result = compare("pause(50)\nlibrary.fit(10**12, 0.1 * FACTOR)")
+    result = compare("pause(500)\nlibrary.fit(10**12, 0.1 * FACTOR)")
     assert phases(result) == pytest.approx(
-        {"start-up": 50, "first step": 1, "steady step": 0.1, "between steps": 0.02}, rel=0.02
+        {"start-up": 500, "first step": 1, "steady step": 0.1, "between steps": 0.02}, rel=0.02
     )
     assert (leading(result).case, leading(result).ratio) == ({"phase": "steady step"}, pytest.approx(3, rel=0.05))
     assert "in its steady step" in str(result).partition("\n")[0]
@@ -126,7 +126,7 @@ def test_an_optimizer_marks_the_steps():
             weight.sum().backward()
             optimizer.step()
     """
-    result = compare(script, factor=6, threads=1)
+    result = compare(script, factor=6, threads=1, budget=0.1)
     assert leading(result).ratio == pytest.approx(6, rel=0.1)
     assert "from one SGD.step() to the next" in answer(result, "Steps")
 

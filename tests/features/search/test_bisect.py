@@ -7,6 +7,9 @@ from helpers import answer, kit_command, stored, write
 
 import kit
 from kit.base import progress
+from kit.engine.scheduler import Scheduler
+
+pytestmark = pytest.mark.usefixtures("few_restarts")
 
 
 def history(house, *sources):
@@ -44,7 +47,7 @@ def test_a_nightly_in_an_index_on_loopback(house, tmp_path, monkeypatch):
 
 
 def test_one_pair_places_a_release_that_is_far_beyond_the_midpoint(house):
-    crawling = planted.sleeping(planted.FAST).replace("0.004", "0.4")
+    crawling = planted.FAST.replace("0.004", "0.4")
     history(house, planted.FAST, crawling, crawling)
     result = kit.bisect("slow.py", "toy==5.0", "toy==5.2", explain=False)
     assert (result.bisect.first_bad, result.bisect.confirmed, result.bisect.points[1].certain) == ("5.1", True, True)
@@ -58,16 +61,17 @@ def test_a_crash_that_hides_the_answer_gives_a_range(house):
     assert "began after toy 5.0 and by 5.2" in str(result)
 
 
-@pytest.mark.parametrize("fault", ["raise MemoryError", "import time; time.sleep(99)"])
-def test_running_out_of_memory_or_time_is_bad(house, fault):
+@pytest.mark.parametrize("kind", ["memory", "timeout"])
+def test_running_out_of_memory_or_time_is_bad(house, hang, kind):
+    fault = "raise MemoryError" if kind == "memory" else hang("timeout")
     history(house, planted.FAST, f"def run():\n    {fault}", planted.SLOW)
-    found = kit.bisect("slow.py", "toy==5.0", "toy==5.2", explain=False, timeout=1.5).bisect
+    found = kit.bisect("slow.py", "toy==5.0", "toy==5.2", explain=False).bisect
     assert (found.first_bad, found.skipped, found.confirmed) == ("5.1", [], True)
 
 
-def test_a_slow_release_before_one_that_times_out_is_the_first_bad(house):
-    history(house, planted.FAST, planted.SLOW, "def run():\n    import time; time.sleep(99)")
-    assert kit.bisect("slow.py", "toy==5.0", "toy==5.2", explain=False, timeout=1.5).bisect.first_bad == "5.1"
+def test_a_slow_release_before_one_that_times_out_is_the_first_bad(house, hang):
+    history(house, planted.FAST, planted.SLOW, f"def run():\n    {hang('timeout')}")
+    assert kit.bisect("slow.py", "toy==5.0", "toy==5.2", explain=False).bisect.first_bad == "5.1"
 
 
 @pytest.mark.parametrize("ends", [("toy==5.2", "toy==5.0"), ("toy==5.0", "toy==5.2")])
@@ -104,12 +108,23 @@ def test_a_real_gain_on_the_way_does_not_inflate_the_headline(house):
     assert "larger than the one between the ends" in printed
 
 
-def test_a_probe_that_the_budget_cut_short_is_not_recorded_as_certain(house):
-    # It lies at the midpoint, the ends scatter, and its imports are so slow that only the first pair fits.
+def test_a_probe_that_the_budget_cut_short_is_not_recorded_as_certain(house, monkeypatch, tmp_path):
+    def spent(scheduler, really=Scheduler.spent.fget):
+        is_probed = scheduler.pool.step.role == "probe" and scheduler.runners[0].samples.pairs
+        return really(scheduler) + (10_000 if is_probed else 0)
+
+    # It lies at the midpoint, the ends scatter from process to process, and its first pair uses up the budget.
+    monkeypatch.setattr(Scheduler, "spent", property(spent))
     halfway = planted.FAST.replace("0.004", "0.004 * 5**0.5")
-    scattered = planted.SLOW.replace("* 5", "* 5 * (0.9 + 0.2 * (__import__('os').getpid() * 0.618 % 1))")
-    history(house, planted.FAST, f"{halfway}\n    time.sleep(9)", scattered)
-    found = kit.bisect("slow.py", "toy==5.0", "toy==5.2", explain=False, budget=8).bisect
+    scattered = f"""{planted.SLOW.replace("* 5", "* 5 * luck()")}
+    @__import__("functools").cache
+    def luck():
+        with open("{tmp_path}/.processes", "a") as count:
+            count.write(".")
+            return 0.9 + 0.2 * (count.tell() * 0.618 % 1)
+    """
+    history(house, planted.FAST, halfway, scattered)
+    found = kit.bisect("slow.py", "toy==5.0", "toy==5.2", explain=False).bisect
     assert [point.certain for point in found.points] == [True, False, True]
     assert "The budget ended before 5.1 could be placed" in found.note
 

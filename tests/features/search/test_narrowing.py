@@ -10,6 +10,7 @@ from helpers import command, kit_command, stored, write
 
 import kit
 
+pytestmark = pytest.mark.usefixtures("few_restarts")
 IDLE = [f"idle{number}" for number in range(6)]
 
 

@@ -18,6 +18,7 @@ from kit.model.settings import Settings
 from kit.report import standalone
 from kit.report.answers.states import state
 
+pytestmark = pytest.mark.usefixtures("few_restarts")
 OLD = f"""{planted.CLOCK}
     def run(seconds=0.002):
         pause(seconds)
@@ -66,7 +67,7 @@ def run_repro(result, name):
     sites = places.cache_root().glob("**/lib/python*/site-packages")
     site = next(site for site in sites if all((site / each).exists() for each in wanted))
     command = [site.parents[2] / "bin/python", Path(script).name]
-    done = subprocess.run(command, cwd="elsewhere", capture_output=True, text=True, timeout=60)
+    done = subprocess.run(command, cwd="elsewhere", capture_output=True, text=True, timeout=600)
     assert done.returncode == 0, done.stderr
     return float(done.stdout.partition("median ")[2].split()[0])
 

@@ -12,7 +12,7 @@ from kit.api import view_of
 SOURCE = """
     import os
     def setup(size: int = 1, kind: str = "a"):
-        return lambda: pause(0.001 * size ** float(os.environ["POWER"]))
+        return lambda: pause(0.01 * size ** float(os.environ["POWER"]))
 """
 
 

@@ -107,7 +107,7 @@ def test_an_import_name_is_not_installed_as_a_package(ticket, house):
 
 
 @pytest.mark.heavy
-def test_sides_and_a_script_can_be_given(ticket):
+def test_sides_and_a_script_can_be_given(ticket, few_restarts):
     text = "toy got slow, and I have no script.\n"
     with pytest.raises(kit.InputError, match="no runnable script"):
         kit.repro(text, yes=True)
@@ -160,7 +160,11 @@ def test_the_swap_is_spelled_for_python():
 
 def reading(prose="Memory leak", code="toy.run()", **options):
     text = f"{prose}\n\ntoy 1.0.0 -> 2.0.0\n\n```python\nimport itertools, toy\n{code}\n```\n"
-    return repro.read(text, [], None, None, options)
+    with pytest.MonkeyPatch.context() as patch:
+        # These would read all the host's metadata, and ask uv about every Python.
+        patch.setattr("kit.envs.needs.packages_of", lambda _: {})
+        patch.setattr("kit.envs.wheels._obstacles", lambda *_: None)
+        return repro.read(text, [], None, None, options)
 
 
 @pytest.mark.heavy
@@ -238,7 +242,7 @@ def test_a_cell_is_measured_with_the_kernels_data(house):
         "%load_ext kit\nimport time\nimport numpy as np\nfrom os import getenv\n"
         "grid, sizes = np.arange(6, dtype='int8').reshape(2, 3), {'a': (1, float('inf'))}\n"
         "def pause():\n    time.sleep(float(getenv('DELAY')))",
-        "%%kit DELAY=0.004 DELAY=0.02 --out out --no-explain\n"
+        "%%kit DELAY=0.004 DELAY=0.04 --out out --no-explain\n"
         "assert grid.dtype == 'int8' and grid[1, 2] == 5 and sizes == {'a': (1, np.inf)}\npause()",
         "opened = open('slow.py')",
         "%%kit host host\nopened.read()",

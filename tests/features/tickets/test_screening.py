@@ -19,7 +19,7 @@ def sides_of(result):
     return step.baseline.spec, step.candidate.spec
 
 
-def test_the_slow_one_of_several_versions_is_found_and_kept_on_resuming(house):
+def test_the_slow_one_of_several_versions_is_found_and_kept_on_resuming(house, few_restarts):
     planted.wheel(house, "1.2", planted.SLOW)
     text = f"Slow\n\nI have tried toy==1.0, toy==1.2 and toy==2.0.{CODE}"
     result = kit.repro(text, **QUICK)
@@ -28,7 +28,7 @@ def test_the_slow_one_of_several_versions_is_found_and_kept_on_resuming(house):
     assert kit.repro(text, **QUICK).started == result.started
 
 
-def test_a_good_side_that_is_the_slower_needs_no_second_command(house):
+def test_a_good_side_that_is_the_slower_needs_no_second_command(house, few_restarts):
     planted.wheel(house, "2.1", planted.FAST)
     result = kit.repro(f"Slow\n\ntoy==2.0 and toy==2.1 differ.{CODE}", **QUICK)
     assert (sides_of(result), result.verdict) == (("toy==2.1", "toy==2.0"), "regressed")
