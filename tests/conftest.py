@@ -48,14 +48,6 @@ def house(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def sleeping_house(house):
-    """The same releases in real time, for a script that reads the clock itself."""
-    for version, source in {"1.0": planted.FAST, "1.1": planted.FAST, "2.0": planted.SLOW}.items():
-        planted.wheel(house, version, planted.sleeping(source))
-    return house
-
-
-@pytest.fixture
 def page():
     from playwright.sync_api import sync_playwright
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from kit.engine.case import CaseSamples
 from kit.engine.judge.fix_status import HELPS, fix_status
-from kit.model.comparison import Comparison
+from kit.model.comparison import Comparison, Metric
 
 # Once a change is certain, a few more pairs are spent to say how large it is.
 SHARP_RADIUS = math.log(1.5)
@@ -32,15 +32,21 @@ def has_verdict(samples: CaseSamples) -> bool:
         return False
     if verdict == "unchanged" or metric.at_least or not (metric.ratio and metric.high):
         return True
-    radius = math.log(metric.high / metric.ratio)
-    return radius < max(SHARP_RADIUS, abs(math.log(metric.ratio)) / 6) or metric.pairs >= SHARPENING_PAIRS
+    return _radius(metric) < max(SHARP_RADIUS, abs(math.log(metric.ratio)) / 6) or metric.pairs >= SHARPENING_PAIRS
 
 
 def has_fix_status(samples: CaseSamples, bad: Comparison) -> bool:
     """Say whether more pairs could not change how much of the slowdown of `bad` is gone. They can lift no doubt."""
     fix = fix_status(bad.model_copy(update={**samples.as_stored(), "doubts": []}), bad)
-    # Early on, a side that has lost part of the slowdown is not yet shown to be faster than the bad one.
-    return fix.status in ("fixed", "partly fixed") or (fix.status == "not fixed" and (fix.share or 0) < HELPS)
+    if fix.status != "not fixed":
+        return fix.status != "unknown"
+    # Early on, a side that has lost part of the slowdown is not yet shown to be faster than the bad one. More pairs
+    # help with that only until the bad side's own interval is most of the doubt.
+    return (fix.share or 0) < HELPS or _radius(samples.metrics[bad.metric]) < _radius(bad.deciding) / 2
+
+
+def _radius(metric: Metric) -> float:
+    return math.log(metric.high / metric.ratio) if metric.high and metric.ratio else math.inf
 
 
 def has_pair(samples: CaseSamples) -> bool:

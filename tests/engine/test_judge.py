@@ -14,6 +14,7 @@ from kit.engine.judge import load
 from kit.engine.judge.fix_status import fix_status
 from kit.engine.pairs import growth
 from kit.engine.plain_loops import wanted_calls
+from kit.engine.stopping import has_fix_status
 from kit.engine.workers import load_meter
 from kit.model.comparison import Comparison
 from kit.model.samples import Pair, Sample
@@ -132,6 +133,13 @@ def test_a_plain_loop_stands_against_a_fix_unless_it_is_evenly_slower_by_what_a_
     fix = CaseSamples(pairs=pairs(), loops=plain_loops(1, **plain))
     assert (fix.verdict, fix.doubts) == ("inconclusive", ["contradicted"])
     assert fix_status(judged(fix), judged(CaseSamples(pairs=pairs(3)))).status == status
+
+
+@pytest.mark.parametrize(("high", "is_told"), [(12, True), (3.01, False)])
+def test_a_partial_fix_is_not_measured_on_where_only_the_bad_sides_interval_leaves_doubt(high, is_told):
+    bad = Comparison(baseline="good", candidate="bad", margin=0.5, **CaseSamples(pairs=pairs(3)).as_stored())
+    bad.metrics["time"].low, bad.metrics["time"].high = 9 / high, high
+    assert has_fix_status(CaseSamples(pairs=pairs(2.2), margin=0.5), bad) == is_told
 
 
 def test_a_loop_that_is_slower_by_no_more_than_the_machine_drifts_contradicts_nothing():

@@ -196,7 +196,7 @@ def what_is_saved_is_what_was_last_shown(lab):
         lab.page.goto("about:blank")
     wait_for(lambda: len(list(Path("outputs").glob("*/report.html"))) == 3)
     lab.load()
-    lab.see("Done.")
+    lab.page.wait_for_selector(".kit h1:has-text('toy 1.1') >> visible=true")
     lab.see("Open the report")
     saved = lab.saved()
     assert ("toy 1.1" in saved, "toy 2.0" in saved, "toy 2.0" in lab.headlines()) == (True, False, False)
