@@ -110,9 +110,10 @@ def _shown(result: Result, comparison: Comparison, proof: Proof) -> str:
     left += f" ({interval(proof.low, proof.high)})" if proof.low and proof.high else ""
     restores = " and restores the outputs" if proof.outputs == "same" and comparison.outputs == "different" else ""
     if len(proof.changes) > MAX_NAMED_CHANGES:
+        files = {change.file for change in proof.changes}
         packages = listed(list(dict.fromkeys(change.package for change in proof.changes)))
         causes, undoing = (
-            f"among {len(proof.changes)} changes in {packages}, which were not told apart",
+            f"among {len(proof.changes)} changes in {(len(files) == 1 and files.pop()) or packages}, which were not told apart",
             "undoing them all",
         )
     if proof.status == "partial":
