@@ -20,6 +20,7 @@ THREAD_VARIABLES = (
     "OPENBLAS_NUM_THREADS",
     "NUMEXPR_NUM_THREADS",
     "RAYON_NUM_THREADS",
+    "POLARS_MAX_THREADS",
     "VECLIB_MAXIMUM_THREADS",
 )
 # Only these reach a report, since the others may hold anything.

@@ -95,6 +95,8 @@ class Change(BaseModel):
     file: str = ""
     lines: list[int] = []
     compiled: bool = False
+    # For a package, the one that requires exactly its later release.
+    pinned_by: str = ""
     was: str | None = None
     now: str | None = None
 

@@ -153,6 +153,13 @@ def test_a_pair_is_no_longer_than_its_question_needs():
     assert paced((0.1, 0.1), [noisy]) > 2 * paced((0.1, 0.1), [noisy], harmless_error=0.05)
 
 
+@pytest.mark.parametrize(("slow", "most"), [(0.06, math.inf), (0.5, 10)])
+def test_a_queue_is_drained_on_every_side_that_could_seem_quick_by_it(slow, most):
+    chosen = pace_of((0.05, slow), allowance=30, may_prefetch=True)
+    assert chosen.turns * chosen.turn["baseline"].total >= 40
+    assert (40 if most == math.inf else 1) <= chosen.turns * chosen.turn["candidate"].total <= most
+
+
 def test_a_stall_does_not_pass_for_noise():
     steady, stalling = (simulated.pair(random.Random(0), 1, stall=stall) for stall in (0, 0.012))
     assert paced((0.01, 0.01), [stalling]) < 2 * paced((0.01, 0.01), [steady])

@@ -68,16 +68,22 @@ def choose(seconds: dict[Which, float], earlier: Sequence[Pair], terms: Terms) -
     slowest, fastest = max(seconds.values()), min(seconds.values())
     probes = terms.probes and terms.ranks == 1 and slowest < MAX_PROBED_SECONDS
     turn = _turns(seconds, terms, fewest_calls=2 if probes else 1)
-    round_seconds = max(sum(turn[which].total * seconds[which] for which in SIDES), 1e-9)
     # A queue that was full at the start takes many calls to drain.
     allowance, least_calls = terms.allowance, MIN_CALLS if terms.may_prefetch else 0
-    if is_large(slowest / max(fastest, 1e-9)) and not least_calls:
-        allowance = min(allowance, 2.0 if terms.ranks > 1 else 0.2)
+    draining = list(SIDES)
+    if is_large(slowest / max(fastest, 1e-9)):
+        if not least_calls:
+            allowance = min(allowance, 2.0 if terms.ranks > 1 else 0.2)
+        elif not (terms.alike or terms.overlaps):
+            # It makes a side seem quick, so the one that is far slower cannot owe the difference to it.
+            [quick] = draining = [min(SIDES, key=lambda which: seconds[which])]
+            turn[quick] = _turn(max(turn[quick].total, math.ceil(least_calls / USUAL_TURNS)), terms.ranks)
+    round_seconds = max(sum(turn[which].total * seconds[which] for which in SIDES), 1e-9)
     wanted = USUAL_TURNS
     if terms.needs_turns:
         wanted = max(
             _best_turns(earlier, round_seconds, terms.harmless_error),
-            math.ceil(least_calls / min(own.total for own in turn.values())),
+            math.ceil(least_calls / min(turn[which].total for which in draining)),
             # A pair may be its generation's only one, and a rough one would waste the fork servers' start.
             int(START_SHARE * terms.start_seconds / round_seconds),
         )

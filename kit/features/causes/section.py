@@ -110,12 +110,10 @@ def _shown(result: Result, comparison: Comparison, proof: Proof) -> str:
     left += f" ({interval(proof.low, proof.high)})" if proof.low and proof.high else ""
     restores = " and restores the outputs" if proof.outputs == "same" and comparison.outputs == "different" else ""
     if len(proof.changes) > MAX_NAMED_CHANGES:
-        files = {change.file for change in proof.changes}
-        packages = listed(list(dict.fromkeys(change.package for change in proof.changes)))
-        causes, undoing = (
-            f"among {len(proof.changes)} changes in {(len(files) == 1 and files.pop()) or packages}, which were not told apart",
-            "undoing them all",
-        )
+        is_one_file = len({change.file or change.name for change in proof.changes}) == 1
+        places = listed(list(dict.fromkeys(one.file if is_one_file else one.package for one in proof.changes)))
+        causes = f"among {len(proof.changes)} changes in {places}, which were not told apart"
+        undoing = "undoing them all"
     if proof.status == "partial":
         effect = f"removes {proof.share:.0%} of the {harm}{restores}, which leaves {left}"
         return f"Part of the cause is {causes}. {opening(undoing)} {effect}."
@@ -136,6 +134,8 @@ def _as_cause(change: Change) -> str:
 
 
 def _as_undoing(change: Change) -> str:
+    if change.pinned_by and change.was:
+        return f"making {change.pinned_by} use {change.name} {change.was}"
     if not change.file:
         return f"installing {change.name} {change.was}" if change.was else f"removing {change.name}"
     if change.compiled:

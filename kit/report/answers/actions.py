@@ -163,7 +163,7 @@ def _after_a_regression(result: Result, focus: Comparison, has_pin: bool) -> lis
     elif newest and release and fixes.looks_fixed(newest, focus):
         is_fixed = True
         advice.append(Advice(Action.TRY_NEWEST, newest.package, newest.version))
-    elif proof and is_proven and not proof.has_patch and (change := proof.changes[0]).was:
+    elif proof and is_proven and not proof.has_patch and (change := proof.changes[0]).was and not change.pinned_by:
         advice.append(Advice(Action.INSTALL, change.name, change.was))
     elif release and not has_pin:
         advice.append(Advice(Action.PIN, release.package, (search and search.last_good) or release.old))

@@ -1,4 +1,4 @@
-"""A compiled module is undone by its old build."""
+"""Compiled code is undone by its old build: one module, or a package that another pins."""
 
 import sys
 from pathlib import Path
@@ -50,3 +50,19 @@ def test_old_code_that_needs_the_old_build_is_cut_down_to_the_line_that_matters(
     assert (found.status, found.undone) == ("proven", ["run"])
     assert "+    pause(0.01)\n" in found.patch
     assert "assert" not in "".join(line for line in found.patch.splitlines() if line[0] in "+-")
+
+
+def test_a_package_is_swapped_though_another_checks_its_version(house):
+    source = """
+        import core
+        WANTED = "{}"
+        assert core.__version__ == WANTED
+        run = core.run
+    """
+    for version, core in {"7.0": planted.FAST, "8.0": planted.SLOW}.items():
+        planted.wheel(house, version, core, name="core")
+        planted.wheel(house, version, source.format(version), requires=[f"core=={version}"])
+    result = kit.compare("slow.py", "toy==7.0", "toy==8.0", margin="50%")
+    assert (result.main[0].proof.status, result.main[0].proof.undone) == ("proven", ["core"])
+    assert "Making toy use core 7.0 removes the slowdown" in str(result)
+    assert "pin toy==7.0" in str(result)

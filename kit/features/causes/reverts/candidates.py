@@ -64,8 +64,8 @@ class RevertCandidates:
         near = self._extensions_on_path()
         later = [*own[first:], _together_or_singly(near)] if is_convincing else [_together_or_singly(near), *own]
         every = [defaults, *own[:first], _together_or_singly(packages), *later]
+        groups.append([extension for extension in self._extensions if extension not in near])
         every += [RevertCandidate([group]) for group in groups]
-        every += [_together_or_singly([extension for extension in self._extensions if extension not in near])]
         return [candidate for candidate in every if candidate.alternatives and candidate.alternatives[0]]
 
     @functools.cached_property

@@ -8,7 +8,7 @@ from kit.base.locks import own_time
 from kit.engine.ddmin import ddmin
 from kit.engine.judge.fix_status import HELPS
 from kit.features.causes.profiling.ownership import is_public
-from kit.features.causes.reverts import patches
+from kit.features.causes.reverts import patches, pins
 from kit.features.causes.reverts.candidates import RevertCandidate, RevertCandidates, Unit
 from kit.features.causes.reverts.copies import measure_copy
 from kit.features.causes.reverts.edits import Edit
@@ -63,14 +63,20 @@ class Prover:
                 rigour = Rigour.STATUS
             else:
                 rigour = Rigour.REFUTE if candidate.suspect else Rigour.ESTIMATE
-            outcome = self._try(units, rigour)
-            more = self.candidates.to_mend(outcome.comparison.failure, units)
-            if more and self._has_time():
-                units = [*units, *more]
-                outcome = self._try(units, Rigour.ESTIMATE)
+            units, outcome = self._mended(units, self._try(units, rigour))
             is_part = len(units) < len(candidate.alternatives[0])
             if outcome.helps or not self._has_time() or not (outcome.invalid or is_part):
                 break
+        return units, outcome
+
+    def _mended(self, units: list[Unit], outcome: Outcome) -> tuple[list[Unit], Outcome]:
+        """Undo what a failing copy's traceback names, for as long as that gets it further."""
+        errors = set[str]()
+        while outcome.invalid not in errors and self._has_time():
+            errors.add(outcome.invalid)
+            if more := self.candidates.to_mend(outcome.comparison.failure, units):
+                units = [*units, *more]
+                outcome = self._try(units, Rigour.ESTIMATE)
         return units, outcome
 
     def _pieces(self, units: Sequence[Piece]) -> list[Piece]:
@@ -83,7 +89,9 @@ class Prover:
         return self.editor.undone(whole) | with_hunks(self.editor, [u for u in units if isinstance(u, Hunk)])
 
     def _try(self, units: Sequence[Piece], rigour: Rigour) -> Outcome:
-        files, packages = self._files(units), sorted(unit for unit in units if isinstance(unit, str))
+        packages = sorted(unit for unit in units if isinstance(unit, str))
+        checks = [edit for name in packages for edit in pins.version_constants(name, self.candidates.bad, self.editor)]
+        files = self._files([*units, *checks])
         extensions = sorted(unit for unit in units if isinstance(unit, Extension))
         key = meaning(files), *packages, *extensions
         for known in ((key, Rigour.STATUS), (key, Rigour.REFUTE) if rigour == Rigour.ESTIMATE else None, (key, rigour)):
@@ -190,7 +198,7 @@ class Prover:
 
     def _package_change(self, name: str) -> Change:
         was, now = (side.record.packages.get(name) for side in (self.candidates.good, self.candidates.bad))
-        return Change(name=name, package=name, was=was, now=now)
+        return Change(name=name, package=name, was=was, now=now, pinned_by=pins.pinned_by(name, self.candidates.bad))
 
     def _code_changes(self, hunks: list[Hunk]) -> list[Change]:
         changes = []
