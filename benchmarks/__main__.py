@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import helper, scale, speed, sweep, verdicts, whole_runs, work
+from benchmarks import helper, scale, speed, suite, sweep, verdicts, whole_runs, work
 from benchmarks.rows import Options
 from kit.base import progress
 from kit.engine.machine import describe
@@ -28,6 +28,7 @@ GROUPS = {
     "large": speed.large,
     "convnext": speed.convnext,
     "sweep": sweep.optimizers,
+    "suite": suite.networkx,
     "quick": whole_runs.quick,
     "papermill": whole_runs.papermill,
     "busy": whole_runs.busy,
@@ -44,6 +45,8 @@ def main() -> int:
     parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"any of {', '.join(GROUPS)} (default: all)")
     parser.add_argument("--fraction", type=float, default=1, help="make this share of each row's comparisons")
     parser.add_argument("--peers", type=int, default=3, help="runs of pyperf and asv for each row; 0 for none")
+    parser.add_argument("--networkx", type=Path, help="a checkout of networkx, for the group suite")
+    parser.add_argument("--keep", type=Path, help="a folder in which to leave the runs' results")
     arguments = parser.parse_args()
     if unknown := set(arguments.groups) - set(GROUPS):
         parser.error(f"there is no group {unknown.pop()}")
@@ -52,7 +55,10 @@ def main() -> int:
     print("| Work | Target | Kit | Holds | Peers |\n| --- | --- | --- | --- | --- |")
     missed = False
     with tempfile.TemporaryDirectory() as scratch, progress.observed_by(progress.Observer()):
-        options = Options(Path(scratch), arguments.fraction, arguments.peers)
+        options = Options(
+            (arguments.keep or Path(scratch)).absolute(), arguments.fraction, arguments.peers, arguments.networkx
+        )
+        options.scratch.mkdir(parents=True, exist_ok=True)
         for name in arguments.groups or GROUPS:
             for row in GROUPS[name](options):
                 holds = {True: "yes", False: "NO", None: "not judged"}[row.holds]

@@ -11,6 +11,7 @@ import json
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -112,27 +113,28 @@ def pyperf_compare(
 def asv_compare(workload: Path, baseline_python: Path, candidate_python: Path, scratch: Path) -> PeerVerdict:
     """Run asv once over both sides as `existing:` environments, and take the verdict of `asv compare`."""
     folder = _new_folder(scratch, "asv")
-    commits = _asv_project(folder, workload)
-    lent = _lend(["asv_runner", "importlib_metadata", "zipp"], folder)
-    sides = {"baseline": baseline_python, "candidate": candidate_python}
-    environments = [f"--environment=existing:{_launcher(folder / side, sides[side], lent)}" for side in sides]
-
-    def asv(*arguments: str) -> str:
-        # asv keeps its description of the machine in the home folder.
-        env = os.environ | {"HOME": str(folder)}
-        return _run([sys.executable, "-c", _ASV_INTERLEAVED, *arguments], env=env, cwd=folder)
-
-    asv("machine", "--yes")
+    _write_asv_suite(folder / "benchmarks", workload)
+    commits, environments = _asv_project(folder, [baseline_python, candidate_python])
     start = time.perf_counter()
-    asv("run", *environments, "--interleave-rounds", "--show-stderr", "--set-commit-hash", commits[0])
+    _asv(folder, "run", *environments, "--interleave-rounds", "--show-stderr", "--set-commit-hash", commits[0])
     before, after = _file_as_two_commits(folder / "results", commits[1])
-    answer = asv("compare", *commits)
+    answer = _asv(folder, "compare", *commits)
     seconds = time.perf_counter() - start
 
     row = re.search(r"^\|\s*([+-]?)\s*\|.*time_work", answer, re.MULTILINE)
     if not row:
         raise RuntimeError(f"asv compare gave no verdict:\n{answer}")
     return PeerVerdict(_verdict(bool(row[1]), after / before), after / before, seconds)
+
+
+def asv_suite_seconds(suite: Path, pattern: str, pythons: list[Path], scratch: Path) -> float:
+    """Return what asv takes to run the benchmarks that match on both sides."""
+    folder = _new_folder(scratch, "asv")
+    shutil.copytree(suite, folder / "benchmarks")
+    commits, environments = _asv_project(folder, pythons)
+    start = time.perf_counter()
+    _asv(folder, "run", *environments, "--bench", pattern, "--set-commit-hash", commits[0])
+    return time.perf_counter() - start
 
 
 def torchbench_compare(workload: Path, baseline_python: Path, candidate_python: Path, scratch: Path) -> PeerVerdict:
@@ -155,16 +157,25 @@ def _verdict(significant: bool, ratio: float) -> Verdict:
     return "regressed" if ratio > 1 else "improved"
 
 
-def _asv_project(folder: Path, workload: Path) -> list[str]:
-    """Write an asv project with two empty commits, and return them."""
+def _asv(folder: Path, *arguments: str) -> str:
+    # asv keeps its description of the machine in the home folder.
+    env = os.environ | {"HOME": str(folder)}
+    return _run([sys.executable, "-c", _ASV_INTERLEAVED, *arguments], env=env, cwd=folder)
+
+
+def _write_asv_suite(suite: Path, workload: Path) -> None:
     source = ast.parse(workload.read_bytes()).body
     statements = source[1:] if ast.get_docstring(ast.Module(source, [])) else source
     leading = itertools.takewhile(lambda node: isinstance(node, ast.Import | ast.ImportFrom), statements)
     # Run apart from the module's globals, where asv would take an imported `setup` for a hook.
     imports = f"exec({ast.unparse(ast.Module(list(leading), []))!r}, {{}})"
-    (folder / "benchmarks").mkdir()
-    (folder / "benchmarks" / "__init__.py").touch()
-    _write_script(folder / "benchmarks" / "bench.py", workload, _ASV.format(imports=imports))
+    suite.mkdir()
+    (suite / "__init__.py").touch()
+    _write_script(suite / "bench.py", workload, _ASV.format(imports=imports))
+
+
+def _asv_project(folder: Path, pythons: list[Path]) -> tuple[list[str], list[str]]:
+    """Make the folder an asv project. Return its two empty commits, and the options that name the two sides."""
     config = {"version": 1, "project": "workload", "repo": ".", "branches": ["HEAD"]}
     config["environment_type"] = "existing"
     (folder / "asv.conf.json").write_text(json.dumps(config))
@@ -172,7 +183,11 @@ def _asv_project(folder: Path, workload: Path) -> list[str]:
     _run([*git, "init"], cwd=folder)
     for side in ("baseline", "candidate"):
         _run([*git, "commit", "--allow-empty", "--no-verify", "-m", side], cwd=folder)
-    return _run([*git, "rev-parse", "HEAD~", "HEAD"], cwd=folder).split()
+    lent = _lend(["asv_runner", "importlib_metadata", "zipp"], folder)
+    sides = zip(("baseline", "candidate"), pythons, strict=True)
+    environments = [f"--environment=existing:{_launcher(folder / side, python, lent)}" for side, python in sides]
+    _asv(folder, "machine", "--yes")
+    return _run([*git, "rev-parse", "HEAD~", "HEAD"], cwd=folder).split(), environments
 
 
 def _file_as_two_commits(results: Path, candidate_commit: str) -> tuple[float, float]:

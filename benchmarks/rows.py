@@ -13,6 +13,7 @@ class Options:
     scratch: Path
     fraction: float
     peers: int
+    networkx: Path | None = None
 
     def count(self, full: int) -> int:
         return max(1, round(full * self.fraction))

@@ -159,7 +159,8 @@ def identical(options: Options) -> Iterator[Row]:
             found, theirs = _tally(options, workload, "WORK=1", 100, budget=BUDGET), _peers(options, workload, "WORK=1")
         quiet, count = name == "quiet", len(found.metrics)
         holds = found["regressed"] + found["improved"] <= count / 100 and found["unchanged"] >= 0.9 * count * quiet
-        target = "at most 1% false alarms" + "; 90% unchanged" * quiet
+        holds &= statistics.median(found.seconds) < 6 or not quiet
+        target = "at most 1% false alarms" + "; 90% unchanged; under 6 s" * quiet
         yield Row(f"Identical 10 ms loops, {name}", target, str(found), options.judged(holds), theirs)
 
 
