@@ -54,6 +54,8 @@ class Step(BaseModel):
     runs_to_end: bool = Field(default=False, exclude=True)
     # Whether the kit has set the number of threads, because the machine is busy.
     threads_capped: bool = Field(default=False, exclude=True)
+    # Whether it may still do so.
+    may_be_capped: bool = Field(default=False, exclude=True)
     # If set, nothing is measured: the step only finds out whether the baseline's first call ends within this time.
     probe_seconds: float | None = Field(default=None, exclude=True)
     # Its place in the plan. A step that is derived from it keeps that.

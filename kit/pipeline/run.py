@@ -10,6 +10,7 @@ from kit.base.digests import digest
 from kit.base.errors import InputError
 from kit.base.figures import count
 from kit.engine.experiment import Experiment, Judged, new_comparison
+from kit.engine.pairs.crowding import Crowded
 from kit.engine.stopping import StopRule, has_pair, has_verdict
 from kit.envs.prepared import SideError, Sides
 from kit.model.comparison import Comparison
@@ -22,7 +23,7 @@ from kit.pipeline.advice import advise
 from kit.pipeline.environments import Environments
 from kit.pipeline.install_retry import InstallRetry, amended
 from kit.pipeline.resuming import reopened
-from kit.pipeline.thread_cap import Crowded, ThreadCap
+from kit.pipeline.thread_cap import ThreadCap
 from kit.report.wording import status_lines
 
 # Takes a step, its sides, its device and its unfinished cases, and yields each case once it is done.
@@ -118,9 +119,12 @@ class Run:
         self.end_step()
         until, cap = has_pair if step.depth == "profile" else has_verdict, self._thread_cap
         try:
-            measured = self._with_retries(step, cap.watching(step, until), tag)
-        except Crowded:
-            progress.status(f"The machine is busy, so each side gets {count(cap.threads or 1, 'thread')}")
+            measured = self._with_retries(*cap.watching(step, until), tag)
+            # What follows from this step is not watched.
+            measured = measured._replace(step=measured.step.model_copy(update={"may_be_capped": False}))
+        except Crowded as crowded:
+            cap.threads = crowded.threads
+            progress.status(f"The machine is busy, so each side gets {count(cap.threads, 'thread')}")
             measured = self._with_retries(step, until, tag)
         self.subject = self._with_retries(step, until, tag) if cap.lift_if_quiet(self.result.main) else measured
         return self.subject

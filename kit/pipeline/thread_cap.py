@@ -11,14 +11,11 @@ from collections.abc import Sequence
 from kit.engine import machine
 from kit.engine.case import CaseSamples
 from kit.engine.judge import load
+from kit.engine.pairs import crowding
 from kit.engine.stopping import StopRule
 from kit.inputs import sides
 from kit.model.comparison import SIDES, Comparison
 from kit.model.plan import Step
-
-
-class Crowded(Exception):
-    """The step must begin again, with the cap that has just been set."""
 
 
 class ThreadCap:
@@ -33,21 +30,20 @@ class ThreadCap:
         settings = step.settings.model_copy(update={"threads": self.threads})
         return step.model_copy(update={"settings": settings, "threads_capped": True})
 
-    def watching(self, step: Step, until: StopRule) -> StopRule:
-        """Return a stop rule that also sets the cap, and raises `Crowded`, once the machine turns out to be busy."""
+    def watching(self, step: Step, until: StopRule) -> tuple[Step, StopRule]:
+        """Return a step and a stop rule that raise `Crowded` once the machine turns out to be busy."""
         if self.threads is not None or not _may_cap(step):
-            return until
+            return step, until
         checked = 0
 
         def is_done(samples: CaseSamples) -> bool:
             nonlocal checked
             if len(samples.pairs) > checked:
-                checked, self.threads = len(samples.pairs), _free_cores(samples)
-            if self.threads is not None:
-                raise Crowded
+                checked = len(samples.pairs)
+                _check_latest(samples)
             return until(samples)
 
-        return is_done
+        return step.model_copy(update={"may_be_capped": True}), is_done
 
     def lift_if_quiet(self, main: Sequence[Comparison]) -> bool:
         """Lift the cap if only it stands between the run and a verdict, and the other programs have ended."""
@@ -66,12 +62,9 @@ def _may_cap(step: Step) -> bool:
     return is_plain and not (is_chosen or step.settings.judges_memory or step.depth == "profile")
 
 
-def _free_cores(samples: CaseSamples) -> int | None:
-    """Return the number of threads to go on with, if the latest pair was crowded and the machine still is."""
+def _check_latest(samples: CaseSamples) -> None:
     pair = samples.pairs[-1]
     threads = min(samples.cores, max(getattr(pair, which).working_threads for which in SIDES))
     is_open = samples.by_figures == "inconclusive" and pair.candidate.gpu_memory is None
-    if threads < 2 or not (is_open and load.is_disturbed(pair, samples.cores)):
-        return None
-    free = max(1, int(samples.cores - machine.load_now() + load.BUSY_CORES))
-    return free if free < threads else None
+    if threads > 1 and is_open and load.is_disturbed(pair, samples.cores):
+        crowding.check(threads, samples.cores)

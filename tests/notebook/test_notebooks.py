@@ -197,7 +197,7 @@ def test_optimizers_keep_freed_memory_only_when_asked(given):
     assert sum("page faults" in str(note) for note in plan.notes) == len(given)
 
 
-@pytest.mark.heavy
+@pytest.mark.slow
 def test_a_change_to_the_optimizer_step_gets_a_verdict():
     notebook = nbformat.read(ROOT / "notebooks/optimizers.ipynb", 4)
     cells = {cell.id: cell for cell in notebook.cells}

@@ -8,7 +8,7 @@ import kit
 from kit.base import progress
 from kit.engine import machine
 from kit.engine.judge import load
-from kit.engine.pairs import cutoffs
+from kit.engine.pairs import crowding, cutoffs
 from kit.engine.workers.load_meter import LoadMeter
 
 pytestmark = pytest.mark.heavy
@@ -52,6 +52,16 @@ def test_a_busy_machine_gets_fewer_threads_and_a_fix_is_measured_alike(crowded):
     assert fix.verdict == "inconclusive"
     assert "capped" in fix.doubts
     assert "limited to 1 thread" in str(result)
+
+
+def test_a_slow_first_call_on_a_busy_machine_is_the_last_with_all_threads(crowded, monkeypatch, tmp_path):
+    monkeypatch.setattr(crowding, "MIN_SECONDS", 0)
+    monkeypatch.setattr(LoadMeter, "load", 1.0)
+    log = tmp_path / "logs/calls"
+    write(log, "")
+    logging = f"    if threads > 1:\n        open({str(log)!r}, 'a').write('.')\n"
+    result = kit.compare(write("w.py", planted.beside(THREADED + logging)), "COST=1", "COST=3", explain=False)
+    assert (result.verdict, result.main[0].threads, log.read_text()) == ("regressed", 1, ".")
 
 
 def test_all_threads_are_back_once_the_machine_is_quiet(crowded, monkeypatch):

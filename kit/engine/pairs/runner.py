@@ -26,7 +26,7 @@ from typing import Any
 from kit.engine import regions
 from kit.engine.case import CaseSamples
 from kit.engine.outputs.saved import SavedOutputs
-from kit.engine.pairs import activity, cutoffs, headroom, step_limits, trial_runs
+from kit.engine.pairs import activity, crowding, cutoffs, headroom, step_limits, trial_runs
 from kit.engine.pairs.imported import check_imported
 from kit.engine.pairs.interleaving import Interleaver
 from kit.engine.pairs.recorder import Recorder
@@ -294,7 +294,11 @@ class PairRunner:
                 recorder = recorders[which] = Recorder(
                     workers, process_tree, watches, len(self.samples.pairs) < PROBED_PAIRS
                 )
-                with meter.measuring({which: workers}) if self.once else contextlib.nullcontext():
+                with contextlib.ExitStack() as watching:
+                    if self.pool.step.may_be_capped and self.pool.device == "cpu" and not self.samples.pairs:
+                        watching.enter_context(crowding.watching(which, workers, self.samples.cores))
+                    if self.once:
+                        watching.enter_context(meter.measuring({which: workers}))
                     limit = self.step_limits.of_loop(loop_calls) if loop_calls else self.step_limits.usual
                     # A longer run prints more, so its output cannot be set against a pair's.
                     is_longer = loop_calls and not self.step_limits.runs_to_end

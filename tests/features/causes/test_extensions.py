@@ -9,7 +9,10 @@ import pytest
 
 import kit
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the real module is psutil's for Linux")
+pytestmark = [
+    pytest.mark.skipif(sys.platform != "linux", reason="the real module is psutil's for Linux"),
+    pytest.mark.usefixtures("few_restarts", "patient_proof"),
+]
 
 # A real compiled module, whose builds differ in the bytes at their end. The old one needs a library of its own.
 SOURCE = f"""{planted.CLOCK}

@@ -17,6 +17,7 @@ def history(house, *sources):
         planted.wheel(house, f"5.{number}", source)
 
 
+@pytest.mark.slow
 def test_a_commit_among_fifty_with_an_uninstallable_one_on_the_way(house, tmp_path):
     repo = tmp_path / "repo"
     commits = planted.repository(repo, 50, first_slow=31, broken={24})
