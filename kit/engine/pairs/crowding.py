@@ -1,4 +1,4 @@
-"""Notice that a side's threads are fighting other programs for the cores, which can make its calls many times slower."""
+"""Notice that a side's threads are fighting other programs for the cores, which can slow its calls many times over."""
 
 import contextlib
 from collections.abc import Iterator
