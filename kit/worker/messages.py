@@ -177,7 +177,6 @@ class Call(NamedTuple):
     save_output_to: str | None
     start_at: float | None = None
     step_limit: Any = StepLimit()
-    core: int | None = None
 
 
 class Describe(NamedTuple):

@@ -176,7 +176,6 @@ class _Server:
     def call(self, order: Call) -> State:
         seeding.seed()
         self._limit_steps(order)
-        _move_to(order.core)
         late = _wait_until(order.start_at)
         began = time.perf_counter()
         with cutoff.allowed() as cut:
@@ -263,7 +262,7 @@ class _Server:
 
 
 def _move_to(core: int | None) -> None:
-    """Cores differ in speed from moment to moment, so both sides start a turn on the same, free one."""
+    """Cores differ in speed from moment to moment, so both sides start a turn on the same one."""
     with contextlib.suppress(AttributeError, OSError):
         allowed = os.sched_getaffinity(0)
         if core in allowed:

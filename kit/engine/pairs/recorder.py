@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from kit.base.figures import MIB
-from kit.engine import machine
 from kit.engine.pairs import cutoffs, growth
 from kit.engine.pairs.activity import ActivityLog
 from kit.engine.pairs.calibration import TURN_SECONDS
@@ -64,9 +63,7 @@ class Recorder:
         self.throttled = False
 
     def first_call(self, output: Path | None, step_limit: StepLimit, cutoff: float | None = None) -> None:
-        # A new worker may share a core with another program, and the scheduler can take a second to move it.
-        core = machine.current_core() if self.ranks == 1 else None
-        order = Call(str(output) if output else None, step_limit=step_limit, core=core)
+        order = Call(str(output) if output else None, step_limit=step_limit)
         watch = cutoffs.stopping(self.workers, cutoff, self.process_tree)
         self.first = self.last = self.workers.ask(order, State, "first call", watch)
         self.gpu_in_use = nvml.find(self.first[0].gpu)
