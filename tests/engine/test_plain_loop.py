@@ -57,9 +57,7 @@ def test_a_prefetching_loader_gains_nothing_from_the_rivals_turn():
             time.sleep(0.01)
     """
     found = only(source, factor=2)
-    assert (found.verdict, found.method) == ("regressed", "apart")
-    # Interleaved, it would be 1. Waking late adds the same to both sides' sleeps.
-    assert 1.5 < found.ratio < 2.5
+    assert (found.verdict, found.method, found.ratio) == ("regressed", "apart", pytest.approx(2, rel=0.1))
 
 
 @pytest.mark.heavy
@@ -119,7 +117,7 @@ def test_a_connection_that_only_a_pause_expires(wait):
     assert found.verdict != "regressed"
     if wait == "time.sleep":
         # Computing takes as long as the other tests let it.
-        assert found.ratio == pytest.approx(1, rel=0.25)
+        assert found.ratio == pytest.approx(1, rel=0.1)
 
 
 @pytest.mark.heavy
@@ -132,8 +130,7 @@ def test_a_rate_limit_is_felt_and_the_run_ends():
             allowed[0] = time.monotonic() + 0.02 * FACTOR
     """
     found = only(source, factor=2)
-    assert found.verdict == "regressed"
-    assert 1.5 < found.ratio < 2.5
+    assert (found.verdict, found.ratio) == ("regressed", pytest.approx(2, rel=0.1))
 
 
 @pytest.mark.heavy
