@@ -43,11 +43,6 @@ SLOW = FAST.replace("pause(0.004)", "pause(0.004 * 5)")
 WORKLOAD = "import toy\n\ndef work():\n    return toy.run()\n"
 
 
-def sleeping(source):
-    """Return a package's source with real pauses, for a test of what happens while a call takes its time."""
-    return source.replace(CLOCK, "\n    import time\n\n    def pause(seconds):\n        time.sleep(seconds)\n")
-
-
 def beside(workload):
     """Return a workload that can call `pause`, to be written to the current folder."""
     pathlib.Path("fake_clock.py").write_text(textwrap.dedent(CLOCK))

@@ -86,8 +86,8 @@ class FixTrials:
         timeout = min(step.settings.timeout, 10 + 5 * self.start_seconds)
         settings = step.settings.model_copy(update={"budget": max(1.0, self.left), "timeout": timeout})
         labelled: dict[str, Any] = {which: side.side for which, side in sides.items()}
-        step = step.model_copy(update={"settings": settings, "depth": "outputs", **labelled})
-        step = step.model_copy(update={"tolerance": tolerance(self.bad)})
+        trial = {"settings": settings, "depth": "outputs", "tolerance": tolerance(self.bad)}
+        step = step.model_copy(update=trial | labelled)
         with self.run.trial(step, until, sides, self.run.environments.device(self.step).device) as measured:
             return measured.comparison
 

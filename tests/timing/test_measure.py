@@ -26,7 +26,8 @@ def patience(monkeypatch):
 
 
 def about(found, mebibytes):
-    return 0.9 * mebibytes < found.host_memory_added < mebibytes + 15
+    share = 0.9 if found.host_memory_is_lower_bound else 0.95
+    return share * mebibytes < found.host_memory_added < mebibytes + 15
 
 
 def wait_for_samples():

@@ -5,18 +5,15 @@ version first gets a few seconds for one call, and more only if none of them has
 """
 
 import itertools
-import tempfile
 from collections.abc import Callable, Sequence
-from pathlib import Path
 
 from kit.base import progress
 from kit.base.errors import InputError
 from kit.engine.pairs import cutoffs
 from kit.engine.stopping import has_pair
+from kit.features.tickets.scratch_runs import scratch_run
 from kit.model.plan import Plan
-from kit.pipeline import store
 from kit.pipeline.features import Features
-from kit.pipeline.run import Run
 
 # Each round allows this many times as long as the last.
 GROWTH = 4
@@ -54,15 +51,8 @@ class Probe:
                 plan = self.plan_for(ends)
                 if plan.steps[0].settings.is_counted:
                     return True
-                with tempfile.TemporaryDirectory() as folder, self.features.environments() as environments:
-                    for reader in self.features.readers:
-                        plan = reader.complete(plan, environments)
-                    step = plan.steps[0].model_copy(update={"depth": "verdict", "probe_seconds": seconds})
-                    run = Run(store.new_result(plan, plan.digest()), Path(folder), environments, None)
-                    try:
-                        run.compare(step, has_pair)
-                    finally:
-                        run.end_workers()
+                with scratch_run(plan, self.features) as (run, step):
+                    run.compare(step.model_copy(update={"probe_seconds": seconds}), has_pair)
         except cutoffs.Probed as probed:
             return probed.has_ended
         except InputError:

@@ -9,9 +9,7 @@ way round, and then, if the ticket names only one end, the release before it whe
 import itertools
 import math
 import statistics
-import tempfile
 from collections.abc import Callable, Iterable, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 from kit.base import progress
@@ -20,12 +18,11 @@ from kit.base.figures import times
 from kit.engine.case import CaseSamples
 from kit.engine.judge.metrics import typical_log_ratio
 from kit.engine.stopping import StopRule, has_verdict
+from kit.features.tickets.scratch_runs import scratch_run
 from kit.model.comparison import Comparison, Metric
 from kit.model.plan import Plan
 from kit.model.settings import MEMORY_METRICS
-from kit.pipeline import store
 from kit.pipeline.features import Features
-from kit.pipeline.run import Run
 
 PAIRS, SECONDS = 5, 10.0
 # A change of this size needs no confidence interval to be worth a full comparison.
@@ -164,20 +161,14 @@ class Screening:
         return leading, change
 
     def _run(self, plan: Plan, is_brief: bool) -> tuple[Comparison, Sequence[Comparison]]:
-        with tempfile.TemporaryDirectory() as folder, self.features.environments() as environments:
-            for reader in self.features.readers:
-                plan = reader.complete(plan, environments)
-            step = plan.steps[0].model_copy(update={"depth": "verdict", "audit": "none"})
+        with scratch_run(plan, self.features) as (run, step):
+            step = step.model_copy(update={"audit": "none"})
             until: StopRule = has_verdict
             if is_brief:
                 budget = min(step.settings.budget or SECONDS, SECONDS)
                 step = step.model_copy(update={"settings": step.settings.model_copy(update={"budget": budget})})
                 until = _is_enough
-            run = Run(store.new_result(plan, plan.digest()), Path(folder), environments, None, self.features.count)
-            try:
-                leading = run.compare(step, until)
-            finally:
-                run.end_workers()
+            leading = run.compare(step, until)
             return leading, regions_of(run.result.comparisons)
 
 
