@@ -111,9 +111,16 @@ class Screening:
         working = set(itertools.chain.from_iterable(self.changes))
         worse = {ends: change.worse for ends, change in self.changes.items() if change.is_clearly_worse}
         better = {(new, old): change.better for (old, new), change in self.changes.items() if change.is_clearly_better}
-        # A release that mends a slowdown is as large a change as the slowdown, so a slowdown counts double.
-        if clear := better | worse:
-            return max(clear, key=lambda ends: clear[ends] * (2 if sides.index(ends[0]) < sides.index(ends[1]) else 1))
+
+        def is_upgrade(ends: Ends) -> bool:
+            return sides.index(ends[0]) < sides.index(ends[1])
+
+        # Most releases are a little quicker than the last, and a ticket is not about that unless it says so.
+        changes = (better | worse).items()
+        clear = {ends: size for ends, size in changes if is_upgrade(ends) or size > CLEAR or ends == guess}
+        if clear:
+            # A release that mends a slowdown is as large a change as the slowdown, so a slowdown counts double.
+            return max(clear, key=lambda ends: clear[ends] * (2 if is_upgrade(ends) else 1))
         if set(guess) <= working or not self.changes:
             return guess
         return max(self.changes, key=lambda ends: self.changes[ends].worse)

@@ -65,6 +65,7 @@ class Planted(Screening):
             comparison.fail(Failure(side="candidate" if old else "baseline", kind="error", cause="Boom"))
             return comparison, ()
         verdict = "regressed" if new / old > 1.05 and not is_brief else "inconclusive"
+        verdict = "improved" if new / old < 0.85 else verdict
         own = {
             "verdict": verdict,
             "metrics": {"time": Metric(verdict=verdict, ratio=new / old)},
@@ -79,6 +80,7 @@ class Planted(Screening):
         ([1, 1, 5, 5], "bc"),
         ([1, 5, 0.9, 0.9], "ab"),
         ([5, 5, 5, 1], "dc"),
+        ([1.3, 1, 1, 1], "cd"),
         ([1, None, 5, 5], "ac"),
         ([None, 1, 5, 5], "bc"),
         ([1, 1.1, 1, 1], "cd"),
