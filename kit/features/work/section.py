@@ -25,7 +25,8 @@ class WorkSection(SectionWriter):
             return {}
         work = comparison.work
         if comparison.method != "counted":
-            return {"Why": wording.what_changed(work, most=1) if work.lead else ""}
+            # This is told before the profile and the proof are, and must not read as their answer.
+            return {"Why": f"One change in the work: {wording.what_changed(work, most=1)}" if work.lead else ""}
         holder = _leading_holder(comparison)
         sentences = [
             wording.held(holder) if holder else "",
