@@ -51,7 +51,11 @@ class Outcome(NamedTuple):
 
 
 class FixTrials:
-    """All are about one regression, `bad`, which `step` has measured. They share one limit on their time."""
+    """All are about one regression, `bad`, which `step` has measured. They share one limit on their time.
+
+    Unless the user has set that limit, a trial that goes to a status may take as long again: a small slowdown needs as
+    many pairs to be shown gone as to be shown at all, however long the search for the fix took.
+    """
 
     def __init__(self, run: Run, step: Step, bad: Comparison) -> None:
         self.run, self.step, self.bad = run, focused(step, bad), bad
@@ -70,7 +74,8 @@ class FixTrials:
 
     def try_fix(self, step: Step, sides: Sides, rigour: Rigour, forgiven: Collection[Doubt] = ()) -> Outcome:
         step = step.audited if rigour is Rigour.STATUS else step
-        fix = self.measure(step, sides, lambda samples: self._is_told(samples, rigour))
+        seconds = self.allowance if rigour is Rigour.STATUS and not step.settings.budget else self.left
+        fix = self.measure(step, sides, lambda samples: self._is_told(samples, rigour), seconds)
         ratio = fix.metrics.get(self.bad.metric, fix.deciding).ratio
         status = fix_status(fix, self.bad, forgiven=forgiven).status
         if fix.failure or not ratio:
@@ -81,10 +86,10 @@ class FixTrials:
             return outcome._replace(invalid=f"it may not have done the work. {' '.join(fix.alerts[:1])}".strip())
         return outcome
 
-    def measure(self, step: Step, sides: Sides, until: StopRule) -> Comparison:
+    def measure(self, step: Step, sides: Sides, until: StopRule, seconds: float | None = None) -> Comparison:
         # A copy that hangs must not use up the whole limit of one call.
         timeout = min(step.settings.timeout, 10 + 5 * self.start_seconds)
-        settings = step.settings.model_copy(update={"budget": max(1.0, self.left), "timeout": timeout})
+        settings = step.settings.model_copy(update={"budget": max(1.0, seconds or self.left), "timeout": timeout})
         labelled: dict[str, Any] = {which: side.side for which, side in sides.items()}
         trial = {"settings": settings, "depth": "outputs", "tolerance": tolerance(self.bad)}
         step = step.model_copy(update=trial | labelled)

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import textwrap
 from pathlib import Path
 
 import planted
@@ -16,6 +17,7 @@ import kit
 from kit.features.causes.profiling import py_spy
 from kit.features.causes.reverts.edits import Edit, Editor
 from kit.features.causes.reverts.hunks import hunks_of, with_hunks
+from kit.features.causes.reverts.proving import Prover
 
 pytestmark = pytest.mark.usefixtures("few_restarts", "patient_proof")
 
@@ -335,3 +337,19 @@ def test_two_causes_are_both_named(house):
     assert not found.proof.either
     assert "parse()" in found.explanation.summary
     assert "render()" in found.explanation.summary
+
+
+def test_a_search_that_used_up_the_time_leaves_some_to_confirm_what_it_found(house, monkeypatch):
+    reduced = Prover._reduced
+
+    def slowly(prover, units):
+        pieces = reduced(prover, units)
+        prover.trials.began -= prover.trials.allowance
+        return pieces
+
+    monkeypatch.setattr(Prover, "_reduced", slowly)
+    # These imports are too slow for a trial with no time of its own to reach a status.
+    old = "import time\ntime.sleep(0.3)\n" + textwrap.dedent(TWO_STEPS)
+    new = old.replace("rounds = 1", "rounds = 6").replace("return rounds", "return int(rounds)")
+    found, _ = proven(house, old, new)
+    assert (found.proof.status, found.proof.undone) == ("proven", ["plan"])
