@@ -100,7 +100,7 @@ def _shown(result: Result, comparison: Comparison, proof: Proof) -> str:
     # Old code may need an old build only in order to run.
     needed = [one for one in proof.changes if one.compiled and not all(other.compiled for other in proof.changes)]
     changes = [change for change in proof.changes if change not in needed]
-    causes, undoing = (listed([words(change) for change in changes], 5) for words in (_as_cause, _as_undoing))
+    causes, undoing = _cause_and_undoing(changes, is_one_change=not proof.either)
     if needed:
         causes += f", or else in the compiled code of {listed([change.name for change in needed])}"
         undoing += ", with the old build of that code,"
@@ -123,6 +123,15 @@ def _shown(result: Result, comparison: Comparison, proof: Proof) -> str:
     return f"The cause is {causes}. {opening(undoing)} removes the {harm}{restores}: that copy has {left}."
 
 
+def _cause_and_undoing(changes: list[Change], is_one_change: bool) -> tuple[str, str]:
+    """Functions of one package that must be put back together are told as one change."""
+    is_code = all(change.file and not change.compiled for change in changes)
+    if is_one_change and is_code and len(changes) > 1 and len({change.package for change in changes}) == 1:
+        whole = changes[0].model_copy(update={"name": listed([change.name for change in changes], 5)})
+        return _as_cause(whole), f"putting back their old code ({listed([_place(change) for change in changes], 5)})"
+    return listed([_as_cause(change) for change in changes], 5), listed([_as_undoing(change) for change in changes], 5)
+
+
 def _as_cause(change: Change) -> str:
     if change.compiled:
         return f"a change in the compiled module {change.name}"
@@ -140,10 +149,13 @@ def _as_undoing(change: Change) -> str:
         return f"installing {change.name} {change.was}" if change.was else f"removing {change.name}"
     if change.compiled:
         return "putting back its old build"
+    return f"putting back {'one line' if len(change.lines) == 1 else 'its old code'} ({_place(change)})"
+
+
+def _place(change: Change) -> str:
     if len(change.lines) == 1:
-        return f"putting back one line ({change.file}:{change.lines[0]})"
-    where = f"{change.file}:{change.lines[0]}–{change.lines[-1]}" if change.lines else change.file
-    return f"putting back its old code ({where})"
+        return f"{change.file}:{change.lines[0]}"
+    return f"{change.file}:{change.lines[0]}–{change.lines[-1]}" if change.lines else change.file
 
 
 def _not_shown(proof: Proof | None) -> str:

@@ -332,8 +332,9 @@ def test_a_revert_that_skips_the_work_proves_nothing(house):
 def test_two_causes_are_both_named(house):
     old = "from .clock import pause\ndef parse():\n    pause(0.004)\ndef render():\n    pause(0.006)\n"
     old += "def run():\n    return parse(), render()\n"
-    found, _ = proven(house, old, old.replace("0.004", "0.032").replace("0.006", "0.03"))
+    found, text = proven(house, old, old.replace("0.004", "0.032").replace("0.006", "0.03"))
     assert (found.proof.status, sorted(found.proof.undone)) == ("proven", ["parse", "render"])
+    assert "a change to parse and render in toy. Putting back their old code (toy/__init__.py:" in text
     assert not found.proof.either
     assert "parse()" in found.explanation.summary
     assert "render()" in found.explanation.summary
