@@ -232,3 +232,14 @@ def test_a_ddp_step_over_gloo():
 
     found = only(kit.compare(ddp_step, "host", "host", ranks=2, threads=1, budget=0.01, explain=False))
     assert (found.failure, found.outputs, len(found.pairs[0].baseline.rank_times)) == (None, "same", 2)
+
+
+def test_the_sides_take_turns_to_start(house):
+    log = Path("starts.txt").absolute()
+    source = f"import os\n\ndef setup():\n    open({str(log)!r}, 'a').write(os.environ['SIDE'])\n    return list\n"
+    write("starts.py", source)
+    found = only(kit.compare("starts.py", "SIDE=a", "SIDE=b", margin="900%", explain=False, metric="time"))
+    # A first pair can be given up, and the plain loops are logged too.
+    firsts = log.read_text()[::2]
+    assert "abab" in firsts
+    assert abs(firsts.count("b") - len(found.pairs) / 2) <= 1

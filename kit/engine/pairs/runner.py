@@ -170,8 +170,10 @@ class PairRunner:
 
     def _pair(self, method: Method, allowance: float, screening: bool, loop_calls: int = 0) -> Pair:
         began, pool = time.monotonic(), self.pool
-        # The baseline goes first at first, so that a fault of the workload's is not put down to the candidate.
-        order = _random.sample(SIDES, 2) if self.samples.pairs else list(SIDES)
+        # The side that starts second can pay more for new memory, so they take turns to start. The baseline is the
+        # very first, so that a fault of the workload's is not put down to the candidate.
+        taken = self.samples.loops if loop_calls else self.samples.pairs
+        order = list(reversed(SIDES) if len(taken) % 2 else SIDES)
         # Both sides get the same shuffle, so that it adds no noise where their heaps are alike.
         shuffles = not loop_calls and self.samples.figures[0] not in MEMORY_METRICS
         set_up = SetUp(self.samples.case, _random.randrange(1, 2**32) if shuffles else None)
