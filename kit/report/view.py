@@ -12,6 +12,7 @@ from kit.model.result import Result
 from kit.model.section import Plot, Section, Table
 from kit.model.workload import Workload
 from kit.report import forest, heat, plots, standalone
+from kit.report.answers import fixes
 from kit.report.answers.actions import FOR_EVERY_READER
 from kit.report.answers.deciding import Answers, decide
 from kit.report.answers.states import state
@@ -125,8 +126,12 @@ class View:
 
     def rows(self, role: str = "main") -> list[Row]:
         comparisons = self.result.having(role)
-        named = zip(row_names(self.result, comparisons), comparisons, strict=True)
-        return [Row(name, comparison, self.answers.fix_statuses.get(id(comparison), "")) for name, comparison in named]
+        statuses = [self.answers.fix_statuses.get(id(comparison), "") for comparison in comparisons]
+        shown = [
+            fixes.by_mended_figure(comparison) if status == "fixed" else comparison
+            for comparison, status in zip(comparisons, statuses, strict=True)
+        ]
+        return list(map(Row, row_names(self.result, shown), shown, statuses))
 
     @functools.cached_property
     def keeps_order(self) -> bool:

@@ -236,3 +236,21 @@ def test_the_filters_example_matches_and_its_text_survives_going_back(page):
     page.goto("about:blank")
     page.go_back()
     assert 0 < page.locator("#comparisons tbody tr:visible").count() == shown < 30
+
+
+def test_a_fixed_row_shows_the_figure_that_is_fixed():
+    result = releases({"2.0": SLOW, "2.1": SAME})
+    fix = result.main[1]
+    fix.metrics["first_call"] = figures("inconclusive", 0.91, 1.34)
+    fix.metric, fix.verdict, fix.judged = "first_call", "inconclusive", ["time", "first_call"]
+    row = view_of(result).rows()[1]
+    assert (row.name, row.state, row.metric) == ("toy 2.1", "fixed", fix.metrics["time"])
+
+
+def test_no_budget_of_many_hours_is_advised():
+    def advice(seconds):
+        result = releases({"2.0": ("inconclusive", 0.93, 1.31)}, budget_to_settle=seconds, horizon=20)
+        return answer(result, "What to do")
+
+    assert "would probably settle it" in advice(600)
+    assert "may take very long" in advice(22290)

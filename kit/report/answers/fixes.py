@@ -60,9 +60,16 @@ def answers(result: Result, known: dict[int, str]) -> list[FixAnswer]:
     return [_answer(result, comparison) for comparison in later]
 
 
+def by_mended_figure(fix: Comparison) -> Comparison:
+    """Return a fix as seen by the figure that had regressed, though another may lead its verdict."""
+    if fix.fix and fix.fix.metric != fix.metric and fix.fix.metric in fix.metrics:
+        return fix.model_copy(update={"metric": fix.fix.metric})
+    return fix
+
+
 def _answer(result: Result, fix: Comparison) -> FixAnswer:
     assert fix.fix is not None
-    seen = fix.model_copy(update={"metric": fix.fix.metric}) if fix.fix.metric in fix.metrics else fix
+    seen = by_mended_figure(fix)
     bad_sides, follows_a_fix = _bad_sides(result, fix), _follows_a_fix(result, fix)
     is_regression = fix.verdict == "regressed"
     if is_regression and seen.metric != fix.metric and seen.deciding.verdict != "regressed":

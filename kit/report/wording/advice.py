@@ -10,6 +10,7 @@ from kit.model.result import Result
 from kit.report.answers.actions import Action, Advice
 from kit.report.wording.naming import shortened, side_name
 
+MAX_ADVISED_SECONDS = 3600
 _SENTENCES = {
     Action.RESUME: "Run it again with the same output folder, which carries on from here.",
     Action.REMOVE_DOUBT_FIRST: "Deal with the alert first.",
@@ -65,7 +66,8 @@ def sentence(result: Result, advice: Advice) -> str:
 def _how_to_settle(result: Result, comparisons: Sequence[Comparison]) -> str:
     format_option = result.plan.front.format_option
     quiet = "Stop the other programs first. " * any(comparison.load for comparison in comparisons)
-    if needed := max(comparison.budget_to_settle or 0 for comparison in comparisons):
+    needed = max(comparison.budget_to_settle or 0 for comparison in comparisons)
+    if 0 < needed <= MAX_ADVISED_SECONDS:
         return f"{quiet}A new run would probably settle it with {format_option('budget', 10 * math.ceil(needed / 10))}."
     if all(comparison.withheld for comparison in comparisons):
         return quiet
