@@ -65,8 +65,9 @@ class CopyFolder:
         return folder
 
     def _files(self) -> Iterator[tuple[Path, os.stat_result]]:
-        for top, _, names in os.walk(self.path):
-            for name in names:
+        for top, folders, names in os.walk(self.path):
+            # A link is a file whether or not the folder that it points to is still there.
+            for name in [*names, *(name for name in folders if Path(top, name).is_symlink())]:
                 with contextlib.suppress(OSError):
                     yield Path(top, name), Path(top, name).lstat()
 

@@ -101,3 +101,13 @@ def test_only_what_came_from_elsewhere_outlives_the_copy():
     assert sorted(kept().values()) == ["from another disk", "in place of a tracked one", "renamed"]
     assert str(places.state_folder().with_name("kept")) in listener.said
     assert not folder.path.exists()
+
+
+def test_a_link_whose_folder_another_program_deletes_is_not_the_users_file():
+    Path("passing").mkdir()
+    with progress.observed_by(listener := Listener()), contextlib.closing(CopyFolder()) as folder:
+        (folder.path / "passing").symlink_to(Path("passing").absolute())
+        os.utime(folder.path / "passing", (1, 1), follow_symlinks=False)
+        folder.note_filled()
+        Path("passing").rmdir()
+    assert not listener.said
