@@ -4,6 +4,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from packaging.version import InvalidVersion, Version
 from pydantic import BaseModel, PrivateAttr
 
 from kit.base.privacy import Scrubber
@@ -60,6 +61,14 @@ class Upgrade(NamedTuple):
     package: str
     old: str
     new: str
+
+    @property
+    def is_backwards(self) -> bool:
+        """Say whether the candidate has the older release."""
+        try:
+            return Version(self.new) < Version(self.old)
+        except InvalidVersion:
+            return False
 
 
 class Machine(BaseModel):

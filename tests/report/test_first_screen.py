@@ -100,6 +100,21 @@ def test_a_fixed_release_has_one_status_and_its_own_figure():
         assert "inconclusive" not in text
 
 
+def test_a_regression_with_no_later_release_says_that_none_was_measured():
+    assert answer(releases({"2.0": SLOW}), "Is it fixed") == "Unknown: no later release was measured."
+
+
+def test_a_slower_older_release_is_fixed_by_the_baseline():
+    result = releases({"0.9": SLOW})
+    assert answer(result, "Is it fixed") == "Yes: the good side, toy 1.0, is the newer release."
+    assert answer(result, "What to do").startswith("Upgrade to toy 1.0.")
+
+
+def test_an_undecided_release_from_before_the_baseline_holds_nothing_up():
+    result = releases({"0.9": ("inconclusive", 0.9, 1.2), "2.0": SLOW})
+    assert answer(result, "What to do").endswith("Post the comment, and attach the report.")
+
+
 def test_one_disturbed_pair_is_neither_plotted_nor_to_be_posted():
     result = disturbed()
     view = view_of(result)

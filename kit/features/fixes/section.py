@@ -3,7 +3,7 @@
 from kit.base.figures import METRIC_NAMES, Bounded, amount, count, interval, listed, times
 from kit.model.comparison import Comparison, Metric
 from kit.model.findings import Newest
-from kit.model.result import Result
+from kit.model.result import Result, Upgrade
 from kit.report.answers.deciding import Answers
 from kit.report.answers.fixes import FixAnswer, FixKind, Pin, looks_fixed
 from kit.report.view import SectionWriter
@@ -19,6 +19,8 @@ class FixSection(SectionWriter):
         fixed = " ".join(_about_fixes(result, group) for group in alike.values())
         if not fixed and focus and focus.newest:
             fixed = _about_newest(focus, focus.newest, side_name(result, focus, "baseline"))
+        elif not fixed and focus and focus.verdict == "regressed" and (release := result.release_of(focus)):
+            fixed = _unasked(release)
         return {"Is it fixed": fixed} | ({"What to pin": _about_pin(answers.pin)} if answers.pin else {})
 
 
@@ -74,6 +76,12 @@ def _about_fix(result: Result, answer: FixAnswer) -> str:
             return f"Unknown for {name}, because of the alert about it."
         case FixKind.UNKNOWN:
             return f"Unknown for {name}: it got {count(comparison.deciding.pairs, 'pair')}, too few to tell."
+
+
+def _unasked(release: Upgrade) -> str:
+    if release.is_backwards:
+        return f"Yes: the good side, {release.package} {release.old}, is the newer release."
+    return "Unknown: no later release was measured."
 
 
 def _about_pin(pin: Pin) -> str:

@@ -97,7 +97,9 @@ def what_to_do(
         is_its_code = focus.proof is not None and focus.proof.has_patch
         return _when(focus.outputs == "different", Action.CHECK_OUTPUTS) + _when(not is_its_code, Action.KEEP_SETTINGS)
     if focus.verdict == "regressed":
-        ending = Advice(Action.SETTLE_BEFORE_POSTING if undecided else Action.POST, comparisons=tuple(undecided))
+        # What came before the baseline says nothing of where the regression starts or ends.
+        needed = tuple(c for c in undecided if not ((release := result.release_of(c)) and release.is_backwards))
+        ending = Advice(Action.SETTLE_BEFORE_POSTING if needed else Action.POST, comparisons=needed)
         return [*_after_a_regression(scope, focus, has_pin), ending]
     if focus.verdict == "failed":
         return [Advice(Action.FIX_FAILURE)]
@@ -156,6 +158,8 @@ def _after_a_regression(result: Result, focus: Comparison, has_pin: bool) -> lis
     is_proven = proof is not None and proof.status == "proven"
     is_fixed = any(comparison.fix and comparison.fix.status == "fixed" for comparison in result.main)
     has_pin |= bool(search and search.narrowing and search.narrowing.pin)
+    if release and release.is_backwards and not has_pin:
+        return [Advice(Action.UPGRADE, release.package, (search and search.last_good) or release.old)]
     advice = []
     if newest and newest.status == "fixed":
         is_fixed = True
