@@ -88,14 +88,27 @@ class Workload(BaseModel):
     def command_line(self) -> str:
         return self.command and " ".join([self.command, *map(shlex.quote, self.arguments)])
 
+    def summary(self) -> str:
+        """Return its command, or else its name, with the timed code if that is one line."""
+        if self.command:
+            return self.command_line()
+        first, last = self.lines or (1, 0)
+        if self.form == "work" and (work := self._function("work")):
+            first, last = work.body[0].lineno, work.end_lineno or 0
+        timed = self.source.split("\n")[first - 1 : last]
+        return f"{self.name}: {timed[0].strip().removeprefix('return ')}" if len(timed) == 1 else self.name
+
     def words(self) -> list[str]:
         """Return what it is given on its command line."""
         return [*shlex.split(self.command), *self.arguments]
 
     def definition(self) -> ast.FunctionDef | None:
         """Return the function that does the set-up, in the forms that have one."""
+        return self._function(self.function) if self.form == "setup" else None
+
+    def _function(self, name: str) -> ast.FunctionDef | None:
         try:
-            return top_level_function(ast.parse(self.source), self.function) if self.form == "setup" else None
+            return top_level_function(ast.parse(self.source), name)
         except SyntaxError:
             # Hiding a secret in stored source can break it.
             return None

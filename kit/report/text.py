@@ -19,6 +19,9 @@ def plain_text(view: View) -> str:
             lines.append(what_failed(f"Failed: {row.name}: ", failure, view.audience))
     lines += not_compared(view)
     if result.bisect:
-        lines += [f"  Commit: {commit}" for commit in result.bisect.commits.values()]
+        lines += [
+            f"{'Good' if version == result.bisect.last_good else 'Bad'} commit: {commit}"
+            for version, commit in result.bisect.commits.items()
+        ]
     lines += [f"Warning: {warning}" for warning in view.warnings] + [f"Note: {note}" for note in view.notes]
     return printable("\n".join(lines))

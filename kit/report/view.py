@@ -124,6 +124,11 @@ class View:
                 sentences[question] = f"{sentences.get(question, '')} {sentence}".strip()
         return [(question, sentence) for question, sentence in sentences.items() if sentence]
 
+    def subject(self) -> str:
+        """Return the plan's title, or else say what was measured."""
+        workloads = self.workloads()
+        return self.result.plan.title or (workloads[0].summary() if len(workloads) == 1 else "")
+
     def rows(self, role: str = "main") -> list[Row]:
         comparisons = self.result.having(role)
         statuses = [self.answers.fix_statuses.get(id(comparison), "") for comparison in comparisons]

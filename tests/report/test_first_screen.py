@@ -22,6 +22,7 @@ from kit.model.frontend import Frontend
 from kit.model.remark import Remark
 from kit.model.result import CellRecord, Environment, ProjectRecord
 from kit.model.side import Side
+from kit.model.workload import Workload
 from kit.report import pages
 from kit.report.comment import markdown
 from kit.report.rows import Row
@@ -115,6 +116,21 @@ def test_an_undecided_release_from_before_the_baseline_holds_nothing_up():
     assert answer(result, "What to do").endswith("Post the comment, and attach the report.")
 
 
+@pytest.mark.parametrize(
+    ("fields", "subject"),
+    [
+        ({"form": "work", "source": "keys = []\ndef work():\n    return sorted(keys)\n"}, "w.py: sorted(keys)"),
+        ({"form": "work", "source": "def work():\n    keys = []\n    return sorted(keys)\n"}, "w.py"),
+        ({"form": "lines", "source": "keys = []\nkeys.sort()\n", "lines": (2, 2)}, "w.py: keys.sort()"),
+        ({"form": "script", "source": "run()\n", "command": "python -m train"}, "python -m train"),
+    ],
+)
+def test_a_report_with_no_title_says_what_ran(fields, subject):
+    result = releases({"2.0": SLOW})
+    result.plan.steps[0] = result.plan.steps[0].model_copy(update={"workload": Workload(name="w.py", **fields)})
+    assert f'<span class="faint">{subject}</span>' in pages.fragment(view_of(result), ["verdict"])
+
+
 def test_one_disturbed_pair_is_neither_plotted_nor_to_be_posted():
     result = disturbed()
     view = view_of(result)
@@ -144,7 +160,7 @@ def test_sides_are_named_by_what_was_measured_and_get_advice_that_fits():
     own = sided(".@HEAD", ".")
     for key, commit in (("1.0", "abc"), ("2.0", "abc+changes")):
         own.environments[key].project = ProjectRecord(commit=commit)
-    assert view_of(own).headline == "the working tree is 5.0× slower than commit HEAD."
+    assert view_of(own).headline == "the working tree is 5.0× slower than commit HEAD at abc."
     settings = sided("A=1", "A=2")
     settings.main[0].environments["candidate"] = "1.0"
     assert "keep the baseline's settings" in answer(settings, "What to do")

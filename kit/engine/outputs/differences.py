@@ -279,9 +279,9 @@ class _Walker:
             self._note(gap, f"{place} {change}")
             return
         overall = rounding.relative_error(old, new)
-        error = f" by {100 * overall:.2g}% relative error" if 0 < overall < 0.995 else ""
+        error = f" by {100 * overall:.2g}% overall" if 0 < overall < 0.995 else ""
         count = f"in {int(wrong.sum()):,} of {wrong.size:,} values"
-        self._note(gap, f"{place} differs{error}, {count}; the furthest, at {list(worst)}, {change}")
+        self._note(gap, f"{place} differs{error}, {count}; the one that moved most, at {list(worst)}, {change}")
 
 
 def _load(node: Any, blob: Path) -> Any:

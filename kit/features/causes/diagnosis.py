@@ -98,7 +98,7 @@ class Diagnosis:
         inner = [spot for kind in ("operator", "built-in") for spot in spots if spot.kind == kind and spot.mark]
         if not (inner and top and inner[0].candidate - inner[0].baseline > (top.candidate - top.baseline) / 3):
             return ""
-        how = "the good side never calls" if inner[0].mark == "new" else "is called far more often"
+        how = "was not called before" if inner[0].mark == "new" else "is called far more often"
         return f"Much of the added {self.what} is in {inner[0].name}, which {how}."
 
     def _without_a_suspect(self, any_changed: bool, inner: str) -> str:

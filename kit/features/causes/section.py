@@ -120,7 +120,7 @@ def _shown(result: Result, comparison: Comparison, proof: Proof) -> str:
     if proof.either:
         effect = f"Undoing either one removes the {harm}{restores}; the first leaves {left}"
         return f"The cause is {causes}, together. {effect}."
-    return f"The cause is {causes}. {opening(undoing)} removes the {harm}{restores}: that copy has {left}."
+    return f"The cause is {causes}. {opening(undoing)} removes the {harm}{restores}: the patched code has {left}."
 
 
 def _cause_and_undoing(changes: list[Change], is_one_change: bool) -> tuple[str, str]:

@@ -105,5 +105,5 @@ def _about_newest(comparison: Comparison, newest: Newest, good: str) -> str:
     lead = leads.get(
         newest.status, "It looks so, but is not confirmed" if looks_fixed(newest, comparison) else "Unknown"
     )
-    which = "the newest release" if newest.is_last else "the newest release that fits these sides"
+    which = "the newest release" if newest.is_last else "the newest release that installs in this environment"
     return " ".join([f"{lead}: {which}, {name}, has {figure}.", *newest.alerts[:1]])

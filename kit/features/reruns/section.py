@@ -16,8 +16,8 @@ _COLUMNS: Columns = {
     "Verdict": "label",
     "Ratio": "figure",
     "Interval": "figure",
-    "Baseline": "figure",
-    "Candidate": "figure",
+    "Before": "figure",
+    "After": "figure",
     "Outputs": "label",
 }
 

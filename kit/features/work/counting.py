@@ -63,7 +63,7 @@ def _count(pool: WorkerPool, comparison: Comparison, order: Order) -> None:
     if not work.is_same or old.peak != new.peak:
         work = differences.compare(old, new, record(pool, ["baseline"], comparison.case, method, order)["baseline"])
     comparison.work, comparison.method = work, "counted"
-    comparison.outputs_detail = "Counting compares no values."
+    comparison.outputs_detail = "A simulated GPU does not compute the real outputs."
     comparison.imported = {which: records[which].imported for which in SIDES}
     judge(comparison, old, new, pool.settings.metric)
 

@@ -26,7 +26,7 @@ class WorkSection(SectionWriter):
         work = comparison.work
         if comparison.method != "counted":
             # This is told before the profile and the proof are, and must not read as their answer.
-            return {"Why": f"One change in the work: {wording.what_changed(work, most=1)}" if work.lead else ""}
+            return {"Why": f"From counting the operators: {wording.what_changed(work, most=1)}" if work.lead else ""}
         holder = _leading_holder(comparison)
         sentences = [
             wording.held(holder) if holder else "",
@@ -83,7 +83,7 @@ def _verdict(answers: Answers, comparison: Comparison) -> Section:
         for name, one in zip(row_names(result, main, names_leads=False), main, strict=True)
     ]
     columns: Columns = {"Candidate": "text", "Counted": "label", "Where": "text"}
-    columns |= {"Peak tensor memory": "figure", "Ratio": "figure"}
+    columns |= {"Peak tensor memory": "figure", "Memory ratio": "figure"}
     headline = f"{_headline(result, comparison)} Nothing was timed: this ran on a simulated GPU."
     return Section(headline=headline, table=Table(columns=columns, rows=rows), advice=_advice(result))
 
@@ -111,7 +111,7 @@ def _headline(result: Result, comparison: Comparison) -> str:
     names = zip(row_names(result, result.main, names_leads=False), result.main, strict=True)
     same = [name for name, other in names if other is not comparison and _state(other) == "same work"]
     if same and not result.bisect:
-        sentences.append(f"The same work as the baseline's was recorded on {listed(shortened(same))}.")
+        sentences.append(f"On {listed(shortened(same))}, the work is the same as on {shortened([new, old])[1]}.")
     return " ".join(sentences)
 
 
@@ -119,7 +119,7 @@ def _how_large(comparison: Comparison, work: Work) -> str:
     operators = " → ".join(f"{number:,}" for number in work.totals["operators"])
     peaks = comparison.metrics["tensor_memory"]
     memory = f", and peak tensor memory {before_and_after(peaks)}" * (comparison.metric != "tensor_memory")
-    return f"Counts do not give the {METRIC_NAMES[comparison.main_metric]}. Operators went {operators}{memory}."
+    return f"The {METRIC_NAMES[comparison.main_metric]} is unknown. The operators run went {operators}{memory}."
 
 
 def _advice(result: Result) -> str:

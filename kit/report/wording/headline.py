@@ -94,7 +94,7 @@ def _outputs(answers: Answers) -> str:
     if len(main) == 1:
         return f"The outputs changed{' too' * (changed[0].verdict == 'regressed')}."
     names = dict(zip(map(id, main), row_names(answers.scope, main, names_leads=False), strict=True))
-    return f"The outputs changed in {listed(shortened([names[id(comparison)] for comparison in changed]), 3)}."
+    return f"The outputs of {listed(shortened([names[id(one)] for one in changed]), 3)} differ from the baseline's."
 
 
 def _other_regressions(answers: Answers) -> str:
@@ -121,7 +121,10 @@ def before_and_after(metric: Metric) -> str:
 
 def busy(result: Result) -> str:
     load = max((comparison.load or 0 for comparison in result.main), default=0)
-    return f"The machine was busy: other programs used {load:.1f} of its cores." if load else ""
+    machines = [result.machine, *(cell.machine for cell in result.cells)]
+    cores = {machine.cores for machine in machines if machine}
+    of = count(cores.pop(), "core") if len(cores) == 1 else "cores"
+    return f"The machine was busy: other programs used {load:.1f} of its {of}." if load else ""
 
 
 def _alerts(result: Result, audience: Audience) -> str:

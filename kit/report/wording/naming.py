@@ -30,7 +30,11 @@ def side_name(result: Result, comparison: Comparison, which: Which) -> str:
         return match[0].replace("==", " ")
 
     def revision(match: re.Match[str]) -> str:
-        return f"commit {short_version(match[1])}" if match[1] else "the working tree" if is_spec else match[0]
+        if not match[1]:
+            return "the working tree" if is_spec else match[0]
+        # A name such as HEAD means another commit to whoever reads the report.
+        commit = environment.project.commit if environment and environment.project else match[1]
+        return f"commit {short_version(match[1])}" + ("" if commit.startswith(match[1]) else f" at {commit[:7]}")
 
     return _THIS_FOLDER.sub(revision, _REQUIREMENT.sub(resolved, label))
 

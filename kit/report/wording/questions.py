@@ -36,7 +36,7 @@ def about_focus(answers: Answers, focus: Comparison, audience: Audience) -> dict
     elif focus.ratio is not None:
         sentences["How large"] = subject + _how_large(focus)
         sentences["Where"] = regions.where(answers.result, focus)
-        sentences["Steps"] = regions.steps(answers.result, focus)
+        sentences["Steps"] = regions.steps(answers.result, focus, audience)
         sentences["What is known"] = _what_is_known(result, focus)
     if focus.outputs_detail:
         # The first screen must not say "the same" above a row that is marked `different`.
@@ -161,5 +161,5 @@ def undecided(result: Result, comparison: Comparison) -> str:
         return f"{name} gets no verdict, because of the alert about it."
     if not (metric.high and metric.low) or comparison.metric == "growth":
         return f"Nothing is ruled out yet for {name}."
-    what = "" if comparison.metric == comparison.main_metric else f" in {METRIC_NAMES[comparison.metric]}"
-    return f"{name} is {_bounds(comparison)} the baseline{what}, and a ratio under {times(metric.low)} is ruled out."
+    what = "" if comparison.metric == comparison.main_metric else f" in its {METRIC_NAMES[comparison.metric]}"
+    return f"{name} is {_bounds(comparison)} the baseline{what}: the true ratio lies within {span(metric)}."

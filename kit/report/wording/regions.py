@@ -4,9 +4,11 @@ from collections import Counter
 
 from kit.base.figures import amount, listed, span, times
 from kit.model.comparison import Comparison
+from kit.model.remark import Remark
 from kit.model.result import Result
 from kit.model.section import Table
 from kit.model.workload import Region
+from kit.report.wording.audience import Audience
 from kit.worker.messages import BETWEEN_STEPS, START_UP
 
 
@@ -37,7 +39,7 @@ def place(region: Region) -> str:
     return phases.get(region.end, f"in its {region.end}") if region.is_of_steps else f"on {name(region)}"
 
 
-def steps(result: Result, focus: Comparison) -> str:
+def steps(result: Result, focus: Comparison, audience: Audience) -> str:
     """Give each phase of a script's steps its figures, and say what a step is."""
     alike = [c for c in result.comparisons if (c.step, c.cell) == (focus.step, focus.cell)]
     alike = [c for c in alike if any(figures.region.is_steady_step for figures in c.regions)]
@@ -56,8 +58,9 @@ def steps(result: Result, focus: Comparison) -> str:
     sentences = [f"{listing}." if figures else "", f"A step is {step}."]
     runs = [*focus.pairs, *focus.loops, *(whole.pairs + whole.loops if whole else ())]
     if any(pair.stopped for pair in runs):
-        whole_run = result.plan.front.format_option("lines", "all")
-        sentences.append(f"The runs were stopped early, so what follows was not measured. For that, use {whole_run}.")
+        finding = "The program was stopped after some steps, so the rest of it was not measured."
+        advice = f"For that, use {result.plan.front.format_option('lines', 'all')}."
+        sentences.append(audience.told(Remark(finding=finding, advice=advice)))
     return " ".join(filter(None, sentences))
 
 
@@ -88,5 +91,5 @@ def table(result: Result, whole: Comparison) -> Table:
         ]
         for figures in whole.regions
     ]
-    figures = {"Ratio": "figure", "Interval": "figure", "Baseline": "detail", "Candidate": "detail"}
+    figures = {"Ratio": "figure", "Interval": "figure", "Before": "detail", "After": "detail"}
     return Table.model_validate({"columns": {"Region": "text", "Verdict": "label", **figures}, "rows": rows})

@@ -168,7 +168,7 @@ def test_a_changed_default_is_said_where_the_call_trees_part(house):
     for version, beams in (("7.0", "1"), ("8.0", "5")):
         release(house, version, source, files={"n": beams})
     text = str(kit.compare("slow.py", "toy==7.0", "toy==8.0"))
-    assert "generate() now calls beam_search(), where the good side calls greedy()." in text
+    assert "generate() now calls beam_search(), in place of greedy()." in text
     assert "In generate(), num_beams was 1, and is 5." in text
 
 

@@ -143,7 +143,7 @@ def test_an_inconclusive_run_says_what_it_knows():
         result.main[0].model_copy(update={"verdict": undecided.verdict, "metrics": undecided.metrics})
     ]
     assert "What is known: toy 2.0 is at most " in str(result)
-    assert "is ruled out." in str(result)
+    assert "the true ratio lies within" in str(result)
 
 
 def test_a_run_that_the_budget_cut_short_names_one_that_would_do(house):

@@ -50,7 +50,7 @@ def differences(old: Profile, new: Profile, matching: Matching) -> tuple[list[st
             continue
         gone = {f: cost for f, cost in _callees(old, was).items() if f not in kept and cost > REPLACED * old.total}
         replaced = max(gone, key=lambda function: gone[function], default=None)
-        instead = f"where the good side calls {_called(replaced)}" if replaced else "which the good side never calls"
+        instead = f"in place of {_called(replaced)}" if replaced else "which was not called before"
         sentences, focus = [f"{_called(caller)} now calls {_called(callee)}, {instead}."], [caller, callee]
         if replaced:
             pairs.append((replaced, callee))
