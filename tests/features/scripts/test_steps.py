@@ -46,7 +46,7 @@ def test_a_timer_in_another_file_marks_the_steps_and_an_endless_run_is_stopped()
     assert (leading(result).case, leading(result).ratio) == ({"phase": "steady step"}, pytest.approx(3, rel=0.05))
     assert "in its steady step" in str(result).partition("\n")[0]
     assert "the timer in fit() of library.py" in answer(result, "Steps")
-    assert "stopped early" in answer(result, "Steps")
+    assert "stopped after some steps" in answer(result, "Steps")
 
 
 def test_equal_steps_are_unchanged_only_after_a_longer_run():
