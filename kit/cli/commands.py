@@ -204,7 +204,7 @@ def envs(action: str, unused_days: float) -> int:
     rows = [
         [
             entry.key,
-            f"{entry.size / 2**20:,.0f} MiB",
+            f"{cache.size(entry) / 2**20:,.0f} MiB",
             "in use" if entry.in_use else f"{datetime.datetime.fromtimestamp(entry.last_used):%Y-%m-%d}",
             entry.description,
         ]
@@ -212,7 +212,7 @@ def envs(action: str, unused_days: float) -> int:
     ]
     if rows:
         print(printable("\n".join(columns([["Key", "Size", "Last used", "Built for"], *rows]))))
-    total = f"{count(len(entries), 'environment')}, {sum(e.size for e in entries) / 2**20:,.0f} MiB"
+    total = f"{count(len(entries), 'environment')}, {cache.size(*entries) / 2**20:,.0f} MiB"
     if action == "list":
         print(f"{total}, in {places.cache_root()}")
     else:

@@ -22,7 +22,8 @@ def use_lock(key: str) -> Path:
 class Entry:
     key: str
     description: str
-    size: int
+    # The size of each file, by its inode.
+    files: dict[int, int]
     last_used: float
     in_use: bool
 
@@ -34,13 +35,19 @@ def entries() -> list[Entry]:
         with contextlib.suppress(FileNotFoundError), locked(use_lock(path.name), None) as free:
             description = marker.read_text() if marker.exists() else '"(half built)"'
             used = (marker if marker.exists() else path).stat().st_mtime
-            cached.append(Entry(path.name, json.loads(description), _size(path), used, not free))
+            cached.append(Entry(path.name, json.loads(description), _files(path), used, not free))
     return sorted(cached, key=lambda entry: -entry.last_used)
 
 
-def _size(path: Path) -> int:
+def size(*cached: Entry) -> int:
+    """uv gives environments hard links to the same files, which count once."""
+    return sum({inode: size for entry in cached for inode, size in entry.files.items()}.values())
+
+
+def _files(path: Path) -> dict[int, int]:
     # os.walk does not follow links, so the host's packages are not counted.
-    return sum(os.lstat(os.path.join(top, name)).st_size for top, _, names in os.walk(path) for name in names)
+    stats = (os.lstat(os.path.join(top, name)) for top, _, names in os.walk(path) for name in names)
+    return {stat.st_ino: stat.st_size for stat in stats}
 
 
 def prune(unused_days: float = 0) -> list[Entry]:

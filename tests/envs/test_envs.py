@@ -249,3 +249,12 @@ def test_the_machines_lock_is_open_to_other_users_under_any_umask(tmp_path, monk
             assert (tmp_path / "lock").stat().st_mode & 0o777 == 0o666
     finally:
         os.umask(usual)
+
+
+def test_a_file_that_environments_share_counts_once(tmp_path, monkeypatch):
+    monkeypatch.setenv("KIT_CACHE", str(tmp_path / "cache"))
+    large = write("large", "x" * (3 << 20))
+    for name in ("one", "two"):
+        (folder := tmp_path / "cache/envs" / name).mkdir(parents=True)
+        os.link(large, folder / "large")
+    assert "2 environments, 3 MiB" in kit_command("envs", "list").stdout
