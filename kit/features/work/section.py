@@ -119,7 +119,7 @@ def _how_large(comparison: Comparison, work: Work) -> str:
     operators = " → ".join(f"{number:,}" for number in work.totals["operators"])
     peaks = comparison.metrics["tensor_memory"]
     memory = f", and peak tensor memory {before_and_after(peaks)}" * (comparison.metric != "tensor_memory")
-    return f"The {METRIC_NAMES[comparison.main_metric]} is unknown. The operators run went {operators}{memory}."
+    return f"The {METRIC_NAMES[comparison.main_metric]} is unknown. The number of operators went {operators}{memory}."
 
 
 def _advice(result: Result) -> str:
