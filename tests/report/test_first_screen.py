@@ -102,7 +102,10 @@ def test_a_fixed_release_has_one_status_and_its_own_figure():
 
 
 def test_a_regression_with_no_later_release_says_that_none_was_measured():
-    assert answer(releases({"2.0": SLOW}), "Is it fixed") == "Unknown: no later release was measured."
+    result = releases({"2.0": SLOW})
+    assert answer(result, "Is it fixed") == "Unknown: no later release was measured."
+    result.complete = False
+    assert "Is it fixed" not in str(result)
 
 
 def test_a_slower_older_release_is_fixed_by_the_baseline():

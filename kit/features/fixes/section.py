@@ -19,8 +19,9 @@ class FixSection(SectionWriter):
         fixed = " ".join(_about_fixes(result, group) for group in alike.values())
         if not fixed and focus and focus.newest:
             fixed = _about_newest(focus, focus.newest, side_name(result, focus, "baseline"))
-        elif not fixed and focus and focus.verdict == "regressed" and (release := result.release_of(focus)):
-            fixed = _unasked(release)
+        elif not fixed and focus and focus.verdict == "regressed" and result.complete:
+            # Until the run is complete, a later release may yet be measured.
+            fixed = _unasked(release) if (release := result.release_of(focus)) else ""
         return {"Is it fixed": fixed} | ({"What to pin": _about_pin(answers.pin)} if answers.pin else {})
 
 
