@@ -134,6 +134,14 @@ def test_a_report_with_no_title_says_what_ran(fields, subject):
     assert f'<span class="faint">{subject}</span>' in pages.fragment(view_of(result), ["verdict"])
 
 
+def test_a_remedy_is_recommended_with_the_alert_about_it():
+    result = releases({"2.0": SLOW, "3.0": ("inconclusive", 0.4, 0.6)}, outputs="same")
+    remedy, alert = result.comparisons[1], "The candidate printed a traceback."
+    remedy.role, remedy.withheld, remedy.alerts = "remedy", "improved", [alert]
+    assert answer(result, "What to do").endswith(f"with the same outputs. That is not confirmed. {alert}")
+    assert view_of(result).sections["remedies"][0].remarks == [f"toy==3.0: {alert}"]
+
+
 def test_one_disturbed_pair_is_neither_plotted_nor_to_be_posted():
     result = disturbed()
     view = view_of(result)

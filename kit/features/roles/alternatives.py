@@ -18,11 +18,13 @@ def remedies(result: Result, main: Comparison | None) -> Iterator[Section]:
     if main is None or not tried:
         return
     advice = _recommendation(main, tried) if main.verdict == "regressed" else ""
+    remarks = [f"{c.candidate}: {c.outputs_detail}" for c in tried if c.outputs != "same" and c.outputs_detail]
+    remarks += [f"{c.candidate}: {alert}" for c in tried for alert in c.alerts]
     yield Section(
         title="Remedies",
         text=advice or "There is no confirmed slowdown to remedy. The alternatives are shown all the same.",
         comparisons={f"{side_name(result, main, 'candidate')} as it is": main} | {c.candidate: c for c in tried},
-        remarks=[f"{c.candidate}: {c.outputs_detail}" for c in tried if c.outputs != "same" and c.outputs_detail],
+        remarks=remarks,
         advice=advice,
     )
 
@@ -35,9 +37,10 @@ def _recommendation(main: Comparison, tried: list[Comparison]) -> str:
         return "None of the remedies was shown to remove the slowdown."
     best = working[0]
     text = f"The fastest remedy is “{best.candidate}”, at {times(best.ratio)} the baseline's time"
+    text += ", with the same outputs." if best.outputs == "same" else f", but its outputs are {best.outputs}."
+    text += f" That is not confirmed. {best.alerts[0]}" if best.alerts else ""
     if best.outputs == "same":
-        return f"{text}, with the same outputs."
-    text += f", but its outputs are {best.outputs}."
+        return text
     safe = next((comparison for comparison in working if comparison.outputs == "same"), None)
     return text + (f" To keep the baseline's outputs, use “{safe.candidate}” ({times(safe.ratio)})." if safe else "")
 
