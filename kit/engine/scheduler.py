@@ -226,7 +226,9 @@ class Scheduler:
 
     def _loop_calls(self, samples: CaseSamples, left: float) -> int:
         """Return the calls of the plain loops that are due and fit in `left` seconds, or 0."""
-        if not (samples.pairs and (self.audits or samples.goes_by_loops)):
+        # A claim that the pairs have borne out waits only for its loops, and other claims could use up the budget.
+        settles_a_claim = samples.claimed and samples.judgement.withheld and samples.open_claims()
+        if not (samples.pairs and (self.audits or samples.goes_by_loops or settles_a_claim)):
             return 0
         funds = plain_loops.Funds(self._case_budget, left, self._loop_start_seconds(samples))
         return plain_loops.due_calls(samples, not self._wants_pairs(samples), funds)

@@ -265,6 +265,13 @@ def test_a_triage_begins_only_the_claims_that_it_can_decide():
     assert all(each.deciding.high < 1.25 for each in begun)
 
 
+def test_a_claim_that_came_true_is_confirmed_though_others_use_up_the_budget():
+    ratios = [0.7] * 3 + [0.945] * 9
+    found, _ = sampled(random.Random(0), ratios, 300, noise=0.03, call_seconds=0.01, claimed=0.94)
+    assert any(each.open_claims() for each in found[3:])
+    assert [each.verdict for each in found[:3]] == ["improved"] * 3
+
+
 def test_one_costly_case_does_not_end_a_triage():
     costs = [2] * 5 + [60] + [2] * 94
     found, spent = sampled(random.Random(0), [1] * 100, 340, start_seconds=5, pair_seconds=costs, claimed=1.25)

@@ -142,6 +142,18 @@ def test_a_remedy_is_recommended_with_the_alert_about_it():
     assert view_of(result).sections["remedies"][0].remarks == [f"toy==3.0: {alert}"]
 
 
+def test_heavier_imports_are_stated_and_hide_no_slower_case():
+    result = simulated.result([{"size": n} for n in range(12)])
+    heavier = Metric(verdict="regressed", ratio=1.3, low=1.2, high=1.4, baseline=300, candidate=390, unit="MiB")
+    for number, case in enumerate(result.comparisons):
+        time = figures(*(SAME if number else SLOW))
+        case.metrics, case.verdict, case.metric = {"time": time, "import_memory": heavier}, time.verdict, "time"
+    assert answer(result, "Across cases").startswith(
+        "Memory after the imports rose in all 12 cases, typically to 1.30×"
+    )
+    assert answer(result, "What to do").startswith("Report the 1 case that regressed. A rise in nearly every case")
+
+
 def test_one_disturbed_pair_is_neither_plotted_nor_to_be_posted():
     result = disturbed()
     view = view_of(result)

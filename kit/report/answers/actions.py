@@ -84,10 +84,12 @@ def what_to_do(
         # A triage is done with a case once its claim has a label.
         labels, verdicts = [claim.label for claim in result.claims], [case.verdict for case in result.main]
         is_open = "inconclusive" in (labels or verdicts)
-        if any(tally.has_shifted for tally in shifts.tallies(result)) and len(regressions) < len(verdicts) / 2:
-            return [Advice(Action.LOOK_FOR_ONE_CAUSE), *_when(is_open, Action.SETTLE_CASES)]
-        advice = [Advice(Action.REPORT_CASES, comparisons=regressions)] if regressions else []
-        return advice + _when(is_open, Action.SETTLE_CASES)
+        shifted = {tally.name for tally in shifts.tallies(result) if tally.has_shifted}
+        has_one_cause = bool(shifted) and len(regressions) < len(verdicts) / 2
+        # A shift of one figure does not account for a regression in another.
+        own = tuple(case for case in regressions if not (has_one_cause and case.metric in shifted))
+        advice = [Advice(Action.REPORT_CASES, comparisons=own)] if own else []
+        return advice + _when(has_one_cause, Action.LOOK_FOR_ONE_CAUSE) + _when(is_open, Action.SETTLE_CASES)
     is_own = _is_own_project(result, focus)
     if focus.verdict == "regressed" and is_own:
         return _after_own_regression(scope, focus)

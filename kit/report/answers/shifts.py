@@ -40,7 +40,8 @@ def tallies(result: Result) -> list[Tally]:
     by_name: dict[str, list[Metric]] = {comparison.main_metric: [] for comparison in main}
     for comparison in main:
         for name, metric in comparison.metrics.items():
-            if metric.ratio and metric.unit != "%" and name not in ("import_memory", "event_time"):
+            if metric.ratio and metric.unit != "%" and name != "event_time":
                 by_name.setdefault(name, []).append(metric)
     every = (Tally(name, figures, main[0].margin) for name, figures in by_name.items() if figures)
-    return [tally for tally in every if tally.regressed or tally.has_shifted]
+    # The imports' memory is the same in every case, and decides none.
+    return [tally for tally in every if tally.has_shifted or (tally.regressed and tally.name != "import_memory")]
