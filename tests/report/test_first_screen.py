@@ -241,7 +241,7 @@ def test_the_method_says_each_thing_once():
 
 
 @pytest.mark.heavy
-@pytest.mark.parametrize(("name", "metric"), [("optimizers-1678", "host_memory"), ("models-1666", "cmem")])
+@pytest.mark.parametrize(("name", "metric"), [("optimizers-1678", "import_memory"), ("models-1666", "cmem")])
 def test_a_triage_states_what_its_rows_show(name, metric):
     result = kit.load(ROOT / f"outputs/examples/triage-{name}.html")
     view = view_of(result)
