@@ -238,6 +238,16 @@ def test_the_method_says_each_thing_once():
     result = releases({"2.0": SLOW, "3.0": SAME})
     result.main[1].pairs = [PAIR.model_copy(update={"sliced": True})]
     assert dict(view_of(result).facts())["Method"].count("short turns") == 1
+    assert "In 1 of 2 comparisons, long calls were paused" in dict(view_of(result).facts())["Method"]
+
+
+def test_a_warning_about_several_cases_says_whose_figures_it_has():
+    result = simulated.result([{"size": n} for n in range(3)])
+    for case, share in zip(result.comparisons, (20, 70), strict=False):
+        case.warnings = [f"Other programs took {share}% of a core.", "The calls are very short."]
+    own, shared = view_of(result).warnings[:2]
+    assert own.endswith("and 1 other case: Other programs took 20% of a core. These figures are of “size=0”.")
+    assert shared.endswith("and 1 other case: The calls are very short.")
 
 
 @pytest.mark.heavy

@@ -133,6 +133,22 @@ def test_more_time_leaves_a_refuted_claim_as_it_is(claimed, is_kept):
     assert case.whole.done == is_kept
 
 
+def test_a_slowdown_that_is_not_proven_is_named_and_not_denied():
+    result = simulated.result([{"n": 0}])
+    result.comparisons[0].metrics = {}
+    result.claims = [
+        TriagedClaim(test=test, delta=-0.12, label="not reproduced", measured=Metric(verdict="inconclusive", **figures))
+        for test, figures in {
+            "slight": {"ratio": 1.03, "low": 1.01, "high": 1.06},
+            "noisy": {"ratio": 1.3, "low": 0.9, "high": 1.8},
+            "slow": {"ratio": 1.8, "low": 1.04, "high": 2.5},
+        }.items()
+    ]
+    view = view_of(result)
+    assert view.headline.endswith("No claimed figure was shown to regress.")
+    assert dict(view.questions)["May be worse"].startswith("slow (1.80×, interval 1.04–2.5×). That is not proven")
+
+
 def test_a_row_has_the_colour_of_what_was_measured(page):
     result = simulated.result([{"n": 0}])
     result.claims = [

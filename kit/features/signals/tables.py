@@ -52,7 +52,23 @@ def answers(result: Result) -> dict[str, str]:
         said["Regressed"] = f"{listed(names, 3)}. {share} ran on the kit's stand-in, not on TorchBench's own model."
     elif worse[1:]:
         said["Regressed"] = f"{listed(names, 3)}."
+    if suspects := _may_be_worse(result):
+        said["May be worse"] = f"{listed(suspects, 3)}. That is not proven: run each alone."
     return said
+
+
+def _may_be_worse(result: Result) -> list[str]:
+    """Name the claims without a verdict whose whole interval is above 1, and whose ratio is beyond the margin.
+
+    A triage leaves a case once its claim is ruled out, which may be before such a change is proven.
+    """
+    notable = 1 + max((comparison.margin for comparison in result.main), default=0)
+    undecided = [(c.test, c.measured) for c in result.claims if c.measured and c.measured.verdict == "inconclusive"]
+    return [
+        f"{clipped(test, 100)} ({times(metric.ratio)}, interval {span(metric)})"
+        for test, metric in sorted(undecided, key=lambda entry: -(entry[1].ratio or 1))
+        if (metric.low or 0) > 1 and (metric.ratio or 1) > notable
+    ]
 
 
 def _device(result: Result) -> str:
@@ -87,7 +103,7 @@ def _finding(result: Result) -> str:
         share = "all" if len(shifted.risen) == len(shifted.figures) else f"{len(shifted.risen):,} of the"
         rise = f"{METRIC_NAMES[shifted.name]} rose in {share} {len(shifted.figures):,} cases measured."
         if not worse:
-            return f"No claimed figure regressed, but {rise}"
+            return f"No claimed figure was shown to regress, but {rise}"
         others = [claim for claim in worse if measured_as(claim.metric) != shifted.name]
         return opening(rise) + f" {count(len(others), 'claim')} about other figures regressed." * bool(others)
     if worse:
@@ -95,8 +111,8 @@ def _finding(result: Result) -> str:
         return f"{len(worse):,} regressed here{', most of all' if worse[1:] else ':'} {worst}."
     if not any(claim.measured for claim in result.claims):
         return ""
-    but = f", but {listed([METRIC_NAMES[tally.name] for tally in tallies])} did in some cases" if tallies else ""
-    return f"No claimed figure regressed{but}."
+    names = listed([METRIC_NAMES[tally.name] for tally in tallies]) if tallies else ""
+    return "No claimed figure was shown to regress" + (f", but {names} regressed in some cases." if names else ".")
 
 
 def _stand_ins(result: Result) -> set[str]:

@@ -1,5 +1,6 @@
 """What a report says of the machine, the method, and the sides' packages."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from kit.base.figures import count, listed
@@ -36,8 +37,8 @@ def facts(result: Result, comparison: Comparison | None) -> list[tuple[str, str]
         how = f"{device_name(comparison)}, {count(comparison.ranks, 'rank')}"
         threads = comparison.pairs[-1].candidate.threads if comparison.pairs else None
         stated.append(("Ran on", f"{how}, {count(threads, 'thread')}" if threads else how))
-        methods = dict.fromkeys(part for comparison in result.main if comparison.method for part in _method(comparison))
-        stated.append(("Method", " ".join([*methods, f"A change counts if it is over {100 * comparison.margin:g}%."])))
+        margin = f"A change counts if it is over {100 * comparison.margin:g}%."
+        stated.append(("Method", " ".join([*_methods(result), margin])))
     return [*stated, ("Kit", f"perf-repro-kit {result.kit_version}, {result.started[:10]}")]
 
 
@@ -53,6 +54,14 @@ def machine_facts(machine: Machine) -> list[tuple[str, str]]:
         ("GPU", f"{', '.join(machine.gpus)}, driver {machine.driver or 'unknown'}" if machine.gpus else "none"),
         *(("Variable", f"{name}={value}") for name, value in machine.variables.items()),
     ]
+
+
+def _methods(result: Result) -> Iterator[str]:
+    """Yield each fact once, with the number of comparisons that it holds for, unless that is all of them."""
+    measured = [comparison for comparison in result.main if comparison.method]
+    for fact, number in Counter(fact for comparison in measured for fact in _method(comparison)).items():
+        share = f"In {number:,} of {len(measured):,} comparisons, "
+        yield fact if number == len(measured) else share + fact[0].lower() + fact[1:]
 
 
 def _method(comparison: Comparison) -> Iterator[str]:

@@ -9,7 +9,7 @@ from kit.report.wording.naming import row_names, shortened, side_name
 
 def warnings(answers: Answers, audience: Audience) -> list[str]:
     """Return each warning once. Those that differ only in their figures are one warning."""
-    by_shape: dict[str, tuple[str, list[str]]] = {}
+    by_shape: dict[str, list[tuple[str, str]]] = {}
     result = answers.result
     sweep = result.is_sweep
     main = result.main
@@ -23,9 +23,14 @@ def warnings(answers: Answers, audience: Audience) -> list[str]:
         for warning in alerts + comparison.warnings:
             is_about_side = comparison.baseline in warning or comparison.candidate in warning
             shape = warning if is_about_side and not sweep else "".join(filter(str.isalpha, warning))
-            by_shape.setdefault(shape, (audience.told(comparison.remark(warning)), []))[1].append(names[id(comparison)])
+            by_shape.setdefault(shape, []).append((names[id(comparison)], audience.told(comparison.remark(warning))))
     every, about = len(set(names.values())), _in_cases if sweep else _about
-    own = [about(text, seen, every) for text, seen in list(by_shape.values())[:12]]
+    own = []
+    for alike in list(by_shape.values())[:12]:
+        first, text = alike[0]
+        is_shared = all(name == first or other == text for name, other in alike)
+        whose = "" if is_shared else f" These figures are of “{clipped(first, 100)}”."
+        own.append(about(text, [name for name, _ in alike], every) + whose)
     return own + [audience.told(warning) for warning in environment.warnings(result)]
 
 
