@@ -261,9 +261,17 @@ def test_a_triage_states_what_its_rows_show(name, metric):
     assert re.search(f"memory.* rose in .*{risen} .*cases", view.headline)
     assert f"a regression in {regressed}." in answer(result, "Across cases")
     assert "torch 2.0.1" in dict(view.facts())["Baseline"]
-    assert ("All of these ran on the kit's stand-in" in str(result)) == (metric == "cmem")
     unchanged = [claim for claim in result.claims if claim.measured and claim.measured.verdict == "unchanged"]
     assert len(view.sections["sweep"][-1].plot.series["unchanged"]) == len(unchanged)
+
+
+@pytest.mark.heavy
+def test_a_regression_on_a_stand_in_model_says_so():
+    result = kit.load(ROOT / "outputs/examples/triage-models-1666.html")
+    assert "stand-in" not in answer(result, "Regressed")
+    [claim] = [claim for claim in result.claims if claim.test == "test_eval[resnet50-cuda-eager]_cmem"]
+    claim.measured = figures(*SLOW)
+    assert "1 of these ran on the kit's stand-in" in answer(result, "Regressed")
 
 
 @pytest.mark.heavy
