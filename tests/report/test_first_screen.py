@@ -6,6 +6,7 @@ import random
 import re
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -241,6 +242,14 @@ def test_the_method_says_each_thing_once():
     assert "In 1 of 2 comparisons, long calls were paused" in dict(view_of(result).facts())["Method"]
 
 
+@pytest.mark.parametrize(("later", "advice"), [(SAME, "Keep the change that fixed it."), (SLOW, "A bisection")])
+def test_a_project_that_is_fixed_is_not_told_to_look_further(later, advice):
+    result = releases({"2.0": SLOW, "3.0": later})
+    for version, environment in result.environments.items():
+        environment.project = ProjectRecord(commit=version)
+    assert answer(result, "What to do").startswith(advice)
+
+
 def test_a_warning_about_several_cases_says_whose_figures_it_has():
     result = simulated.result([{"size": n} for n in range(3)])
     for case, share in zip(result.comparisons, (20, 70), strict=False):
@@ -260,6 +269,9 @@ def test_a_triage_states_what_its_rows_show(name, metric):
     assert view.headline.startswith("Nothing ran on CUDA: ")
     assert re.search(f"memory.* rose in .*{risen} .*cases", view.headline)
     assert f"a regression in {regressed}." in answer(result, "Across cases")
+    assert answer(result, "Compared") == "torch 2.1.0 against torch 2.0.1."
+    moved = Counter(claim.measured.verdict for claim in result.claims if claim.label in ("confirmed", "contradicted"))
+    assert all(f"{number} {verdict} " in answer(result, "On the CPU") for verdict, number in moved.items())
     assert "torch 2.0.1" in dict(view.facts())["Baseline"]
     unchanged = [claim for claim in result.claims if claim.measured and claim.measured.verdict == "unchanged"]
     assert len(view.sections["sweep"][-1].plot.series["unchanged"]) == len(unchanged)

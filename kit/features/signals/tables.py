@@ -12,6 +12,7 @@ from kit.model.result import Label, Result, TriagedClaim
 from kit.model.section import Columns, Plot, Section, Table
 from kit.report.answers import shifts
 from kit.report.view import MAX_ROWS
+from kit.report.wording.naming import side_name
 
 LABELS = get_args(Label)
 COLUMNS: Columns = {
@@ -27,8 +28,8 @@ MOVED = ("regressed", "improved")
 _UNMEASURED = Metric(verdict="inconclusive")
 # The labels of a run on another device, which can confirm nothing.
 _HERE: dict[Label, str] = {
-    "confirmed": "moved the claimed way",
-    "contradicted": "moved the other way",
+    "confirmed": "{verdict} as claimed",
+    "contradicted": "{verdict} against the claim",
     "not reproduced": "did not move as claimed",
     "inconclusive": "stayed inconclusive",
 }
@@ -40,11 +41,10 @@ def verdict(result: Result) -> Section:
 
 def answers(result: Result) -> dict[str, str]:
     """Give what the headline leaves out."""
-    counts = Counter(claim.label for claim in result.claims)
-    parts = [f"{counts[label]:,} {words}" for label, words in _HERE.items() if counts[label]]
-    said = {
-        f"On the {_device(result).upper()}": f"Of the claims that ran, {listed(parts)}." if _elsewhere(result) else ""
-    }
+    sides = {f"{side_name(result, c, 'candidate')} against {side_name(result, c, 'baseline')}" for c in result.main}
+    said = {"Compared": f"{listed(sorted(sides))}." if sides else ""}
+    if _elsewhere(result):
+        said[f"On the {_device(result).upper()}"] = f"Of the claims that ran, {listed(_moves(result.claims), 6)}."
     worse, stand_ins = _regressed(result.claims), _stand_ins(result)
     names = [f"{clipped(claim.test, 100)} ({times((claim.measured or _UNMEASURED).ratio)})" for claim in worse]
     if number := sum(read_claim(claim.test).model in stand_ins for claim in worse):
@@ -55,6 +55,15 @@ def answers(result: Result) -> dict[str, str]:
     if suspects := _may_be_worse(result):
         said["May be worse"] = f"{listed(suspects, 3)}. That is not proven: run each alone."
     return said
+
+
+def _moves(claims: list[TriagedClaim]) -> list[str]:
+    """Count what happened on another device, which can confirm nothing."""
+    moves: Counter[str] = Counter()
+    for claim in sorted(claims, key=lambda claim: LABELS.index(claim.label)):
+        if claim.label in _HERE:
+            moves[_HERE[claim.label].format(verdict=(claim.measured or _UNMEASURED).verdict)] += 1
+    return [f"{number:,} {words}" for words, number in moves.items()]
 
 
 def _may_be_worse(result: Result) -> list[str]:

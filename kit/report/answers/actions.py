@@ -39,6 +39,7 @@ class Action(enum.Enum):
     PIN = enum.auto()
     OFFER_PATCH = enum.auto()
     APPLY_PATCH = enum.auto()
+    KEEP_FIX = enum.auto()
     REVIEW_COMMIT = enum.auto()
     BISECT_COMMITS = enum.auto()
     BISECT_RELEASES = enum.auto()
@@ -150,6 +151,8 @@ def _after_own_regression(result: Result, focus: Comparison) -> list[Advice]:
     explained = result.main[-1] if search else focus
     if search and search.first_bad and search.confirmed and not (search.fixed or search.hidden):
         advice.append(Advice(Action.REVIEW_COMMIT, version=search.first_bad[:10]))
+    if "fixed" in fixes.statuses(result).values():
+        return [*advice, Advice(Action.KEEP_FIX)]
     if (proof := explained.proof) and proof.has_patch and len(proof.changes) <= MAX_NAMED_CHANGES:
         return [*advice, Advice(Action.APPLY_PATCH)]
     return advice + _when(search is None, Action.BISECT_COMMITS)

@@ -32,6 +32,7 @@ _SENTENCES = {
     Action.CHECK_OUTPUTS: "Check whether the outputs were meant to change.",
     Action.REVIEW_COMMIT: "Look at that commit with `git show {version}`.",
     Action.APPLY_PATCH: "To undo the change, run `git apply` on fix.patch at the repository's root.",
+    Action.KEEP_FIX: "Keep the change that fixed it.",
     Action.BISECT_COMMITS: "A bisection of the same two sides would find the commit.",
     Action.RUN_TO_END: "Each step is no worse. To also time how many there are and what follows, use {whole}.",
     Action.NOTHING: "Nothing, for this workload on this machine.",

@@ -20,8 +20,9 @@ def _doubts(result: Result, focus: Comparison, measured: list[Comparison], warni
     reasons = ["the run stopped early"] * (not result.complete)
     if any(comparison.load for comparison in measured):
         reasons.append("the machine was busy")
-    if any(comparison.alerts for comparison in measured):
-        reasons.append("an alert casts doubt on the figures")
+    if doubted := [comparison for comparison in measured if comparison.alerts]:
+        where = f" of {count(len(doubted), 'row')}" if measured[1:] else ""
+        reasons.append(f"the figures{where} are in doubt")
     if thin := [c for c in measured if c.verdict == "inconclusive" and c.ratio and not c.deciding.high]:
         where = f" for {count(len(thin), 'row')}" if measured[1:] else ""
         reasons.append(f"too few pairs were measured{where}")
