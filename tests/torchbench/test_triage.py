@@ -1,5 +1,6 @@
 import json
 import random
+import re
 
 import pytest
 import simulated
@@ -42,6 +43,15 @@ def test_models_that_are_claimed_in_two_metrics_are_described_once(monkeypatch):
     assert "resnet18" in note
     assert "alexnet" in note
     assert len(plan.steps) == 2
+
+
+def test_filters_that_leave_nothing_are_named():
+    sides = {"baseline": "host", "version": "host", "device": "cpu"}
+    view = view_of(kit.triage(write("signal.txt", SIGNAL), only="resnet50", min_delta="20%", out="out", **sides))
+    assert view.headline.endswith("6 not run. Nothing was measured.")
+    assert re.fullmatch(
+        r"5 claims: left out by only.*\. 1 claim: left out by min_delta.*", dict(view.questions)["Not run"]
+    )
 
 
 @pytest.mark.heavy

@@ -45,6 +45,9 @@ def answers(result: Result) -> dict[str, str]:
     said = {"Compared": f"{listed(sorted(sides))}." if sides else ""}
     if _elsewhere(result):
         said[f"On the {_device(result).upper()}"] = f"Of the claims that ran, {listed(_moves(result.claims), 6)}."
+    if all(claim.label == "not run" for claim in result.claims):
+        reasons = Counter(clipped(claim.reason, 100).rstrip(".") for claim in result.claims).most_common(3)
+        said["Not run"] = " ".join(f"{count(number, 'claim')}: {reason}." for reason, number in reasons)
     worse, stand_ins = _regressed(result.claims), _stand_ins(result)
     names = [f"{clipped(claim.test, 100)} ({times((claim.measured or _UNMEASURED).ratio)})" for claim in worse]
     if number := sum(read_claim(claim.test).model in stand_ins for claim in worse):
@@ -119,7 +122,7 @@ def _finding(result: Result) -> str:
         worst = f"{clipped(worse[0].test, 100)} ({times((worse[0].measured or _UNMEASURED).ratio)})"
         return f"{len(worse):,} regressed here{', most of all' if worse[1:] else ':'} {worst}."
     if not any(claim.measured for claim in result.claims):
-        return ""
+        return "Nothing was measured." if result.complete else ""
     names = listed([METRIC_NAMES[tally.name] for tally in tallies]) if tallies else ""
     return "No claimed figure was shown to regress" + (f", but {names} regressed in some cases." if names else ".")
 
