@@ -112,11 +112,11 @@ class View:
         self.questions = self._questions() + [(question, text) for question, text in closing.items() if text]
 
     def _questions(self) -> list[tuple[str, str]]:
-        if self.focus is None:
-            return []
         if self.is_sweep:
             own = [answer for writer in self.writers for answer in writer.about_sweep(self.answers).items()]
             return [answer for answer in (*own, ("Across cases", questions.across_cases(self.result))) if answer[1]]
+        if self.focus is None:
+            return []
         sentences = dict.fromkeys(questions.QUESTIONS, "")
         sentences |= questions.about_focus(self.answers, self.focus, self.audience)
         for writer in self.writers:
