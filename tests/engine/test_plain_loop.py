@@ -117,7 +117,7 @@ def test_a_connection_that_only_a_pause_expires(wait):
     assert found.verdict != "regressed"
     if wait == "time.sleep":
         # Computing takes as long as the other tests let it.
-        assert found.ratio == pytest.approx(1, rel=0.1)
+        assert found.metrics["time"].ratio == pytest.approx(1, rel=0.1)
 
 
 @pytest.mark.heavy

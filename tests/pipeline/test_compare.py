@@ -106,7 +106,9 @@ def test_a_workload_may_do_what_programs_do():
 @pytest.mark.heavy
 def test_imports_that_start_a_thread_are_not_forked():
     write("eager.py", "import threading, time\nthreading.Thread(target=time.sleep, args=[99], daemon=True).start()")
-    assert only(kit.compare(write("w.py", "import eager\nwork = list"), "host", "host", budget=0.5)).method == "fresh"
+    found = only(kit.compare(write("w.py", "import eager\nwork = list"), "host", "host", budget=0.5))
+    # Both start afresh. Whether they also take turns depends on how a pause affects the calls.
+    assert found.method in ("fresh", "solo")
 
 
 @pytest.mark.heavy

@@ -1,6 +1,5 @@
 import json
 import random
-import re
 
 import pytest
 import simulated
@@ -49,9 +48,8 @@ def test_filters_that_leave_nothing_are_named():
     sides = {"baseline": "host", "version": "host", "device": "cpu"}
     view = view_of(kit.triage(write("signal.txt", SIGNAL), only="resnet50", min_delta="20%", out="out", **sides))
     assert view.headline.endswith("6 not run. Nothing was measured.")
-    assert re.fullmatch(
-        r"5 claims: left out by only.*\. 1 claim: left out by min_delta.*", dict(view.questions)["Not run"]
-    )
+    reasons = dict(view.questions)["Not run"]
+    assert reasons == "5 claims: left out by `only=['resnet50']`. 1 claim: left out by `min_delta='20%'`."
 
 
 @pytest.mark.heavy

@@ -122,7 +122,7 @@ def _finding(result: Result) -> str:
         worst = f"{clipped(worse[0].test, 100)} ({times((worse[0].measured or _UNMEASURED).ratio)})"
         return f"{len(worse):,} regressed here{', most of all' if worse[1:] else ':'} {worst}."
     if not any(claim.measured for claim in result.claims):
-        return "Nothing was measured." if result.complete else ""
+        return "Nothing was measured." if all(claim.label == "not run" for claim in result.claims) else ""
     names = listed([METRIC_NAMES[tally.name] for tally in tallies]) if tallies else ""
     return "No claimed figure was shown to regress" + (f", but {names} regressed in some cases." if names else ".")
 
